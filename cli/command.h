@@ -6,9 +6,9 @@
 #ifndef GW_CLI_COMMAND_H
 #define GW_CLI_COMMAND_H
 
-#include "core/status.h"
+#include "base/integer.h"
+#include "base/status.h"
 #include "gridwave/io.h"
-#include "rules/integer.h"
 
 typedef struct cli_option {
     const char *name;  /* without the dashes; NULL ends a table */

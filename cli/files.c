@@ -1,7 +1,7 @@
 /* Reading a command's inputs and writing its outputs. */
 #include "team.h"
 
-#include "core/view.h"
+#include "base/view.h"
 
 #include <signal.h>
 #include <string.h>

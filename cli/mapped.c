@@ -2,7 +2,7 @@
  * them resident, so a thread hands the pages back whenever they pass a share of the budget. */
 #include "state.h"
 
-#include "core/view.h"
+#include "base/view.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

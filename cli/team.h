@@ -2,8 +2,8 @@
 #ifndef GW_CLI_TEAM_H
 #define GW_CLI_TEAM_H
 
-#include "core/team.h"
 #include "gridwave/stencil.h"
+#include "runtime/team.h"
 #include "state.h"
 
 void cli_team_begin(int *argc, char ***argv);

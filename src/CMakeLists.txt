@@ -1,10 +1,10 @@
 # The compute library. A source's name says how it is built:
 #   *_simd.c        once for each instruction set
 #   *_real_simd.c   the same, in float32 and again in float64
-#   *.cu, *_cuda.c  and all of cuda/, only with CUDA; cuda/absent.c only without
+#   cuda/*          in any folder, only with CUDA; cuda/absent.c only without
 
 set(sources "")
-foreach(folder core cpu cuda histogram convolve sample stencil wave)
+foreach(folder base rules cpu cuda fft runtime histogram convolve sample stencil wave)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
        ${folder}/*.c ${folder}/*.cu)
   list(APPEND sources ${found})
@@ -15,7 +15,7 @@ list(FILTER simd_sources INCLUDE REGEX "_simd\\.c$")
 list(FILTER real_sources INCLUDE REGEX "_real_simd\\.c$")
 list(FILTER sources EXCLUDE REGEX "_simd\\.c$|^cuda/absent\\.c$")
 if(NOT gridwave_has_cuda)
-  list(FILTER sources EXCLUDE REGEX "\\.cu$|_cuda\\.c$|^cuda/")
+  list(FILTER sources EXCLUDE REGEX "(^|/)cuda/")
   list(APPEND sources cuda/absent.c)
 endif()
 

@@ -13,10 +13,10 @@
 #ifndef GW_CONVOLVE_BACKEND_H
 #define GW_CONVOLVE_BACKEND_H
 
+#include "base/stack.h"
 #include "convolve/rules.h"
-#include "core/job.h"
-#include "core/stack.h"
 #include "gridwave/convolve.h"
+#include "runtime/job.h"
 
 /* Any axis may have a kernel size of 1, x included: the front end turns layer axes into such axes
  * so that x is the array's last axis and rows of signals form one plane. */

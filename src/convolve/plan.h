@@ -3,7 +3,7 @@
 #define GW_CONVOLVE_PLAN_H
 
 #include "convolve/request.h"
-#include "core/pieces.h"
+#include "runtime/pieces.h"
 
 /* A back end's state for one correlation. */
 typedef struct gw_correlator {

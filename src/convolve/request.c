@@ -259,7 +259,7 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, const
     options->dtype = options->dtype ? options->dtype : usual;
     request->problem.input_dtype = request->like.dtype;
     request->problem.output_dtype = options->dtype;
-    request->problem.real = usual == GW_FLOAT64 ? usual : gw_dtype_result(options->dtype);
+    request->problem.real = gw_compute_type(request->like.dtype, options->dtype);
     gw_border border;
     int64_t anchor[GW_MAX_SPATIAL_AXES] = {0};
     GW_TRY(gw_border_resolve(options->boundary, axes->count, GW_BOUNDARY_CLAMP, options->fill,

@@ -2,7 +2,7 @@
 #ifndef GW_CONVOLVE_TAPS_H
 #define GW_CONVOLVE_TAPS_H
 
-#include "core/view.h"
+#include "base/view.h"
 
 /* With the rounding error of each addition carried along. */
 double gw_taps_sum(const double *taps, int64_t count);

@@ -2,8 +2,8 @@
 #ifndef GW_CPU_CONVERT_H
 #define GW_CPU_CONVERT_H
 
-#include "core/job.h"
-#include "core/stack.h"
+#include "base/job.h"
+#include "base/stack.h"
 
 /* The stacks have one shape, and one plane in each layer. */
 gw_status gw_cpu_convert(gw_job *job, const gw_stack *input, const gw_stack *output);

@@ -2,7 +2,7 @@
 #ifndef GW_CPU_PARALLEL_H
 #define GW_CPU_PARALLEL_H
 
-#include "core/job.h"
+#include "base/job.h"
 
 /* `worker` is below job->threads and picks the thread's scratch space. Results must not depend on
  * it, nor may the division into tasks change them. */

@@ -4,8 +4,8 @@
 #ifndef GW_CPU_SIMD_H
 #define GW_CPU_SIMD_H
 
+#include "base/inline.h"
 #include "cpu/isa.h"
-#include "rules/inline.h"
 
 #include <string.h>
 

@@ -5,9 +5,10 @@
 #ifndef GW_CPU_TILE_H
 #define GW_CPU_TILE_H
 
-#include "core/stack.h"
+#include "base/stack.h"
 #include "cpu/isa.h"
 #include "rules/boundary.h"
+#include "rules/element.h"
 
 /* Cells of a layer, and where they lie in a tile. */
 typedef struct gw_box {

@@ -70,7 +70,7 @@ gw_status gw_cuda_download(gw_job *job, void *to, const void *from, size_t bytes
     return absent();
 }
 
-void gw_pinned_destroy(gw_pinned *pinned) {
+void gw_pinned_release(gw_pinned *pinned) {
 }
 
 gw_status gw_cuda_convert(const gw_job *job, const gw_stack *input, const gw_stack *output) {

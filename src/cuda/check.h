@@ -2,7 +2,7 @@
 #ifndef GW_CUDA_CHECK_H
 #define GW_CUDA_CHECK_H
 
-#include "core/status.h"
+#include "base/status.h"
 
 #include <cuda_runtime_api.h>
 

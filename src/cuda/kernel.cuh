@@ -5,6 +5,7 @@
 #include "cuda/check.h"
 #include "cuda/runtime.h"
 #include "rules/boundary.h"
+#include "rules/element.h"
 
 /* Lets a kernel take the address of a struct parameter, or index it, without a local copy. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700

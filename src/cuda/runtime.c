@@ -4,6 +4,7 @@
 #include "cuda/check.h"
 
 #include <stdio.h>
+#include <string.h>
 
 gw_status gw_cuda_check(cudaError_t error, const char *what) {
     if (error == cudaSuccess)

@@ -3,8 +3,10 @@
 #ifndef GW_CUDA_RUNTIME_H
 #define GW_CUDA_RUNTIME_H
 
-#include "core/job.h"
-#include "core/stack.h"
+#include "base/job.h"
+#include "base/stack.h"
+
+#include <pthread.h>
 
 GW_BEGIN_C
 
@@ -42,8 +44,12 @@ typedef struct gw_cuda_run {
 gw_status gw_cuda_exchange(gw_job *job, gw_cuda_run up, gw_cuda_run down);
 
 /* The pinned buffers of a context, made at first use. */
-typedef struct gw_pinned gw_pinned;
-void gw_pinned_destroy(gw_pinned *pinned);
+typedef struct gw_pinned {
+    pthread_mutex_t lock;
+    char *memory;
+} gw_pinned;
+
+void gw_pinned_release(gw_pinned *pinned);
 
 /* Queues gw_copy() between stacks of one shape on the job's GPU. */
 gw_status gw_cuda_convert(const gw_job *job, const gw_stack *input, const gw_stack *output);

@@ -1,21 +1,17 @@
 /* Moving pageable host memory to and from a GPU. The driver copies it through its own pinned buffer
  * on one thread; here all threads fill or empty one pinned buffer while others are on the bus, in
  * both directions at once. */
-#include "core/context.h"
 #include "cpu/parallel.h"
 #include "cuda/check.h"
+#include "cuda/runtime.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum {
     CHUNK = 8 << 20,          /* 0.15 ms on the bus, long beside waking the threads */
     CHUNKS = 4,               /* two take turns in each direction */
     SLICE = 128 << 10,        /* one thread's share at a time */
     WORTH_PINNING = 4 * CHUNK /* pinning the buffers takes about as long as copying this much */
-};
-
-struct gw_pinned {
-    char *memory;
 };
 
 /* One direction. */
@@ -25,23 +21,17 @@ typedef struct transfer {
     cudaEvent_t moved[2]; /* the bus is done with that chunk */
 } transfer;
 
-void gw_pinned_destroy(gw_pinned *pinned) {
-    if (pinned && cudaFreeHost(pinned->memory) != cudaSuccess)
+void gw_pinned_release(gw_pinned *pinned) {
+    if (pinned->memory && cudaFreeHost(pinned->memory) != cudaSuccess)
         (void)cudaGetLastError();
-    free(pinned);
 }
 
-static gw_status pin_once(gw_context *context) {
-    if (context->pinned)
+static gw_status pin_once(gw_pinned *pinned) {
+    if (pinned->memory)
         return GW_OK;
     void *memory;
     GW_CUDA_TRY(cudaHostAlloc(&memory, CHUNKS * (size_t)CHUNK, cudaHostAllocPortable));
-    context->pinned = malloc(sizeof *context->pinned);
-    if (!context->pinned) {
-        GW_CUDA_TRY(cudaFreeHost(memory));
-        return GW_FAIL(GW_ERROR_MEMORY, "no memory for the transfer buffers");
-    }
-    context->pinned->memory = memory;
+    pinned->memory = memory;
     return GW_OK;
 }
 
@@ -98,8 +88,8 @@ static gw_status receive_chunk(gw_job *job, transfer *down, int64_t chunk) {
 }
 
 static gw_status move_chunks(gw_job *job, transfer *up, transfer *down) {
-    GW_TRY(pin_once(job->context));
-    up->pinned = job->context->pinned->memory;
+    GW_TRY(pin_once(job->pinned));
+    up->pinned = job->pinned->memory;
     down->pinned = up->pinned + 2 * (size_t)CHUNK;
     for (int i = 0; i < CHUNKS; i++)
         GW_CUDA_TRY(
@@ -127,7 +117,7 @@ static gw_status move_plainly(const gw_cuda_run *run) {
 }
 
 gw_status gw_cuda_exchange(gw_job *job, gw_cuda_run up, gw_cuda_run down) {
-    pthread_mutex_t *lock = &job->context->pinned_lock;
+    pthread_mutex_t *lock = &job->pinned->lock;
     transfer ways[] = {{.run = up}, {.run = down}};
     /* A thread that finds the buffers taken copies plainly instead of waiting for them. */
     const bool pinned = up.bytes + down.bytes >= WORTH_PINNING && pthread_mutex_trylock(lock) == 0;

@@ -2,11 +2,11 @@
 #ifndef GW_HISTOGRAM_BACKEND_H
 #define GW_HISTOGRAM_BACKEND_H
 
-#include "core/job.h"
 #include "gridwave/histogram.h"
 #include "histogram/scan.h"
 #include "rules/bin.h"
 #include "rules/order.h"
+#include "runtime/job.h"
 
 /* The results: aligned, native int64 or float64, with the bins or tallies along x. */
 typedef struct gw_tallies {

@@ -1,6 +1,6 @@
 /* The histogram's front end: plans, checks and staging. */
-#include "core/pieces.h"
 #include "histogram/front.h"
+#include "runtime/pieces.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,7 @@
 #include "histogram/scan.h"
 
+#include <string.h>
+
 #include <stdlib.h>
 
 enum {

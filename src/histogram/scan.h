@@ -3,8 +3,8 @@
 #ifndef GW_HISTOGRAM_SCAN_H
 #define GW_HISTOGRAM_SCAN_H
 
-#include "core/stack.h"
-#include "rules/integer.h"
+#include "base/integer.h"
+#include "base/stack.h"
 
 /* The arrays that are walked together. */
 enum {

@@ -2,7 +2,7 @@
 #ifndef GW_IO_BYTES_H
 #define GW_IO_BYTES_H
 
-#include "core/status.h"
+#include "base/status.h"
 
 #include <locale.h>
 

@@ -1,6 +1,6 @@
 #include "io/feed.h"
 
-#include "rules/integer.h"
+#include "base/integer.h"
 
 enum {
     CHUNK_BYTES = 1 << 20 /* stays in the L2 cache between being gathered and being written */

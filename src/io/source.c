@@ -1,6 +1,6 @@
 #include "io/source.h"
 
-#include "rules/integer.h"
+#include "base/integer.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Decoding one TIFF page: strips or tiles, planar or interleaved, of any bit depth. */
 #include "io/tiff.h"
 
-#include "rules/integer.h"
+#include "base/integer.h"
 
 #include <stdlib.h>
 #include <string.h>

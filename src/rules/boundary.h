@@ -2,8 +2,8 @@
 #ifndef GW_RULES_BOUNDARY_H
 #define GW_RULES_BOUNDARY_H
 
+#include "base/integer.h"
 #include "gridwave/core.h"
-#include "rules/integer.h"
 
 /* What gw_boundary_index() gives where the fill value applies. */
 #define GW_OUTSIDE (-1)
@@ -13,6 +13,15 @@ typedef struct gw_border {
     gw_boundary rule[3];
     double fill;
 } gw_border;
+
+GW_BEGIN_C
+
+/* Places the rules given for `count` axes at the end of (z, y, x), the others being clamp.
+ * GW_BOUNDARY_FIXED is allowed only where it is the `usual` rule. */
+gw_status gw_border_resolve(const gw_boundary given[GW_MAX_SPATIAL_AXES], int count,
+                            gw_boundary usual, double fill, gw_border *border);
+
+GW_END_C
 
 /* The distance at which a rule repeats on an axis of n >= 1 cells; 0 if it does not repeat. */
 GW_INLINE int64_t gw_boundary_period(gw_boundary rule, int64_t n) {

@@ -3,7 +3,7 @@
 #ifndef GW_RULES_ELEMENT_H
 #define GW_RULES_ELEMENT_H
 
-#include "gridwave/core.h"
+#include "base/types.h"
 #include "rules/half.h"
 
 typedef union gw_element {
@@ -18,29 +18,6 @@ typedef union gw_element {
     float f32;
     double f64;
 } gw_element;
-
-GW_INLINE int gw_element_size(gw_dtype dtype) {
-    switch (dtype) {
-    case GW_BOOL:
-    case GW_UINT8:
-    case GW_INT8: return 1;
-    case GW_UINT16:
-    case GW_INT16:
-    case GW_FLOAT16: return 2;
-    case GW_UINT32:
-    case GW_INT32:
-    case GW_FLOAT32: return 4;
-    default: return 8;
-    }
-}
-
-GW_INLINE bool gw_dtype_is_known(gw_dtype dtype) {
-    return dtype >= GW_BOOL && dtype <= GW_FLOAT64;
-}
-
-GW_INLINE bool gw_dtype_is_float(gw_dtype dtype) {
-    return dtype >= GW_FLOAT16;
-}
 
 /* Host arrays may be misaligned; GPU arrays never are, and there memcpy would move single bytes. */
 #ifdef __CUDA_ARCH__

@@ -2,7 +2,7 @@
 #ifndef GW_RULES_HALF_H
 #define GW_RULES_HALF_H
 
-#include "rules/inline.h"
+#include "base/inline.h"
 
 #include <math.h>
 #include <stdint.h>

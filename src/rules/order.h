@@ -17,13 +17,12 @@ typedef struct gw_order {
 
 /* NaN never counts; infinities count if asked. */
 GW_INLINE gw_order gw_order_of(gw_dtype dtype, bool with_infinities) {
-    const uint64_t top = (uint64_t)1 << ((8 * gw_element_size(dtype) - 1) & 63);
-    const bool is_signed =
-        dtype == GW_INT8 || dtype == GW_INT16 || dtype == GW_INT32 || dtype == GW_INT64;
-    gw_order order = {gw_dtype_is_float(dtype), is_signed ? top : 0, 0, top - 1 + top};
+    const gw_traits traits = gw_traits_of(dtype);
+    const uint64_t top = (uint64_t)1 << ((8 * traits.bytes - 1) & 63);
+    gw_order order = {traits.kind == GW_KIND_FLOAT, traits.kind == GW_KIND_SIGNED ? top : 0, 0,
+                      top - 1 + top};
     if (order.is_float) {
-        const int fraction_bits = dtype == GW_FLOAT16 ? 10 : dtype == GW_FLOAT32 ? 23 : 52;
-        const uint64_t reach = top - ((uint64_t)1 << fraction_bits) - !with_infinities;
+        const uint64_t reach = top - ((uint64_t)1 << traits.fraction_bits) - !with_infinities;
         order.sign = top;
         order.least = top - reach;
         order.most = top + reach;

@@ -101,8 +101,7 @@ gw_status gw_sampler_stage(gw_job *job, gw_sampler *sampler, const gw_view *inpu
 }
 
 gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output) {
-    const bool wide = gw_dtype_result(sampler->like.dtype) == GW_FLOAT64 ||
-                      gw_dtype_result(output->dtype) == GW_FLOAT64;
+    const bool wide = gw_compute_type(sampler->like.dtype, output->dtype) == GW_FLOAT64;
     return wide && !sampler->work.coarse ? GW_FLOAT64 : GW_FLOAT32;
 }
 

@@ -2,9 +2,9 @@
 #ifndef GW_SAMPLE_SAMPLER_H
 #define GW_SAMPLE_SAMPLER_H
 
-#include "core/pieces.h"
 #include "gridwave/sample.h"
-#include "sample/sampling.h"
+#include "runtime/pieces.h"
+#include "sample/backend.h"
 
 typedef struct gw_sampler {
     gw_context *context;

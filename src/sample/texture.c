@@ -2,7 +2,7 @@
 #include "gridwave/texture.h"
 
 #include "cuda/runtime.h"
-#include "sample/gpu.h"
+#include "sample/cuda/gpu.h"
 #include "sample/sampler.h"
 
 #include <stdlib.h>

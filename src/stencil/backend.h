@@ -2,10 +2,10 @@
 #ifndef GW_STENCIL_BACKEND_H
 #define GW_STENCIL_BACKEND_H
 
-#include "core/job.h"
-#include "core/stack.h"
+#include "base/stack.h"
 #include "gridwave/stencil.h"
 #include "rules/boundary.h"
+#include "runtime/job.h"
 
 /* The stencil in the (z, y, x) of its stacks. Both back ends march along z, so a 2D grid comes as
  * (rows, 1, columns). */

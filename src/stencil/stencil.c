@@ -1,6 +1,6 @@
 /* The stencil's front end: checks, the choice of device, and the order of passes and buffers. */
-#include "core/pieces.h"
 #include "cuda/runtime.h"
+#include "runtime/pieces.h"
 #include "stencil/backend.h"
 
 #include <float.h>
@@ -99,8 +99,7 @@ static gw_status describe(gw_context *context, const gw_view *like, const gw_vie
     GW_TRY(resolve_axes(like, &options->axes, &plan->axes));
     gw_star *star = &plan->star;
     star->axes = plan->axes.count;
-    star->real =
-        gw_dtype_result(plan->dtype) == GW_FLOAT64 ? GW_FLOAT64 : gw_dtype_result(like->dtype);
+    star->real = gw_compute_type(like->dtype, plan->dtype);
     GW_TRY(gw_border_resolve(options->boundary, star->axes, GW_BOUNDARY_FIXED, options->fill,
                              &star->border));
     GW_TRY(read_weights(context, coefficients, call, star));

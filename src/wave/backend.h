@@ -11,10 +11,10 @@
 #ifndef GW_WAVE_BACKEND_H
 #define GW_WAVE_BACKEND_H
 
-#include "core/job.h"
-#include "core/stack.h"
+#include "base/integer.h"
+#include "base/stack.h"
 #include "gridwave/wave.h"
-#include "rules/integer.h"
+#include "runtime/job.h"
 
 #include <float.h>
 #include <math.h>

@@ -6,8 +6,8 @@
 #ifndef GW_WAVE_SIGNAL_H
 #define GW_WAVE_SIGNAL_H
 
-#include "core/job.h"
 #include "cpu/isa.h"
+#include "runtime/job.h"
 
 /* Signals in host memory. Each is taken to be 0 before its first sample. */
 typedef struct gw_signals {

@@ -2,7 +2,7 @@
 #ifndef GW_WAVE_SIMULATION_H
 #define GW_WAVE_SIMULATION_H
 
-#include "core/team.h"
+#include "runtime/team.h"
 #include "wave/backend.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Where a simulation's arrays lie: their layout, their size, and views of them. */
-#include "core/context.h"
+#include "runtime/context.h"
 #include "wave/simulation.h"
 
 #include <unistd.h>

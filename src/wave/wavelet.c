@@ -1,5 +1,5 @@
 /* The built-in wavelets. */
-#include "core/status.h"
+#include "base/status.h"
 #include "gridwave/wave.h"
 
 #include <math.h>

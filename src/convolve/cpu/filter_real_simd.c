@@ -3,7 +3,7 @@
  * the multipliers bound the speed, not the unaligned loads. */
 #include "convolve/cpu/filter.h"
 
-#include "rules/integer.h"
+#include "base/integer.h"
 
 /* Otherwise GCC repeats an unaligned load in every multiply-add that uses it. */
 #ifdef __x86_64__

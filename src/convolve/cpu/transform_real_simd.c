@@ -8,9 +8,9 @@
  * and transforms back before putting it down. */
 #include "convolve/cpu/transform.h"
 
-#include "convolve/cpu/butterfly.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_transpose.h"
+#include "fft/cpu/butterfly.h"
 
 enum {
     SQUARE = GW_LANES * GW_LANES,

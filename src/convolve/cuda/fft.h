@@ -11,7 +11,7 @@
 #define GW_CONVOLVE_CUDA_FFT_H
 
 #include "convolve/cuda/cells.h"
-#include "cuda/cufft.h"
+#include "fft/cuda/cufft.h"
 
 enum {
     GW_SMALL_TILE = 64,

@@ -3,8 +3,8 @@
  * passes: along x with the boundary rule on loading; along y, forward, product and inverse in one;
  * back along x with the crop on storing. Radices are chosen at run time, so one kernel serves any
  * length and blocks fit the array closely. Memory bounds it. */
-#include "convolve/cuda/butterfly.cuh"
 #include "convolve/cuda/fft.h"
+#include "fft/cuda/butterfly.cuh"
 
 enum {
     LAST_SHIFT = 4, /* of GW_LAST_RADIX */

@@ -3,8 +3,8 @@
 #ifndef GW_CONVOLVE_CUDA_SPEED_H
 #define GW_CONVOLVE_CUDA_SPEED_H
 
-#include "core/job.h"
-#include "rules/integer.h"
+#include "base/integer.h"
+#include "runtime/job.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
  * transform: radix N / 4 down the columns; radix 4 down by radix N / 16 along; radix 16 along,
  * which goes on to the product and its own inverse. The last two stay within four rows and half a
  * warp, so a pair costs four exchanges and two barriers. Instruction issue bounds it. */
-#include "convolve/cuda/butterfly.cuh"
 #include "convolve/cuda/fft.h"
+#include "fft/cuda/butterfly.cuh"
 
 typedef gw_complex<float> point;
 

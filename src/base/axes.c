@@ -1,0 +1,23 @@
+/* The axes that an operation works along. */
+#include "base/view.h"
+
+gw_status gw_axes_resolve(const gw_axes *given, int ndim, int usual, gw_axes *axes) {
+    const bool chosen = given && given->count != 0;
+    gw_axes resolved = {.count = chosen ? given->count : usual};
+    if (resolved.count < 0 || resolved.count > ndim)
+        return GW_FAIL(GW_ERROR_VALUE, "the operation works along %d axes, but the input has %d",
+                       resolved.count, ndim);
+    unsigned seen = 0;
+    for (int i = 0; i < resolved.count; i++) {
+        const int index = chosen ? given->index[i] : i - usual;
+        if (index < -ndim || index >= ndim)
+            return GW_FAIL(GW_ERROR_VALUE, "axes holds %d; an input of %d axes allows %d to %d",
+                           index, ndim, -ndim, ndim - 1);
+        resolved.index[i] = index < 0 ? index + ndim : index;
+        if (seen >> resolved.index[i] & 1)
+            return GW_FAIL(GW_ERROR_VALUE, "axes names axis %d twice", resolved.index[i]);
+        seen |= 1U << resolved.index[i];
+    }
+    *axes = resolved;
+    return GW_OK;
+}

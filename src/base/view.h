@@ -1,0 +1,63 @@
+/* Checks on callers' arrays and axes. `name` is the argument's name in messages. */
+#ifndef GW_BASE_VIEW_H
+#define GW_BASE_VIEW_H
+
+#include "base/integer.h"
+#include "base/status.h"
+
+GW_BEGIN_C
+
+/* Shape, type and device only: for the `like` of a plan, whose data may be NULL. */
+gw_status gw_view_check_form(const char *name, const gw_view *view);
+gw_status gw_view_check(const char *name, const gw_view *view);
+gw_status gw_view_check_shape(const char *name, const gw_view *view, int ndim,
+                              const int64_t *shape);
+
+/* Valid, with the shape and type of `like` and on its device. The strides are free. */
+gw_status gw_view_check_like(const char *name, const gw_view *view, const gw_view *like);
+
+/* Valid, of this shape, and without broadcast axes. */
+gw_status gw_view_check_output(const char *name, const gw_view *output, int ndim,
+                               const int64_t *shape);
+
+/* Refuses an output that shares bytes with an input. */
+gw_status gw_view_check_apart(const char *name, const gw_view *output, const gw_view *input);
+
+/* Repeats a view up to a shape by NumPy's broadcasting rule. */
+gw_status gw_view_broadcast(const char *name, const gw_view *view, int ndim, const int64_t *shape,
+                            gw_view *broadcast);
+
+/* In C order with no gaps. */
+bool gw_view_is_dense(const gw_view *view);
+
+/* Every element starts at a multiple of its size. */
+bool gw_view_is_aligned(const gw_view *view);
+
+/* The bytes from a non-empty view's lowest element to the end of its highest. */
+typedef struct gw_span {
+    int64_t start; /* from `data`; negative with negative strides */
+    int64_t bytes;
+} gw_span;
+
+gw_span gw_view_span(const gw_view *view);
+
+static inline bool gw_device_equal(gw_device a, gw_device b) {
+    return a.kind == b.kind && (a.kind != GW_DEVICE_CUDA || a.index == b.index);
+}
+
+/* Makes the indices non-negative and checks them. Without any, takes the last `usual` axes. */
+gw_status gw_axes_resolve(const gw_axes *given, int ndim, int usual, gw_axes *axes);
+
+/* A shape as "(40, 201, 101)": gw_shape_text(ndim, shape).text */
+typedef struct gw_text {
+    char text[192];
+} gw_text;
+
+gw_text gw_shape_text(int ndim, const int64_t *shape);
+
+/* An amount of memory as "1.5 GiB". */
+gw_text gw_bytes_text(double bytes);
+
+GW_END_C
+
+#endif

@@ -1,0 +1,356 @@
+/* Streams a block's tile, plane by plane, through a ring in shared memory, with the boundary rules
+ * applied, at one barrier a plane.
+ *
+ * The body of a plane, the part inside the grid, is copied at fixed distances from one pointer in
+ * each thread, under a mask: 16 bytes at a time from aligned rows, else cell by cell. Only tiles at
+ * the grid's edge have a rim beyond that, whose cells are looked up in tables. */
+#ifndef GW_CUDA_RING_CUH
+#define GW_CUDA_RING_CUH
+
+#include "cuda/async.cuh"
+
+typedef enum gw_ring_mode {
+    GW_RING_ALIGNED,
+    GW_RING_UNALIGNED,
+    GW_RING_UINT8,
+    GW_RING_UINT16
+} gw_ring_mode;
+
+/* What a ring reads: a stack in any layout, of the kernel's own type or, for a float32 kernel, of
+ * uint8 or uint16. Under the fixed rule, cells outside hold anything. */
+typedef struct gw_ring_source {
+    gw_stack stack;
+    gw_border border;
+    gw_ring_mode mode;
+    bool packed; /* rows have no gaps; otherwise the whole plane counts as rim */
+} gw_ring_source;
+
+static inline gw_ring_source gw_ring_source_from(const gw_stack *stack, const gw_border *border) {
+    const bool aligned = gw_stack_has_plain_rows(stack, stack->dtype, GW_CELLS_BYTES);
+    const gw_ring_mode mode = stack->dtype == GW_UINT8    ? GW_RING_UINT8
+                              : stack->dtype == GW_UINT16 ? GW_RING_UINT16
+                              : aligned                   ? GW_RING_ALIGNED
+                                                          : GW_RING_UNALIGNED;
+    return {*stack, *border, mode, stack->stride[GW_X] == gw_element_size(stack->dtype)};
+}
+
+template <typename T>
+struct gw_ring {
+    const char *from; /* the thread's first cell of the body, in the next plane to load */
+    int64_t corner;   /* bytes to there from the plane's cell (0, 0) */
+    unsigned wanted;  /* a bit for each of the thread's copies */
+    int to;           /* where its first copy goes in a slot */
+    int own;          /* the thread's first cell in a slot */
+    int z, end;       /* the next plane to load and the last, from the block's first result */
+    int straight;     /* planes below this follow the one before them in memory */
+    int queued;       /* planes asked for and not yet handed out */
+    int slot;         /* where the next plane goes */
+    bool has_rim;
+};
+
+/* ---- Shared memory ---- */
+
+template <typename T>
+GW_DEVICE gw_ring_tables<T> &gw_ring_shared() {
+    extern __shared__ __align__(128) char gw_ring_memory[];
+    return *(gw_ring_tables<T> *)gw_ring_memory;
+}
+
+template <typename T>
+GW_DEVICE typename T::Real *gw_ring_slot(int slot) {
+    return (typename T::Real *)(&gw_ring_shared<T>() + 1) + slot * T::PLANE;
+}
+
+template <typename T>
+GW_DEVICE int gw_ring_slots(const gw_march &march) {
+    return march.ahead + 1 + T::KEPT;
+}
+
+/* The `extra_bytes` of gw_march_launch(), aligned for gw_cells. */
+template <typename T>
+GW_DEVICE void *gw_ring_extra(const gw_march &march) {
+    return gw_ring_slot<T>(gw_ring_slots<T>(march));
+}
+
+template <typename T>
+GW_DEVICE void gw_ring_fill(typename T::Real *planes, int count, double fill) {
+    typename T::Cells cells;
+#pragma unroll
+    for (int i = 0; i < T::LANES; i++)
+        cells.at[i] = (typename T::Real)fill;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < count * T::PLANE / T::LANES; i += T::THREADS)
+        ((typename T::Cells *)planes)[i] = cells;
+}
+
+/* ---- The body ---- */
+
+/* Threads stand ACROSS to a line, and copy items of CELLS cells at a time. */
+template <typename T, int CELLS>
+struct gw_ring_copies {
+    static constexpr int LINE_CELLS = T::PITCH / T::LANES;
+    static constexpr int ACROSS = T::THREADS < LINE_CELLS ? T::THREADS : LINE_CELLS;
+    static constexpr int DOWN = T::THREADS / ACROSS, STEP = ACROSS * CELLS;
+    static constexpr int ALONG = (T::PITCH + STEP - 1) / STEP;
+    static constexpr int COUNT = (T::LINES + DOWN - 1) / DOWN * ALONG;
+    static_assert(COUNT <= 32, "each copy has a bit");
+    GW_DEVICE int line(int k) {
+        return k / ALONG * DOWN;
+    }
+    GW_DEVICE int column(int k) {
+        return k % ALONG * STEP;
+    }
+};
+
+/* Whether a single step never reads this place of a plane: a star has no corners. */
+template <typename T>
+GW_DEVICE bool gw_ring_is_corner(int line, int column) {
+    return (line < T::HALO_Y || line >= T::LINES - T::HALO_Y) &&
+           (column < T::HALO_X || column >= T::PITCH - T::HALO_X);
+}
+
+/* Shares out the body. Returns the thread's first cell: y for its line, and x for its column. */
+template <typename T, int CELLS>
+GW_DEVICE int2 gw_ring_assign(gw_ring<T> &ring, gw_range lines, gw_range columns) {
+    typedef gw_ring_copies<T, CELLS> C;
+    const int line = threadIdx.x / C::ACROSS, column = threadIdx.x % C::ACROSS * CELLS;
+    ring.wanted = 0;
+#pragma unroll
+    for (int k = 0; k < C::COUNT; k++)
+        if (line < C::DOWN && gw_range_holds(lines, line + C::line(k)) &&
+            gw_range_holds(columns, column + C::column(k)) &&
+            !gw_ring_is_corner<T>(line + C::line(k), column + C::column(k)))
+            ring.wanted |= 1U << k;
+    return make_int2(column, line);
+}
+
+template <typename T, typename Item>
+GW_DEVICE void gw_ring_copy_body(const gw_ring<T> &ring, int64_t stride, typename T::Real *to) {
+    typedef gw_ring_copies<T, sizeof(Item) / sizeof(*to)> C;
+    const char *from = ring.from;
+    const unsigned wanted = gw_fresh(ring.wanted);
+#pragma unroll
+    for (int k = 0; k < C::COUNT; k++) {
+        if (k > 0 && C::column(k) == 0)
+            from += C::DOWN * stride;
+        if (wanted >> k & 1)
+            gw_async_copy((Item *)(to + C::line(k) * T::PITCH + C::column(k)),
+                          from + C::column(k) * sizeof(*to));
+    }
+}
+
+/* Integers pass through registers, all the loads before the first store. */
+template <typename T, typename Item>
+GW_DEVICE void gw_ring_convert_body(const gw_ring<T> &ring, int64_t stride, typename T::Real *to) {
+    typedef gw_ring_copies<T, 1> C;
+    const char *from = ring.from;
+    const unsigned wanted = gw_fresh(ring.wanted);
+    unsigned items[C::COUNT];
+#pragma unroll
+    for (int k = 0; k < C::COUNT; k++) {
+        if (k > 0 && C::column(k) == 0)
+            from += C::DOWN * stride;
+        items[k] = wanted >> k & 1 ? __ldg((const Item *)from + C::column(k)) : 0;
+    }
+    const unsigned loaded = gw_keep(wanted);
+#pragma unroll
+    for (int k = 0; k < C::COUNT; k++)
+        if (loaded >> k & 1)
+            to[C::line(k) * T::PITCH + C::column(k)] = (typename T::Real)items[k];
+}
+
+/* ---- The rim ---- */
+
+constexpr int64_t GW_RING_SKIP = INT64_MIN; /* in place of an offset: nothing to copy */
+
+GW_DEVICE bool gw_rule_reads_outside(gw_boundary rule) {
+    return rule != GW_BOUNDARY_CONSTANT && rule != GW_BOUNDARY_FIXED;
+}
+
+/* The lines or columns of a plane along one axis. */
+typedef struct gw_ring_axis {
+    int64_t origin;  /* the first of them, in the grid */
+    gw_range inside; /* those within the grid that a result needs */
+    gw_range copied; /* the same, and those outside that the rule supplies */
+    bool meets_fill;
+} gw_ring_axis;
+
+GW_DEVICE gw_ring_axis gw_ring_axis_of(const gw_ring_source &source, const gw_place &place,
+                                       int axis, int halo, int reach) {
+    gw_ring_axis along;
+    const gw_range needed = {0, halo + place.size[axis] + reach};
+    const gw_boundary rule = source.border.rule[axis];
+    along.origin = place.first[axis] - halo;
+    along.inside = {(int)gw_max(-along.origin, 0),
+                    (int)gw_min(source.stack.size[axis] - along.origin, needed.high)};
+    along.copied = gw_rule_reads_outside(rule) ? needed : along.inside;
+    along.meets_fill =
+        rule == GW_BOUNDARY_CONSTANT && (along.inside.low > 0 || along.inside.high < needed.high);
+    return along;
+}
+
+template <typename T>
+GW_DEVICE void gw_ring_tabulate(const gw_ring_source &source, const gw_ring_axis &lines,
+                                const gw_ring_axis &columns) {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < T::PITCH + T::LINES; i += T::THREADS) {
+        const bool column = i < T::PITCH;
+        const int axis = column ? GW_X : GW_Y, at = column ? i : i - T::PITCH;
+        const int64_t index = gw_boundary_index(source.border.rule[axis],
+                                                (column ? columns.origin : lines.origin) + at,
+                                                source.stack.size[axis]);
+        gw_ring_shared<T>().offset[i] = gw_range_holds(column ? columns.copied : lines.copied, at)
+                                            ? index * source.stack.stride[axis]
+                                            : GW_RING_SKIP;
+    }
+}
+
+GW_DEVICE gw_ring_gap gw_ring_gap_from(gw_range copied, gw_range body) {
+    return {copied.low, body.low - copied.low, body.high - body.low,
+            copied.high - copied.low - (body.high - body.low)};
+}
+
+GW_DEVICE int gw_ring_gap_index(gw_ring_gap gap, int nth) {
+    return gap.first + nth + (nth < gap.before ? 0 : gap.body);
+}
+
+/* Whole columns at the sides, then the lines above and below the body. */
+template <typename T>
+GW_DEVICE void gw_ring_copy_rim(gw_ring_mode mode, const char *from, typename T::Real *plane) {
+    const gw_ring_tables<T> &tables = gw_ring_shared<T>();
+    const gw_ring_gap lines = tables.lines, columns = tables.columns;
+    const int sides = columns.count * T::LINES;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < sides + lines.count * T::PITCH; i += T::THREADS) {
+        const unsigned side = i, cap = i - sides;
+        const int line = i < sides ? side % T::LINES : gw_ring_gap_index(lines, cap / T::PITCH);
+        const int column = i < sides ? gw_ring_gap_index(columns, side / T::LINES) : cap % T::PITCH;
+        const bool in_body = (unsigned)(column - columns.first - columns.before) < columns.body;
+        const int64_t across = tables.offset[column], down = tables.offset[T::PITCH + line];
+        if (across == GW_RING_SKIP || down == GW_RING_SKIP || (i >= sides && !in_body))
+            continue;
+        const char *cell = from + down + across;
+        typename T::Real *to = plane + line * T::PITCH + column;
+        if (T::CONVERTS && mode >= GW_RING_UINT8)
+            *to = mode == GW_RING_UINT8 ? __ldg((const uint8_t *)cell)
+                                        : __ldg((const uint16_t *)cell);
+        else
+            gw_async_copy(to, cell);
+    }
+}
+
+/* ---- The ring ---- */
+
+/* Starts a ring that yields the planes from T::REACH before the block's results to T::REACH after
+ * them. Every thread of the block calls this and gw_ring_next(). */
+template <typename T>
+GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &source,
+                                   const gw_place &place) {
+    const gw_ring_axis lines = gw_ring_axis_of(source, place, GW_Y, T::REACH_Y, T::REACH_Y);
+    const gw_ring_axis columns = gw_ring_axis_of(source, place, GW_X, T::REACH_X, T::REACH);
+    gw_ring<T> ring;
+    gw_range body = columns.inside;
+    int2 first;
+    if (source.mode == GW_RING_ALIGNED) { /* whole gw_cells, within the row */
+        const int64_t width = source.stack.size[GW_X] / T::LANES * T::LANES;
+        body.high = (int)gw_min(width - columns.origin, gw_round_up(body.high, T::LANES));
+        first = gw_ring_assign<T, T::LANES>(ring, lines.inside, body);
+    } else {
+        body.high = source.packed ? body.high : body.low;
+        first = gw_ring_assign<T, 1>(ring, lines.inside, body);
+    }
+    ring.corner =
+        gw_stack_offset(&source.stack, 0, lines.origin + first.y, columns.origin + first.x);
+    ring.from = NULL;
+    ring.to = gw_keep(first.y * T::PITCH + first.x);
+    ring.own = gw_keep((place.y + T::REACH_Y) * T::PITCH + place.x + T::REACH_X);
+    ring.wanted = gw_keep(ring.wanted);
+    ring.z = ring.straight = -T::REACH;
+    ring.end = place.size[GW_Z] + T::REACH;
+    ring.queued = ring.slot = 0;
+
+    body.high = min(body.high, columns.copied.high);
+    const gw_ring_gap line_gap = gw_ring_gap_from(lines.copied, lines.inside);
+    const gw_ring_gap column_gap = gw_ring_gap_from(columns.copied, body);
+    gw_ring_tables<T> &tables = gw_ring_shared<T>();
+    if (threadIdx.x == 0) {
+        tables.lines = line_gap;
+        tables.columns = column_gap;
+        tables.layer = gw_stack_layer(&source.stack, place.layer);
+        tables.first_plane = place.first[GW_Z];
+    }
+    ring.has_rim = gw_keep(line_gap.count + column_gap.count);
+    if (ring.has_rim)
+        gw_ring_tabulate<T>(source, lines, columns);
+    if (lines.meets_fill || columns.meets_fill) /* copies skip those cells, so once is enough */
+        gw_ring_fill<T>(gw_ring_slot<T>(0), gw_ring_slots<T>(march), source.border.fill);
+    return ring;
+}
+
+/* Finds the next plane by the boundary rule. Returns whether there is one to copy. */
+template <typename T>
+GW_DEVICE bool gw_ring_seek(gw_ring<T> &ring, const gw_ring_source &source) {
+    const gw_ring_tables<T> &tables = gw_ring_shared<T>();
+    const gw_boundary rule = source.border.rule[GW_Z];
+    const int64_t z = tables.first_plane + ring.z, planes = source.stack.size[GW_Z];
+    const bool inside = z >= 0 && z < planes;
+    if (ring.z >= ring.end || (!inside && rule == GW_BOUNDARY_FIXED))
+        return false;
+    if (!inside && rule == GW_BOUNDARY_CONSTANT) {
+        gw_ring_fill<T>(gw_ring_slot<T>(ring.slot), 1, source.border.fill);
+        return false;
+    }
+    if (inside)
+        ring.straight = (int)gw_min(planes - tables.first_plane, ring.end);
+    ring.from =
+        tables.layer + gw_boundary_index(rule, z, planes) * source.stack.stride[GW_Z] + ring.corner;
+    return true;
+}
+
+template <typename T>
+GW_DEVICE void gw_ring_load(gw_ring<T> &ring, const gw_ring_source &source) {
+    typename T::Real *plane = gw_ring_slot<T>(ring.slot);
+    const int64_t stride = source.stack.stride[GW_Y];
+    if (source.mode == GW_RING_ALIGNED)
+        gw_ring_copy_body<T, typename T::Cells>(ring, stride, plane + ring.to);
+    else if (!T::CONVERTS || source.mode == GW_RING_UNALIGNED)
+        gw_ring_copy_body<T, typename T::Real>(ring, stride, plane + ring.to);
+    else if (source.mode == GW_RING_UINT8)
+        gw_ring_convert_body<T, uint8_t>(ring, stride, plane + ring.to);
+    else
+        gw_ring_convert_body<T, uint16_t>(ring, stride, plane + ring.to);
+    if (ring.has_rim)
+        gw_ring_copy_rim<T>(source.mode, ring.from - ring.corner, plane);
+    ring.from += source.stack.stride[GW_Z];
+}
+
+/* The thread's first cell in the plane `back` before the newest, for `back` up to T::KEPT. Its
+ * neighbours lie 1 apart along x and T::PITCH apart along y. */
+template <typename T>
+GW_DEVICE const typename T::Real *gw_ring_plane(const gw_ring<T> &ring, const gw_march &march,
+                                                int back) {
+    const int slot = ring.slot + T::KEPT - back;
+    const int slots = gw_ring_slots<T>(march);
+    return gw_ring_slot<T>(T::KEPT == 0 || slot < slots ? slot : slot - slots) + ring.own;
+}
+
+/* Waits for the next plane, which becomes the newest, and starts loading another in place of the
+ * oldest. Holds a barrier. */
+template <typename T>
+GW_DEVICE const typename T::Real *gw_ring_next(gw_ring<T> &ring, const gw_march &march,
+                                               const gw_ring_source &source) {
+#pragma unroll 1
+    do { /* more than once only at the start */
+        gw_async_wait(march.ahead);
+        __syncthreads();
+        if (ring.z < ring.straight || gw_ring_seek(ring, source))
+            gw_ring_load(ring, source);
+        gw_async_commit();
+        ring.z++;
+        ring.slot = ring.slot + 1 < gw_ring_slots<T>(march) ? ring.slot + 1 : 0;
+    } while (++ring.queued <= march.ahead);
+    ring.queued--;
+    return gw_ring_plane(ring, march, 0);
+}
+
+#endif

@@ -1,0 +1,268 @@
+/* Vector work on one piece of a row. Most loops are plain and left to the compiler. */
+#include "cpu/simd.h"
+#include "histogram/cpu/cpu.h"
+
+#if GW_REAL_BYTES == 8
+typedef uint64_t order_key;
+#else
+typedef uint32_t order_key;
+#endif
+
+typedef int32_t vslot __attribute__((vector_size(GW_LANES * sizeof(int32_t))));
+
+static const order_key LAST_KEY = (order_key)-1;
+
+/* ---- Loading ---- */
+
+/* Separate loops for contiguous rows, which are vectorised. */
+#define LOAD_BITS(type, swap)                                                                      \
+    do {                                                                                           \
+        typedef __typeof__(type) __attribute__((aligned(1), may_alias)) cell;                      \
+        const int64_t step = values->step, count = piece->count;                                   \
+        if (step == sizeof(type))                                                                  \
+            for (int64_t x = 0; x < count; x++)                                                    \
+                buffer[x] = ((const cell *)at)[x];                                                 \
+        else                                                                                       \
+            for (int64_t x = 0; x < count; x++)                                                    \
+                buffer[x] = *(const cell *)(at + x * step);                                        \
+        for (int64_t x = 0; values->swapped && x < count; x++)                                     \
+            buffer[x] = swap((type)buffer[x]);                                                     \
+    } while (0)
+
+/* The piece's bit patterns: where they lie if that will do, else in `buffer`. */
+static const order_key *load_bits(const gw_scan *scan, const gw_row_piece *piece,
+                                  order_key *restrict buffer) {
+    const gw_operand *values = &scan->of[GW_VALUES];
+    const char *at = piece->at[GW_VALUES];
+    const int size = gw_element_size(values->dtype);
+    if (size == sizeof *buffer && values->step == size && !values->swapped &&
+        (uintptr_t)at % sizeof *buffer == 0)
+        return (const order_key *)at;
+    if (GW_REAL_BYTES == 8)
+        LOAD_BITS(uint64_t, gw_swap64);
+    else if (size == 4)
+        LOAD_BITS(uint32_t, gw_swap32);
+    else if (size == 2)
+        LOAD_BITS(uint16_t, gw_swap16);
+    else
+        LOAD_BITS(uint8_t, (uint8_t));
+    return buffer;
+}
+
+/* Bytes that are non-zero where a cell counts; NULL without a mask. */
+static const uint8_t *load_mask(const gw_scan *scan, const gw_row_piece *piece, uint8_t *buffer) {
+    const gw_operand mask = scan->of[GW_MASK];
+    const char *at = piece->at[GW_MASK];
+    const int count = piece->count;
+    const bool bytes = gw_element_size(mask.dtype) == 1;
+    if (!at || (bytes && mask.step == 1))
+        return (const uint8_t *)at;
+    for (int x = 0; x < count; x++, at += mask.step)
+        buffer[x] = bytes ? *at != 0 : gw_load_double(at, mask.dtype, mask.swapped) != 0;
+    return buffer;
+}
+
+/* The values as `real`, readable up to a whole vector. */
+static const real *load_reals(const gw_scan *scan, const gw_row_piece *piece, double high,
+                              real *buffer) {
+    const gw_operand *values = &scan->of[GW_VALUES];
+    const char *at = piece->at[GW_VALUES];
+    const int count = piece->count;
+    if (values->dtype == GW_REAL_DTYPE && values->step == sizeof(real) && !values->swapped &&
+        count % GW_LANES == 0 && (uintptr_t)at % sizeof(real) == 0)
+        return (const real *)at;
+    const gw_stack rows = gw_operand_rows(values);
+    vstore(buffer + (count - 1) / GW_LANES * GW_LANES, vsplat(0));
+    GW_REAL_NAME(gw_tiles).load_row(&rows, at, count, buffer);
+    if (GW_REAL_BYTES == 8 && (values->dtype == GW_INT64 || values->dtype == GW_UINT64))
+        for (int x = 0; x < count; x++, at += values->step)
+            if (fabs((double)buffer[x]) >= 0x1p53)
+                buffer[x] = (real)gw_binned_value(
+                    gw_element_read(at, values->dtype, values->swapped), values->dtype, high);
+    return buffer;
+}
+
+/* ---- Keys ---- */
+
+static void guess_slots(const gw_binning *binning, const real *values, int count, uint32_t *slots) {
+    const gw_by_limits *by = &binning->limits;
+    const real *limits = by->limits;
+    const real origin = (real)by->origin, scale = (real)by->scale, offset = (real)by->offset;
+    const real doubt = (real)by->doubt;
+    const vreal least = vsplat((real)0.5), most = vsplat((real)(binning->bins + 1.5));
+    const int32_t nan_slot = binning->bins + 2;
+    for (int x = 0; x < count; x += GW_LANES) {
+        const vreal value = vload(values + x);
+        vreal guess = (value - origin) * scale + offset;
+        guess = vselect(guess > least, guess, least);
+        guess = vselect(guess < most, guess, most);
+        vslot slot = __builtin_convertvector(guess, vslot);
+        const vint is_nan = value != value; // NOLINT(misc-redundant-expression)
+        if (vany((guess - __builtin_convertvector(slot, vreal) >= 1 - doubt) | is_nan)) {
+            vreal limit;
+            for (int lane = 0; lane < GW_LANES; lane++)
+                limit[lane] = limits[slot[lane]];
+            slot -= __builtin_convertvector(value >= limit, vslot);
+            slot |= __builtin_convertvector(is_nan, vslot) & nan_slot;
+        }
+        memcpy(slots + x, &slot, sizeof slot);
+    }
+}
+
+/* Counts the entries of a sorted table at or under each value. All the searches take each step
+ * together, so that their loads overlap and nothing branches. */
+#define SEARCH(table, entries, values, count, found)                                               \
+    do {                                                                                           \
+        memset((found), 0, (count) * sizeof *(found));                                             \
+        for (int64_t left = (entries); left > 0; left /= 2) {                                      \
+            const int64_t step = left - left / 2;                                                  \
+            for (int x = 0; x < (count); x++)                                                      \
+                (found)[x] += step & -(int64_t)((table)[(found)[x] + step - 1] <= (values)[x]);    \
+        }                                                                                          \
+    } while (0)
+
+static void search_slots(const gw_binning *binning, const real *restrict values, int count,
+                         uint32_t *restrict slots) {
+    const real *limits = binning->limits.limits;
+    const uint32_t nan_slot = binning->bins + 2;
+    SEARCH(limits, binning->bins + 1, values, count, slots);
+    for (int x = 0; x < count; x++)
+        slots[x] = isnan(values[x]) ? nan_slot : slots[x];
+}
+
+static void find_digits(const gw_binning *binning, gw_dtype dtype, const gw_row_piece *piece,
+                        const order_key *restrict bits, uint32_t *restrict keys) {
+    const gw_order order = gw_order_of(dtype, false);
+    const gw_by_digit by = binning->digit;
+    const order_key sign = order.sign, least = order.least, most = order.most;
+    const order_key first = by.prefixes[2 * piece->layer],
+                    second = by.prefixes[2 * piece->layer + 1];
+    const uint32_t digits = 1U << by.bits, left_out = binning->keys;
+    for (int x = 0, count = piece->count; x < count; x++) {
+        const order_key key = GW_ORDER_KEY(bits[x], sign, order.is_float);
+        const order_key prefix = key >> by.shift >> by.bits;
+        const uint32_t slot = 1 + ((key >> by.shift) & (digits - 1));
+        const uint32_t matched = prefix == first    ? slot
+                                 : prefix == second ? slot + digits
+                                                    : left_out;
+        keys[x] = key - least <= most - least ? matched : left_out;
+    }
+}
+
+static void find_keys(const gw_scan *scan, const gw_row_piece *piece, const gw_binning *binning,
+                      uint32_t *restrict keys) {
+    const int count = piece->count;
+    if (binning->kind == GW_BY_LIMITS) {
+        _Alignas(64) real buffer[GW_PIECE];
+        const real *values = load_reals(scan, piece, binning->limits.high, buffer);
+        (binning->limits.can_guess ? guess_slots : search_slots)(binning, values, count, keys);
+    } else {
+        _Alignas(64) order_key buffer[GW_PIECE];
+        const order_key *bits = load_bits(scan, piece, buffer);
+        const gw_by_bits by = binning->bits;
+        if (binning->kind == GW_BY_DIGIT)
+            find_digits(binning, scan->of[GW_VALUES].dtype, piece, bits, keys);
+        else if (GW_REAL_BYTES == 4)
+            for (int x = 0; x < count; x++)
+                keys[x] = gw_bits_key(&by, bits[x]);
+    }
+    uint8_t buffer[GW_PIECE];
+    const uint8_t *mask = load_mask(scan, piece, buffer);
+    const uint32_t left_out = binning->keys;
+    for (int x = 0; mask && x < count; x++)
+        keys[x] = mask[x] ? keys[x] : left_out;
+}
+
+/* ---- Order ---- */
+
+/* The order key of each cell, and whether it counts: within the order's limits and not masked. */
+#define FOR_EACH_KEY(with_infinities, ...)                                                         \
+    do {                                                                                           \
+        _Alignas(64) order_key bits_buffer[GW_PIECE];                                              \
+        uint8_t mask_buffer[GW_PIECE];                                                             \
+        const order_key *bits = load_bits(scan, piece, bits_buffer);                               \
+        const uint8_t *mask = load_mask(scan, piece, mask_buffer);                                 \
+        const gw_order order = gw_order_of(scan->of[GW_VALUES].dtype, with_infinities);            \
+        const order_key sign = order.sign, least = order.least, most = order.most;                 \
+        if (!mask)                                                                                 \
+            mask = memset(mask_buffer, 1, piece->count);                                           \
+        for (int x = 0, count = piece->count; x < count; x++) {                                    \
+            const order_key key = GW_ORDER_KEY(bits[x], sign, order.is_float);                     \
+            const order_key counts = -(order_key)((key - least <= most - least) & (mask[x] != 0)); \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    } while (0)
+
+static void widen_extremes(const gw_scan *scan, const gw_row_piece *piece, uint64_t extremes[2]) {
+    order_key low = LAST_KEY, high = 0;
+    FOR_EACH_KEY(false, {
+        low = (key | ~counts) < low ? key | ~counts : low;
+        high = (key & counts) > high ? key & counts : high;
+    });
+    if (low <= high) {
+        extremes[0] = low < extremes[0] ? low : extremes[0];
+        extremes[1] = high > extremes[1] ? high : extremes[1];
+    }
+}
+
+static int gather(const gw_scan *scan, const gw_row_piece *piece, void *to) {
+    order_key *restrict keys = to;
+    order_key valid = 0;
+    FOR_EACH_KEY(true, {
+        keys[x] = key | ~counts;
+        valid -= counts;
+    });
+    return (int)valid;
+}
+
+static void count_digits(const void *from, int64_t count, int shift, int64_t places[GW_RADIX]) {
+    const order_key *keys = from;
+    uint32_t counts[2][GW_RADIX] = {{0}};
+    for (int64_t i = 0; i < count; i++)
+        counts[i % 2][(keys[i] >> shift) % GW_RADIX]++;
+    for (int digit = 0; digit < GW_RADIX; digit++)
+        places[digit] = counts[0][digit] + counts[1][digit];
+}
+
+static void scatter(const void *from, int64_t count, int shift, int64_t places[GW_RADIX],
+                    void *to) {
+    const order_key *keys = from;
+    for (int64_t i = 0; i < count; i++)
+        ((order_key *)to)[places[(keys[i] >> shift) % GW_RADIX]++] = keys[i];
+}
+
+/* ---- Curves ---- */
+
+static void find_ranks(const gw_scan *scan, const gw_row_piece *piece, const gw_curve *curve,
+                       double *restrict shares) {
+    const order_key *sorted = (const order_key *)curve->table + piece->layer * curve->entries;
+    const int64_t valid = curve->valid[piece->layer];
+    const int count = piece->count;
+    _Alignas(64) order_key keys[GW_PIECE];
+    _Alignas(64) int64_t ranks[GW_PIECE];
+    (void)gather(scan, piece, keys);
+    SEARCH(sorted, valid, keys, count, ranks);
+    for (int x = 0; x < count; x++)
+        shares[x] = isnan(shares[x]) ? NAN : (double)ranks[x] / (double)valid * curve->white;
+}
+
+static void find_shares(const gw_scan *scan, const gw_row_piece *piece, const gw_curve *curve,
+                        double *restrict shares) {
+    const double white = curve->white;
+    const int count = piece->count, first = curve->first;
+    if (curve->kind == GW_CURVE_RANK) {
+        find_ranks(scan, piece, curve, shares);
+        return;
+    }
+    const double *table = (const double *)curve->table + piece->layer * curve->entries;
+    const double low = table[0], high = table[1];
+    if (curve->kind == GW_CURVE_RAMP)
+        for (int x = 0; x < count; x++)
+            shares[x] = gw_ramp(shares[x], low, high) * white;
+    else
+        for (int x = 0; x < count; x++)
+            shares[x] = table[(int)shares[x] - first] * white;
+}
+
+const gw_piece_kernels GW_REAL_NAME(gw_row_pieces) = {find_keys,    widen_extremes, gather,
+                                                      count_digits, scatter,        find_shares};

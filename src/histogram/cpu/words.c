@@ -1,0 +1,96 @@
+/* The fastest way for a CPU to count long rows of 8- and 16-bit values. It makes about one
+ * increment a cycle, so counting 16-bit words takes bytes two at a time; and with one byte for each
+ * word's counter, most of the table stays in the L1 cache. A counter that wraps passes its 256 on.
+ */
+#include "histogram/cpu/cpu.h"
+
+enum {
+    TURN = 32,          /* words; a cache line */
+    SAMPLED = 16,       /* words looked at to judge a piece */
+    NARROW_SPAN = 4096, /* values whose 32-bit counters fit the L1 cache */
+    MOST_REPEATS = 6    /* among them: beyond this, increments would mostly wait for each other */
+};
+
+GW_INLINE unsigned word_at(const char *words, int64_t i) {
+    uint16_t word;
+    memcpy(&word, words + 2 * i, sizeof word);
+    return word;
+}
+
+static void pass_on(const gw_word_counters *counters, unsigned word, uint32_t count) {
+    if (counters->bits) {
+        counters->totals[gw_bits_key(counters->bits, word)] += count;
+    } else {
+        counters->totals[word % 256] += count;
+        counters->totals[word / 256] += count;
+    }
+}
+
+/* Whether each word is its own key. */
+static bool keys_are_words(const gw_by_bits *bits) {
+    return bits && (bits->flip | bits->shift | bits->first) == 0 && bits->last >= UINT16_MAX;
+}
+
+/* Close values would crowd into a few words of byte counters, and wait for each other there. */
+static void count_narrow(uint32_t *totals, const char *words, int count) {
+    for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
+        __builtin_prefetch(words + 2 * GW_PIECE);
+#pragma GCC unroll 32
+        for (int i = 0; i < TURN; i++)
+            totals[word_at(words, i)]++;
+    }
+}
+
+int gw_count_words(const gw_word_counters *counters, const char *words, int count) {
+    uint8_t *small = counters->small;
+    int repeats = 0;
+    int64_t least = UINT16_MAX, most = 0;
+    count -= count % TURN;
+    if (count == 0)
+        return 0;
+    for (int i = 0; i < SAMPLED; i++) {
+        const int place = i * (count / SAMPLED);
+        repeats += word_at(words, place) == word_at(words, place + 1);
+        least = gw_min(least, word_at(words, place));
+        most = gw_max(most, word_at(words, place));
+    }
+    if (repeats > MOST_REPEATS)
+        return 0;
+    if (most - least < NARROW_SPAN && keys_are_words(counters->bits)) {
+        count_narrow(counters->totals, words, count);
+        return count;
+    }
+    for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
+        __builtin_prefetch(words + 2 * GW_PIECE);
+#pragma GCC unroll 32
+        for (int i = 0; i < TURN; i++) {
+            const unsigned word = word_at(words, i);
+            if (__builtin_expect(++small[word] == 0, 0))
+                pass_on(counters, word, 256);
+        }
+    }
+    return count;
+}
+
+void gw_drain_words(const gw_word_counters *counters) {
+    static const uint8_t zeros[256];
+    uint32_t *restrict totals = counters->totals;
+    for (int high = 0; high < 256; high++) {
+        uint8_t *restrict row = counters->small + 256 * high;
+        if (memcmp(row, zeros, sizeof zeros) == 0)
+            continue;
+        if (counters->bits) {
+            const gw_by_bits bits = *counters->bits;
+            for (int low = 0; low < 256; low++)
+                totals[gw_bits_key(&bits, 256 * high + low)] += row[low];
+        } else {
+            uint32_t sum = 0;
+            for (int low = 0; low < 256; low++) {
+                totals[low] += row[low];
+                sum += row[low];
+            }
+            totals[high] += sum;
+        }
+        memset(row, 0, 256);
+    }
+}

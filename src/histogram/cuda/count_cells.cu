@@ -1,0 +1,158 @@
+/* Counts or weighs cells of any type and layout, one load each. Counters are in shared memory, with
+ * copies for the lanes, where they fit and the layer repays folding them; otherwise threads add
+ * straight into the results. Either way a thread first gathers successive cells with one key, so
+ * flat data does not queue at one address. Finding the keys bounds the speed. */
+#include "histogram/cuda/gpu.cuh"
+
+enum {
+    THREADS = 512,
+    RESIDENT = 2, /* blocks on a multiprocessor */
+    PIECE = 4 * GW_WARP_CELLS,
+    COPIED_BYTES = 32 << 10 /* no more copies than fill this, which leaves the L1 to the limits */
+};
+
+struct arguments {
+    gw_scan scan;
+    gw_binning binning;
+    gw_placer<float> single;
+    gw_placer<double> twice;
+    gw_order order;
+    gw_tallies tallies;
+    int copies; /* 0 without shared counters */
+    int64_t block_pieces;
+};
+
+template <typename Real>
+GW_DEVICE int place(const arguments &all, const gw_placer<Real> &placer, Real value) {
+    return all.binning.limits.can_guess ? placer.guess(value) : placer.search(value);
+}
+
+GW_DEVICE int digit_of(const arguments &all, int64_t layer, gw_element cell) {
+    const gw_by_digit &by = all.binning.digit;
+    const uint64_t key = GW_ORDER_KEY(cell.u64, all.order.sign, all.order.is_float);
+    const uint64_t prefix = key >> by.shift >> by.bits;
+    const int digits = 1 << by.bits, slot = 1 + ((int)(key >> by.shift) & (digits - 1));
+    if (key < all.order.least || key > all.order.most)
+        return all.binning.keys;
+    return prefix == __ldg(by.prefixes + 2 * layer)       ? slot
+           : prefix == __ldg(by.prefixes + 2 * layer + 1) ? slot + digits
+                                                          : all.binning.keys;
+}
+
+static __device__ __noinline__ double binned_value(gw_element cell, gw_dtype dtype, double high) {
+    return gw_binned_value(cell, dtype, high);
+}
+
+GW_DEVICE int key_of(const arguments &all, int64_t layer, gw_element cell) {
+    const gw_binning &binning = all.binning;
+    const gw_dtype dtype = all.scan.of[GW_VALUES].dtype;
+    if (binning.kind == GW_BY_BITS)
+        return gw_bits_key(&binning.bits, cell.u32);
+    if (binning.kind == GW_BY_DIGIT)
+        return digit_of(all, layer, cell);
+    if (binning.limits.real == GW_FLOAT32)
+        return place(all, all.single, cell.f32);
+    const double value = dtype == GW_FLOAT64 ? cell.f64
+                         : dtype == GW_INT32 ? cell.i32
+                                             : binned_value(cell, dtype, binning.limits.high);
+    return place(all, all.twice, value);
+}
+
+template <typename Sum>
+GW_DEVICE Sum *counters_of() {
+    extern __shared__ double shared_sums[];
+    return (Sum *)shared_sums;
+}
+
+template <typename Sum>
+GW_DEVICE void add(const arguments &all, int64_t layer, int key, Sum sum) {
+    if (key == all.binning.keys)
+        return;
+    if (all.copies)
+        atomicAdd(counters_of<Sum>() + key * all.copies + (threadIdx.x & (all.copies - 1)), sum);
+    else
+        gw_add_to_slot(all.tallies, layer, gw_key_slot(&all.binning, key), sum);
+}
+
+template <typename Sum>
+GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, int64_t end) {
+    constexpr bool WEIGHTED = sizeof(Sum) == sizeof(double);
+    const gw_scan &scan = all.scan;
+    int held = all.binning.keys;
+    Sum sum = 0;
+    gw_for_lane_cells(scan, layer, first, end, [&](const gw_row_piece &piece, int x) {
+        gw_element cells[GW_LANE_CELLS], weights[GW_LANE_CELLS];
+        gw_load_cells(scan, piece, GW_VALUES, x, cells);
+        if (WEIGHTED)
+            gw_load_cells(scan, piece, GW_PAIRED, x, weights);
+        const unsigned wanted = gw_cells_wanted(scan, piece, x);
+#pragma unroll
+        for (int i = 0; i < GW_LANE_CELLS; i++) {
+            if (!(wanted >> i & 1))
+                continue;
+            const int key = key_of(all, layer, cells[i]);
+            if (key != held) {
+                add(all, layer, held, sum);
+                held = key;
+                sum = 0;
+            }
+            sum += WEIGHTED ? (Sum)gw_element_to_double(weights[i], scan.of[GW_PAIRED].dtype) : 1;
+        }
+    });
+    add(all, layer, held, sum);
+}
+
+template <typename Sum>
+GW_DEVICE void fold(const arguments &all, int64_t layer) {
+    const int keys = all.binning.keys;
+    for (int start = threadIdx.x / GW_WARP * GW_WARP; start < keys; start += THREADS) {
+        const int key = start + threadIdx.x % GW_WARP;
+        const Sum sum =
+            key < keys ? gw_take_copies(counters_of<Sum>() + key * all.copies, all.copies) : 0;
+        gw_fold_warp(all.tallies, layer, 0, gw_key_slot(&all.binning, min(key, keys - 1)), sum);
+    }
+}
+
+/* `Sum` is unsigned for counts, double for weights. */
+template <typename Sum>
+static __global__ void __launch_bounds__(THREADS, RESIDENT)
+    count_cells_kernel(GW_PARAMETER arguments all) {
+    for (int i = threadIdx.x; i < all.binning.keys * all.copies; i += THREADS)
+        counters_of<Sum>()[i] = 0;
+    gw_for_block_layers(all.scan, all.block_pieces, [&](int64_t layer, int64_t first, int64_t end) {
+        if (all.copies)
+            __syncthreads();
+        count_layer<Sum>(all, layer, first, end);
+        if (all.copies) {
+            __syncthreads();
+            fold<Sum>(all, layer);
+        }
+    });
+}
+
+gw_status gw_cuda_count_cells(const gw_job *job, const gw_scan *given, const gw_binning *binning,
+                              const gw_tallies *tallies) {
+    if (tallies->stale)
+        GW_TRY(gw_cuda_clear(job, tallies));
+    const gw_scan scan = gw_scan_cut(given, PIECE);
+    const bool weighted = scan.of[GW_PAIRED].data;
+    const int64_t sum_bytes = weighted ? sizeof(double) : sizeof(unsigned);
+    const int64_t keys = binning->keys, cells = scan.rows * scan.length;
+    const bool in_shared = keys * sum_bytes <= (int64_t)job->gpu.shared_bytes && cells >= keys / 2;
+    const int64_t block_pieces =
+        gw_block_pieces(&scan, job->gpu.multiprocessors * RESIDENT,
+                        gw_max(in_shared ? keys : 0, THREADS * PIECE / GW_WARP));
+    const int copies =
+        gw_choose_copies(keys, COPIED_BYTES / sum_bytes, gw_min(cells, block_pieces * PIECE));
+    const arguments all = {scan,
+                           *binning,
+                           gw_placer<float>(*binning),
+                           gw_placer<double>(*binning),
+                           gw_order_of(scan.of[GW_VALUES].dtype, false),
+                           *tallies,
+                           in_shared ? copies : 0,
+                           block_pieces};
+    return gw_launch(
+        job, "histogram", weighted ? count_cells_kernel<double> : count_cells_kernel<unsigned>,
+        gw_block_count(&scan, block_pieces), THREADS, keys * all.copies * sum_bytes, all);
+}

@@ -1,0 +1,214 @@
+/* What the histogram's kernels share. A warp works on one piece of a row at a time, so rows of any
+ * length and pitch keep it busy, and a block takes a run of consecutive pieces. */
+#ifndef GW_HISTOGRAM_CUDA_GPU_CUH
+#define GW_HISTOGRAM_CUDA_GPU_CUH
+
+#include "cuda/kernel.cuh"
+#include "histogram/backend.h"
+
+#define GW_DEVICE static __device__ __forceinline__
+
+enum : unsigned {
+    GW_ALL_LANES = 0xffffffffU
+};
+
+enum {
+    GW_LANE_CELLS = 4, /* loads in flight for each thread of the kernels that take any layout */
+    GW_WARP_CELLS = GW_LANE_CELLS * GW_WARP
+};
+
+/* The ways of counting, fastest first. The last takes any scan. */
+bool gw_cuda_can_count_rows(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
+bool gw_cuda_can_count_strided(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
+typedef gw_status gw_cuda_counter(const gw_job *job, const gw_scan *scan, const gw_binning *binning,
+                                  const gw_tallies *tallies);
+gw_cuda_counter gw_cuda_count_rows, gw_cuda_count_strided, gw_cuda_count_cells;
+
+gw_status gw_cuda_clear(const gw_job *job, const gw_tallies *tallies);
+gw_status gw_cuda_extremes(gw_job *job, const gw_scan *scan, uint64_t *keys);
+gw_status gw_cuda_sort(gw_job *job, const gw_scan *scan, void *keys, int64_t *valid);
+gw_status gw_cuda_map(gw_job *job, const gw_scan *scan, const gw_curve *curve);
+gw_status gw_cuda_sort_keys(const gw_job *job, void *keys, int key_bytes, int64_t layers,
+                            int64_t cells);
+
+/* Divides a cut scan among about `blocks`, each with at least `least_cells` and too few cells to
+ * overflow a 32-bit counter. Returns the pieces for each. */
+static inline int64_t gw_block_pieces(const gw_scan *scan, int64_t blocks, int64_t least_cells) {
+    const int64_t least = gw_divide_up(least_cells, gw_min(scan->piece_cells, scan->length));
+    const int64_t even = gw_max(gw_divide_up(scan->layers * scan->layer_pieces, blocks), least);
+    /* Whole layers where that costs little balance: each is then folded only once. */
+    const int64_t whole = gw_round_up(even, scan->layer_pieces);
+    return gw_min(whole <= even + even / 8 ? whole : even, INT32_MAX / scan->piece_cells);
+}
+
+static inline unsigned gw_block_count(const gw_scan *scan, int64_t block_pieces) {
+    return (unsigned)gw_divide_up(scan->layers * scan->layer_pieces, block_pieces);
+}
+
+/* Calls visit(layer, first, end) with the block's pieces in each layer that it reaches. */
+template <typename Visit>
+GW_DEVICE void gw_for_block_layers(const gw_scan &scan, int64_t block_pieces, Visit visit) {
+    const int64_t begin = blockIdx.x * block_pieces;
+    int64_t layer = begin / scan.layer_pieces, first = begin - layer * scan.layer_pieces;
+    for (int64_t left = block_pieces; left > 0 && layer < scan.layers; layer++, first = 0) {
+        const int64_t end = gw_min(first + left, scan.layer_pieces);
+        left -= end - first;
+        visit(layer, first, end);
+    }
+}
+
+/* Calls visit(piece, x) with the first of each GW_LANE_CELLS cells, a warp apart, that the thread
+ * has in those pieces. They may lie past the piece's end. */
+template <typename Visit>
+GW_DEVICE void gw_for_lane_cells(const gw_scan &scan, int64_t layer, int64_t first, int64_t end,
+                                 Visit visit) {
+    for (int64_t i = first + threadIdx.x / GW_WARP; i < end; i += blockDim.x / GW_WARP) {
+        const gw_row_piece piece = gw_scan_piece(&scan, layer, i);
+        for (int x = threadIdx.x % GW_WARP; x < piece.count; x += GW_WARP_CELLS)
+            visit(piece, x);
+    }
+}
+
+template <typename Bits>
+GW_DEVICE void gw_load_sized(const char *at, int64_t step, int x, int count,
+                             gw_element (&cells)[GW_LANE_CELLS]) {
+#pragma unroll
+    for (int i = 0; i < GW_LANE_CELLS; i++)
+        cells[i].u64 = *(const Bits *)(at + min(x + i * GW_WARP, count - 1) * step);
+}
+
+/* The thread's cells of an operand; the piece's last cell stands in for those past it. All are
+ * asked for before any is looked at. */
+GW_DEVICE void gw_load_cells(const gw_scan &scan, const gw_row_piece &piece, int operand, int x,
+                             gw_element (&cells)[GW_LANE_CELLS]) {
+    const gw_operand &of = scan.of[operand];
+    const int size = gw_element_size(of.dtype);
+    switch (size) {
+    case 1: gw_load_sized<uint8_t>(piece.at[operand], of.step, x, piece.count, cells); break;
+    case 2: gw_load_sized<uint16_t>(piece.at[operand], of.step, x, piece.count, cells); break;
+    case 4: gw_load_sized<uint32_t>(piece.at[operand], of.step, x, piece.count, cells); break;
+    default: gw_load_sized<uint64_t>(piece.at[operand], of.step, x, piece.count, cells);
+    }
+    if (of.swapped)
+#pragma unroll
+        for (int i = 0; i < GW_LANE_CELLS; i++)
+            cells[i].u64 = gw_swap64(cells[i].u64) >> (64 - 8 * size);
+}
+
+/* Bit i is set if the thread's cell i is in the piece and not masked. */
+GW_DEVICE unsigned gw_cells_wanted(const gw_scan &scan, const gw_row_piece &piece, int x) {
+    unsigned wanted =
+        (1U << min((piece.count - x + GW_WARP - 1) / GW_WARP, (int)GW_LANE_CELLS)) - 1;
+    if (!piece.at[GW_MASK])
+        return wanted;
+    gw_element mask[GW_LANE_CELLS];
+    gw_load_cells(scan, piece, GW_MASK, x, mask);
+    const gw_order order = gw_order_of(scan.of[GW_MASK].dtype, true);
+#pragma unroll
+    for (int i = 0; i < GW_LANE_CELLS; i++)
+        if (GW_ORDER_KEY(mask[i].u64, order.sign, order.is_float) == order.sign)
+            wanted &= ~(1U << i);
+    return wanted;
+}
+
+/* The entries of a sorted table that are at or under `value`. */
+template <typename Value, typename Index>
+GW_DEVICE Index gw_search(const Value *table, Index entries, Value value) {
+    Index found = 0;
+    for (Index left = entries; left > 0; left /= 2) {
+        const Index step = left - left / 2;
+        found += __ldg(table + found + step - 1) <= value ? step : 0;
+    }
+    return found;
+}
+
+/* gw_by_limits in the type that it computes in. */
+template <typename Real>
+struct gw_placer {
+    const Real *limits;
+    int bins;
+    Real origin, scale, offset, doubt, most;
+
+    __host__ __device__ explicit gw_placer(const gw_binning &binning)
+        : limits((const Real *)binning.limits.limits), bins(binning.bins),
+          origin((Real)binning.limits.origin), scale((Real)binning.limits.scale),
+          offset((Real)binning.limits.offset), doubt((Real)binning.limits.doubt),
+          most((Real)(binning.bins + 1.5)) {
+    }
+
+    __device__ __forceinline__ int guess(Real value) const {
+        const Real position = fmin(fmax(fma(value - origin, scale, offset), (Real)0.5), most);
+        int slot = (int)position;
+        if ((int)(position + doubt) != slot)
+            slot += value >= __ldg(limits + slot);
+        return value == value ? slot : bins + 2;
+    }
+
+    __device__ __forceinline__ int search(Real value) const {
+        return value == value ? gw_search(limits, bins + 1, value) : bins + 2;
+    }
+};
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+/* These GPUs cannot add float64 atomically. Bits are compared, as a NaN equals nothing. */
+GW_DEVICE void atomicAdd(double *total, double amount) {
+    unsigned long long *word = (unsigned long long *)total, found = *word, expected;
+    do {
+        expected = found;
+        const double sum = __longlong_as_double(expected) + amount;
+        found = atomicCAS(word, expected, __double_as_longlong(sum));
+    } while (found != expected);
+}
+#endif
+
+/* `Sum` is double for weights, else an integer. */
+template <typename Sum>
+GW_DEVICE void gw_add_to_slot(const gw_tallies &tallies, int64_t layer, int slot, Sum sum) {
+    void *total = gw_slot_address(&tallies, layer, slot);
+    if (total && (Sum)0.5 != 0)
+        atomicAdd((double *)total, (double)sum);
+    else if (total)
+        atomicAdd((unsigned long long *)total, (unsigned long long)sum);
+}
+
+/* Adds each lane's sum to its slot of its channel, with one atomic for a run of lanes that share
+ * both. The whole warp calls it. */
+template <typename Sum>
+GW_DEVICE void gw_fold_warp(const gw_tallies &tallies, int64_t first_layer, int channel, int slot,
+                            Sum sum) {
+    const int lane = threadIdx.x % GW_WARP, place = slot * 4 + channel;
+    const bool starts_run = __shfl_up_sync(GW_ALL_LANES, place, 1) != place || lane == 0;
+    const unsigned starts = __ballot_sync(GW_ALL_LANES, starts_run);
+    if (starts != GW_ALL_LANES) {
+        const unsigned later = starts >> lane >> 1;
+        const int run = later ? __ffs((int)later) : GW_WARP - lane;
+        for (int distance = 1; distance < GW_WARP; distance *= 2) {
+            const Sum other = __shfl_down_sync(GW_ALL_LANES, sum, distance);
+            sum += distance < run ? other : 0;
+        }
+    }
+    if (starts_run && sum != 0)
+        gw_add_to_slot(tallies, first_layer + channel, slot, sum);
+}
+
+/* Sums and zeroes a counter's copies, each lane starting in a different bank. */
+template <typename Sum>
+GW_DEVICE Sum gw_take_copies(Sum *counter, int copies) {
+    Sum sum = 0;
+    for (int i = 0; i < copies; i++) {
+        const int copy = (i + threadIdx.x * copies / GW_WARP) & (copies - 1);
+        sum += counter[copy];
+        counter[copy] = 0;
+    }
+    return sum;
+}
+
+/* The most copies of `counters`, up to one for each lane, that fit and that `cells` repay. */
+static inline int gw_choose_copies(int64_t counters, int64_t room, int64_t cells) {
+    int copies = 1;
+    while (copies < GW_WARP && 2 * copies * counters <= gw_min(room, cells / 4))
+        copies *= 2;
+    return copies;
+}
+
+#endif

@@ -1,0 +1,185 @@
+/* Copying arrays between types, layouts and devices, and staging them for a job. */
+#include "cpu/convert.h"
+#include "cuda/runtime.h"
+#include "runtime/job.h"
+
+#include <stdlib.h>
+
+static const gw_device HOST = {GW_DEVICE_CPU, 0};
+
+static int64_t dense_bytes(const gw_view *view) {
+    return gw_view_count(view) * gw_element_size(view->dtype);
+}
+
+static bool same_bytes(const gw_view *a, const gw_view *b) {
+    return a->dtype == b->dtype && a->swapped == b->swapped && gw_view_is_dense(a) &&
+           gw_view_is_dense(b);
+}
+
+/* Joins the axes that run on in both views, so that rows are as long as they can be. */
+static void join_axes(gw_view *a, gw_view *b) {
+    int kept = 0;
+    for (int axis = 0; axis < a->ndim; axis++) {
+        int64_t size = a->shape[axis];
+        if (size == 1)
+            continue;
+        if (kept > 0 && a->strides[kept - 1] == size * a->strides[axis] &&
+            b->strides[kept - 1] == size * b->strides[axis])
+            size *= a->shape[--kept];
+        a->shape[kept] = b->shape[kept] = size;
+        a->strides[kept] = a->strides[axis];
+        b->strides[kept++] = b->strides[axis];
+    }
+    a->ndim = b->ndim = kept;
+}
+
+/* Both views lie on one device: the host, or the job's GPU. */
+static gw_status convert(gw_job *job, gw_view input, gw_view output) {
+    join_axes(&input, &output);
+    gw_axes axes;
+    GW_TRY(gw_axes_resolve(NULL, input.ndim, (int)gw_min(input.ndim, 2), &axes));
+    const gw_stack from = gw_stack_from_view(&input, &axes);
+    const gw_stack to = gw_stack_from_view(&output, &axes);
+    if (input.device.kind == GW_DEVICE_CPU)
+        return gw_cpu_convert(job, &from, &to);
+    if (same_bytes(&input, &output))
+        return gw_cuda_move(job->call.stream, output.data, input.data, dense_bytes(&input));
+    return gw_cuda_convert(job, &from, &to);
+}
+
+/* Room for a dense array of the view's shape and type. */
+static gw_status reserve_twin(const gw_job *job, gw_device device, const gw_view *view,
+                              gw_buffer *buffer, gw_view *twin) {
+    gw_job there = *job;
+    there.device = device;
+    GW_TRY(gw_buffer_reserve(&there, buffer, gw_view_count(view), gw_element_size(view->dtype)));
+    *twin = gw_view_dense(buffer->data, view->dtype, view->ndim, view->shape);
+    twin->device = device;
+    return GW_OK;
+}
+
+/* Host to the job's GPU. The GPU rearranges faster than the host, so an array with few gaps goes
+ * up as it lies. */
+static gw_status upload(gw_job *job, const gw_view *input, const gw_view *output,
+                        gw_buffer *on_host, gw_buffer *on_gpu) {
+    gw_view source = *input;
+    if (!gw_view_is_aligned(input) || gw_view_span(input).bytes > 2 * dense_bytes(input)) {
+        GW_TRY(reserve_twin(job, HOST, input, on_host, &source));
+        GW_TRY(convert(job, *input, source));
+    }
+    const gw_span span = gw_view_span(&source);
+    if (same_bytes(&source, output))
+        return gw_cuda_upload(job, output->data, source.data, span.bytes);
+    GW_TRY(gw_buffer_reserve(job, on_gpu, span.bytes, 1));
+    GW_TRY(gw_cuda_upload(job, on_gpu->data, (char *)source.data + span.start, span.bytes));
+    source.data = (char *)on_gpu->data - span.start;
+    source.device = job->device;
+    GW_TRY(convert(job, source, *output));
+    return gw_cuda_wait(job->call.stream);
+}
+
+static gw_status download(gw_job *job, const gw_view *input, const gw_view *output,
+                          gw_buffer *on_host, gw_buffer *on_gpu) {
+    gw_view source = *input, target = *output;
+    if (!gw_view_is_dense(output))
+        GW_TRY(reserve_twin(job, HOST, output, on_host, &target));
+    if (!same_bytes(input, &target)) {
+        GW_TRY(reserve_twin(job, job->device, &target, on_gpu, &source));
+        source.swapped = target.swapped;
+        GW_TRY(convert(job, *input, source));
+    }
+    GW_TRY(gw_cuda_download(job, target.data, source.data, dense_bytes(&target)));
+    return target.data == output->data ? GW_OK : convert(job, target, *output);
+}
+
+/* At most one GPU is involved; it need not be the job's. */
+static gw_status copy_with_gpu(gw_job *job, const gw_view *input, const gw_view *output) {
+    const bool from_gpu = input->device.kind == GW_DEVICE_CUDA;
+    const gw_device device = from_gpu ? input->device : output->device;
+    gw_call call = job->call;
+    if (job->device.kind == GW_DEVICE_CUDA && !gw_device_equal(device, job->device))
+        call.stream = NULL; /* a stream belongs to one GPU */
+    call.progress = NULL;
+    gw_job there;
+    gw_buffer on_host = {0}, on_gpu = {0};
+    GW_TRY(gw_job_begin(&there, job->context, device, &call));
+    const gw_status status = gw_device_equal(input->device, output->device)
+                                 ? convert(&there, *input, *output)
+                             : from_gpu ? download(&there, input, output, &on_host, &on_gpu)
+                                        : upload(&there, input, output, &on_host, &on_gpu);
+    gw_buffer_release(&on_host);
+    gw_buffer_release(&on_gpu);
+    return gw_job_end(&there, status);
+}
+
+static gw_status copy_between_gpus(gw_job *job, const gw_view *input, const gw_view *output,
+                                   gw_buffer *on_host) {
+    gw_view between;
+    GW_TRY(reserve_twin(job, HOST, input, on_host, &between));
+    GW_TRY(copy_with_gpu(job, input, &between));
+    return copy_with_gpu(job, &between, output);
+}
+
+gw_status gw_job_copy(gw_job *job, const gw_view *input, const gw_view *output) {
+    if (gw_view_count(input) == 0)
+        return GW_OK;
+    const int gpus =
+        (input->device.kind == GW_DEVICE_CUDA) + (output->device.kind == GW_DEVICE_CUDA);
+    if (gpus == 0)
+        return convert(job, *input, *output);
+    if (gpus == 1 || gw_device_equal(input->device, output->device))
+        return copy_with_gpu(job, input, output);
+    gw_buffer on_host = {0};
+    const gw_status status = copy_between_gpus(job, input, output, &on_host);
+    gw_buffer_release(&on_host);
+    return status;
+}
+
+gw_status gw_copy(gw_context *context, const gw_view *input, const gw_view *output,
+                  const gw_call *call) {
+    gw_job job;
+    GW_TRY(gw_view_check("input", input));
+    GW_TRY(gw_view_check_output("output", output, input->ndim, input->shape));
+    GW_TRY(gw_view_check_apart("output", output, input));
+    const bool from_gpu = input->device.kind == GW_DEVICE_CUDA;
+    GW_TRY(gw_job_begin(&job, context, from_gpu ? input->device : output->device, call));
+    return gw_job_end(&job, gw_job_copy(&job, input, output));
+}
+
+gw_status gw_view_read_doubles(gw_context *context, const char *name, const gw_view *view,
+                               const gw_call *call, double **values) {
+    gw_view copy;
+    *values = NULL;
+    GW_TRY(gw_view_check(name, view));
+    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, view->ndim, view->shape, &copy));
+    const gw_status status = gw_copy(context, view, &copy, call);
+    if (status != GW_OK)
+        gw_view_free(&copy);
+    *values = copy.data;
+    return status;
+}
+
+gw_status gw_stage_input(gw_job *job, const gw_view *view, gw_buffer *buffer, gw_view *staged) {
+    if (gw_device_equal(view->device, job->device)) {
+        *staged = *view;
+        return GW_OK;
+    }
+    gw_view once = *view, twin;
+    for (int axis = 0; axis < view->ndim; axis++)
+        if (view->strides[axis] == 0)
+            once.shape[axis] = gw_min(view->shape[axis], 1);
+    GW_TRY(reserve_twin(job, job->device, &once, buffer, &twin));
+    GW_TRY(gw_job_copy(job, &once, &twin));
+    return gw_view_broadcast("input", &twin, view->ndim, view->shape, staged);
+}
+
+gw_status gw_stage_output(gw_job *job, const gw_view *view, gw_buffer *buffer, gw_view *staged) {
+    if (!gw_device_equal(view->device, job->device))
+        return reserve_twin(job, job->device, view, buffer, staged);
+    *staged = *view;
+    return GW_OK;
+}
+
+gw_status gw_stage_finish(gw_job *job, const gw_view *staged, const gw_view *view) {
+    return gw_device_equal(staged->device, view->device) ? GW_OK : gw_job_copy(job, staged, view);
+}

@@ -1,0 +1,84 @@
+/* Choosing a device, and starting and ending a call. */
+#include "runtime/context.h"
+
+static const double GPU_START_SECONDS = 0.5;
+static const double GPU_CALL_SECONDS = 1e-4;          /* allocating, launching and waiting */
+static const double TRANSFER_BYTES_PER_SECOND = 25e9; /* PCIe 5 gives 33e9 up, 42e9 both ways */
+
+gw_status gw_job_room(const gw_job *job, size_t *bytes) {
+    const size_t budget = job->context->options.memory_bytes;
+    *bytes = SIZE_MAX;
+    if (job->device.kind == GW_DEVICE_CUDA) {
+        GW_TRY(gw_cuda_free_bytes(bytes));
+        *bytes -= *bytes / 8; /* for kernels, which load at their first launch */
+    }
+    *bytes = budget && budget < *bytes ? budget : *bytes;
+    return GW_OK;
+}
+
+static bool gpu_holds(gw_context *context, double bytes) {
+    gw_job job;
+    size_t room = 0;
+    if (bytes == 0)
+        return true;
+    return gw_job_begin(&job, context, (gw_device){GW_DEVICE_CUDA, 0}, NULL) == GW_OK &&
+           gw_job_end(&job, gw_job_room(&job, &room)) == GW_OK && bytes <= (double)room;
+}
+
+gw_device gw_device_choose(gw_context *context, const gw_view *input, gw_cost cost) {
+    if (input->device.kind == GW_DEVICE_CUDA)
+        return input->device;
+    if (context->options.device.kind != GW_DEVICE_AUTO)
+        return context->options.device;
+    const double on_gpu = (atomic_load(&context->gpu_started) ? 0 : GPU_START_SECONDS) +
+                          GPU_CALL_SECONDS + cost.gpu_seconds +
+                          cost.moved_bytes / TRANSFER_BYTES_PER_SECOND;
+    int count;
+    /* Counting the GPUs starts the driver, so it comes last. */
+    const bool wins = on_gpu < cost.cpu_seconds / context->options.threads &&
+                      gw_cuda_count(&count) == GW_OK && gpu_holds(context, cost.held_bytes);
+    return (gw_device){wins ? GW_DEVICE_CUDA : GW_DEVICE_CPU, 0};
+}
+
+gw_status gw_job_begin(gw_job *job, gw_context *context, gw_device device, const gw_call *call) {
+    GW_REQUIRE(context);
+    *job = (gw_job){.context = context,
+                    .device = device,
+                    .threads = context->options.threads,
+                    .isa = context->options.isa,
+                    .pinned = &context->pinned,
+                    .cufft_path = context->options.cufft_path,
+                    .progress_to = 1};
+    GW_TRY(gw_options_read("call", call, &job->call, sizeof job->call));
+    if (job->call.progress)
+        job->reported_at = gw_seconds_now();
+    if (device.kind != GW_DEVICE_CUDA)
+        return GW_OK;
+    GW_TRY(gw_cuda_enter(device.index, &job->callers_gpu));
+    atomic_store_explicit(&context->gpu_started, true, memory_order_relaxed);
+    const gw_status status = gw_cuda_limits(device.index, &job->gpu);
+    if (status != GW_OK)
+        return gw_job_end(job, status);
+    const size_t cap = context->options.shared_memory_bytes;
+    if (cap && cap < job->gpu.shared_bytes)
+        job->gpu.shared_bytes = cap;
+    return GW_OK;
+}
+
+gw_status gw_job_end(gw_job *job, gw_status status) {
+    if (job->device.kind == GW_DEVICE_CUDA)
+        gw_cuda_leave(job->device.index, job->callers_gpu);
+    return status;
+}
+
+gw_status gw_device_synchronize(gw_device device, const gw_call *call) {
+    gw_call full;
+    int previous;
+    GW_TRY(gw_options_read("call", call, &full, sizeof full));
+    if (device.kind != GW_DEVICE_CUDA)
+        return GW_OK;
+    GW_TRY(gw_cuda_enter(device.index, &previous));
+    const gw_status status = gw_cuda_wait(full.stream);
+    gw_cuda_leave(device.index, previous);
+    return status;
+}

@@ -1,0 +1,88 @@
+/* Allocating on either device. */
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    CACHE_LINE = 64,
+    HUGE_PAGE = 2 << 20,
+    THREAD_BYTES = 2 << 20 /* for its tiles, which no budget denies a thread */
+};
+
+static gw_status allocate(gw_device device, size_t bytes, void **data) {
+    bytes = bytes ? bytes : 1;
+    if (device.kind == GW_DEVICE_CUDA)
+        return gw_cuda_allocate(device.index, bytes, data);
+    const bool huge = bytes >= 2 * (size_t)HUGE_PAGE;
+    if (posix_memalign(data, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory: %.1f MiB more is needed",
+                       (double)bytes / (1 << 20));
+#ifdef MADV_HUGEPAGE
+    if (huge) /* a hint: it saves most page faults, and TLB misses on walks down columns */
+        (void)madvise(*data, bytes, MADV_HUGEPAGE);
+#endif
+    return GW_OK;
+}
+
+static void release(gw_device device, void *data) {
+    if (data && device.kind == GW_DEVICE_CUDA)
+        gw_cuda_free(device.index, data);
+    else
+        free(data);
+}
+
+gw_status gw_view_allocate(gw_device device, gw_dtype dtype, int ndim, const int64_t *shape,
+                           gw_view *view) {
+    GW_REQUIRE(view);
+    gw_view made = gw_view_dense(NULL, dtype, ndim, shape);
+    made.device = device;
+    *view = (gw_view){0};
+    GW_TRY(gw_view_check_form("the array", &made));
+    GW_TRY(allocate(device, gw_view_count(&made) * gw_dtype_size(dtype), &made.data));
+    *view = made;
+    return GW_OK;
+}
+
+void gw_view_free(gw_view *view) {
+    if (!view)
+        return;
+    release(view->device, view->data);
+    view->data = NULL;
+}
+
+gw_status gw_buffer_reserve(const gw_job *job, gw_buffer *buffer, int64_t count,
+                            int64_t item_bytes) {
+    int64_t bytes;
+    GW_TRY(gw_size_product(count, item_bytes, &bytes));
+    if (buffer->data && buffer->bytes >= (size_t)bytes &&
+        gw_device_equal(buffer->device, job->device))
+        return GW_OK;
+    gw_buffer_release(buffer);
+    const size_t budget = job->context->options.memory_bytes;
+    const bool tiles =
+        job->device.kind == GW_DEVICE_CPU && bytes <= (int64_t)job->threads * THREAD_BYTES;
+    if (budget && (size_t)bytes > budget && !tiles)
+        return GW_FAIL(GW_ERROR_MEMORY, "the work needs %s of memory at once; the budget is %s",
+                       gw_bytes_text((double)bytes).text, gw_bytes_text((double)budget).text);
+    void *data = NULL;
+    GW_TRY(allocate(job->device, bytes, &data));
+    *buffer = (gw_buffer){data, bytes, job->device};
+    return GW_OK;
+}
+
+gw_status gw_buffer_fill(const gw_job *job, gw_buffer *buffer, const void *host, int64_t bytes) {
+    GW_TRY(gw_buffer_reserve(job, buffer, bytes, 1));
+    if (job->device.kind == GW_DEVICE_CUDA) {
+        GW_TRY(gw_cuda_move(job->call.stream, buffer->data, host, bytes));
+        return gw_cuda_wait(job->call.stream);
+    }
+    if (bytes > 0)
+        memcpy(buffer->data, host, bytes);
+    return GW_OK;
+}
+
+void gw_buffer_release(gw_buffer *buffer) {
+    release(buffer->device, buffer->data);
+    *buffer = (gw_buffer){0};
+}

@@ -1,0 +1,37 @@
+/* The box of input that a tile of output reads, for the CPU back end. */
+#ifndef GW_SAMPLE_CPU_BOXES_H
+#define GW_SAMPLE_CPU_BOXES_H
+
+#include "cpu/tile.h"
+#include "sample/backend.h"
+
+enum {
+    GW_BOX_CELLS = 1 << 16, /* of one layer; a box stays in the L2 cache */
+    GW_MOST_TAPS = 64
+};
+
+typedef struct gw_sample_tile {
+    gw_group group;
+    int64_t layer; /* the group's first in the input, or GW_OUTSIDE */
+    const gw_matrix *matrix;
+    int64_t origin[3], size[3];
+    enum {
+        GW_TILE_BOXED,
+        GW_TILE_SCATTERED,
+        GW_TILE_BLANK
+    } kind;
+    gw_box box;
+    bool pixels; /* the box is copied as it lies, with its colours interleaved */
+} gw_sample_tile;
+
+/* Sets the tile's kind, box and `pixels`. `picking` says that the layer varies between points. */
+void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *at);
+
+/* For a tile with `pixels`. */
+void gw_sample_copy_pixels(const gw_stack *input, const gw_sample_tile *at, char *to);
+
+/* Asks for part `part` of `parts` of the cache lines under a tile's box. */
+void gw_sample_prefetch_box(const gw_stack *input, const gw_sample_tile *at, int64_t part,
+                            int64_t parts);
+
+#endif

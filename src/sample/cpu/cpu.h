@@ -1,0 +1,93 @@
+/* The parts of the CPU back end. */
+#ifndef GW_SAMPLE_CPU_CPU_H
+#define GW_SAMPLE_CPU_CPU_H
+
+#include "cpu/isa.h"
+#include "sample/backend.h"
+
+enum {
+    GW_POINT_ROW = 128 /* points that go through the vector loops together; they stay in L1 */
+};
+
+/* Input cells as plain float32 or float64 memory. */
+typedef struct gw_cells {
+    int64_t pitch[3];       /* elements; 1 along x */
+    double low[3], high[3]; /* the cells whose taps it holds; offset 0 is the first tap of `low` */
+    bool complete;          /* every position is known to lie there */
+} gw_cells;
+
+/* What gw_points.offset holds for a point that the cells cannot serve. */
+enum {
+    GW_STRAY = -1,
+    GW_BLANK = -2 /* its value is the fill value */
+};
+
+/* A row of points on its way from positions to values. */
+typedef struct gw_points {
+    _Alignas(64) double position[3][GW_POINT_ROW];
+    double
+        layer_offset[GW_POINT_ROW]; /* elements, or -infinity for no layer; if layers are picked */
+    int64_t offset[GW_POINT_ROW];   /* of the first tap */
+    union {
+        float f32[3][GW_POINT_ROW];
+        double f64[3][GW_POINT_ROW];
+    } fraction;
+    int32_t column_cell[3][GW_POINT_ROW]; /* the columns' part of each position, in fixed point */
+    uint32_t column_bits[3][GW_POINT_ROW];
+    int count;
+} gw_points;
+
+/* Loops run over whole vectors, which spares them their tails. */
+GW_INLINE int gw_points_padded(const gw_points *points, int lanes) {
+    return (points->count + lanes - 1) & -lanes;
+}
+
+typedef enum gw_located {
+    GW_ALL_SERVED,
+    GW_SOME_TO_MEND,
+    GW_NOT_LOCATED
+} gw_located;
+
+/* A faster way from a tame matrix or a plain float32 map to float32 fractions. */
+typedef struct gw_narrow_kernels {
+    /* For a matrix, before the rows of a tile that starts at column x. */
+    void (*begin_tile)(const gw_sampling *work, const gw_matrix *matrix, int64_t x,
+                       gw_points *points);
+    /* Sets offsets and fractions, or declines: a row with strays, for one. */
+    gw_located (*locate)(const gw_sampling *work, const gw_matrix *matrix, const gw_cells *cells,
+                         const int64_t first[3], gw_points *points);
+    /* A matrix's positions as `locate` rounds them, for a row that it declined. */
+    void (*position)(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
+                     gw_points *points);
+} gw_narrow_kernels;
+
+typedef struct gw_point_kernels {
+    /* Sets the positions of `count` output cells from `first` (z, y, x) on. */
+    void (*position)(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
+                     gw_points *points);
+    /* Sets offsets and fractions. Returns whether any point is stray or blank. */
+    bool (*locate)(const gw_sampling *work, const gw_cells *cells, bool picking, gw_points *points);
+    /* Stray and blank points get some value. `values` has room for GW_POINT_ROW. */
+    void (*blend)(const gw_sampling *work, const gw_cells *cells, const void *base,
+                  const gw_points *points, const int64_t *offsets, void *values);
+    /* Linear, in a layer of pixels of 3 or 4 bytes, which must have 8 bytes to spare after it.
+     * `values` has a row of GW_POINT_ROW for each colour. */
+    void (*blend_pixels)(const gw_cells *cells, const char *base, int colours,
+                         const gw_points *points, const int64_t *offsets, void *values);
+} gw_point_kernels;
+
+typedef struct gw_sample_kernels {
+    gw_status (*sample)(gw_job *job, const gw_sampling *work, gw_buffer *scratch);
+    gw_status (*mask)(gw_job *job, const gw_sampling *work);
+} gw_sample_kernels;
+
+typedef struct gw_shrink_kernels {
+    gw_status (*resize)(gw_job *job, const gw_resizing *work);
+} gw_shrink_kernels;
+
+GW_SIMD_DECLARE(gw_narrow_kernels, gw_narrow_rows);
+GW_REAL_DECLARE(gw_point_kernels, gw_point_rows);
+GW_REAL_DECLARE(gw_sample_kernels, gw_sample_tiles);
+GW_REAL_DECLARE(gw_shrink_kernels, gw_shrink);
+
+#endif

@@ -1,0 +1,46 @@
+/* The parts of the CUDA back end. */
+#ifndef GW_SAMPLE_CUDA_GPU_H
+#define GW_SAMPLE_CUDA_GPU_H
+
+#include "sample/backend.h"
+
+/* The limits of one layered array, the same on every GPU since compute capability 6.0. */
+enum {
+    GW_ARRAY_SIDE = 32768,
+    GW_ARRAY_LAYERS = 2048
+};
+
+/* CUDA's objects for one array. */
+typedef struct gw_array {
+    void *array;
+    unsigned long long linear, point, surface;
+} gw_array;
+
+struct gw_arrays {
+    gw_device device;
+    int64_t count;
+    gw_buffer table; /* a copy of `each` on the GPU */
+    gw_array each[];
+};
+
+GW_BEGIN_C
+
+/* Arrays for float32 layers of the stack's size. Destroy them even after a failure. */
+gw_status gw_arrays_create(const gw_job *job, const gw_stack *like, const gw_border *border,
+                           gw_arrays **arrays);
+void gw_arrays_destroy(gw_arrays *arrays);
+
+/* Queues a copy of a stack on the GPU into the layers from `first` on. */
+gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t first,
+                          const gw_stack *values);
+
+/* The kernels. The staged one serves only some work, and sets `done` if it did. */
+gw_status gw_sample_staged(const gw_job *job, const gw_sampling *work, bool *done);
+gw_status gw_sample_direct(const gw_job *job, const gw_sampling *work);
+gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work);
+gw_status gw_sample_mask(gw_job *job, const gw_sampling *work);
+gw_status gw_sample_resize(gw_job *job, const gw_resizing *work);
+
+GW_END_C
+
+#endif

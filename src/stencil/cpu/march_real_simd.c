@@ -1,0 +1,279 @@
+/* A tile of the stencil on the CPU, marched along z.
+ *
+ * Each step of the pass reads a ring of its latest input planes, which stays in the L2 cache, and
+ * fills the next step's; the last step stores its rows. An earlier step covers R more cells at each
+ * side than the one after it. The tile loader fills the first ring, unless the input can be read
+ * where it lies. Sums prefetch the input to come, so that memory and arithmetic overlap. */
+#include "cpu/tile.h"
+#include "stencil/cpu/rows.h"
+
+enum {
+    BATCH = GW_STENCIL_BATCH,
+    LINE_CELLS = GW_STENCIL_LINE / sizeof(real),
+    OVERREAD = 3 * LINE_CELLS, /* how far beyond its cells the sum of a row may read */
+    /* Addresses this far apart share a set of the L1 cache, which has so many ways on most
+     * processors with vectors this wide. */
+    SET_BYTES = 4096,
+    WAYS = GW_VECTOR_BYTES == 64 ? 12 : 8,
+    FETCH_BYTES = 2048 /* how far ahead prefetches run: a memory latency's worth */
+};
+
+/* Indices from the tile's first cell. */
+typedef struct span {
+    int64_t low, high;
+} span;
+
+typedef struct march {
+    const gw_stencil_pass *pass;
+    const gw_stencil_tile *tile;
+    int radius, slots;
+    const char *input_layer, *input; /* the layer's first cell, and the tile's */
+    char *output;                    /* the tile's first cell */
+    real *rings;                     /* the same in the first plane of the first ring */
+    bool in_place;                   /* the first step reads the input itself */
+    span live[3];
+    span known[3]; /* cells beyond these are never read for a live one */
+    gw_row_source source;
+    gw_row_sum *sum;
+    /* The input row to prefetch next, in a batch of planes, and the sums to let pass before it. */
+    int64_t fetch_z, fetch_y;
+    int fetch_wait;
+    span loaded_rows;
+} march;
+
+static span overlap(span a, span b) {
+    const int64_t low = gw_clamp(b.low, a.low, a.high);
+    return (span){low, gw_clamp(b.high, low, a.high)};
+}
+
+static bool holds(span range, int64_t index) {
+    return index >= range.low && index < range.high;
+}
+
+/* What the later steps need of an axis, once `step` steps are taken. */
+static span needed(const march *m, int axis, int step) {
+    const bool flat = axis == GW_Y && m->pass->star->axes == 2;
+    const int64_t reach = flat ? 0 : (m->pass->steps - step) * m->radius;
+    return overlap((span){-reach, m->tile->size[axis] + reach}, m->known[axis]);
+}
+
+/* The slot of plane z in every ring. */
+static int slot_of(const march *m, int64_t z) {
+    return (int)(z + 2 * m->pass->steps * m->radius + BATCH) % m->slots;
+}
+
+static real *ring_plane(const march *m, int step, int slot) {
+    return m->rings + (step * m->slots + slot) * m->pass->plane_pitch;
+}
+
+/* Cells between the start of a vector and `at`. */
+static int64_t phase_of(const void *at) {
+    return (int64_t)((uintptr_t)at / sizeof(real) % GW_LANES);
+}
+
+/* ---- In and out ---- */
+
+static void load_plane(const march *m, int64_t z) {
+    const int64_t *first = m->tile->first, pitch = m->pass->row_pitch;
+    const span rows = m->loaded_rows, columns = needed(m, GW_X, 0);
+    const gw_box box = {
+        .origin = {first[GW_Z] + z, first[GW_Y] + rows.low, first[GW_X] + columns.low},
+        .size = {1, rows.high - rows.low, columns.high - columns.low},
+        .row_pitch = pitch};
+    real *corner = ring_plane(m, 0, slot_of(m, z)) + rows.low * pitch + columns.low;
+    GW_REAL_NAME(gw_tiles).load_box(m->pass->input, m->input_layer, &m->pass->star->border, &box,
+                                    corner);
+}
+
+/* Hands the next input rows to one sum in every few, so as to spread them over all the steps. */
+static void next_fetch(march *m, const real *idle, uintptr_t ahead[BATCH]) {
+    const gw_stack *input = m->pass->input;
+    const bool due = m->fetch_y < m->loaded_rows.high && --m->fetch_wait <= 0;
+    for (int j = 0; j < BATCH; j++)
+        ahead[j] = due ? (uintptr_t)m->input + gw_stack_offset(input, m->fetch_z + j, m->fetch_y, 0)
+                       : (uintptr_t)idle;
+    if (due) {
+        m->fetch_y++;
+        m->fetch_wait = m->pass->steps - 1;
+    }
+}
+
+/* Aims the prefetches for the sums that follow the arrival of the batch at z. */
+static void start_fetch(march *m, int64_t z) {
+    const int64_t rows = gw_divide_up(FETCH_BYTES, m->tile->size[GW_X] * (int64_t)sizeof(real));
+    const bool same_planes = m->in_place && m->pass->steps == 1 && 2 * rows < m->tile->size[GW_Y];
+    m->fetch_z = same_planes ? z : z + BATCH;
+    m->fetch_y = same_planes ? rows : m->loaded_rows.low;
+    m->fetch_wait = 0;
+    if (m->pass->input->stride[GW_X] != sizeof(real))
+        m->fetch_y = m->loaded_rows.high;
+}
+
+/* Streams the whole cache lines of a row. */
+static void stream_row(real *to, const real *row, int64_t count) {
+    const int64_t head = gw_min((int64_t)(-(uintptr_t)to % GW_STENCIL_LINE / sizeof(real)), count);
+    const int64_t tail = count - (count - head) % LINE_CELLS;
+    for (int64_t x = head; x < tail; x += GW_LANES)
+        vstream(to + x, vload(row + x));
+    memcpy(to, row, head * sizeof(real));
+    memcpy(to + tail, row + tail, (count - tail) * sizeof(real));
+}
+
+static void store_row(const march *m, int64_t z, int64_t y, const real *row) {
+    const gw_stack *output = m->pass->output;
+    const int64_t count = m->tile->size[GW_X];
+    char *to = m->output + gw_stack_offset(output, z, y, 0);
+    if (!m->pass->stream) {
+        GW_REAL_NAME(gw_tiles).store_row(output, to, count, row);
+        return;
+    }
+    /* The part-filled lines at the ends of a row must be read, so fetch the next batch's now. */
+    const uintptr_t next = (uintptr_t)to + BATCH * output->stride[GW_Z];
+    const uintptr_t end = next + count * sizeof(real);
+    if (next % GW_STENCIL_LINE)
+        __builtin_prefetch((void *)next, 1, 2);
+    if (end % GW_STENCIL_LINE)
+        __builtin_prefetch((void *)end, 1, 2);
+    stream_row((real *)to, row, count);
+}
+
+/* ---- Steps ---- */
+
+/* Points the source at what step number `step` reads for the batch at z. */
+static void aim_source(march *m, int step, int64_t z) {
+    const gw_stack *input = m->pass->input;
+    const bool in_place = m->in_place && step == 1;
+    const span loaded = needed(m, GW_Z, 0);
+    m->source.pitch = in_place ? input->stride[GW_Y] / (int64_t)sizeof(real) : m->pass->row_pitch;
+    for (int k = 0, slot = slot_of(m, z - m->radius); k < m->slots; k++) {
+        /* Sums that would read a plane beyond the loaded ones are thrown away. */
+        const int64_t plane = gw_clamp(z - m->radius + k, loaded.low, loaded.high - 1);
+        m->source.planes[k] = in_place ? (const real *)(m->input + plane * input->stride[GW_Z])
+                                       : ring_plane(m, step - 1, slot);
+        slot = slot + 1 < m->slots ? slot + 1 : 0;
+    }
+}
+
+static void copy_cells(real *to, const real *from, int64_t low, int64_t high) {
+    if (low < high)
+        memcpy(to + low, from + low, (high - low) * sizeof(real));
+}
+
+/* Sums the `live` columns of row y, from the start of a vector. */
+static void sum_rows(march *m, int64_t y, span live, real *const rows[BATCH]) {
+    const real *middle = m->source.planes[m->radius] + y * m->source.pitch;
+    const int64_t first = live.low - phase_of(middle + live.low);
+    real *out[BATCH];
+    uintptr_t ahead[BATCH];
+    for (int j = 0; j < BATCH; j++)
+        out[j] = rows[j] + first;
+    next_fetch(m, middle, ahead);
+    m->sum(&m->source, y * m->source.pitch + first, live.high - first, out, ahead);
+}
+
+/* Takes step number `step`, from 1, for the batch of planes at z. */
+static void step_batch(march *m, int step, int64_t z) {
+    const bool last = step == m->pass->steps;
+    const span planes = overlap((span){z, z + BATCH}, needed(m, GW_Z, step));
+    const span rows = needed(m, GW_Y, step), columns = needed(m, GW_X, step);
+    const span live_planes = overlap(planes, m->live[GW_Z]), live = overlap(columns, m->live[GW_X]);
+    if (planes.low == planes.high)
+        return;
+    aim_source(m, step, z);
+    real *out[BATCH];
+    for (int j = 0; j < BATCH; j++)
+        out[j] = last ? ring_plane(m, step, j)
+                      : ring_plane(m, step, slot_of(m, z + j)) + rows.low * m->pass->row_pitch;
+    for (int64_t y = rows.low; y < rows.high; y++) {
+        const bool moves =
+            live_planes.low < live_planes.high && holds(m->live[GW_Y], y) && live.low < live.high;
+        if (moves)
+            sum_rows(m, y, live, out);
+        for (int64_t j = planes.low - z; j < planes.high - z; j++) {
+            const real *old = m->source.planes[m->radius + j] + y * m->source.pitch;
+            const span summed =
+                moves && holds(live_planes, z + j) ? live : (span){columns.low, columns.low};
+            copy_cells(out[j], old, columns.low, summed.low);
+            copy_cells(out[j], old, summed.high, columns.high);
+            if (last)
+                store_row(m, z + j, y, out[j]);
+        }
+        for (int j = 0; j < BATCH && !last; j++)
+            out[j] += m->pass->row_pitch;
+    }
+}
+
+/* ---- The march ---- */
+
+/* Whether the cells that the tile needs, and `spare` more each way, lie inside an axis. */
+static bool lies_inside(const march *m, int axis, int64_t spare) {
+    const span cells = needed(m, axis, 0);
+    return m->tile->first[axis] + cells.low >= spare &&
+           m->tile->first[axis] + cells.high + spare <= m->pass->input->size[axis];
+}
+
+/* Sums read past the ends of their rows, which must not leave the array. */
+static bool can_read_in_place(const march *m) {
+    const gw_stack *input = m->pass->input;
+    const int64_t row_bytes = input->size[GW_X] * (int64_t)sizeof(real);
+    if (!gw_stack_has_plain_rows(input, GW_REAL_DTYPE, sizeof(real)) || !lies_inside(m, GW_Z, 0) ||
+        !lies_inside(m, GW_Y, 0) || !lies_inside(m, GW_X, 0))
+        return false;
+    if (input->stride[GW_Z] % SET_BYTES == 0 && m->slots > WAYS)
+        return false; /* the planes would evict each other; a ring's are staggered */
+    if (lies_inside(m, GW_X, OVERREAD))
+        return true;
+    const bool gapless = input->size[GW_X] >= OVERREAD &&
+                         input->stride[GW_Z] == input->size[GW_Y] * row_bytes &&
+                         (input->size[GW_Y] == 1 || input->stride[GW_Y] == row_bytes);
+    /* A star has no corners, so in 3D it misses the first and last rows of a layer; but at radius 1
+     * the spare plane of a batch may not. */
+    const bool misses_ends = lies_inside(m, GW_Z, 1) || lies_inside(m, GW_Y, 1) ||
+                             (m->pass->star->axes == 3 && m->radius > 1);
+    return gapless && misses_ends;
+}
+
+static void start_march(march *m, void *scratch) {
+    const gw_stencil_pass *pass = m->pass;
+    const gw_star *star = pass->star;
+    const int64_t *first = m->tile->first;
+    m->radius = star->radius;
+    m->slots = gw_stencil_ring_planes(star);
+    m->sum = GW_REAL_NAME(gw_row_sums)[star->radius - 1][star->axes - 2];
+    m->source.centre = (real)star->centre;
+    for (int axis = 0; axis < 3; axis++) {
+        const gw_live live = gw_star_live(star, axis, pass->input->size[axis]);
+        m->live[axis] = (span){live.low - first[axis], live.high - first[axis]};
+        m->known[axis] = (span){m->live[axis].low - m->radius, m->live[axis].high + m->radius};
+        for (int r = 1; r <= m->radius; r++)
+            m->source.along[axis][r] = (real)star->along[axis][r];
+    }
+    m->loaded_rows = needed(m, GW_Y, 0);
+    m->input_layer = gw_stack_layer(pass->input, m->tile->layer);
+    m->input = m->input_layer + gw_stack_offset(pass->input, first[GW_Z], first[GW_Y], first[GW_X]);
+    m->output = gw_stack_layer(pass->output, m->tile->layer) +
+                gw_stack_offset(pass->output, first[GW_Z], first[GW_Y], first[GW_X]);
+    m->in_place = can_read_in_place(m);
+    /* Rings that share the input's phase take aligned stores from its aligned sums. */
+    m->rings = (real *)scratch - m->loaded_rows.low * pass->row_pitch + pass->margin +
+               (m->in_place ? phase_of(m->input) : 0);
+}
+
+static void march_tile(const gw_stencil_pass *pass, const gw_stencil_tile *tile, void *scratch) {
+    march m = {.pass = pass, .tile = tile};
+    start_march(&m, scratch);
+    const int64_t reach = pass->steps * m.radius;
+    const span loaded = needed(&m, GW_Z, 0);
+    for (int64_t z = -reach; z < tile->size[GW_Z] + reach; z += BATCH) {
+        for (int j = 0; j < BATCH && !m.in_place; j++)
+            if (holds(loaded, z + j))
+                load_plane(&m, z + j);
+        start_fetch(&m, z);
+        for (int step = 1; step <= pass->steps; step++)
+            step_batch(&m, step, z - step * m.radius);
+    }
+    if (pass->stream)
+        vstream_fence();
+}
+
+const gw_stencil_kernels GW_REAL_NAME(gw_stencil_vector) = {march_tile};

@@ -1,7 +1,0 @@
-/* The single-step kernels in float64. */
-#include "stencil/step.cuh"
-
-gw_status gw_stencil_step_f64(const gw_job *job, const gw_star *star, const gw_stack *input,
-                              const gw_stack *output) {
-    return gw_step<double>(job, star, input, output);
-}

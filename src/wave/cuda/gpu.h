@@ -1,0 +1,26 @@
+/* The launchers of the GPU back end; each is as gw_wave_backend describes. */
+#ifndef GW_WAVE_CUDA_GPU_H
+#define GW_WAVE_CUDA_GPU_H
+
+#include "wave/backend.h"
+
+GW_BEGIN_C
+
+gw_status gw_wave_gpu_survey(gw_job *job, const gw_stack *velocity, int64_t first_index,
+                             gw_wave_survey *survey);
+gw_status gw_wave_gpu_fill(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
+                           double scale);
+
+/* Two ways to advance, with the same results: two launches a step for a large 3D grid, and one
+ * launch for all the steps of any other. */
+gw_status gw_wave_gpu_march(const gw_job *job, const gw_wave_grid *grid,
+                            const gw_wave_points *points, int64_t first, int64_t last);
+gw_status gw_wave_gpu_resident(const gw_job *job, const gw_wave_grid *grid,
+                               const gw_wave_points *points, int64_t first, int64_t last);
+
+gw_status gw_wave_gpu_observe(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
+                              int64_t step);
+
+GW_END_C
+
+#endif

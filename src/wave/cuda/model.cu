@@ -1,0 +1,97 @@
+/* The two passes over a velocity model on a GPU. Each runs once for a simulation, a thread to a
+ * cell, on a stack of any type and layout. */
+#include "cuda/kernel.cuh"
+#include "wave/cuda/gpu.h"
+
+enum {
+    THREADS = 256,
+    BLOCKS_PER_MULTIPROCESSOR = 8
+};
+
+typedef unsigned long long word;
+
+/* Blocks stride over pieces of rows, THREADS cells each. */
+static __device__ bool find_piece(const int64_t size[3], int64_t piece, int64_t at[3]) {
+    const int64_t across = gw_divide_up(size[GW_X], THREADS), row = piece / across;
+    at[GW_Z] = row / size[GW_Y];
+    at[GW_Y] = row % size[GW_Y];
+    at[GW_X] = piece % across * THREADS + threadIdx.x;
+    return at[GW_Z] < size[GW_Z];
+}
+
+static __global__ void __launch_bounds__(THREADS)
+    survey_kernel(GW_PARAMETER gw_stack velocity, int64_t first_index, gw_wave_survey *whole) {
+    gw_wave_survey part = gw_wave_survey_empty();
+    const int64_t *size = velocity.size;
+    int64_t at[3];
+    for (int64_t piece = blockIdx.x; find_piece(size, piece, at); piece += gridDim.x) {
+        if (at[GW_X] >= size[GW_X])
+            continue;
+        const int64_t offset = gw_stack_offset(&velocity, at[GW_Z], at[GW_Y], at[GW_X]);
+        gw_wave_survey_add(&part,
+                           first_index + (at[GW_Z] * size[GW_Y] + at[GW_Y]) * size[GW_X] + at[GW_X],
+                           gw_load<double>(velocity, velocity.data + offset));
+    }
+    for (int apart = GW_WARP / 2; apart > 0; apart /= 2)
+        gw_wave_survey_merge(&part, {__shfl_xor_sync(~0U, part.least, apart),
+                                     __shfl_xor_sync(~0U, part.most, apart),
+                                     __shfl_xor_sync(~0U, part.first_bad, apart),
+                                     __shfl_xor_sync(~0U, part.hash, apart)});
+    if (threadIdx.x % GW_WARP != 0)
+        return;
+    /* Positive numbers are ordered as their bits are, and any other is refused. */
+    atomicMin((word *)&whole->least, (word)__double_as_longlong(part.least));
+    atomicMax((word *)&whole->most, (word)__double_as_longlong(part.most));
+    atomicMin((word *)&whole->first_bad, (word)part.first_bad);
+    atomicAdd((word *)&whole->hash, (word)part.hash);
+}
+
+static __global__ void __launch_bounds__(THREADS)
+    fill_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_stack velocity, double scale) {
+    const int64_t size[] = {grid.owned[1] - grid.owned[0], grid.size[GW_Y], grid.size[GW_X]};
+    int64_t at[3];
+    for (int64_t piece = blockIdx.x; find_piece(size, piece, at); piece += gridDim.x) {
+        if (at[GW_X] >= size[GW_X])
+            continue;
+        at[GW_Z] += grid.owned[0];
+        const char *nearest = velocity.data;
+        for (int axis = 0; axis < 3; axis++)
+            nearest += gw_clamp(at[axis] - grid.layer[axis][0], 0, grid.model[axis] - 1) *
+                       velocity.stride[axis];
+        const double factor = gw_wave_factor(&grid, (int)at[GW_Z], (int)at[GW_Y], (int)at[GW_X],
+                                             gw_load<double>(velocity, nearest) * scale);
+        const int64_t cell = gw_wave_cell(&grid, at[GW_Z], at[GW_Y], at[GW_X]);
+        if (grid.dtype == GW_FLOAT64)
+            ((double *)grid.factor)[cell] = factor;
+        else
+            ((float *)grid.factor)[cell] = (float)factor;
+    }
+}
+
+static dim3 all_blocks(const gw_job *job) {
+    return job->gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+}
+
+static gw_status survey_into(gw_job *job, const gw_stack *velocity, int64_t first_index,
+                             gw_buffer *whole, gw_wave_survey *survey) {
+    *survey = gw_wave_survey_empty();
+    GW_TRY(gw_buffer_fill(job, whole, survey, sizeof *survey));
+    GW_TRY(gw_launch(job, "wave survey", survey_kernel, all_blocks(job), THREADS, 0, *velocity,
+                     first_index, (gw_wave_survey *)whole->data));
+    GW_TRY(gw_cuda_move(job->call.stream, survey, whole->data, sizeof *survey));
+    return gw_cuda_wait(job->call.stream);
+}
+
+gw_status gw_wave_gpu_survey(gw_job *job, const gw_stack *velocity, int64_t first_index,
+                             gw_wave_survey *survey) {
+    gw_buffer whole = {};
+    const gw_status status = survey_into(job, velocity, first_index, &whole, survey);
+    gw_buffer_release(&whole);
+    return status;
+}
+
+gw_status gw_wave_gpu_fill(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
+                           double scale) {
+    return gw_launch(job, "wave factors", fill_kernel, all_blocks(job), THREADS, 0, *grid,
+                     *velocity, scale);
+}

@@ -1,0 +1,101 @@
+/* Sources, receivers and maps on a GPU, for whole grids of one-dimensional blocks. */
+#ifndef GW_WAVE_CUDA_POINTS_CUH
+#define GW_WAVE_CUDA_POINTS_CUH
+
+#include "cuda/tiling.cuh"
+#include "wave/cuda/gpu.h"
+
+/* Adds step `step`'s sources to the nth of their cells, once that cell is updated. */
+template <typename Real>
+GW_DEVICE void gw_wave_inject(const gw_wave_grid &grid, const gw_wave_points &points, int64_t step,
+                              int64_t nth) {
+    const int64_t cell = gw_wave_source_cell(&points, nth);
+    Real *next = (Real *)grid.field[(step + 1) % 2] + cell;
+    const double factor = ((const Real *)grid.factor)[cell];
+    const Real value = *next + (Real)__dmul_rn(factor, gw_wave_forcing(&points, nth, step));
+    *next = value;
+    if (!isfinite(value))
+        *grid.not_finite = 1;
+}
+
+template <typename Real>
+GW_DEVICE void gw_wave_inject_all(const gw_wave_grid &grid, const gw_wave_points &points,
+                                  int64_t step) {
+    for (int64_t nth = blockIdx.x * blockDim.x + threadIdx.x; nth < points.cells;
+         nth += gridDim.x * blockDim.x)
+        gw_wave_inject<Real>(grid, points, step, nth);
+}
+
+/* One column of a receiver's taps. A whole line of them is loaded at once. */
+template <typename Real>
+GW_DEVICE double gw_wave_read_column(const gw_wave_grid &grid, const gw_wave_receiver &receiver,
+                                     const Real *field, int x) {
+    double sum = 0;
+    for (int y = 0; y < receiver.taps[GW_Y]; y++) {
+        Real taps[GW_WAVE_TAPS];
+        double line = 0;
+#pragma unroll
+        for (int z = 0; z < GW_WAVE_TAPS; z++)
+            taps[z] =
+                z < receiver.taps[GW_Z] ? field[receiver.cell + gw_wave_cell(&grid, z, y, x)] : 0;
+#pragma unroll
+        for (int z = 0; z < GW_WAVE_TAPS; z++)
+            line = fma(receiver.weight[GW_Z][z], (double)taps[z], line);
+        sum = fma(receiver.weight[GW_Y][y], line, sum);
+    }
+    return __dmul_rn(sum, receiver.weight[GW_X][x]);
+}
+
+/* GW_WAVE_TAPS threads read each receiver. The last blocks go first: they have least else to do. */
+template <typename Real>
+GW_DEVICE void gw_wave_record(const gw_wave_grid &grid, const gw_wave_points &points,
+                              const Real *field, Real *records) {
+    const int x = threadIdx.x % GW_WAVE_TAPS;
+    const int64_t threads = gw_round_up(points.receivers * GW_WAVE_TAPS, GW_WARP);
+    for (int64_t thread = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x; thread < threads;
+         thread += gridDim.x * blockDim.x) {
+        const int64_t nth = gw_min(thread / GW_WAVE_TAPS, points.receivers - 1);
+        double sum = gw_wave_read_column(grid, points.receiver[nth], field, x);
+        for (int apart = GW_WAVE_TAPS / 2; apart > 0; apart /= 2)
+            sum += __shfl_xor_sync(~0U, sum, apart);
+        if (thread == nth * GW_WAVE_TAPS)
+            records[nth] = (Real)sum;
+    }
+}
+
+/* A warp to a row. */
+template <typename Real>
+GW_DEVICE void gw_wave_map_rows(const gw_wave_grid &grid, const Real *field, double share) {
+    const int height = grid.model[GW_Y], width = grid.model[GW_X];
+    const int64_t first = gw_clamp(grid.owned[0] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
+    const int64_t end = gw_clamp(grid.owned[1] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
+    for (int64_t row = first * height + (blockIdx.x * blockDim.x + threadIdx.x) / GW_WARP;
+         row < end * height; row += gridDim.x * blockDim.x / GW_WARP) {
+        const Real *values =
+            field + gw_wave_model_cell(&grid) + gw_wave_cell(&grid, row / height, row % height, 0);
+        Real *peak = (Real *)grid.peak + row * width, *rms = (Real *)grid.rms + row * width;
+        for (int x = threadIdx.x % GW_WARP; x < width; x += GW_WARP) {
+            const Real value = values[x];
+            const Real most = grid.peak ? peak[x] : 0, mean = grid.rms ? rms[x] : 0;
+            if (grid.peak && fabs(value) > most)
+                peak[x] = fabs(value);
+            if (grid.rms)
+                rms[x] = (Real)gw_wave_next_rms(mean, value, share);
+        }
+    }
+}
+
+/* Records and maps the field after `step` steps, as far as either is due. */
+template <typename Real>
+GW_DEVICE void gw_wave_observe(const gw_wave_grid &grid, const gw_wave_points &points,
+                               int64_t step) {
+    const Real *field = (const Real *)grid.field[step % 2];
+    const int64_t row = gw_wave_record_row(&points, step);
+    if (row >= 0)
+        gw_wave_record(grid, points, field, (Real *)points.records + row * points.receivers);
+    const double share = gw_wave_map_share(&grid, &points, step);
+    if (share > 0)
+        gw_wave_map_rows(grid, field, share);
+}
+
+#endif

@@ -1,0 +1,198 @@
+/* Creating a simulation, giving it a shot, and describing it. */
+#include "runtime/context.h"
+#include "wave/simulation.h"
+
+#include <stdlib.h>
+
+/* Cells stepped in a second, and the least that a step takes on a GPU. */
+static const double CORE_RATE = 1e9, GPU_RATE = 5e10, GPU_STEP_SECONDS = 4e-6;
+
+gw_status gw_wave_map_parse(const char *name, gw_wave_map_kind *kind) {
+    static const char *const names[] = {[GW_WAVE_PEAK] = "peak", [GW_WAVE_RMS] = "rms"};
+    int index;
+    GW_REQUIRE(kind);
+    GW_TRY(gw_name_find("a map", name, names, GW_COUNT_OF(names), &index));
+    *kind = (gw_wave_map_kind)index;
+    return GW_OK;
+}
+
+gw_status gw_wave_begin(gw_job *job, const gw_wave_simulation *wave, const gw_call *call) {
+    GW_REQUIRE(wave);
+    GW_TRY(gw_job_begin(job, wave->context, wave->device, call));
+    job->call.progress = NULL;
+    return GW_OK;
+}
+
+static gw_status refuse_velocity(gw_job *job, const gw_view *velocity, int64_t index) {
+    int64_t position[3] = {0};
+    double value = NAN;
+    gw_view cell = *velocity;
+    for (int axis = velocity->ndim - 1; axis >= 0; axis--) {
+        position[axis] = index % velocity->shape[axis];
+        index /= velocity->shape[axis];
+        cell.data = (char *)cell.data + position[axis] * velocity->strides[axis];
+    }
+    cell.ndim = 0;
+    const gw_view number = gw_view_dense(&value, GW_FLOAT64, 0, position);
+    GW_TRY(gw_job_copy(job, &cell, &number));
+    return GW_FAIL(GW_ERROR_VALUE, "velocity is %g at index %s; it must be finite and positive",
+                   value, gw_shape_text(velocity->ndim, position).text);
+}
+
+static gw_status survey_on(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
+    const gw_wave_array model = {*velocity, wave->grid.layer[GW_Z][0]};
+    gw_wave_survey *survey = &wave->survey;
+    int64_t range[2];
+    gw_wave_planes_of_rank(wave, &model, wave->team ? wave->team->rank : 0, 0, range);
+    const gw_view own = gw_wave_planes(velocity, range[0], range[1] - range[0]);
+    const gw_stack stack = gw_wave_stack(&own);
+    const int64_t first_index = range[0] * wave->grid.model[GW_Y] * wave->grid.model[GW_X];
+    GW_TRY(GW_BACKEND(job->device, gw_wave)->survey(job, &stack, first_index, survey));
+    GW_TRY(gw_wave_merge_surveys(wave));
+    survey->least *= wave->velocity_unit;
+    survey->most *= wave->velocity_unit;
+    return survey->first_bad == INT64_MAX ? GW_OK
+                                          : refuse_velocity(job, velocity, survey->first_bad);
+}
+
+/* Runs where the velocity lies, because the choice of a device depends on its result. */
+static gw_status survey(gw_wave_simulation *wave, const gw_view *velocity, const gw_call *call) {
+    gw_job job;
+    wave->device = velocity->device;
+    GW_TRY(gw_wave_begin(&job, wave, call));
+    return gw_job_end(&job, survey_on(&job, wave, velocity));
+}
+
+double gw_wave_step_seconds(const gw_wave_grid *grid, gw_device_kind kind) {
+    const double cells = (double)grid->size[GW_Z] * grid->size[GW_Y] * grid->size[GW_X];
+    return kind == GW_DEVICE_CUDA ? GPU_STEP_SECONDS + cells / GPU_RATE : cells / CORE_RATE;
+}
+
+static void settle_on(gw_wave_simulation *wave, gw_device device) {
+    wave->device = device;
+    wave->backend = GW_BACKEND(device, gw_wave);
+    gw_wave_lay_out(wave);
+}
+
+static gw_status check_memory(const gw_wave_simulation *wave, const gw_wave_extent *extent) {
+    gw_job job;
+    GW_TRY(gw_wave_begin(&job, wave, NULL));
+    return gw_job_end(&job, gw_wave_check_memory(wave, &job, extent));
+}
+
+/* Left to choose, a job that the GPU cannot hold goes to the CPU. */
+static gw_status choose_device(gw_wave_simulation *wave, const gw_view *velocity,
+                               const gw_wave_extent *extent) {
+    const gw_cost cost = {(double)extent->steps * gw_wave_step_seconds(&wave->grid, GW_DEVICE_CPU),
+                          (double)extent->steps * gw_wave_step_seconds(&wave->grid, GW_DEVICE_CUDA),
+                          (double)gw_view_count(velocity) * (double)gw_dtype_size(velocity->dtype),
+                          0};
+    settle_on(wave, gw_device_choose(wave->context, velocity, cost));
+    const gw_status status = check_memory(wave, extent);
+    if (status != GW_ERROR_MEMORY || velocity->device.kind != GW_DEVICE_CPU ||
+        gw_context_device(wave->context).kind != GW_DEVICE_AUTO)
+        return status;
+    settle_on(wave, velocity->device);
+    return check_memory(wave, extent);
+}
+
+/* A broadcast model may have far more cells than any memory, and the survey would visit each. */
+static gw_status check_size(const gw_view *velocity) {
+    const int64_t most = (int64_t)1 << 38;
+    if (gw_view_count(velocity) > most)
+        return GW_FAIL(GW_ERROR_MEMORY, "velocity has shape %s, which needs over 3 TiB of memory",
+                       gw_shape_text(velocity->ndim, velocity->shape).text);
+    return GW_OK;
+}
+
+static gw_status create(gw_wave_simulation *wave, const gw_view *velocity, const gw_wave_shot *shot,
+                        const gw_wave_options *options, const gw_call *call) {
+    gw_wave_extent extent;
+    gw_job job;
+    GW_TRY(gw_wave_configure(wave, velocity, options));
+    GW_TRY(check_size(velocity));
+    GW_TRY(survey(wave, velocity, call));
+    GW_TRY(gw_wave_choose_step(wave, options->step));
+    GW_TRY(gw_wave_measure(wave, shot, &extent));
+    GW_TRY(choose_device(wave, velocity, &extent));
+    GW_TRY(gw_wave_begin(&job, wave, call));
+    gw_status status = gw_wave_load(wave, &job, shot, &extent);
+    if (status == GW_OK)
+        status = gw_wave_allocate(wave, &job, velocity);
+    return gw_job_end(&job, status);
+}
+
+gw_status gw_wave_create(gw_context *context, const gw_view *velocity, const gw_wave_shot *shot,
+                         const gw_wave_options *options, const gw_call *call,
+                         gw_wave_simulation **wave) {
+    gw_wave_options all_options;
+    gw_wave_shot all_shot;
+    GW_REQUIRE(wave);
+    *wave = NULL;
+    GW_REQUIRE(context);
+    GW_TRY(gw_view_check("velocity", velocity));
+    GW_TRY(gw_options_read("options", options, &all_options, sizeof all_options));
+    GW_TRY(gw_options_read("shot", shot, &all_shot, sizeof all_shot));
+    gw_wave_simulation *made = calloc(1, sizeof *made);
+    if (!made)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a simulation");
+    made->context = context;
+    made->team = context->team;
+    const gw_status status = create(made, velocity, &all_shot, &all_options, call);
+    if (status == GW_OK)
+        *wave = made;
+    else
+        gw_wave_destroy(made);
+    return status;
+}
+
+void gw_wave_destroy(gw_wave_simulation *wave) {
+    if (!wave)
+        return;
+    gw_wave_unload(&wave->shot);
+    gw_wave_release(wave);
+    free(wave);
+}
+
+gw_status gw_wave_start(gw_wave_simulation *wave, const gw_wave_shot *shot, const gw_call *call) {
+    gw_wave_shot all_shot;
+    gw_wave_extent extent;
+    gw_job job;
+    GW_REQUIRE(wave);
+    GW_TRY(gw_options_read("shot", shot, &all_shot, sizeof all_shot));
+    GW_TRY(gw_wave_measure(wave, &all_shot, &extent));
+    GW_TRY(check_memory(wave, &extent));
+    GW_TRY(gw_wave_begin(&job, wave, call));
+    return gw_job_end(&job, gw_wave_load(wave, &job, &all_shot, &extent));
+}
+
+gw_status gw_wave_describe(const gw_wave_simulation *wave, gw_wave_info *info) {
+    GW_REQUIRE(wave);
+    GW_REQUIRE(info);
+    if (info->size < offsetof(gw_wave_info, memory_bytes) + sizeof info->memory_bytes)
+        return GW_FAIL(GW_ERROR_VALUE, "info.size is %zu; set it to the struct's sizeof",
+                       info->size);
+    const gw_wave_extent *extent = &wave->shot.extent;
+    gw_wave_info all = {.size = info->size,
+                        .device = wave->device,
+                        .dtype = wave->grid.dtype,
+                        .ndim = wave->grid.ndim,
+                        .order = wave->order,
+                        .step = wave->step,
+                        .step_limit = wave->step_limit,
+                        .steps = extent->steps,
+                        .steps_done = wave->steps_done,
+                        .samples = extent->samples,
+                        .samples_done = wave->samples_done,
+                        .receivers = extent->receivers,
+                        .min_velocity = wave->survey.least,
+                        .max_velocity = wave->survey.most,
+                        .peak_frequency = wave->shot.peak_frequency,
+                        .highest_frequency = wave->shot.highest_frequency,
+                        .cells_per_wavelength = gw_wave_cells_per_wavelength(wave),
+                        .memory_bytes = (size_t)gw_wave_memory(wave, extent)};
+    gw_wave_shape(all.ndim, wave->grid.model, all.shape);
+    gw_wave_shape(all.ndim, wave->grid.size, all.grid);
+    memcpy(info, &all, info->size < sizeof all ? info->size : sizeof all);
+    return GW_OK;
+}
