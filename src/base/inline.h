@@ -2,11 +2,7 @@
 #ifndef GW_BASE_INLINE_H
 #define GW_BASE_INLINE_H
 
-#ifdef __CUDACC__
-#define GW_INLINE static __host__ __device__ __forceinline__
-#else
-#define GW_INLINE static inline __attribute__((always_inline))
-#endif
+#include "gridwave/support.h" /* GW_INLINE */
 
 #ifdef __cplusplus
 #define GW_BEGIN_C extern "C" {

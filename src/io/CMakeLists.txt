@@ -3,8 +3,9 @@
 
 add_library(gridwave_io_objects OBJECT
             axes.c bytes.c feed.c formats.c mapping.c metadata.c npy.c output.c picture.c pnm.c raw.c
-            read.c segy.c segy_write.c sink.c source.c table.c table_columns.c table_number.c
-            table_rows.c table_text.c text.c write.c)
+            read.c sink.c source.c text.c write.c
+            segy/segy.c segy/write.c
+            table/columns.c table/number.c table/rows.c table/table.c table/text.c)
 target_include_directories(gridwave_io_objects PRIVATE ${PROJECT_SOURCE_DIR}/include ..)
 target_compile_definitions(gridwave_io_objects PRIVATE _GNU_SOURCE)
 set(dependencies m)
@@ -33,7 +34,7 @@ add_format(GZIP FOUND ZLIB_FOUND PACKAGE zlib1g-dev
 
 find_package(TIFF 4.1 QUIET)
 add_format(TIFF FOUND TIFF_FOUND PACKAGE libtiff-dev
-           SOURCES tiff.c tiff_describe.c tiff_interpret.c tiff_page.c tiff_write.c
+           SOURCES tiff/tiff.c tiff/describe.c tiff/interpret.c tiff/page.c tiff/write.c
            LIBRARIES ${TIFF_LIBRARIES} INCLUDES ${TIFF_INCLUDE_DIRS})
 
 find_package(PNG 1.6.32 QUIET)
@@ -47,7 +48,7 @@ add_format(JPEG FOUND JPEG_FOUND PACKAGE libjpeg-dev SOURCES jpeg.c
 # Only the header: the library is loaded when a FITS file is first read.
 find_path(CFITSIO_INCLUDE_DIR fitsio.h PATH_SUFFIXES cfitsio)
 add_format(FITS FOUND CFITSIO_INCLUDE_DIR PACKAGE libcfitsio-dev
-           SOURCES fits.c fits_cards.c fits_warp.c
+           SOURCES fits/fits.c fits/cards.c fits/warp.c
            LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${CFITSIO_INCLUDE_DIR})
 
 find_path(NIFTI_INCLUDE_DIR nifti2_io.h PATH_SUFFIXES nifti)
@@ -55,7 +56,7 @@ find_library(NIFTI_LIBRARY nifti2)
 if(NIFTI_INCLUDE_DIR AND NIFTI_LIBRARY)
   set(nifti_found TRUE)
 endif()
-add_format(NIFTI FOUND nifti_found PACKAGE libnifti2-dev SOURCES nifti.c nifti_warp.c
+add_format(NIFTI FOUND nifti_found PACKAGE libnifti2-dev SOURCES nifti/nifti.c nifti/warp.c
            LIBRARIES ${NIFTI_LIBRARY} INCLUDES ${NIFTI_INCLUDE_DIR})
 
 add_library(gridwave_io SHARED $<TARGET_OBJECTS:gridwave_io_objects>)

@@ -61,23 +61,6 @@ gw_status gw_io_grow(int64_t used, size_t item_bytes, void *memory, int64_t *cap
     return GW_OK;
 }
 
-gw_status gw_io_options(const void *given, void *full, size_t size) {
-    const size_t theirs = given ? *(const size_t *)given : size;
-    memset(full, 0, size);
-    if (theirs < sizeof theirs || theirs > UINT16_MAX)
-        return GW_FAIL(GW_ERROR_VALUE, "options.size is %zu; set it to the struct's sizeof",
-                       theirs);
-    for (size_t i = 0; given && i < theirs; i++) {
-        const char byte = ((const char *)given)[i];
-        if (i < size)
-            ((char *)full)[i] = byte;
-        else if (byte)
-            return GW_FAIL(GW_ERROR_VALUE, "options sets a field that gridwave %s does not have",
-                           GW_VERSION);
-    }
-    return GW_OK;
-}
-
 bool gw_path_ends_with(const char *path, const char *suffix) {
     const size_t whole = strlen(path), tail = strlen(suffix);
     return whole >= tail && strcasecmp(path + whole - tail, suffix) == 0;

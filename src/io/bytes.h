@@ -2,7 +2,7 @@
 #ifndef GW_IO_BYTES_H
 #define GW_IO_BYTES_H
 
-#include "base/status.h"
+#include "gridwave/support.h"
 
 #include <locale.h>
 
@@ -24,9 +24,6 @@ gw_status gw_io_allocate(int64_t count, size_t item_bytes, void *memory);
 
 /* Makes room for item `used` of such an array, doubling `*capacity` when it is reached. */
 gw_status gw_io_grow(int64_t used, size_t item_bytes, void *memory, int64_t *capacity);
-
-/* Copies a caller's options, which may be NULL or another release's, into a full struct. */
-gw_status gw_io_options(const void *given, void *full, size_t size);
 
 /* Whether `path` ends with `suffix` in any letter case. */
 bool gw_path_ends_with(const char *path, const char *suffix);

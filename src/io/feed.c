@@ -1,7 +1,5 @@
 #include "io/feed.h"
 
-#include "base/integer.h"
-
 enum {
     CHUNK_BYTES = 1 << 20 /* stays in the L2 cache between being gathered and being written */
 };

@@ -1,6 +1,6 @@
 /* The table of formats. The sniffers are here so that a format left out is still known by name. */
-#include "io/nifti.h"
-#include "io/segy.h"
+#include "io/nifti/nifti.h"
+#include "io/segy/segy.h"
 
 #include <ctype.h>
 #include <limits.h>

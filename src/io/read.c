@@ -67,7 +67,7 @@ gw_status gw_block_locate(gw_reader *reader, const gw_block **block) {
 }
 
 static gw_status read_header(gw_reader *reader, const gw_read_options *options) {
-    GW_TRY(gw_io_options(options, &reader->options, sizeof reader->options));
+    GW_TRY(gw_options_read("options", options, &reader->options, sizeof reader->options));
     const bool raw = reader->options.raw_ndim != 0;
     if (raw != (reader->options.raw_dtype != GW_DTYPE_DEFAULT))
         return GW_FAIL(GW_ERROR_VALUE, "a raw file needs both its shape and its type "

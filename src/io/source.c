@@ -1,7 +1,5 @@
 #include "io/source.h"
 
-#include "base/integer.h"
-
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>

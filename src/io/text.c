@@ -1,7 +1,7 @@
 /* A number table as an array. It is written with commas for .csv, and otherwise with tabs. */
 #include "io/feed.h"
 #include "io/format.h"
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -21,7 +21,7 @@ static gw_status take_image(const gw_image *image, gw_image *taken) {
 
 static gw_status prepare(gw_writer *writer, const gw_image *image, const gw_write_options *options,
                          const gw_format **format) {
-    GW_TRY(gw_io_options(options, &writer->options, sizeof writer->options));
+    GW_TRY(gw_options_read("options", options, &writer->options, sizeof writer->options));
     GW_TRY(gw_format_for_writing(writer->path, format));
     GW_TRY(take_image(image, &writer->image));
     const gw_metadata *metadata = image->metadata;

@@ -1,5 +1,5 @@
 /* libFuzzer harness for the number-table reader, under each kind of request. */
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Splitting a table's text into rows and cells, and finding its separator. */
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -8,7 +8,7 @@
 #include "gridwave/io.h"
 #include "io/bytes.h"
 
-/* ---- Cells (table_number.c) ---- */
+/* ---- Cells (number.c) ---- */
 
 typedef enum gw_cell_kind {
     GW_CELL_EMPTY,
@@ -46,7 +46,7 @@ typedef struct gw_cell_words {
 /* The cell's start, fit for a one-line message. */
 gw_cell_words gw_cell_shown(const gw_cell *cell);
 
-/* ---- Rows (table_text.c, table_rows.c) ---- */
+/* ---- Rows (text.c, rows.c) ---- */
 
 /* Reads a stream as UTF-8 text for free(), with typographic spaces and signs made plain. */
 gw_status gw_table_load(FILE *stream, char **text);
@@ -76,7 +76,7 @@ void gw_sheet_free(gw_sheet *sheet);
 /* Empty beyond the row's ends. */
 const gw_cell *gw_sheet_cell(const gw_sheet *sheet, const gw_row *row, int column);
 
-/* ---- Header and columns (table_columns.c) ---- */
+/* ---- Header and columns (columns.c) ---- */
 
 enum {
     GW_MOST_NAMES = 16

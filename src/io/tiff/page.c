@@ -1,7 +1,5 @@
 /* Decoding one TIFF page: strips or tiles, planar or interleaved, of any bit depth. */
-#include "io/tiff.h"
-
-#include "base/integer.h"
+#include "io/tiff/tiff.h"
 
 #include <stdlib.h>
 #include <string.h>

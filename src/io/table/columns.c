@@ -1,5 +1,5 @@
 /* Which rows and columns of a sheet are the numbers, and which are title, header and labels. */
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <ctype.h>
 #include <stdlib.h>

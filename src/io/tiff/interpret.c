@@ -1,5 +1,5 @@
 /* What a TIFF file's pages mean, from the description that ImageJ, OME or tifffile wrote. */
-#include "io/tiff.h"
+#include "io/tiff/tiff.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* FITS header cards, and writing a file: one primary HDU. */
 #include "io/feed.h"
-#include "io/fits.h"
+#include "io/fits/fits.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* From a table's bytes to plain text. */
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Reading TIFF through libtiff: which pages make up the image, and what they say of it. */
-#include "io/tiff.h"
+#include "io/tiff/tiff.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -31,7 +31,7 @@ typedef struct gw_tiff_detail {
     char channels[GW_TIFF_NAMED_CHANNELS][GW_TIFF_WORD_BYTES];
 } gw_tiff_detail;
 
-/* ---- One page (tiff_page.c) ---- */
+/* ---- One page (page.c) ---- */
 
 typedef struct gw_tiff_page {
     uint32_t width, height;
@@ -53,7 +53,7 @@ gw_status gw_tiff_page_read(TIFF *tiff, bool colours, uint8_t *data);
 /* The failure for a libtiff call, whose error callback has left its message. */
 gw_status gw_tiff_failure(void);
 
-/* ---- What the pages mean (tiff_interpret.c) ---- */
+/* ---- What the pages mean (interpret.c) ---- */
 
 /* The axes that run across pages, then those of a page. */
 typedef struct gw_tiff_stack {
@@ -72,7 +72,7 @@ gw_status gw_tiff_interpret(const char *description, const gw_tiff_page *plane, 
 /* Puts `size` planes, named `letter`, in front of one page's axes. */
 gw_tiff_stack gw_tiff_flat_stack(const gw_tiff_page *plane, int64_t size, char letter);
 
-/* ---- Writing (tiff_describe.c, tiff_write.c) ---- */
+/* ---- Writing (describe.c, write.c) ---- */
 
 /* The dialect that best holds the image. */
 gw_tiff_dialect gw_tiff_choose_dialect(const gw_writer *writer, bool big);

@@ -1,5 +1,5 @@
 /* Number tables: the decimal mark, the values, and the public calls. */
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <errno.h>
 #include <math.h>
@@ -127,7 +127,7 @@ static gw_status read_sheet(const char *text, const gw_table_options *options, g
 gw_status gw_table_parse(FILE *stream, const gw_table_options *options, gw_table *table) {
     gw_table_options full;
     *table = (gw_table){0};
-    GW_TRY(gw_io_options(options, &full, sizeof full));
+    GW_TRY(gw_options_read("options", options, &full, sizeof full));
     char *text;
     gw_sheet sheet = {0};
     gw_region region = {0};

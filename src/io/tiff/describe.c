@@ -1,5 +1,5 @@
 /* The description that tells ImageJ, OME readers or tifffile what a stack's pages mean. */
-#include "io/tiff.h"
+#include "io/tiff/tiff.h"
 
 #include <stdlib.h>
 #include <string.h>

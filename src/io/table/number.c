@@ -1,5 +1,5 @@
 /* Numbers as people and spreadsheets write them. */
-#include "io/table.h"
+#include "io/table/table.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* How a NIfTI header's two affines follow a geometric operation, so that each voxel keeps its
  * place in the scanner. */
-#include "io/nifti.h"
+#include "io/nifti/nifti.h"
 
 #include <math.h>
 #include <nifti2_io.h>

@@ -1,7 +1,7 @@
 /* Writing SEG-Y: revision 1 if its 16-bit fields can hold everything, and otherwise revision 2. A
  * field that cannot hold its value is 0, never a wrapped or rounded one. */
 #include "io/feed.h"
-#include "io/segy.h"
+#include "io/segy/segy.h"
 
 #include <errno.h>
 #include <iconv.h>

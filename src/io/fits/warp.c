@@ -3,7 +3,7 @@
  * With pixels p counted from 1, world = f(L (p - CRPIX)), where L is the CD matrix, or CDELT times
  * the PC matrix. An operation gives old p - 1 = M (new p - 1) + t. So L becomes L M, and CRPIX the
  * new place of the old reference pixel. Here axes go fastest first, as FITS numbers them. */
-#include "io/fits.h"
+#include "io/fits/fits.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * nifti_clib supplies the headers' layout and the quaternions. Its reader is not used: it looks
  * for other files by name, prints its errors, and turns NaN into 0. The metadata's detail is a
  * nifti_2_header, which holds all that either version says. */
-#include "io/nifti.h"
+#include "io/nifti/nifti.h"
 
 #include <limits.h>
 #include <math.h>

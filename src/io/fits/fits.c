@@ -3,7 +3,7 @@
  * cfitsio is handed the file's bytes and never its name, which it would read as a URL or a filter.
  * It is loaded only when a FITS file is read: with the network libraries that it drags in, loading
  * it takes three times as long as all the rest of a small command. */
-#include "io/fits.h"
+#include "io/fits/fits.h"
 
 #include <dlfcn.h>
 #include <errno.h>

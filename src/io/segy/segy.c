@@ -1,5 +1,5 @@
 /* Reading SEG-Y as (traces, samples), or as (lines, traces, samples) if three axes are named. */
-#include "io/segy.h"
+#include "io/segy/segy.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * ImageJ reads only the first directory of its own stacks and takes the planes to follow one
  * another. libtiff would put a directory after each, so the file is laid out here. It is
  * little-endian and uncompressed, with one strip to a page. */
-#include "io/tiff.h"
+#include "io/tiff/tiff.h"
 
 #include <math.h>
 #include <stdlib.h>
