@@ -1,9 +1,22 @@
 """Fixtures for every pytest folder."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
+
+MISSING_GPU_LIBRARY = re.compile(r"could not import '(cupy|cupyx|torch|jax)\b")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Under GRIDWAVE_TEST_GPU, an `importorskip` of CuPy, PyTorch or JAX fails."""
+    report = yield
+    required = os.environ.get("GRIDWAVE_TEST_GPU")
+    if required and report.skipped and MISSING_GPU_LIBRARY.search(report.longreprtext):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
 
 
 @pytest.fixture(scope="session")

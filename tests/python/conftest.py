@@ -1,6 +1,5 @@
 """Fixtures for the tests of the Python package."""
 
-import importlib
 import os
 
 import numpy as np
@@ -12,12 +11,16 @@ import gridwave as gw
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
+def lack_gpu(reason):
+    """Skips, or fails if GRIDWAVE_TEST_GPU says that there must be a GPU."""
+    (pytest.fail if os.environ.get("GRIDWAVE_TEST_GPU") else pytest.skip)(reason)
+
+
 def require_gpu():
-    """Skips without a GPU, or fails if GRIDWAVE_TEST_GPU says that there must be one."""
     try:
         gw.convert([0], device="cuda")
     except RuntimeError as error:
-        (pytest.fail if os.environ.get("GRIDWAVE_TEST_GPU") else pytest.skip)(str(error))
+        lack_gpu(str(error))
 
 
 # The fixtures are of session scope so that Hypothesis tests may use them.
@@ -35,20 +38,25 @@ def device(request):
     return request.param
 
 
-def gpu_library(name):
-    if importlib.util.find_spec(name) is None:
-        pytest.skip(f"{name} is not installed")
-    return importlib.import_module(name)
-
-
 @pytest.fixture(scope="session")
 def cupy(gpu):
-    return gpu_library("cupy")
+    return pytest.importorskip("cupy")
 
 
 @pytest.fixture(scope="session")
 def torch(gpu):
-    return gpu_library("torch")
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        lack_gpu("this PyTorch has no GPU support")
+    return torch
+
+
+@pytest.fixture(scope="session")
+def jax(gpu):
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        lack_gpu("this JAX has no GPU support")
+    return jax
 
 
 @pytest.fixture

@@ -59,14 +59,6 @@ def library(request):
     return {"cupy": CuPy, "torch": Torch}[request.param](request.getfixturevalue(request.param))
 
 
-@pytest.fixture(scope="module")
-def jax(gpu):
-    jax = pytest.importorskip("jax")
-    if jax.default_backend() != "gpu":
-        pytest.skip("this JAX has no GPU support")
-    return jax
-
-
 @each(EVERY)
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32", "float64"])
 def test_the_result_is_the_same_kind_of_array(library, operation, dtype):

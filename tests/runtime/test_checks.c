@@ -109,5 +109,5 @@ int main(void) {
         return 1;
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     gw_context_destroy(context);
-    return failed != 0;
+    return failed;
 }

@@ -11,8 +11,9 @@
  *     }
  *
  * $GRIDWAVE_TEST_TARGET keeps the targets whose name starts with it, and $GRIDWAVE_TEST_FILTER the
- * tests that match its pattern. With $GRIDWAVE_TEST_GPU set, a missing GPU fails instead of
- * skipping. */
+ * tests that match its shell pattern; one that keeps nothing fails. With $GRIDWAVE_TEST_GPU set, a
+ * missing GPU fails instead of skipping. $GRIDWAVE_TEST_LIST prints the tests' names instead of
+ * running them, for discover.cmake. */
 #ifndef GW_TESTS_SUPPORT_H
 #define GW_TESTS_SUPPORT_H
 
@@ -32,8 +33,27 @@ typedef struct test_target {
     gw_device device;
 } test_target;
 
-#define TEST_ON_EVERY_TARGET(tests) test_run_targets(tests, sizeof(tests) / sizeof((tests)[0]))
-int test_run_targets(const struct CMUnitTest *tests, size_t count);
+/* The exit status if every test was skipped, as in Automake. */
+enum {
+    TEST_EXIT_SKIPPED = 77
+};
+
+typedef struct test_group {
+    CMFixtureFunction set_up, tear_down;
+} test_group;
+
+/* Runs the tests on every target or, given `once`, once without one. Returns main's status. */
+int test_run(const struct CMUnitTest *tests, size_t count, const test_group *once);
+void test_skip(const char *file, int line);
+
+#define TEST_ON_EVERY_TARGET(tests) test_run(tests, sizeof(tests) / sizeof((tests)[0]), NULL)
+
+/* cmocka's own forms neither list tests nor tell a skip from a pass by their status. */
+#undef cmocka_run_group_tests
+#define cmocka_run_group_tests(tests, set_up, tear_down)                                           \
+    test_run(tests, sizeof(tests) / sizeof((tests)[0]), &(test_group){set_up, tear_down})
+#undef skip
+#define skip() test_skip(__FILE__, __LINE__)
 
 /* The test's target. Skips the test if this machine lacks it. */
 const test_target *test_begin(void **state);
