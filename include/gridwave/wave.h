@@ -38,10 +38,10 @@ GW_API gw_status gw_tone_burst(double frequency, double cycles, double dt, int64
 
 /* ---- Setting up ---- */
 
-/* Summaries of the pressure at each node, over the samples done. */
+/* Summaries of the pressure at each node, up to the latest sample. */
 typedef enum gw_wave_map_kind {
-    GW_WAVE_PEAK = 1, /* "peak": the largest magnitude */
-    GW_WAVE_RMS = 2   /* "rms": the root of the mean square */
+    GW_WAVE_PEAK = 1, /* "peak": the largest magnitude at any of the solver's steps */
+    GW_WAVE_RMS = 2   /* "rms": the root of the mean square over the samples */
 } gw_wave_map_kind;
 
 GW_API gw_status gw_wave_map_parse(const char *name, gw_wave_map_kind *kind);
@@ -59,8 +59,12 @@ typedef struct gw_wave_options {
     /* Cells of absorbing layer outside the model: two for each axis, before and after it. A face
      * with none is pressure-free. Default: 20 everywhere. Read during the call only. */
     const int64_t *absorb;
-    bool free_surface;    /* the first depth node is pressure-free, whatever `absorb` says */
-    bool uncorrected;     /* leaves the time step's dispersion in the traces */
+    bool free_surface; /* the first depth node is pressure-free, whatever `absorb` says */
+    /* Leaves the time step's dispersion in the traces. The correction warps the wavelet before the
+     * run and the traces after it. Snapshots, maps and gw_wave_field() get only the first half:
+     * with s = pi f step, a steady tone of frequency f runs in them at f asin(s) / s, and is
+     * 1 / sqrt(1 - s^2) times too strong (2% at 16 steps a period). */
+    bool uncorrected;
     unsigned maps;        /* the gw_wave_map_kind values to keep, or-ed together */
     gw_dtype dtype;       /* float32 or float64; default: gw_dtype_result() of the velocity's */
     double velocity_unit; /* in m/s, such as 1000 for a model in km/s; default 1 */

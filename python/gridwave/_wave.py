@@ -183,7 +183,10 @@ class WaveSimulation:
 
     @property
     def field(self) -> Array:
-        """A copy of the pressure now: after k samples, at time (k - 1) * dt."""
+        """A copy of the pressure now: after k samples, at time (k - 1) * dt.
+
+        Under `correct` it is the field of the warped wavelet, as snapshots and maps are.
+        """
         call = self._call()
         field, view = call.output(self._shape, self._dtype)
         if self._last_field is None:
@@ -305,11 +308,15 @@ def wave(
     step
         The solver's own, which must divide `dt`. By default a stable one is chosen.
     correct
-        Removes the time step's dispersion from the traces.
+        Removes the time step's dispersion from the traces, by warping the wavelet before the run
+        and the traces after it. Snapshots, maps and `field` get only the first half: with
+        `s = pi * f * step`, a steady tone is `1 / sqrt(1 - s**2)` times too strong in them, which
+        is 2% at 16 steps a period.
     snapshot_every
         Keeps the field every so many samples.
     maps
-        "peak", "rms" or both: the pressure's, at each node over all samples.
+        "peak", "rms" or both: at each node, the pressure's largest magnitude at any step, and its
+        root mean square over the samples.
     progress
         Is told the share done, from 0 to 1.
 

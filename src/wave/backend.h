@@ -215,14 +215,21 @@ GW_INLINE int64_t gw_wave_record_row(const gw_wave_points *points, int64_t step)
     return step % points->record_every == 0 ? step / points->record_every : -1;
 }
 
-/* The share of the field after `step` steps in the mean square, or 0 if the maps skip it. */
-GW_INLINE double gw_wave_map_share(const gw_wave_grid *grid, const gw_wave_points *points,
+/* The share of the field after `step` steps in the mean square, which is over samples; or 0. */
+GW_INLINE double gw_wave_rms_share(const gw_wave_grid *grid, const gw_wave_points *points,
                                    int64_t step) {
-    if ((!grid->peak && !grid->rms) || step > points->last_sample_step ||
-        step % points->sample_every != 0)
+    if (!grid->rms || step % points->sample_every != 0)
         return 0;
     const int64_t samples = step / points->sample_every + 1;
     return 1 / (double)samples;
+}
+
+/* Whether a map takes the field after `step` steps. The peak follows every step, since samples can
+ * miss a crest. */
+GW_INLINE bool gw_wave_maps_due(const gw_wave_grid *grid, const gw_wave_points *points,
+                                int64_t step) {
+    return (grid->peak || gw_wave_rms_share(grid, points, step) > 0) &&
+           step <= points->last_sample_step;
 }
 
 /* In float64, where the square of a float32 neither overflows nor vanishes. */

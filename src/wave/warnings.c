@@ -37,6 +37,9 @@ static bool has_thin_layer(const gw_wave_grid *grid) {
 void gw_wave_review(gw_wave_simulation *wave) {
     const double cells = gw_wave_cells_per_wavelength(wave);
     const double share = cells / FEWEST_CELLS_PER_WAVELENGTH;
+    /* A one-sided pulse has its peak at 0 Hz, whatever its length. */
+    const bool has_peak = wave->shot.peak_frequency > 0;
+    const double frequency = has_peak ? wave->shot.peak_frequency : wave->shot.highest_frequency;
     wave->warnings = 0;
     if (wave->survey.most < MOST_KM_PER_SECOND)
         warn(wave, "velocities of %g to %g look like km/s; multiply them by 1000 to give m/s",
@@ -44,9 +47,10 @@ void gw_wave_review(gw_wave_simulation *wave) {
     else if (share < 1)
         warn(wave,
              "the grid has %.2f cells per shortest wavelength (%g m/s at %.4g Hz), and under %g "
-             "waves disperse; reduce spacing to %.3g m, or the wavelet's peak frequency to %.3g Hz",
+             "waves disperse; reduce spacing to %.3g m, or the wavelet's %s frequency to %.3g Hz",
              cells, wave->survey.least, wave->shot.highest_frequency, FEWEST_CELLS_PER_WAVELENGTH,
-             0.99 * share * largest_spacing(wave), 0.99 * share * wave->shot.peak_frequency);
+             0.99 * share * largest_spacing(wave), has_peak ? "peak" : "highest",
+             0.99 * share * frequency);
     if (has_thin_layer(&wave->grid))
         warn(wave,
              "an absorbing layer under %d cells reflects much of a wave; set absorb to 10 "

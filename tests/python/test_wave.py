@@ -41,8 +41,36 @@ def test_maps_and_traces_agree_with_the_snapshots(device):
     r = gw.wave(**setup(device=device, **extras))
     assert r.snapshots.shape == (120, 30, 40)
     assert_array_equal(r.traces[0], r.snapshots[:, 2, 10])
-    assert_array_equal(r.maps["peak"], abs(r.snapshots).max(0))
+    assert (r.maps["peak"] >= abs(r.snapshots).max(0)).all()
     assert_allclose(r.maps["rms"], np.sqrt(np.mean(r.snapshots.astype(float) ** 2, 0)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(30, 40), (12, 13, 14)])
+def test_the_peak_map_follows_every_step(device, shape):
+    def run(dt, **extras):
+        wavelet = gw.tone_burst(25, 4, dt, round(0.2 / dt) + 1)
+        return gw.wave(
+            **setup(shape, wavelet=wavelet, dt=dt, step=0.00025, device=device, **extras)
+        )
+
+    every_step = run(0.00025, maps="peak", snapshot_every=1)
+    assert_array_equal(every_step.maps["peak"], abs(every_step.snapshots).max(0))
+    # Four samples a period miss most crests.
+    coarse = run(0.01, maps=("peak", "rms"), snapshot_every=1)
+    assert_allclose(coarse.maps["peak"], every_step.maps["peak"], rtol=0.03)
+    assert_allclose(coarse.maps["rms"] ** 2, np.mean(coarse.snapshots**2, 0), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("correct", "gain"), [(False, 1), (True, 1 / np.sqrt(1 - (np.pi / 16) ** 2))]
+)
+def test_the_correction_strengthens_a_steady_field_as_documented(device, correct, gain):
+    """The trace is true to the wavelet; the field at the same node is `gain` times as strong."""
+    time = np.arange(641)
+    wavelet = np.sin(2 * np.pi * time / 16) * np.sin(np.pi * time / 640) ** 2
+    r = gw.wave(**setup(dt=0.0004, wavelet=wavelet, correct=correct, maps="peak", device=device))
+    assert r.step == 0.0004
+    assert r.maps["peak"][2, 10] == pytest.approx(gain * abs(r.traces[0]).max(), rel=0.01)
 
 
 def test_a_later_shot_equals_a_fresh_one(device):
@@ -74,9 +102,13 @@ def test_a_version_1_checkpoint_still_resumes(device):
     sim = gw.WaveSimulation(**arguments)
     sim.restore(Path(__file__).with_name("version-1.checkpoint"))
     assert sim.info.samples_done == 20
+    saved = sim.result().maps["peak"]
     sim.advance()
-    wanted = gw.wave(**arguments).traces
-    assert_allclose(sim.result().traces, wanted, atol=1e-4 * abs(wanted).max())
+    got, wanted = sim.result(), gw.wave(**arguments)
+    assert_allclose(got.traces, wanted.traces, atol=1e-4 * abs(wanted.traces).max())
+    assert saved.min() > 0
+    assert (saved <= got.maps["peak"]).all()
+    assert (got.maps["peak"] <= wanted.maps["peak"] * 1.001).all()
 
 
 @pytest.mark.parametrize(
@@ -114,7 +146,8 @@ def test_memory_is_three_fields_and_the_layers(device):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"spacing": 40}, "cells per shortest wavelength"),
+        ({"spacing": 40}, "cells per shortest wavelength.*peak frequency to [1-9]"),
+        ({"spacing": 40, "wavelet": np.pad(np.hanning(9), 40)}, "highest frequency to [1-9]"),
         ({"velocity": np.full((30, 40), 1.5)}, "km/s"),
         ({"free_surface": True, "receivers": [[0, 10]]}, "records zero"),
     ],

@@ -133,8 +133,7 @@ typedef struct stepping {
     int64_t task_receivers;
     /* The present step. */
     int64_t step;
-    bool updating;
-    double map_share;
+    bool updating, mapping;
     int64_t bands; /* tasks before those that record */
     atomic_bool not_finite;
 } stepping;
@@ -172,8 +171,8 @@ static void step_task(void *data, int64_t index, int worker) {
     }
     if (work->updating && !work->kernels->update(work->grid, work->step, rows))
         work->not_finite = true;
-    if (work->map_share > 0)
-        work->kernels->map(work->grid, work->step, work->map_share, rows);
+    if (work->mapping)
+        work->kernels->map(work->grid, work->points, work->step, rows);
 }
 
 static void inject_task(void *data, int64_t index, int worker) {
@@ -200,9 +199,8 @@ static gw_status run_steps(gw_job *job, const gw_wave_grid *grid, const gw_wave_
         const bool records =
             work.step >= first_observed && gw_wave_record_row(points, work.step) >= 0;
         work.updating = work.step < last;
-        work.map_share =
-            work.step >= first_observed ? gw_wave_map_share(grid, points, work.step) : 0;
-        work.bands = work.updating || work.map_share > 0 ? work.parts[GW_Z] * work.parts[GW_Y] : 0;
+        work.mapping = work.step >= first_observed && gw_wave_maps_due(grid, points, work.step);
+        work.bands = work.updating || work.mapping ? work.parts[GW_Z] * work.parts[GW_Y] : 0;
         GW_TRY(gw_parallel_for(&team, work.bands + (records ? recorders : 0), step_task, &work));
         if (work.updating)
             GW_TRY(gw_parallel_for(job, gw_divide_up(points->cells, TASK_SOURCE_CELLS), inject_task,

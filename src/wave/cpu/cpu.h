@@ -18,7 +18,8 @@ typedef struct gw_wave_kernels {
     /* These two read the present field. */
     void (*record)(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
                    int64_t first, int64_t end);
-    void (*map)(const gw_wave_grid *grid, int64_t step, double share, gw_wave_rows rows);
+    void (*map)(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
+                gw_wave_rows rows);
 } gw_wave_kernels;
 
 GW_REAL_DECLARE(gw_wave_kernels, gw_wave_kernels);

@@ -295,7 +295,9 @@ static void map_row(const real *restrict field, int count, double share, real *r
         rms[x] = (real)gw_wave_next_rms(rms[x], field[x], share);
 }
 
-static void map(const gw_wave_grid *grid, int64_t step, double share, gw_wave_rows rows) {
+static void map(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
+                gw_wave_rows rows) {
+    const double share = gw_wave_rms_share(grid, points, step);
     const uint64_t mode = gw_denormals_flush();
     const real *field = (const real *)grid->field[step % 2] + gw_wave_model_cell(grid);
     for (int axis = GW_Z; axis <= GW_Y; axis++) {
@@ -307,7 +309,7 @@ static void map(const gw_wave_grid *grid, int64_t step, double share, gw_wave_ro
             const int64_t node = (z * grid->model[GW_Y] + y) * grid->model[GW_X];
             map_row(field + gw_wave_cell(grid, z, y, 0), grid->model[GW_X], share,
                     grid->peak ? (real *)grid->peak + node : NULL,
-                    grid->rms ? (real *)grid->rms + node : NULL);
+                    share > 0 ? (real *)grid->rms + node : NULL);
         }
     }
     gw_denormals_restore(mode);

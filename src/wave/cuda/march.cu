@@ -136,7 +136,7 @@ static gw_status launch_points(const gw_job *job, const gw_wave_grid *grid,
                                const gw_wave_points *points, int64_t step, bool injects,
                                bool observes) {
     const int64_t most = job->gpu.multiprocessors * POINT_BLOCKS_PER_MULTIPROCESSOR;
-    const int64_t blocks = gw_wave_map_share(grid, points, step) > 0
+    const int64_t blocks = gw_wave_maps_due(grid, points, step)
                                ? most
                                : gw_divide_up(points->cells, POINT_THREADS) +
                                      gw_divide_up(points->receivers * GW_WAVE_TAPS, POINT_THREADS);

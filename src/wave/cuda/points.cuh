@@ -76,10 +76,10 @@ GW_DEVICE void gw_wave_map_rows(const gw_wave_grid &grid, const Real *field, dou
         Real *peak = (Real *)grid.peak + row * width, *rms = (Real *)grid.rms + row * width;
         for (int x = threadIdx.x % GW_WARP; x < width; x += GW_WARP) {
             const Real value = values[x];
-            const Real most = grid.peak ? peak[x] : 0, mean = grid.rms ? rms[x] : 0;
+            const Real most = grid.peak ? peak[x] : 0, mean = share > 0 ? rms[x] : 0;
             if (grid.peak && fabs(value) > most)
                 peak[x] = fabs(value);
-            if (grid.rms)
+            if (share > 0)
                 rms[x] = (Real)gw_wave_next_rms(mean, value, share);
         }
     }
@@ -93,9 +93,8 @@ GW_DEVICE void gw_wave_observe(const gw_wave_grid &grid, const gw_wave_points &p
     const int64_t row = gw_wave_record_row(&points, step);
     if (row >= 0)
         gw_wave_record(grid, points, field, (Real *)points.records + row * points.receivers);
-    const double share = gw_wave_map_share(&grid, &points, step);
-    if (share > 0)
-        gw_wave_map_rows(grid, field, share);
+    if (gw_wave_maps_due(&grid, &points, step))
+        gw_wave_map_rows(grid, field, gw_wave_rms_share(&grid, &points, step));
 }
 
 #endif
