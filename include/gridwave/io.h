@@ -29,6 +29,10 @@ typedef struct gw_image {
     gw_metadata *metadata;
 } gw_image;
 
+/* Told one line, which starts with the path, on each thing that a read or a write leaves out or
+ * fills in. It is called only if that succeeds, and `note` lasts until it returns. */
+typedef void gw_note_fn(void *data, const char *note);
+
 typedef struct gw_read_options {
     size_t size;
     /* A file without a header, in C order. Given a shape, the file is read as raw whatever it
@@ -43,6 +47,8 @@ typedef struct gw_read_options {
      * meanwhile. A TIFF whose planes do not lie plainly one after another is first unpacked into
      * a temporary file. Default: none is. */
     size_t map_bytes;
+    gw_note_fn *note; /* of other series, pages, extensions and files */
+    void *note_data;
 } gw_read_options;
 
 /* Reads a file, whose format is told from its content, into an array in C order and this
@@ -64,13 +70,36 @@ GW_API bool gw_image_is_mapped(const gw_image *image);
 /* The format that an image was read from, such as "TIFF"; NULL if it has no metadata. */
 GW_API const char *gw_image_format(const gw_image *image);
 
+typedef enum gw_alpha {
+    GW_ALPHA_NONE = 0,
+    GW_ALPHA_STRAIGHT,  /* the colours are independent of it, so a filter must weight them by it */
+    GW_ALPHA_ASSOCIATED /* the colours are already multiplied by it */
+} gw_alpha;
+
+/* Whether the file calls one of a pixel's samples its opacity. If so `*sample`, unless NULL, is
+ * that one's index along S, and the samples before it are the colours. */
+GW_API gw_alpha gw_image_alpha(const gw_image *image, int *sample);
+
+/* How the stored picture is turned for showing: EXIF's and TIFF's 1 to 8, where 1 is not at all. */
+GW_API int gw_image_orientation(const gw_image *image);
+
+/* Makes `upright` the picture as it is shown, by strides. It borrows the values and the metadata
+ * of `image`, and that metadata now describes `upright`. */
+GW_API gw_status gw_image_upright(const gw_image *image, gw_image *upright);
+
 /* Brings the metadata up to date after a geometric operation along `axes` (n of them) of `image`.
  * `matrix` maps output to input coordinates, slowest axis first, in `rows` rows (n, or n + 1 if
- * projective) of n + 1 numbers. It is NULL for a general map or one that differs between layers.
+ * projective) of n + 1 numbers. It is NULL for a general map.
  * What cannot follow the change is dropped: `*dropped` is then a constant phrase such as "the
- * pixel size", and otherwise NULL. */
+ * pixel size", and otherwise NULL. If more is dropped, a write's note names the rest. */
 GW_API gw_status gw_image_warp_metadata(gw_image *image, const gw_axes *axes, const double *matrix,
                                         int rows, const char **dropped);
+
+/* The same for `count` matrices, one after another, each for some of the layers. What all of them
+ * agree on is kept, such as the pixel size under a drift correction. */
+GW_API gw_status gw_image_warp_metadata_layers(gw_image *image, const gw_axes *axes,
+                                               const double *matrices, int rows, int64_t count,
+                                               const char **dropped);
 
 typedef struct gw_write_options {
     size_t size;
@@ -81,6 +110,16 @@ typedef struct gw_write_options {
     int position_ndim;
     const double *source;    /* one position, or NULL */
     const double *receivers; /* one position for each trace, or NULL */
+    /* What was done since the metadata was read. */
+    const char *history; /* in words, for FITS's HISTORY cards; or NULL */
+    bool filtered;       /* neighbours were mixed, so a recorded beam is stale */
+    bool rescaled;       /* the values have lost their unit and calibration */
+    gw_note_fn *note;    /* of metadata that the file leaves out, or that is stale */
+    void *note_data;
+    /* Asked for each MiB or so, and last just before the file takes its place. A non-zero return
+     * is GW_ERROR_CANCELLED. */
+    gw_progress_fn *progress;
+    void *progress_data;
 } gw_write_options;
 
 /* Writes a host array of any strides and byte order, in the format that the path's extension
@@ -89,8 +128,9 @@ GW_API gw_status gw_image_write(const char *path, const gw_image *image,
                                 const gw_write_options *options);
 
 /* Says, before any work, whether gw_image_write() would take this type, shape and axes, and
- * whether the folder can be written to. `view.data` may be NULL. The status is GW_ERROR_TYPE when
- * only the type is in the way, GW_ERROR_FILE for the folder, and otherwise GW_ERROR_VALUE. */
+ * whether the folder can be written to and, unless the format compresses, has room. `view.data`
+ * may be NULL. The status is GW_ERROR_TYPE when only the type is in the way, GW_ERROR_FILE for the
+ * folder, and otherwise GW_ERROR_VALUE. */
 GW_API gw_status gw_image_check_write(const char *path, const gw_image *image,
                                       const gw_write_options *options);
 
@@ -110,7 +150,7 @@ GW_API gw_status gw_output_open(const char *path, gw_output **output, FILE **str
 /* Opens an output that holds `image` but for its values, and points `image->view`, which must be
  * in C order, at their place in the file. They can then be written, in any order, until the output
  * is committed or discarded. Only NPY, raw and TIFF files allow that, and no pipe: otherwise the
- * status is GW_ERROR_TYPE. */
+ * status is GW_ERROR_TYPE. The options' `progress` is asked once, by the commit. */
 GW_API gw_status gw_output_open_image(const char *path, gw_image *image,
                                       const gw_write_options *options, gw_output **output);
 

@@ -15,9 +15,9 @@ gw_status gw_io_copy(const gw_view *input, const gw_view *output) {
     return status;
 }
 
-gw_status gw_feed_open(const gw_view *view, int row_axes, gw_dtype dtype, bool big_endian,
-                       gw_feed *feed) {
-    *feed = (gw_feed){.view = *view};
+gw_status gw_feed_open(const gw_sink *sink, const gw_view *view, int row_axes, gw_dtype dtype,
+                       bool big_endian, gw_feed *feed) {
+    *feed = (gw_feed){.watch = sink->watch, .view = *view};
     if (view->ndim == 0) {
         feed->view.ndim = 1;
         feed->view.shape[0] = 1;
@@ -51,6 +51,8 @@ void gw_feed_close(gw_feed *feed) {
 static gw_status refill(gw_feed *feed) {
     const gw_view *view = &feed->view;
     gw_view from = *view, to = feed->chunk;
+    const int64_t values_left = feed->left / (int64_t)gw_dtype_size(to.dtype);
+    GW_TRY(gw_watch_ask(&feed->watch, 1 - (double)values_left / (double)gw_view_count(view)));
     to.shape[0] = gw_min(to.shape[0], view->shape[feed->axis] - feed->index[feed->axis]);
     from.ndim = to.ndim;
     for (int axis = 0; axis < to.ndim; axis++) {

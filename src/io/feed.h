@@ -3,11 +3,12 @@
 #ifndef GW_IO_FEED_H
 #define GW_IO_FEED_H
 
-#include "io/bytes.h"
+#include "io/sink.h"
 
 typedef struct gw_feed {
     int64_t left;      /* bytes still to hand out */
     int64_t row_bytes; /* the last `row_axes` axes, which no chunk splits */
+    gw_watch watch;
     gw_context *context;
     gw_view view;
     gw_view chunk; /* the buffer, shaped like view[..., 0:n, ...] from `axis` on */
@@ -16,9 +17,9 @@ typedef struct gw_feed {
     int64_t filled, taken;      /* bytes of the buffer */
 } gw_feed;
 
-/* Close the feed after a failure too. */
-gw_status gw_feed_open(const gw_view *view, int row_axes, gw_dtype dtype, bool big_endian,
-                       gw_feed *feed);
+/* The sink's watch is asked before each chunk. Close the feed after a failure too. */
+gw_status gw_feed_open(const gw_sink *sink, const gw_view *view, int row_axes, gw_dtype dtype,
+                       bool big_endian, gw_feed *feed);
 void gw_feed_close(gw_feed *feed);
 
 gw_status gw_feed_chunk(gw_feed *feed, uint8_t **data, int64_t *bytes);

@@ -19,6 +19,7 @@ typedef struct gw_reader {
     int64_t head_bytes;
     gw_image image; /* its metadata is there from the start, its data for `pixels` */
     void *state;    /* `state_bytes`, zeroed */
+    gw_notes notes;
 } gw_reader;
 
 typedef struct gw_writer {
@@ -27,6 +28,8 @@ typedef struct gw_writer {
     gw_image image;         /* every axis has a letter; `check` may rearrange it by strides */
     const gw_metadata *own; /* its metadata, if that is this format's and has as many axes */
     gw_sink sink;
+    gw_list lost; /* what `write` leaves out of `own` */
+    gw_notes notes;
 } gw_writer;
 
 /* Values that lie in a file with no gaps. */
@@ -39,6 +42,8 @@ typedef struct gw_block {
 
 typedef struct gw_codec {
     size_t state_bytes;
+    bool compact;  /* a file may be smaller than its array */
+    bool for_show; /* holds an orientation and a colour profile, and says which sample is alpha */
     /* Declares the array, once it is sure that the file can hold it. */
     gw_status (*header)(gw_reader *reader);
     gw_status (*pixels)(gw_reader *reader);

@@ -14,7 +14,8 @@
 enum {
     DEFAULT_QUALITY = 95,
     EXIF_MARKER = JPEG_APP0 + 1,
-    PROFILE_MARKER = JPEG_APP0 + 2
+    PROFILE_MARKER = JPEG_APP0 + 2,
+    IPTC_MARKER = JPEG_APP0 + 13
 };
 
 static const char EXIF_NAME[6] = "Exif\0";
@@ -64,6 +65,10 @@ static struct jpeg_error_mgr *catch_errors(jpeg_errors *errors) {
     return &errors->manager;
 }
 
+static bool is_named(jpeg_saved_marker_ptr marker, const char *name, size_t bytes) {
+    return marker->data_length > bytes && memcmp(marker->data, name, bytes) == 0;
+}
+
 static gw_status keep_metadata(j_decompress_ptr jpeg, gw_image *image) {
     gw_metadata *metadata = image->metadata;
     if (jpeg->saw_JFIF_marker && jpeg->X_density > 0 && jpeg->Y_density > 0 &&
@@ -73,10 +78,13 @@ static gw_status keep_metadata(j_decompress_ptr jpeg, gw_image *image) {
         metadata->pixel_size[GW_SIZE_Y] = 1.0 / jpeg->Y_density;
     }
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
-        if (marker->marker == EXIF_MARKER && marker->data_length > sizeof EXIF_NAME &&
-            memcmp(marker->data, EXIF_NAME, sizeof EXIF_NAME) == 0 && !metadata->orientation)
-            metadata->orientation = gw_exif_orientation(marker->data + sizeof EXIF_NAME,
-                                                        marker->data_length - sizeof EXIF_NAME);
+        if (marker->marker == EXIF_MARKER && is_named(marker, EXIF_NAME, sizeof EXIF_NAME))
+            gw_exif_read(marker->data + sizeof EXIF_NAME, marker->data_length - sizeof EXIF_NAME,
+                         metadata);
+        else if (marker->marker != PROFILE_MARKER)
+            gw_list_add_once(&metadata->lost, "the comments, XMP and IPTC data");
+        else if (is_named(marker, "MPF", sizeof "MPF"))
+            gw_list_add_once(&metadata->lost, "the further pictures (MPF)");
     JOCTET *profile;
     unsigned bytes;
     if (!jpeg_read_icc_profile(jpeg, &profile, &bytes))
@@ -96,6 +104,8 @@ static gw_status jpeg_header(gw_reader *reader) {
     jpeg_stdio_src(jpeg, reader->source.stream);
     jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
     jpeg_save_markers(jpeg, PROFILE_MARKER, UINT16_MAX);
+    jpeg_save_markers(jpeg, IPTC_MARKER, 1);
+    jpeg_save_markers(jpeg, JPEG_COM, 1);
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->data_precision != 8)
         ERREXIT1(jpeg, JERR_BAD_PRECISION, jpeg->data_precision);
@@ -132,7 +142,7 @@ static gw_status jpeg_check(gw_writer *writer) {
     return gw_picture_check(writer, &(gw_picture_limits){"JPEG", "13", JPEG_MAX_DIMENSION, false});
 }
 
-static void start(const gw_writer *writer, j_compress_ptr jpeg) {
+static void start(gw_writer *writer, j_compress_ptr jpeg) {
     const gw_image *image = &writer->image;
     jpeg->image_height = image->view.shape[0];
     jpeg->image_width = image->view.shape[1];
@@ -178,7 +188,7 @@ static gw_status jpeg_write(gw_writer *writer) {
     struct jpeg_compress_struct jpeg = {0};
     jpeg_errors errors;
     gw_feed feed;
-    gw_status status = gw_feed_open(&writer->image.view, 2, GW_UINT8, true, &feed);
+    gw_status status = gw_feed_open(&writer->sink, &writer->image.view, 2, GW_UINT8, true, &feed);
     if (status == GW_OK)
         status = encode(writer, &jpeg, &errors, &feed);
     jpeg_destroy_compress(&jpeg);
@@ -187,6 +197,8 @@ static gw_status jpeg_write(gw_writer *writer) {
 }
 
 const gw_codec gw_jpeg_codec = {.state_bytes = sizeof(jpeg_state),
+                                .compact = true,
+                                .for_show = true,
                                 .header = jpeg_header,
                                 .pixels = jpeg_pixels,
                                 .close = jpeg_close,

@@ -8,7 +8,31 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+static double in_unit(double bytes, const char **unit) {
+    static const char *const UNITS[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
+    int rank = 0;
+    for (bytes /= 1024; bytes >= 1024 && rank + 1 < GW_COUNT_OF(UNITS); bytes /= 1024)
+        rank++;
+    *unit = UNITS[rank];
+    return bytes;
+}
+
+gw_status gw_disk_require(int file, int64_t bytes) {
+    struct statvfs disk;
+    if (fstatvfs(file, &disk) != 0 || disk.f_blocks == 0) /* some file systems do not say */
+        return GW_OK;
+    const double room = (double)disk.f_bavail * (double)disk.f_frsize;
+    if ((double)bytes <= room)
+        return GW_OK;
+    const char *units[2];
+    const double needed = in_unit((double)bytes, &units[0]), left = in_unit(room, &units[1]);
+    return GW_BAD_FILE(
+        "cannot be written: it needs %.1f %s of space, and its disk has %.1f %s free", needed,
+        units[0], left, units[1]);
+}
 
 gw_status gw_mapping_open(int file, int64_t offset, int64_t bytes, bool writable,
                           gw_mapping *mapping, void **data) {
@@ -31,10 +55,11 @@ gw_status gw_mapping_open_temporary(int64_t bytes, gw_mapping *mapping, void **d
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/gridwave-XXXXXX", folder);
     const int file = mkostemp(path, O_CLOEXEC);
-    gw_status status = file < 0 ? gw_write_failure() : GW_OK;
+    gw_status status = file < 0 ? gw_write_failure() : gw_disk_require(file, bytes);
     if (file >= 0) {
         unlink(path);
-        status = gw_mapping_open(file, 0, bytes, true, mapping, data);
+        if (status == GW_OK)
+            status = gw_mapping_open(file, 0, bytes, true, mapping, data);
         close(file);
     }
     if (status != GW_OK)

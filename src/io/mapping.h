@@ -11,6 +11,9 @@ typedef struct gw_mapping {
     size_t bytes;
 } gw_mapping;
 
+/* Refuses, with both sizes, `bytes` more than the disk of an open file has free. */
+gw_status gw_disk_require(int file, int64_t bytes);
+
 /* `*data` is the file's byte `offset`. A writable range gets its disk space now, so that a full
  * disk is an error here and not a signal later. */
 gw_status gw_mapping_open(int file, int64_t offset, int64_t bytes, bool writable,
@@ -22,11 +25,5 @@ gw_status gw_mapping_open_temporary(int64_t bytes, gw_mapping *mapping, void **d
 /* Hands the pages touched so far back to the file. */
 void gw_mapping_evict(const gw_mapping *mapping);
 void gw_mapping_close(gw_mapping *mapping);
-
-/* Whether the path names a device or pipe, which is written to as it is. */
-bool gw_output_is_direct(const char *path);
-
-/* Maps part of an output's file until it is committed or discarded. */
-gw_status gw_output_map(gw_output *output, int64_t offset, int64_t bytes, void **data);
 
 #endif

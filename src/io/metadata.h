@@ -3,6 +3,7 @@
 #define GW_IO_METADATA_H
 
 #include "io/mapping.h"
+#include "io/notes.h"
 
 enum {
     GW_SIZE_X,
@@ -22,11 +23,17 @@ struct gw_metadata {
     void *profile;   /* ICC */
     uint32_t profile_bytes;
     int64_t profile_samples; /* of each pixel that it describes */
+    gw_alpha alpha;
+    int alpha_sample;
 
     /* These stay within the format. */
     double pixel_size[GW_SIZES]; /* along the last axes and Z; 0 if not known */
     int resolution_unit;         /* of X and Y, in the format's own code */
     void *detail;                /* one block, for free() */
+
+    /* For a write's note. */
+    gw_list held; /* what `detail` holds, which another format leaves out */
+    gw_list lost; /* what was not read or could not follow a warp, which every format does */
 };
 
 /* Axes this near to a right angle count as one, so that a matrix typed with six digits passes. */
@@ -34,18 +41,25 @@ struct gw_metadata {
 
 /* input[i] = sum over j of matrix[i][j] * output[j] + offset[i], on all of an image's axes. */
 typedef struct gw_change {
-    bool affine; /* otherwise only `moved` is known */
+    bool linear; /* `matrix` is known and is that of every layer; otherwise only `moved` is */
+    bool affine; /* and so is `offset` */
     bool moved[GW_MAX_AXES];
     double matrix[GW_MAX_AXES][GW_MAX_AXES];
     double offset[GW_MAX_AXES];
 } gw_change;
 
 /* The change as it acts on `count` axes, in the order listed; an axis of -1 is one that the image
- * lacks. It is not affine if it mixes them with others. */
+ * lacks. It is not linear if it mixes them with others. */
 gw_change gw_change_along(const gw_change *change, int count, const int *axes);
 
 /* The index of the axis that is `rank` from the fastest, not counting colour samples, or -1. */
 int gw_metadata_axis(const gw_metadata *metadata, int rank);
+
+/* Whether the change leaves that axis as it is. */
+bool gw_change_spares(const gw_change *change, int axis);
+
+/* Reports one more thing as dropped by a warp. The one before is left to the write's note. */
+void gw_metadata_drop(gw_metadata *metadata, const char **dropped, const char *phrase);
 
 gw_status gw_metadata_keep_profile(gw_image *image, const void *profile, uint32_t bytes);
 

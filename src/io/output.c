@@ -1,6 +1,7 @@
 /* Files that appear whole or not at all: written beside their place, then renamed into it. */
+#include "io/output.h"
+
 #include "io/mapping.h"
-#include "io/sink.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,6 +26,7 @@ struct gw_output {
     bool replaces;
     struct stat old;
     gw_mapping mapping;
+    gw_watch watch;
 };
 
 static int folder_length(const char *path) {
@@ -113,32 +115,44 @@ static gw_status open_stream(gw_output *output) {
     return status;
 }
 
-static gw_status begin(const char *path, bool checking, gw_output **output) {
-    GW_TRY(gw_io_allocate(1, sizeof **output, output));
-    GW_TRY(locate(path, *output));
+static gw_status begin(const char *path, int64_t bytes, bool checking, gw_output *output) {
+    GW_TRY(locate(path, output));
     /* Opening a pipe would wait for its reader, and closing it would end the reader's input. */
-    return checking && (*output)->direct ? GW_OK : open_stream(*output);
+    if (output->direct)
+        return checking ? GW_OK : open_stream(output);
+    GW_TRY(open_stream(output));
+    return gw_disk_require(fileno(output->stream), bytes);
+}
+
+gw_status gw_output_begin(const char *path, int64_t bytes, gw_watch watch, gw_output **output,
+                          FILE **stream) {
+    gw_output *made;
+    gw_status status = gw_io_allocate(1, sizeof *made, &made);
+    if (status == GW_OK) {
+        made->watch = watch;
+        status = begin(path, bytes, !output, made);
+    }
+    if (status != GW_OK || !output) {
+        gw_output_discard(made);
+        made = NULL;
+    }
+    if (output) {
+        *output = made;
+        *stream = made ? made->stream : NULL;
+    }
+    return gw_path_blame(path, status);
 }
 
 gw_status gw_output_check(const char *path) {
     GW_REQUIRE(path);
-    gw_output *output;
-    const gw_status status = begin(path, true, &output);
-    gw_output_discard(output);
-    return gw_path_blame(path, status);
+    return gw_output_begin(path, 0, (gw_watch){0}, NULL, NULL);
 }
 
 gw_status gw_output_open(const char *path, gw_output **output, FILE **stream) {
     GW_REQUIRE(path);
     GW_REQUIRE(output);
     GW_REQUIRE(stream);
-    const gw_status status = begin(path, false, output);
-    if (status != GW_OK) {
-        gw_output_discard(*output);
-        *output = NULL;
-    }
-    *stream = *output ? (*output)->stream : NULL;
-    return gw_path_blame(path, status);
+    return gw_output_begin(path, 0, (gw_watch){0}, output, stream);
 }
 
 bool gw_output_is_direct(const char *path) {
@@ -159,29 +173,29 @@ static bool name_draft(gw_output *output) {
     return output->named;
 }
 
-static bool put_in_place(gw_output *output) {
+static gw_status put_in_place(gw_output *output) {
     gw_mapping_close(&output->mapping);
     if (fflush(output->stream) != 0 || ferror(output->stream))
-        return false;
+        return gw_write_failure();
     if (output->direct)
-        return true;
+        return GW_OK;
     /* Only a file that replaces another waits for the disk: a power cut must not lose both. */
     if (output->replaces && fsync(fileno(output->stream)) != 0 && errno != EINVAL)
-        return false;
+        return gw_write_failure();
+    GW_TRY(gw_watch_ask(&output->watch, 1));
     if (!output->named && !name_draft(output))
-        return false;
+        return gw_write_failure();
     const bool closed = fclose(output->stream) == 0;
     output->stream = NULL;
     if (!closed || rename(output->draft, output->target) != 0)
-        return false;
+        return gw_write_failure();
     output->named = false;
-    return true;
+    return GW_OK;
 }
 
 gw_status gw_output_commit(gw_output *output) {
     GW_REQUIRE(output);
-    const gw_status status =
-        put_in_place(output) ? GW_OK : gw_path_blame(output->path, gw_write_failure());
+    const gw_status status = gw_path_blame(output->path, put_in_place(output));
     gw_output_discard(output);
     return status;
 }

@@ -47,12 +47,15 @@ gw_status gw_picture_check(gw_writer *writer, const gw_picture_limits *limits) {
     return GW_OK;
 }
 
-bool gw_picture_density(const gw_writer *writer, uint32_t most, uint32_t density[2]) {
+bool gw_picture_density(gw_writer *writer, uint32_t most, uint32_t density[2]) {
     for (int axis = GW_SIZE_X; axis <= GW_SIZE_Y; axis++) {
         const double size = writer->own ? writer->own->pixel_size[axis] : 0;
         const double count = size > 0 ? round(1 / size) : 0;
-        if (count < 1 || count > most)
+        if (count < 1 || count > most) {
+            if (size > 0)
+                gw_list_add(&writer->lost, "the pixel size");
             return false;
+        }
         density[axis] = (uint32_t)count;
     }
     return true;
@@ -66,23 +69,24 @@ enum {
     ORIENTATION_TAG = 274
 };
 
-int gw_exif_orientation(const uint8_t *exif, size_t bytes) {
+void gw_exif_read(const uint8_t *exif, size_t bytes, gw_metadata *metadata) {
     if (bytes < FIRST_ENTRY_AT)
-        return 0;
+        return;
     const bool big = exif[0] == 'M';
     uint64_t at = gw_unsigned_at(exif + 4, 4, big);
     uint64_t entries = at + 2 <= bytes ? gw_unsigned_at(exif + at, 2, big) : 0;
     for (at += 2; entries > 0 && at + ENTRY_BYTES <= bytes; entries--, at += ENTRY_BYTES) {
         const int value = (int)gw_unsigned_at(exif + at + VALUE_AT, 2, big);
-        if (gw_unsigned_at(exif + at, 2, big) == ORIENTATION_TAG && value <= 8)
-            return value;
+        if (gw_unsigned_at(exif + at, 2, big) != ORIENTATION_TAG)
+            gw_list_add_once(&metadata->lost, "the EXIF details");
+        else if (value <= 8 && !metadata->orientation)
+            metadata->orientation = value;
     }
-    return 0;
 }
 
 bool gw_exif_make(const gw_image *image, uint8_t exif[GW_EXIF_BYTES]) {
     static const uint8_t ONE_SHORT[GW_EXIF_BYTES] = "MM\0*\0\0\0\x08\0\1\0\0\0\3\0\0\0\1";
-    if (!image->metadata || image->metadata->orientation <= 1)
+    if (gw_image_orientation(image) == 1)
         return false;
     memcpy(exif, ONE_SHORT, GW_EXIF_BYTES);
     gw_integer_put(exif + FIRST_ENTRY_AT, 2, true, ORIENTATION_TAG);

@@ -15,10 +15,10 @@ typedef struct gw_picture_limits {
 gw_status gw_picture_check(gw_writer *writer, const gw_picture_limits *limits);
 
 /* Pixels to the unit across and down, if the format gave them and they lie in 1 to `most`. */
-bool gw_picture_density(const gw_writer *writer, uint32_t most, uint32_t density[2]);
+bool gw_picture_density(gw_writer *writer, uint32_t most, uint32_t density[2]);
 
-/* The orientation in an EXIF block, which starts at its byte-order mark: 1 to 8, or 0. */
-int gw_exif_orientation(const uint8_t *exif, size_t bytes);
+/* Keeps the orientation of an EXIF block, which starts at its byte-order mark. */
+void gw_exif_read(const uint8_t *exif, size_t bytes, gw_metadata *metadata);
 
 enum {
     GW_EXIF_BYTES = 26

@@ -52,7 +52,7 @@ static void keep_orientation(const png_state *state, gw_metadata *metadata) {
     png_uint_32 bytes;
     png_bytep exif;
     if (png_get_eXIf_1(state->png, state->info, &bytes, &exif))
-        metadata->orientation = gw_exif_orientation(exif, bytes);
+        gw_exif_read(exif, bytes, metadata);
 }
 
 static gw_status keep_metadata(const png_state *state, gw_image *image) {
@@ -72,17 +72,30 @@ static gw_status keep_metadata(const png_state *state, gw_image *image) {
     return GW_OK;
 }
 
+static void name_unread_chunk(gw_reader *reader, const char *name) {
+    static const char *const UNREAD[][2] = {{"tRNS", "the transparent colours"},
+                                            {"tEXt zTXt iTXt", "the PNG text"},
+                                            {"gAMA cHRM sRGB cICP", "the gamma and colour space"},
+                                            {"sCAL pCAL oFFs sBIT", "the PNG calibration"}};
+    for (int i = 0; i < GW_COUNT_OF(UNREAD); i++)
+        if (strstr(UNREAD[i][0], name))
+            gw_list_add_once(&reader->image.metadata->lost, UNREAD[i][1]);
+    if (strcmp(name, "fdAT") == 0 && reader->notes.count == 0)
+        gw_notes_add(&reader->notes, "read its first picture, and left out the animation's frames");
+}
+
 /* Finds a cut-off file from its chunks' lengths, without the time that decoding it would take. */
-static gw_status require_all_chunks(gw_source *source) {
+static gw_status survey_chunks(gw_reader *reader) {
     enum {
         SIGNATURE_BYTES = 8,
         FRAME_BYTES = 12 /* a chunk's length, name and checksum */
     };
-    uint8_t start[8] = {0};
+    char start[9] = "";
     for (int64_t at = SIGNATURE_BYTES; memcmp(start + 4, "IEND", 4) != 0;) {
-        GW_TRY(gw_source_read(source, at, start, sizeof start));
-        if (!isalpha(start[4]))
+        GW_TRY(gw_source_read(&reader->source, at, start, sizeof start - 1));
+        if (!isalpha((unsigned char)start[4]))
             return GW_BAD_FILE("is a damaged PNG file: a chunk has no name");
+        name_unread_chunk(reader, start + 4);
         at += FRAME_BYTES + (int64_t)gw_unsigned_at(start, 4, true);
     }
     return GW_OK;
@@ -90,7 +103,7 @@ static gw_status require_all_chunks(gw_source *source) {
 
 static gw_status png_header(gw_reader *reader) {
     png_state *state = reader->state;
-    GW_TRY(require_all_chunks(&reader->source));
+    GW_TRY(survey_chunks(reader));
     state->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, fail_reading, ignore_warning);
     state->info = png_create_info_struct(state->png);
     if (!state->info)
@@ -119,6 +132,10 @@ static gw_status png_header(gw_reader *reader) {
     GW_TRY(gw_reader_declare_picture(reader,
                                      png_get_bit_depth(png, info) == 16 ? GW_UINT16 : GW_UINT8,
                                      height, width, png_get_channels(png, info)));
+    if (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) {
+        reader->image.metadata->alpha = GW_ALPHA_STRAIGHT;
+        reader->image.metadata->alpha_sample = png_get_channels(png, info) - 1;
+    }
     return keep_metadata(state, &reader->image);
 }
 
@@ -144,7 +161,7 @@ static gw_status png_check(gw_writer *writer) {
     return gw_picture_check(writer, &(gw_picture_limits){"PNG", "1234", PNG_UINT_31_MAX, true});
 }
 
-static void describe(const gw_writer *writer, png_structp png, png_infop info) {
+static void describe(gw_writer *writer, png_structp png, png_infop info) {
     static const int COLOUR_TYPES[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
                                        PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
     const gw_image *image = &writer->image;
@@ -189,7 +206,8 @@ static gw_status png_write(gw_writer *writer) {
         png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, fail_writing, ignore_warning);
     png_infop info = png_create_info_struct(png);
     gw_feed feed;
-    gw_status status = gw_feed_open(view, 2, gw_number_dtype(view->dtype), true, &feed);
+    gw_status status =
+        gw_feed_open(&writer->sink, view, 2, gw_number_dtype(view->dtype), true, &feed);
     if (status == GW_OK)
         status =
             info ? encode(writer, png, info, &feed) : GW_FAIL(GW_ERROR_MEMORY, "out of memory");
@@ -199,6 +217,8 @@ static gw_status png_write(gw_writer *writer) {
 }
 
 const gw_codec gw_png_codec = {.state_bytes = sizeof(png_state),
+                               .compact = true,
+                               .for_show = true,
                                .header = png_header,
                                .pixels = png_pixels,
                                .close = png_close,

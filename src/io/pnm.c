@@ -163,7 +163,7 @@ static gw_status pnm_write(gw_writer *writer) {
     if (!bits)
         return gw_sink_array(&writer->sink, view, gw_number_dtype(view->dtype), true);
     gw_feed feed;
-    gw_status status = gw_feed_open(view, 2, GW_UINT8, true, &feed);
+    gw_status status = gw_feed_open(&writer->sink, view, 2, GW_UINT8, true, &feed);
     if (status == GW_OK)
         status = write_bit_rows(&writer->sink, &feed);
     gw_feed_close(&feed);
@@ -171,6 +171,7 @@ static gw_status pnm_write(gw_writer *writer) {
 }
 
 const gw_codec gw_pnm_codec = {.state_bytes = sizeof(pnm_state),
+                               .compact = true,
                                .header = pnm_header,
                                .pixels = pnm_pixels,
                                .check = pnm_check,

@@ -136,11 +136,13 @@ static gw_status read_image(const char *path, const gw_read_options *options, bo
     free(reader.state);
     gw_source_close(&reader.source);
     gw_locale_leave(locale);
-    if (status == GW_OK)
-        *image = reader.image;
-    else
+    if (status != GW_OK) {
         gw_image_free(&reader.image);
-    return gw_path_blame(path, status);
+        return gw_path_blame(path, status);
+    }
+    *image = reader.image;
+    gw_notes_send(&reader.notes, path, reader.options.note, reader.options.note_data);
+    return GW_OK;
 }
 
 gw_status gw_image_read(const char *path, const gw_read_options *options, gw_image *image) {

@@ -14,8 +14,14 @@ gw_status gw_write_failure(void) {
     return GW_BAD_FILE("cannot be written: %s", strerror(errno ? errno : EIO));
 }
 
+gw_status gw_watch_ask(const gw_watch *watch, double done) {
+    if (watch->progress && watch->progress(watch->data, done) != 0)
+        return GW_FAIL(GW_ERROR_CANCELLED, "the write was cancelled");
+    return GW_OK;
+}
+
 gw_status gw_sink_open(FILE *stream, bool compress, gw_sink *sink) {
-    *sink = (gw_sink){.stream = stream};
+    *sink = (gw_sink){.watch = sink->watch, .stream = stream};
     if (!compress)
         return GW_OK;
 #if GW_WITH_GZIP
@@ -61,7 +67,7 @@ gw_status gw_sink_array(gw_sink *sink, const gw_view *view, gw_dtype dtype, bool
         sink->written += gw_view_count(view) * (int64_t)gw_dtype_size(dtype);
         return fseeko(sink->stream, sink->written, SEEK_SET) == 0 ? GW_OK : gw_write_failure();
     }
-    gw_status status = gw_feed_open(view, 0, dtype, big_endian, &feed);
+    gw_status status = gw_feed_open(sink, view, 0, dtype, big_endian, &feed);
     while (status == GW_OK && feed.left > 0) {
         uint8_t *data;
         int64_t bytes;

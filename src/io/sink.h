@@ -12,13 +12,23 @@ typedef struct gw_room {
     bool swapped;
 } gw_room;
 
+/* A caller's way to follow a write, and to stop it. */
+typedef struct gw_watch {
+    gw_progress_fn *progress; /* or NULL */
+    void *data;
+} gw_watch;
+
+gw_status gw_watch_ask(const gw_watch *watch, double done);
+
 typedef struct gw_sink {
+    gw_watch watch;
     FILE *stream;
     struct gzFile_s *gzip;
     int64_t written; /* before compression */
     gw_room *room;   /* if set, gw_sink_array() skips the values and notes their place */
 } gw_sink;
 
+/* Keeps the sink's `watch`. */
 gw_status gw_sink_open(FILE *stream, bool compress, gw_sink *sink);
 
 /* Ends the compressed stream, and returns the first failure, starting from `status`. */

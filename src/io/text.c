@@ -71,7 +71,8 @@ static gw_status text_write(gw_writer *writer) {
     const gw_dtype dtype = writer->image.view.dtype;
     const gw_dtype wide = dtype == GW_UINT64 ? dtype : dtype < GW_FLOAT16 ? GW_INT64 : GW_FLOAT64;
     gw_feed feed;
-    gw_status status = gw_feed_open(&writer->image.view, 0, wide, GW_HOST_BIG_ENDIAN, &feed);
+    gw_status status =
+        gw_feed_open(&writer->sink, &writer->image.view, 0, wide, GW_HOST_BIG_ENDIAN, &feed);
     if (status == GW_OK)
         status = write_cells(writer, &feed);
     gw_feed_close(&feed);
@@ -79,6 +80,7 @@ static gw_status text_write(gw_writer *writer) {
 }
 
 const gw_codec gw_text_codec = {.state_bytes = sizeof(gw_table),
+                                .compact = true,
                                 .header = text_header,
                                 .pixels = text_pixels,
                                 .close = text_close,

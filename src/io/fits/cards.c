@@ -107,7 +107,7 @@ gw_status gw_fits_write(gw_writer *writer) {
     const gw_dtype dtype = gw_common_dtype(writer->image.view.dtype);
     GW_TRY(write_header(writer, GW_FITS_TYPES[dtype]));
     gw_feed feed;
-    gw_status status = gw_feed_open(&writer->image.view, 0, dtype, true, &feed);
+    gw_status status = gw_feed_open(&writer->sink, &writer->image.view, 0, dtype, true, &feed);
     if (status == GW_OK)
         status = write_values(&writer->sink, &feed, GW_FITS_TYPES[dtype]);
     gw_feed_close(&feed);

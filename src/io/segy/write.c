@@ -234,7 +234,8 @@ gw_status gw_segy_write(gw_writer *writer) {
     GW_TRY(make_plan(writer, &plan));
     GW_TRY(write_head(&plan, &writer->sink));
     gw_feed feed;
-    gw_status status = gw_feed_open(&writer->image.view, 1, plan.dtype, plan.big_endian, &feed);
+    gw_status status =
+        gw_feed_open(&writer->sink, &writer->image.view, 1, plan.dtype, plan.big_endian, &feed);
     if (status == GW_OK)
         status = write_traces(&plan, &feed, &writer->sink);
     gw_feed_close(&feed);

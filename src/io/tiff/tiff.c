@@ -194,6 +194,11 @@ static void keep_tags(const tiff_state *state, gw_metadata *metadata) {
     detail->samples = state->form.samples;
     detail->has_alpha = TIFFGetField(state->tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras) &&
                         extra_count > 0 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
+    if (detail->has_alpha) {
+        metadata->alpha =
+            extras[0] == EXTRASAMPLE_ASSOCALPHA ? GW_ALPHA_ASSOCIATED : GW_ALPHA_STRAIGHT;
+        metadata->alpha_sample = state->form.samples - extra_count;
+    }
 }
 
 static gw_status declare(gw_reader *reader) {
@@ -294,6 +299,7 @@ static void tiff_close(gw_reader *reader) {
 }
 
 const gw_codec gw_tiff_codec = {.state_bytes = sizeof(tiff_state),
+                                .for_show = true,
                                 .header = tiff_header,
                                 .pixels = tiff_pixels,
                                 .locate = tiff_locate,
