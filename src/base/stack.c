@@ -1,5 +1,7 @@
 #include "base/stack.h"
 
+#include <stdlib.h>
+
 static void add_layer_axis(gw_stack *stack, int64_t size, int64_t stride) {
     if (size == 1)
         return;
@@ -48,4 +50,69 @@ bool gw_stack_has_plain_rows(const gw_stack *stack, gw_dtype dtype, int alignmen
     for (int axis = 0; axis < stack->layer_axes; axis++)
         bits |= stack->layer_stride[axis];
     return bits % alignment == 0;
+}
+
+/* The axis of the least stride, leaving out broadcast ones; the last unless another's is less. */
+static int fast_axis(int count, const int64_t *strides) {
+    int fast = count - 1;
+    for (int axis = 0; axis < count - 1; axis++)
+        if (strides[axis] != 0 && llabs(strides[axis]) < llabs(strides[fast]))
+            fast = axis;
+    return fast;
+}
+
+int gw_stack_fast_axis(const gw_stack *stack) {
+    return fast_axis(3, stack->stride);
+}
+
+int gw_stack_colours(const gw_stack *stack) {
+    const int64_t colours = stack->layer_size[stack->layer_axes - 1];
+    const int64_t step = llabs(gw_stack_layer_step(stack));
+    const int64_t pixel = llabs(stack->stride[gw_stack_fast_axis(stack)]);
+    return colours <= GW_MOST_COLOURS && step > 0 && step < pixel ? (int)colours : 1;
+}
+
+static void swap(int64_t *values, int a, int b) {
+    const int64_t first = values[a];
+    values[a] = values[b];
+    values[b] = first;
+}
+
+void gw_stack_swap_axes(gw_stack *stack, int a, int b) {
+    swap(stack->size, a, b);
+    swap(stack->stride, a, b);
+}
+
+static void swap_with_next(gw_view *a, gw_view *b, int axis) {
+    swap(a->shape, axis, axis + 1);
+    swap(b->shape, axis, axis + 1);
+    swap(a->strides, axis, axis + 1);
+    swap(b->strides, axis, axis + 1);
+}
+
+/* Joins the axes that run on in both views, and drops those of one cell. */
+static void join_axes(gw_view *a, gw_view *b) {
+    int kept = 0;
+    for (int axis = 0; axis < a->ndim; axis++) {
+        int64_t size = a->shape[axis];
+        if (size == 1)
+            continue;
+        if (kept > 0 && a->strides[kept - 1] == size * a->strides[axis] &&
+            b->strides[kept - 1] == size * b->strides[axis])
+            size *= a->shape[--kept];
+        a->shape[kept] = b->shape[kept] = size;
+        a->strides[kept] = a->strides[axis];
+        b->strides[kept++] = b->strides[axis];
+    }
+    a->ndim = b->ndim = kept;
+}
+
+void gw_order_copy(gw_view *input, gw_view *output) {
+    for (int sorted = 1; sorted < output->ndim; sorted++)
+        for (int axis = sorted - 1; axis >= 0; axis--)
+            if (llabs(output->strides[axis]) < llabs(output->strides[axis + 1]))
+                swap_with_next(input, output, axis);
+    join_axes(input, output);
+    for (int axis = fast_axis(input->ndim, input->strides); axis < input->ndim - 2; axis++)
+        swap_with_next(input, output, axis);
 }

@@ -10,6 +10,10 @@ enum {
     GW_X
 };
 
+enum {
+    GW_MOST_COLOURS = 4
+};
+
 typedef struct gw_stack {
     char *data;
     gw_dtype dtype;
@@ -33,6 +37,19 @@ gw_stack gw_stack_dense(const void *data, gw_dtype dtype, int64_t layers, const 
 /* Whether each row is a plain array of `dtype` that starts at a multiple of `alignment` bytes. */
 bool gw_stack_has_plain_rows(const gw_stack *stack, gw_dtype dtype, int alignment);
 
+/* The axis along which neighbours lie closest in memory; GW_X unless another is closer. */
+int gw_stack_fast_axis(const gw_stack *stack);
+
+/* How many consecutive layers are interleaved cell by cell, as the colours of a pixel are: from 2
+ * to GW_MOST_COLOURS, or else 1. */
+int gw_stack_colours(const gw_stack *stack);
+
+void gw_stack_swap_axes(gw_stack *stack, int a, int b);
+
+/* Reorders and joins the axes of a copy, so that the last is the output's fastest and as long as it
+ * can be. If the input has another fastest axis, that comes last but one. */
+void gw_order_copy(gw_view *input, gw_view *output);
+
 GW_END_C
 
 /* The layer's cell (0, 0, 0). */
@@ -43,6 +60,11 @@ GW_INLINE char *gw_stack_layer(const gw_stack *stack, int64_t layer) {
         layer /= stack->layer_size[axis];
     }
     return at + layer * stack->layer_stride[0];
+}
+
+/* The bytes between consecutive layers along the last of their axes. */
+GW_INLINE int64_t gw_stack_layer_step(const gw_stack *stack) {
+    return stack->layer_stride[stack->layer_axes - 1];
 }
 
 /* Bytes from a layer's cell (0, 0, 0). */

@@ -13,6 +13,9 @@
 
 #include "gridwave/core.h"
 
+/* A cache line, which is also the widest vector. */
+#define GW_LINE_BYTES 64
+
 #if GW_AVX
 #define GW_SIMD_DECLARE(type, name) extern const type name##_baseline, name##_avx2, name##_avx512
 #define GW_SIMD_TABLE(isa, name)                                                                   \

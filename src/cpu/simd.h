@@ -43,6 +43,7 @@ typedef int32_t real_int;
 #endif
 
 #define GW_LANES (GW_VECTOR_BYTES / GW_REAL_BYTES)
+#define GW_LINE_CELLS (GW_LINE_BYTES / GW_REAL_BYTES)
 
 typedef real vreal __attribute__((vector_size(GW_VECTOR_BYTES)));
 

@@ -16,26 +16,9 @@ static bool same_bytes(const gw_view *a, const gw_view *b) {
            gw_view_is_dense(b);
 }
 
-/* Joins the axes that run on in both views, so that rows are as long as they can be. */
-static void join_axes(gw_view *a, gw_view *b) {
-    int kept = 0;
-    for (int axis = 0; axis < a->ndim; axis++) {
-        int64_t size = a->shape[axis];
-        if (size == 1)
-            continue;
-        if (kept > 0 && a->strides[kept - 1] == size * a->strides[axis] &&
-            b->strides[kept - 1] == size * b->strides[axis])
-            size *= a->shape[--kept];
-        a->shape[kept] = b->shape[kept] = size;
-        a->strides[kept] = a->strides[axis];
-        b->strides[kept++] = b->strides[axis];
-    }
-    a->ndim = b->ndim = kept;
-}
-
 /* Both views lie on one device: the host, or the job's GPU. */
 static gw_status convert(gw_job *job, gw_view input, gw_view output) {
-    join_axes(&input, &output);
+    gw_order_copy(&input, &output);
     gw_axes axes;
     GW_TRY(gw_axes_resolve(NULL, input.ndim, (int)gw_min(input.ndim, 2), &axes));
     const gw_stack from = gw_stack_from_view(&input, &axes);

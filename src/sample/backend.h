@@ -10,8 +10,8 @@
 enum {
     GW_W = 3, /* a matrix's homogeneous row and column, after GW_Z, GW_Y and GW_X */
     /* Positions below this fit 32.32 fixed point, and their bytes along a row fit 32 bits. */
-    GW_TAME_REACH = 1 << 26,
-    GW_TAME_OVERHANG = 64 /* cells past the output that a tile may compute and drop */
+    GW_BOUNDED_REACH = 1 << 26,
+    GW_TILE_OVERHANG = 64 /* cells past the output that a tile may compute and drop */
 };
 
 /* From output (z, y, x, 1) to input (z, y, x, w). For layers, z maps to itself. */
@@ -24,7 +24,7 @@ typedef struct gw_matrices {
     const gw_matrix *table; /* on the job's device; NULL if `first` serves every layer */
     int64_t layers_each;    /* consecutive layers that share a matrix */
     bool projective;
-    bool tame;             /* affine, with every position within GW_TAME_REACH */
+    bool bounded;          /* affine, with every position within GW_BOUNDED_REACH */
     double steepest[3][3]; /* each entry's largest magnitude in any matrix */
 } gw_matrices;
 
@@ -130,11 +130,6 @@ GW_INLINE gw_group gw_group_at(const gw_sampling *work, const gw_grouping *group
     const gw_group group = {run * work->run + within,
                             (int)gw_min(grouping->size, work->run - within)};
     return group;
-}
-
-/* The bytes from one layer of a run to the next. */
-GW_INLINE int64_t gw_run_stride(const gw_stack *stack) {
-    return stack->layer_stride[stack->layer_axes - 1];
 }
 
 /* Where the map holds the coordinates along `axis`. */

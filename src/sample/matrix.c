@@ -102,13 +102,13 @@ static void survey(const gw_matrix_list *list, const int64_t size[3], gw_matrice
             for (int column = GW_Z; column <= GW_X; column++) {
                 const double slope = fabs(matrix->at[row][column]);
                 matrices->steepest[row][column] = fmax(matrices->steepest[row][column], slope);
-                reach += slope * (double)(size[column] + GW_TAME_OVERHANG);
+                reach += slope * (double)(size[column] + GW_TILE_OVERHANG);
             }
-            near &= reach < GW_TAME_REACH;
+            near &= reach < GW_BOUNDED_REACH;
             matrices->projective |= matrix->at[GW_W][row] != 0;
         }
     }
-    matrices->tame = near && !matrices->projective;
+    matrices->bounded = near && !matrices->projective;
 }
 
 /* `spread` is the list's shape broadcast to the layers', with strides in matrices. */

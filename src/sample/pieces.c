@@ -135,7 +135,7 @@ gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_piece_arra
                                .shape = output->shape,
                                .input_bytes = gw_element_size(whole->like.dtype),
                                .output_bytes = gw_element_size(output->dtype) +
-                                               gw_element_size(output[1].dtype),
+                                               gw_traits_of(output[1].dtype).bytes,
                                .place = place_piece,
                                .run = run_piece};
     GW_TRY(gw_matrix_list_spread(&plan->list, output, &whole->axes, &operation.spread));

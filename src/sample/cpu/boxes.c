@@ -8,7 +8,7 @@ enum {
 /* The least and greatest finite positions among evenly spread cells, the corners included. */
 static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, double *low,
                    double *high) {
-    const int steps = work->matrices.tame ? 1 : work->output.size[GW_Z] > 1 ? 2 : 4;
+    const int steps = work->matrices.bounded ? 1 : work->output.size[GW_Z] > 1 ? 2 : 4;
     int along[3];
     for (int i = GW_Z; i <= GW_X; i++)
         along[i] = (int)gw_min(at->size[i] - 1, steps);
@@ -32,7 +32,7 @@ static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, 
 static bool holds_pixels(const gw_sampling *work, const gw_sample_tile *at) {
     const gw_stack *input = &work->input;
     bool suits = at->kind == GW_TILE_BOXED && input->dtype == GW_UINT8 && at->group.layers >= 3 &&
-                 gw_run_stride(input) == 1 && input->stride[GW_X] == at->group.layers &&
+                 gw_stack_layer_step(input) == 1 && input->stride[GW_X] == at->group.layers &&
                  work->dims == 2 && work->taps == 2 && !work->coarse;
     for (int axis = GW_Y; axis <= GW_X; axis++)
         suits &= at->box.origin[axis] >= 0 &&
@@ -42,7 +42,7 @@ static bool holds_pixels(const gw_sampling *work, const gw_sample_tile *at) {
 
 void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *at) {
     /* An affine tile lies within its corners, but for rounding; the survey of others is a guess. */
-    const double margin = work->matrices.tame ? 0.01 : 4, bias = gw_cell_bias(work->taps, 0);
+    const double margin = work->matrices.bounded ? 0.01 : 4, bias = gw_cell_bias(work->taps, 0);
     const int before = gw_taps_before(work->taps);
     double cells = 1;
     at->box = (gw_box){.size = {1, 1, 1}};
@@ -56,7 +56,7 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
         high = floor(high + bias + margin) - before + work->taps - 1;
         const double n = (double)work->input.size[axis];
         const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
-        if (fills && work->matrices.tame && (high < 0 || low >= n))
+        if (fills && work->matrices.bounded && (high < 0 || low >= n))
             at->kind = GW_TILE_BLANK;
         low = fills && low < -work->taps ? -work->taps : low;
         high = fills && high > n + work->taps ? n + work->taps : high;
@@ -94,7 +94,8 @@ void gw_sample_prefetch_box(const gw_stack *input, const gw_sample_tile *at, int
     const int64_t right = gw_min(box->origin[GW_X] + box->size[GW_X], input->size[GW_X]);
     if (at->kind != GW_TILE_BOXED || step <= 0 || step > LINE || left >= right)
         return;
-    const int layers = gw_run_stride(input) < step ? 1 : at->group.layers; /* interleaved or not */
+    const int layers =
+        gw_stack_layer_step(input) < step ? 1 : at->group.layers; /* interleaved or not */
     const char *layer = gw_stack_layer(input, at->layer);
     for (int row = (int)(rows * part / parts), end = (int)(rows * (part + 1) / parts); row < end;
          row++) {
@@ -103,8 +104,8 @@ void gw_sample_prefetch_box(const gw_stack *input, const gw_sample_tile *at, int
         if (z < 0 || z >= input->size[GW_Z] || y < 0 || y >= input->size[GW_Y])
             continue;
         for (int l = 0; l < layers; l++) {
-            const uintptr_t line =
-                (uintptr_t)(layer + l * gw_run_stride(input) + gw_stack_offset(input, z, y, 0));
+            const uintptr_t line = (uintptr_t)(layer + l * gw_stack_layer_step(input) +
+                                               gw_stack_offset(input, z, y, 0));
             for (uintptr_t byte = (line + left * step) & -(uintptr_t)LINE;
                  byte < line + right * step; byte += LINE)
                 __builtin_prefetch((const void *)byte, 0, 2);

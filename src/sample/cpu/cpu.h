@@ -10,15 +10,15 @@ enum {
 };
 
 /* Input cells as plain float32 or float64 memory. */
-typedef struct gw_cells {
+typedef struct gw_tap_source {
     int64_t pitch[3];       /* elements; 1 along x */
     double low[3], high[3]; /* the cells whose taps it holds; offset 0 is the first tap of `low` */
     bool complete;          /* every position is known to lie there */
-} gw_cells;
+} gw_tap_source;
 
 /* What gw_points.offset holds for a point that the cells cannot serve. */
 enum {
-    GW_STRAY = -1,
+    GW_UNHELD = -1,
     GW_BLANK = -2 /* its value is the fill value */
 };
 
@@ -44,18 +44,18 @@ GW_INLINE int gw_points_padded(const gw_points *points, int lanes) {
 
 typedef enum gw_located {
     GW_ALL_SERVED,
-    GW_SOME_TO_MEND,
+    GW_SOME_BLANK,
     GW_NOT_LOCATED
 } gw_located;
 
-/* A faster way from a tame matrix or a plain float32 map to float32 fractions. */
+/* A faster way from a bounded matrix or a plain float32 map to float32 fractions. */
 typedef struct gw_narrow_kernels {
     /* For a matrix, before the rows of a tile that starts at column x. */
     void (*begin_tile)(const gw_sampling *work, const gw_matrix *matrix, int64_t x,
                        gw_points *points);
-    /* Sets offsets and fractions, or declines: a row with strays, for one. */
-    gw_located (*locate)(const gw_sampling *work, const gw_matrix *matrix, const gw_cells *cells,
-                         const int64_t first[3], gw_points *points);
+    /* Sets offsets and fractions, or declines: a row with unheld points, for one. */
+    gw_located (*locate)(const gw_sampling *work, const gw_matrix *matrix,
+                         const gw_tap_source *cells, const int64_t first[3], gw_points *points);
     /* A matrix's positions as `locate` rounds them, for a row that it declined. */
     void (*position)(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
                      gw_points *points);
@@ -65,14 +65,15 @@ typedef struct gw_point_kernels {
     /* Sets the positions of `count` output cells from `first` (z, y, x) on. */
     void (*position)(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
                      gw_points *points);
-    /* Sets offsets and fractions. Returns whether any point is stray or blank. */
-    bool (*locate)(const gw_sampling *work, const gw_cells *cells, bool picking, gw_points *points);
-    /* Stray and blank points get some value. `values` has room for GW_POINT_ROW. */
-    void (*blend)(const gw_sampling *work, const gw_cells *cells, const void *base,
+    /* Sets offsets and fractions. Returns whether any point is unheld or blank. */
+    bool (*locate)(const gw_sampling *work, const gw_tap_source *cells, bool picking,
+                   gw_points *points);
+    /* Unheld and blank points get some value. `values` has room for GW_POINT_ROW. */
+    void (*blend)(const gw_sampling *work, const gw_tap_source *cells, const void *base,
                   const gw_points *points, const int64_t *offsets, void *values);
     /* Linear, in a layer of pixels of 3 or 4 bytes, which must have 8 bytes to spare after it.
      * `values` has a row of GW_POINT_ROW for each colour. */
-    void (*blend_pixels)(const gw_cells *cells, const char *base, int colours,
+    void (*blend_pixels)(const gw_tap_source *cells, const char *base, int colours,
                          const gw_points *points, const int64_t *offsets, void *values);
 } gw_point_kernels;
 

@@ -1,5 +1,5 @@
 /* Locating a row of points in 32-bit lanes, which is four times as fast as in float64. It serves
- * the usual float32 work: tame matrices, in 32.32 fixed point, and float32 maps.
+ * the usual float32 work: bounded matrices, in 32.32 fixed point, and float32 maps.
  *
  * A matrix's position is the sum of a part for its row and a part for its column, each rounded from
  * float64 on its own. So the error is under 2^-24 at any size, and does not depend on the tiling.
@@ -50,8 +50,9 @@ static void begin_tile(const gw_sampling *work, const gw_matrix *matrix, int64_t
     }
 }
 
-GW_INLINE guide make_guide(const gw_sampling *work, const gw_matrix *matrix, const gw_cells *cells,
-                           const int64_t first[3], int axis, bool mapped) {
+GW_INLINE guide make_guide(const gw_sampling *work, const gw_matrix *matrix,
+                           const gw_tap_source *cells, const int64_t first[3], int axis,
+                           bool mapped) {
     const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
     const int before = gw_taps_before(work->taps);
     guide made = {.low = splat_int((int64_t)cells->low[axis]),
@@ -86,7 +87,7 @@ GW_INLINE place from_matrix(const guide *row, const gw_points *points, int axis,
 /* Sets `odd` where a coordinate is too large for this, or not finite. */
 GW_INLINE place from_map(const guide *row, int i, bool nearest, vint *odd) {
     const vreal given = vload(row->map + i);
-    const vint fits = (vreal)((vint)given & INT32_MAX) < (float)GW_TAME_REACH;
+    const vint fits = (vreal)((vint)given & INT32_MAX) < (float)GW_BOUNDED_REACH;
     const vreal at = (vreal)((vint)given & fits), cell = vfloor(at), fraction = at - cell;
     *odd |= ~fits;
     return (place){__builtin_convertvector(cell, vint) - (nearest ? fraction >= 0.5F : (vint){0}),
@@ -94,12 +95,12 @@ GW_INLINE place from_map(const guide *row, int i, bool nearest, vint *odd) {
 }
 
 GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix,
-                                const gw_cells *cells, const int64_t first[3], int dims,
+                                const gw_tap_source *cells, const int64_t first[3], int dims,
                                 bool mapped, bool checked, gw_points *restrict points) {
     const bool nearest = work->taps == 1;
     const int count = gw_points_padded(points, GW_LANES);
     guide rows[3];
-    vint any_blank = {0}, any_stray = {0};
+    vint any_blank = {0}, any_unheld = {0};
     GW_UNROLL
     for (int axis = 3 - dims; axis <= GW_X; axis++)
         rows[axis] = make_guide(work, matrix, cells, first, axis, mapped);
@@ -110,7 +111,7 @@ GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix
         for (int axis = 3 - dims; axis <= GW_X; axis++) {
             const guide *row = &rows[axis];
             const place at =
-                mapped ? from_map(row, i, nearest, &any_stray) : from_matrix(row, points, axis, i);
+                mapped ? from_map(row, i, nearest, &any_unheld) : from_matrix(row, points, axis, i);
             vstore(&points->fraction.f32[axis][i], at.fraction);
             offset += (vbits)(at.cell - row->low) * (axis == GW_X ? 1U : (uint32_t)row->pitch);
             unheld |= (at.cell < row->low) | (at.cell > row->high);
@@ -119,16 +120,16 @@ GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix
         if (checked) {
             offset = (vbits)vselect(blank, (vreal)splat_int(GW_BLANK), (vreal)offset);
             any_blank |= blank;
-            any_stray |= unheld & ~blank;
+            any_unheld |= unheld & ~blank;
         }
         vstore_widened(&points->offset[i], (vint)offset);
     }
     for (int i = points->count; i < count; i++)
         points->offset[i] = 0;
-    return vany(any_stray) ? GW_NOT_LOCATED : vany(any_blank) ? GW_SOME_TO_MEND : GW_ALL_SERVED;
+    return vany(any_unheld) ? GW_NOT_LOCATED : vany(any_blank) ? GW_SOME_BLANK : GW_ALL_SERVED;
 }
 
-static bool fits_32_bits(const gw_sampling *work, const gw_cells *cells) {
+static bool fits_32_bits(const gw_sampling *work, const gw_tap_source *cells) {
     double span = 0;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         if (fabs(cells->low[axis]) > 0x1p30 || fabs(cells->high[axis]) > 0x1p30 ||
@@ -139,8 +140,8 @@ static bool fits_32_bits(const gw_sampling *work, const gw_cells *cells) {
     return span < 0x1p31;
 }
 
-static gw_located locate(const gw_sampling *work, const gw_matrix *matrix, const gw_cells *cells,
-                         const int64_t first[3], gw_points *points) {
+static gw_located locate(const gw_sampling *work, const gw_matrix *matrix,
+                         const gw_tap_source *cells, const int64_t first[3], gw_points *points) {
 #define LOCATE(mapped, checked)                                                                    \
     (work->dims == 2 ? locate_row(work, matrix, cells, first, 2, mapped, checked, points)          \
                      : locate_row(work, matrix, cells, first, 3, mapped, checked, points))
@@ -155,7 +156,7 @@ static gw_located locate(const gw_sampling *work, const gw_matrix *matrix, const
 
 static void position(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
                      gw_points *points) {
-    const gw_cells none = {0};
+    const gw_tap_source none = {0};
     const double weight = work->taps > 1;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         const guide row = make_guide(work, matrix, &none, first, axis, false);

@@ -77,8 +77,8 @@ GW_INLINE int64_t whole(double value) {
     return bits - 0x4338000000000000;
 }
 
-GW_INLINE bool locate_points(const gw_sampling *work, const gw_cells *cells, int dims, bool checked,
-                             gw_points *restrict points) {
+GW_INLINE bool locate_points(const gw_sampling *work, const gw_tap_source *cells, int dims,
+                             bool checked, gw_points *restrict points) {
     const double slack = work->slack, bias = gw_cell_bias(work->taps, slack);
     const int before = gw_taps_before(work->taps), count = padded(points);
     double low[3], high[3], pitch[3], first[3], last[3];
@@ -106,7 +106,7 @@ GW_INLINE bool locate_points(const gw_sampling *work, const gw_cells *cells, int
             offset += step;
         }
         if (checked)
-            offset = offset >= 0 ? offset : offset > -DBL_MAX ? GW_STRAY : GW_BLANK;
+            offset = offset >= 0 ? offset : offset > -DBL_MAX ? GW_UNHELD : GW_BLANK;
         points->offset[i] = whole(offset);
         signs |= points->offset[i];
     }
@@ -115,7 +115,7 @@ GW_INLINE bool locate_points(const gw_sampling *work, const gw_cells *cells, int
     return checked && signs < 0;
 }
 
-static bool locate(const gw_sampling *work, const gw_cells *cells, bool picking,
+static bool locate(const gw_sampling *work, const gw_tap_source *cells, bool picking,
                    gw_points *points) {
     if (cells->complete)
         return work->dims == 2 ? locate_points(work, cells, 2, false, points)
@@ -157,7 +157,7 @@ GW_INLINE vreal blend_plane(const real *base, int64_t pitch, const int64_t *offs
     return apply_filter(down, taps, rows);
 }
 
-GW_INLINE void blend_points(const gw_cells *cells, const real *base, const gw_points *points,
+GW_INLINE void blend_points(const gw_tap_source *cells, const real *base, const gw_points *points,
                             const int64_t *offsets, int dims, int taps, real *values) {
     const int64_t pitch = cells->pitch[GW_Y], plane_pitch = cells->pitch[GW_Z];
     const int count = padded(points);
@@ -196,7 +196,7 @@ static void blend_coarsely(const real *base, int64_t pitch, const gw_points *poi
     }
 }
 
-static void blend(const gw_sampling *work, const gw_cells *cells, const void *base,
+static void blend(const gw_sampling *work, const gw_tap_source *cells, const void *base,
                   const gw_points *points, const int64_t *offsets, void *values) {
     if (work->taps == 1) {
         for (int i = 0; i < points->count; i++)
@@ -242,7 +242,7 @@ GW_INLINE void blend_colours(const char *base, int64_t pitch, int colours, const
     }
 }
 
-static void blend_pixels(const gw_cells *cells, const char *base, int colours,
+static void blend_pixels(const gw_tap_source *cells, const char *base, int colours,
                          const gw_points *points, const int64_t *offsets, void *values) {
     if (colours == 3)
         blend_colours(base, cells->pitch[GW_Y], 3, points, offsets, values);

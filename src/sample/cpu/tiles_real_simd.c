@@ -3,7 +3,7 @@
  * A few of the tile's positions give the box of input that it reads. If that is small, the tile
  * loader copies it, boundary rules applied, while the next tile's box is fetched from memory.
  * Otherwise the taps come from the input itself, if it is plain. A point that neither serves is a
- * stray, whose taps are collected one by one. All three go through the same arithmetic. */
+ * unheld, whose taps are collected one by one. All three go through the same arithmetic. */
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
 #include "cpu/tile.h"
@@ -23,13 +23,13 @@ enum {
 
 typedef struct scratch {
     _Alignas(LINE) real boxes[GROUP_LAYERS * GW_BOX_CELLS];
-    real stray_taps[GW_POINT_ROW * GW_MOST_TAPS];
-    real stray_values[GW_POINT_ROW];
+    real unheld_taps[GW_POINT_ROW * GW_MOST_TAPS];
+    real unheld_values[GW_POINT_ROW];
     real values[GROUP_LAYERS][GW_POINT_ROW];
     real interleaved[GROUP_LAYERS * GW_POINT_ROW];
     int64_t served[GW_POINT_ROW]; /* offsets, with 0 for the points that are not */
     double picks[GW_POINT_ROW];
-    int64_t stray_offsets[GW_POINT_ROW];
+    int64_t unheld_offsets[GW_POINT_ROW];
     gw_points points;
 } scratch;
 
@@ -66,14 +66,14 @@ static gw_sample_tile find_tile(const pass *run, int64_t index) {
 }
 
 /* Makes the tile's cells readable at `bases`, one for each layer. False if there are none. */
-static bool open_cells(const pass *run, const gw_sample_tile *at, scratch *own, gw_cells *cells,
-                       const real **bases) {
+static bool open_cells(const pass *run, const gw_sample_tile *at, scratch *own,
+                       gw_tap_source *cells, const real **bases) {
     const gw_sampling *work = run->work;
     const gw_stack *input = &work->input;
     const bool boxed = at->kind == GW_TILE_BOXED,
                any = boxed || (at->kind == GW_TILE_SCATTERED && run->plain);
     const int64_t box_pitch[] = {at->box.plane_pitch, at->box.row_pitch, 1};
-    cells->complete = boxed && work->matrices.tame;
+    cells->complete = boxed && work->matrices.bounded;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         const int64_t origin = boxed ? at->box.origin[axis] : 0;
         const int64_t size = boxed ? at->box.size[axis] : any ? input->size[axis] : 0;
@@ -101,7 +101,7 @@ static bool open_cells(const pass *run, const gw_sample_tile *at, scratch *own, 
 static void read_picks(const pass *run, const int64_t first[3], scratch *own) {
     const gw_stack *picks = &run->work->map.picks, *input = &run->work->input;
     const double layers = (double)input->layers,
-                 pitch = (double)gw_run_stride(input) / GW_REAL_BYTES;
+                 pitch = (double)gw_stack_layer_step(input) / GW_REAL_BYTES;
     GW_SIMD_NAME(gw_tiles_f64)
         .load_row(picks, picks->data + gw_stack_offset(picks, first[0], first[1], first[2]),
                   own->points.count, own->picks);
@@ -138,8 +138,8 @@ static void collect_taps(const gw_sampling *work, const char *layer, const gw_po
             }
 }
 
-/* Gives the stray and blank points their values. */
-static void mend_row(const pass *run, int64_t layer, scratch *own, real *values) {
+/* Gives the unheld and blank points their values. */
+static void complete_row(const pass *run, int64_t layer, scratch *own, real *values) {
     const gw_sampling *work = run->work;
     const gw_points *points = &own->points;
     const int taps = work->taps, each = taps * taps * (work->dims == 3 ? taps : 1);
@@ -147,24 +147,24 @@ static void mend_row(const pass *run, int64_t layer, scratch *own, real *values)
     int64_t any = 0;
     for (int i = 0; i < points->count; i++) {
         values[i] = points->offset[i] == GW_BLANK ? fill : values[i];
-        any |= points->offset[i] == GW_STRAY;
+        any |= points->offset[i] == GW_UNHELD;
     }
     if (!any)
         return;
-    memset(own->stray_offsets, 0, sizeof own->stray_offsets);
+    memset(own->unheld_offsets, 0, sizeof own->unheld_offsets);
     for (int i = 0, used = 0; i < points->count; i++) {
-        if (points->offset[i] != GW_STRAY)
+        if (points->offset[i] != GW_UNHELD)
             continue;
         const char *from =
             gw_stack_layer(&work->input, run->picking ? (int64_t)own->picks[i] : layer);
-        collect_taps(work, from, points, i, own->stray_taps + used);
-        own->stray_offsets[i] = used;
+        collect_taps(work, from, points, i, own->unheld_taps + used);
+        own->unheld_offsets[i] = used;
         used += each;
     }
-    const gw_cells packed = {.pitch = {taps * taps, taps, 1}};
-    ROWS.blend(work, &packed, own->stray_taps, points, own->stray_offsets, own->stray_values);
+    const gw_tap_source packed = {.pitch = {taps * taps, taps, 1}};
+    ROWS.blend(work, &packed, own->unheld_taps, points, own->unheld_offsets, own->unheld_values);
     for (int i = 0; i < points->count; i++)
-        values[i] = points->offset[i] == GW_STRAY ? own->stray_values[i] : values[i];
+        values[i] = points->offset[i] == GW_UNHELD ? own->unheld_values[i] : values[i];
 }
 
 static void scale_row(const pass *run, int64_t layer, const scratch *own, real *values) {
@@ -201,7 +201,8 @@ static void store_row(const pass *run, const gw_sample_tile *at, const int64_t f
     const int size = gw_element_size(output->dtype), layers = at->group.layers;
     char *to = gw_stack_layer(output, at->group.first) +
                gw_stack_offset(output, first[0], first[1], first[2]);
-    if (layers >= 3 && gw_run_stride(output) == size && output->stride[GW_X] == layers * size) {
+    if (layers >= 3 && gw_stack_layer_step(output) == size &&
+        output->stride[GW_X] == layers * size) {
         const gw_stack cells = {
             .dtype = output->dtype, .swapped = output->swapped, .stride = {0, 0, size}};
         if (layers == 3)
@@ -212,41 +213,42 @@ static void store_row(const pass *run, const gw_sample_tile *at, const int64_t f
         return;
     }
     for (int l = 0; l < layers; l++)
-        store_cells(run, output, to + l * gw_run_stride(output), own->points.count, own->values[l]);
+        store_cells(run, output, to + l * gw_stack_layer_step(output), own->points.count,
+                    own->values[l]);
 }
 
-/* Returns whether any point is stray or blank. */
-static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_cells *cells,
+/* Returns whether any point is unheld or blank. */
+static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
                        const int64_t first[3], scratch *own) {
     const gw_sampling *work = run->work;
     const gw_located located =
         run->narrow ? NARROW.locate(work, at->matrix, cells, first, &own->points) : GW_NOT_LOCATED;
     if (located != GW_NOT_LOCATED)
-        return located == GW_SOME_TO_MEND;
-    (run->narrow && work->matrices.tame ? NARROW.position : ROWS.position)(work, at->matrix, first,
-                                                                           &own->points);
+        return located == GW_SOME_BLANK;
+    (run->narrow && work->matrices.bounded ? NARROW.position : ROWS.position)(work, at->matrix,
+                                                                              first, &own->points);
     if (run->picking)
         read_picks(run, first, own);
     return ROWS.locate(work, cells, run->picking, &own->points);
 }
 
-static void sample_row(const pass *run, const gw_sample_tile *at, const gw_cells *cells,
+static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
                        const real **bases, const int64_t first[3], scratch *own) {
     const gw_sampling *work = run->work;
     gw_points *points = &own->points;
-    const bool mends = locate_row(run, at, cells, first, own);
-    if (mends)
+    const bool incomplete = locate_row(run, at, cells, first, own);
+    if (incomplete)
         for (int i = 0; i < GW_POINT_ROW; i++)
             own->served[i] = gw_max(points->offset[i], 0);
-    const int64_t *offsets = mends ? own->served : points->offset;
+    const int64_t *offsets = incomplete ? own->served : points->offset;
     if (at->pixels)
         ROWS.blend_pixels(cells, (const char *)own->boxes, at->group.layers, points, offsets,
                           own->values);
     for (int l = 0; l < at->group.layers; l++) {
         if (bases && !at->pixels)
             ROWS.blend(work, cells, bases[l], points, offsets, own->values[l]);
-        if (mends)
-            mend_row(run, at->layer + l, own, own->values[l]);
+        if (incomplete)
+            complete_row(run, at->layer + l, own, own->values[l]);
         if (work->scaled)
             scale_row(run, at->layer + l, own, own->values[l]);
     }
@@ -264,13 +266,13 @@ static void fill_rows(const pass *run, const gw_sample_tile *at, scratch *own) {
 
 static void sample_tile(const pass *run, const gw_sample_tile *at, const gw_sample_tile *next,
                         scratch *own) {
-    gw_cells cells = {0};
+    gw_tap_source cells = {0};
     const real *bases[GROUP_LAYERS];
     const bool readable = open_cells(run, at, own, &cells, bases);
     own->points.count = (int)at->size[GW_X];
     if (at->kind == GW_TILE_BLANK)
         fill_rows(run, at, own);
-    else if (run->narrow && run->work->matrices.tame)
+    else if (run->narrow && run->work->matrices.bounded)
         NARROW.begin_tile(run->work, at->matrix, at->origin[GW_X], &own->points);
     for (int64_t k = 0; k < at->size[GW_Z]; k++)
         for (int64_t j = 0; j < at->size[GW_Y]; j++) {
@@ -335,8 +337,8 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer)
     }
     const bool plain_map = work->map.coords.data && work->map.shift == 0 &&
                            gw_stack_has_plain_rows(&work->map.coords, GW_FLOAT32, sizeof(float));
-    run.narrow =
-        (work->matrices.tame || plain_map) && !run.picking && !work->coarse && GW_REAL_BYTES == 4;
+    run.narrow = (work->matrices.bounded || plain_map) && !run.picking && !work->coarse &&
+                 GW_REAL_BYTES == 4;
     GW_TRY(gw_buffer_reserve(job, buffer, job->threads, sizeof(scratch)));
     run.scratch = buffer->data;
     return gw_parallel_for(job, gw_divide_up(run.count, run.per_task), sample_task, &run);

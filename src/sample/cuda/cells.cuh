@@ -13,7 +13,7 @@
 /* ---- Positions ----
  *
  * Most GPUs run float64 at 1/32 or 1/64 of the float32 rate, and float32 is too coarse for a large
- * image. So a tame matrix gives one position in float64, and the next ones in 32.32 fixed point.
+ * image. So a bounded matrix gives one position in float64, and the next ones in 32.32 fixed point.
  * A tile's steps add up to an error below GW_SLACK_FLOAT32. */
 
 GW_DEVICE int64_t to_fixed(double position) {

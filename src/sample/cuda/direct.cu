@@ -63,7 +63,7 @@ static __global__ void __launch_bounds__(POINT_THREADS, sizeof(Real) == 4 ? 4 : 
                           (int)work.input.stride[3 - DIMS + a];
         if (DIMS == 2 && work.map.picks.data && inner >> i & 1) {
             const int64_t layer = pick_layer(work, thread, i);
-            corners[i] += layer * gw_run_stride(&work.input);
+            corners[i] += layer * gw_stack_layer_step(&work.input);
             inner ^= (layer == GW_OUTSIDE) << i;
         }
         corners[i] =
@@ -71,7 +71,7 @@ static __global__ void __launch_bounds__(POINT_THREADS, sizeof(Real) == 4 ? 4 : 
     }
     char *to = output_cell(work, thread);
 #pragma unroll 1
-    for (int l = 0; l < thread.group.layers; l++, to += gw_run_stride(&work.output)) {
+    for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         Real values[POINTS];
         if (inner) {
 #pragma unroll
@@ -81,7 +81,7 @@ static __global__ void __launch_bounds__(POINT_THREADS, sizeof(Real) == 4 ? 4 : 
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
             values[i] = inner >> i & 1 ? values[i] : (Real)work.border.fill;
-            corners[i] += gw_run_stride(&work.input);
+            corners[i] += gw_stack_layer_step(&work.input);
         }
         store_points<DIMS>(work, thread, thread.group.first + l, to, values);
     }
@@ -136,7 +136,7 @@ static __global__ void __launch_bounds__(POINT_THREADS)
                                             (double)work.input.size[axis], work.slack);
         const gw_element element = gw_element_from_float(inside, work.output.dtype);
         char *at = to + gw_stack_offset(&work.output, thread.z, thread.y, x);
-        for (int l = 0; l < thread.group.layers; l++, at += gw_run_stride(&work.output))
+        for (int l = 0; l < thread.group.layers; l++, at += gw_stack_layer_step(&work.output))
             gw_element_write(at, work.output.dtype, work.output.swapped, element);
     }
 }

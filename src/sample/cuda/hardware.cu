@@ -46,7 +46,7 @@ static __global__ void __launch_bounds__(POINT_THREADS, 3)
             at[i][a] = points.cell[i][a] + (TAPS == 1 ? 0.5F : 0.5F + points.fraction[i][a]);
     char *to = output_cell(work, thread);
 #pragma unroll 1
-    for (int l = 0; l < thread.group.layers; l++, to += gw_run_stride(&work.output)) {
+    for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         float values[POINTS];
         unsigned inner = points.inner;
         if (inner) {
@@ -111,11 +111,11 @@ gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work) {
     gw_sampling with_table = *work;
     with_table.input.data = (char *)work->arrays->table.data;
     point_grid grid = plan_points(work);
-    bool affine = !work->map.coords.data && work->matrices.tame && work->arrays->count == 1 &&
+    bool affine = !work->map.coords.data && work->matrices.bounded && work->arrays->count == 1 &&
                   gw_stack_has_plain_rows(&work->output, GW_FLOAT32, sizeof(float));
     for (int axis = GW_Y; axis <= GW_X; axis++) {
         if (work->border.rule[axis] == GW_BOUNDARY_CLAMP)
-            grid.inner[axis] = {-GW_TAME_REACH, 2 * GW_TAME_REACH};
+            grid.inner[axis] = {-GW_BOUNDED_REACH, 2 * GW_BOUNDED_REACH};
         else if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
             grid.inner[axis] = {1 - work->taps, (unsigned)work->input.size[axis] + work->taps - 1};
         else

@@ -146,7 +146,7 @@ GW_DEVICE void locate_by_matrix(const gw_sampling &work, const point_thread &thr
                                 located<DIMS, POINTS, Real> &points) {
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, thread.group.first);
     const double z = DIMS == 3 ? (double)thread.z : 0, y = (double)thread.y, x = (double)thread.x;
-    if (sizeof(Real) == sizeof(float) && work.matrices.tame) {
+    if (sizeof(Real) == sizeof(float) && work.matrices.bounded) {
         const bool coarse = work.coarse && taps > 1;
         const double bias =
             gw_cell_bias(taps, GW_SLACK_FLOAT32) + (coarse ? 0.5 / GW_COARSE_STEPS : 0);
@@ -309,7 +309,7 @@ GW_DEVICE_CALL void mend_strays(const gw_sampling &work, const point_thread thre
             continue; /* it has the fill value already */
         char *to = output_cell(work, point);
 #pragma unroll 1
-        for (int l = 0; l < point.group.layers; l++, to += gw_run_stride(&work.output)) {
+        for (int l = 0; l < point.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
             Real planes[TAPS], value[1];
 #pragma unroll 1
             for (int k = 0; k < (DIMS == 3 ? TAPS : 1); k++)

@@ -20,7 +20,7 @@ enum {
     BANK_BYTES = 128
 };
 
-static_assert((int)TILE_SIDE <= GW_TAME_OVERHANG, "tiles reach past the output");
+static_assert((int)TILE_SIDE <= GW_TILE_OVERHANG, "tiles reach past the output");
 
 struct staging {
     int width, height;   /* of a tile */
@@ -250,7 +250,7 @@ static __global__ void __launch_bounds__(MOST_THREADS, COLOURS == 1 && TAPS == 2
         }
 #pragma unroll
         for (int c = 0; c < COLOURS; c++)
-            store_values(work.output, to + c * gw_run_stride(&work.output), step, remaining,
+            store_values(work.output, to + c * gw_stack_layer_step(&work.output), step, remaining,
                          values[c]);
     }
 }
@@ -263,7 +263,7 @@ static int count_colours(const gw_sampling *work, int cell_bytes) {
     if (colours == 1)
         return 1;
     return (colours == 3 || colours == 4) && work->run == colours &&
-                   gw_run_stride(&work->input) == cell_bytes
+                   gw_stack_layer_step(&work->input) == cell_bytes
                ? (int)colours
                : 0;
 }
@@ -365,8 +365,8 @@ gw_status gw_sample_staged(const gw_job *job, const gw_sampling *work, bool *don
     const int64_t longest = gw_max(gw_max(from[GW_Y], from[GW_X]), gw_max(to[GW_Y], to[GW_X]));
     staging plan;
     dim3 block;
-    *done = work->matrices.tame && work->dims == 2 && work->taps > 1 && !work->coarse && colours &&
-            longest < GW_TAME_REACH && encode_fill(work, &plan.fill_bits) &&
+    *done = work->matrices.bounded && work->dims == 2 && work->taps > 1 && !work->coarse &&
+            colours && longest < GW_BOUNDED_REACH && encode_fill(work, &plan.fill_bits) &&
             choose_tile(work, colours * bytes, &plan, &block);
     if (!*done)
         return GW_OK;
