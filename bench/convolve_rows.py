@@ -1,95 +1,172 @@
-"""Convolution and deconvolution on the CPU, beside OpenCV, SciPy and scikit-image."""
+"""Convolution, beside NPP, a cuFFT pipeline and CuPy on a GPU, and OpenCV and SciPy on the CPU."""
 
-import os
+import ctypes
+import itertools
+import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import harness
 import numpy as np
-from harness import Bench, Case, Result, Target, Work, need
+from harness import Bench, Job, Row, Shape, Way, Work, compiled, need, pointer, read
 
 import gridwave as gw
 
-CHECKED_CELLS = 300
-PEER_ITERATIONS = 2
+CHECKED_PRODUCTS = 1_000_000
+PEER_TOLERANCE = 1e-5
+PIPELINE_SIZES = 5
+STARS, BRIGHTEST = 1000, 1e7
 
 
-def sampled_error(bench: Bench, got: Any, a: Any, kernel: Any) -> float:
-    """Against the formula under the clamp rule, at random cells and the first corner."""
-    cells = np.random.default_rng(2).integers(0, a.shape, (CHECKED_CELLS, a.ndim))
-    cells[0] = 0
-    wanted = []
-    for cell in cells:
-        sides = zip(cell, kernel.shape, a.shape, strict=True)
-        under = [np.clip(at + taps // 2 - np.arange(taps), 0, n - 1) for at, taps, n in sides]
-        wanted.append(np.sum(a[np.ix_(*under)] * kernel, dtype=np.float64))
-    return bench.error(got[tuple(cells.T)], wanted)
+def random_kernel(*sides: int) -> Any:
+    return np.random.default_rng(1).random(sides, np.float32)
 
 
-def on_every_core(work: Work) -> Work:
-    fft = need("scipy.fft")
+def formula(a: Any, kernel: Any, boundary: str, axes: Shape | None = None) -> tuple[Any, Any]:
+    """Some cells, and the convolution there. NaNs are left out, and the other taps rescaled."""
+    cells = harness.some_cells(a.shape, min(max(CHECKED_PRODUCTS // kernel.size, 8), 1000))
+    under = [at.reshape(-1, *[1] * kernel.ndim) for at in cells]
+    taps = np.indices(kernel.shape, sparse=True)
+    for axis, tap in zip(axes or range(-kernel.ndim, 0), taps, strict=True):
+        under[axis] = under[axis] + tap.size // 2 - tap
+    values = read(a, under, boundary).reshape(cells.shape[1], -1)
+    weights = kernel.ravel().astype(np.float64)
+    kept = (~np.isnan(values) * weights).sum(1) / weights.sum()
+    return cells, np.nansum(values * weights, 1) / kept
 
-    def run() -> None:
-        with fft.set_workers(os.cpu_count()):
-            work()
 
-    return run
+def convolution(bench: Bench, a: Any, kernel: Any, **options: Any) -> Job:
+    checked = formula(a, kernel, options.get("boundary", "clamp"), options.get("axes"))
+    tolerance = 1e-13 if harness.result_bytes(a) == 8 else 1e-6
+    plain = Way(lambda: gw.convolve(a, kernel, **options), harness.error_at(*checked), tolerance)
+    return Job(a.size, plain, bench.copy_rate / (a.itemsize + harness.result_bytes(a)))
 
 
-def convolve(bench: Bench, shape: tuple[int, ...], kernel: Any, separable: bool = False) -> Result:
-    a = bench.random(shape)
-    out = np.empty_like(a)
-    plan = gw.ConvolvePlan(a, kernel, device="cpu")
-    seconds = bench.time(lambda: plan(a, out))
-    error = sampled_error(bench, out, a, kernel)
+def smooth_sizes(least: int) -> Iterator[int]:
+    """The sizes from `least` on that have no prime factor above 7."""
+    return (size for size in itertools.count(least) if pow(210, size.bit_length(), size) == 0)
 
-    def opencv() -> Work:
+
+def pipeline_at(a: Any, taps: Any, padded: Shape) -> Work:
+    library = compiled("cufft_pipeline.cu")
+    library.pipeline_create.restype = ctypes.c_void_p
+    sizes = a.shape, taps.shape, [side // 2 for side in taps.shape], padded
+    pairs = [(ctypes.c_int * 2)(*size) for size in sizes]
+    made = ctypes.c_void_p(library.pipeline_create(*pairs, pointer(taps)))
+    if not made:
+        raise RuntimeError(f"cuFFT could not plan {padded}")
+    work = harness.writing(a, partial(library.pipeline_run, made, pointer(a)))
+    weakref.finalize(work, library.pipeline_destroy, made)
+    return work
+
+
+def on_every_core(work: Work) -> Any:
+    with need("scipy.fft").set_workers(-1):
+        return work()
+
+
+def raced(bench: Bench, shape: Shape, kernel: Any, *peers: str, **options: Any) -> Job:
+    a = bench.random(shape, options.pop("type", "float32"))
+    job, taps = convolution(bench, a, kernel, **options), bench.xp.asarray(kernel, "float32")
+
+    def way(call: Work) -> Way:
+        return Way(call, job.plain.error, PEER_TOLERANCE)
+
+    def pipeline() -> Way:
+        sides = (smooth_sizes(n + side - 1) for n, side in zip(shape, taps.shape, strict=True))
+        sizes = itertools.islice(zip(*sides, strict=False), PIPELINE_SIZES)
+        return bench.fastest(*(way(pipeline_at(a, taps, size)) for size in sizes))
+
+    def npp() -> Way:
+        run, arguments = compiled("npp_filter.cu").filter, (len(a), pointer(taps), len(taps))
+        return way(harness.writing(a, lambda out: run(pointer(a), out, *arguments)))
+
+    def cupy() -> Way:
+        ndimage = need("cupyx.scipy.ndimage")
+        return way(partial(ndimage.convolve, a, taps, mode="nearest"))
+
+    def cupy_separable() -> Way:
+        along, y, x = need("cupyx.scipy.ndimage").convolve1d, taps.sum(1), taps.sum(0)
+        return way(lambda: along(along(a, y, 0, mode="nearest"), x, 1, mode="nearest"))
+
+    def opencv(name: str, *kernels: Any) -> Way:
         cv2 = need("cv2")
-        options = {"dst": out, "borderType": cv2.BORDER_REPLICATE}
-        if separable:
-            return partial(cv2.sepFilter2D, a, -1, kernel.sum(0), kernel.sum(1), **options)
-        return partial(cv2.filter2D, a, -1, np.flip(kernel).copy(), **options)
+        return way(partial(getattr(cv2, name), a, -1, *kernels, borderType=cv2.BORDER_REPLICATE))
 
-    # SciPy's FFT routes know only the zero boundary, which is less work.
-    def scipy(name: str) -> Work:
-        function = getattr(need("scipy.signal"), name)
-        return on_every_core(partial(function, a, kernel.astype(np.float32), "same"))
+    # These know only the zero boundary, which is less work. They anchor an even side earlier.
+    def by_fft(module: str, name: str) -> Way:
+        call = partial(getattr(need(module), name), a, taps, "same")
+        centred = np.pad(kernel, [(1 - side % 2, 0) for side in kernel.shape])
+        error = harness.error_at(*formula(a, centred, "constant"))
+        return Way(call if bench.gpu else partial(on_every_core, call), error, PEER_TOLERANCE)
 
-    peers: dict[str, Any] = {"OpenCV": opencv} if a.ndim == 2 else {}
-    if not separable:
-        peers |= {f"SciPy {name}": partial(scipy, name) for name in ("fftconvolve", "oaconvolve")}
-    return Result(a.size, seconds, error, 1e-6, bench.copy_roofline(8), bench.race(peers))
-
-
-def deconvolve(bench: Bench, shape: tuple[int, ...], iterations: int) -> Result:
-    a, psf = bench.random(shape), bench.random((31, 63, 63), seed=1)
-    psf /= psf.sum()
-    out = np.empty_like(a)
-    seconds = bench.time(lambda: gw.deconvolve(a, psf, iterations, out=out, device="cpu"))
-    # Every step keeps the sum of A x equal to that of the data.
-    blurred = gw.convolve(out, psf, boundary="symmetric", device="cpu")
-    error = bench.error(blurred.sum(dtype=np.float64), a.sum(dtype=np.float64))
-
-    # Its iterations all cost the same, over a second each, so a few are timed and scaled up.
-    def scikit_image() -> Work:
-        restore = need("skimage.restoration").richardson_lucy
-        return on_every_core(partial(restore, a, psf, PEER_ITERATIONS, clip=False))
-
-    raced = bench.race({"scikit-image": scikit_image})
-    peers = {name: few and few * iterations / PEER_ITERATIONS for name, few in raced.items()}
-    return Result(a.size, seconds, error, 1e-5, peers=peers)
+    known = {
+        "cuFFT pipeline": pipeline,
+        "NPP": npp,
+        "CuPy convolve": cupy,
+        "CuPy convolve1d": cupy_separable,
+        "CuPy fftconvolve": partial(by_fft, "cupyx.scipy.signal", "fftconvolve"),
+        "OpenCV filter2D": lambda: opencv("filter2D", np.flip(taps).copy()),
+        "OpenCV sepFilter2D": lambda: opencv("sepFilter2D", taps.sum(0), taps.sum(1)),
+        "SciPy fftconvolve": partial(by_fft, "scipy.signal", "fftconvolve"),
+        "SciPy oaconvolve": partial(by_fft, "scipy.signal", "oaconvolve"),
+    }
+    job.peers = {name: known[name] for name in peers}
+    job.others["plan"] = lambda: replace(
+        job.plain, call=partial(gw.ConvolvePlan(a, kernel, **options), a)
+    )
+    return job
 
 
-def rows(bench: Bench) -> Iterator[Case]:
+def with_holes(bench: Bench, shape: Shape, side: int) -> Job:
+    shares = harness.uniform()
+    a = bench.random(shape, shares=np.where(shares < 0.01, np.nan, shares))
+    return convolution(bench, a, random_kernel(side, side), nan="interpolate")
+
+
+def star_field(bench: Bench, side: int, sigma: float) -> Job:
+    """A sky of about 1, with peaks spread evenly in magnitude. Each checked cell must be right."""
+    sky = np.resize((0.5 + harness.uniform()).astype(np.float32), (side, side))
+    star = gw.kernels.gaussian(sigma) if sigma else np.ones((1, 1))
+    places = np.random.default_rng(3).integers(0, side - len(star), (STARS, 2))
+    for (y, x), peak in zip(places, np.geomspace(10, BRIGHTEST, STARS), strict=True):
+        sky[y : y + len(star), x : x + len(star)] += star * (peak / star.max())
+    a, kernel = bench.xp.asarray(sky), random_kernel(31, 31)
+    job, (cells, wanted) = convolution(bench, a, kernel), formula(a, kernel, "clamp")
+    job.plain = Way(job.plain.call, lambda got: np.abs(read(got, cells) / wanted - 1).max(), 1e-3)
+    return job
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    def row(name: str, shape: Shape, sides: Shape, *peers: str, **options: Any) -> Row:
+        table = options.pop("table", "rates")
+        make = partial(raced, bench, shape, random_kernel(*sides), *peers, **options)
+        return Row(f"convolve {name}", make, table)
+
+    n, image = 8192 if bench.gpu else 4096, (4096, 4096)
+    direct = ("NPP", "CuPy convolve") if bench.gpu else ("OpenCV filter2D",)
+    whole = ("CuPy fftconvolve",) if bench.gpu else ("SciPy fftconvolve",)
+    by_fft = ("cuFFT pipeline", *whole) if bench.gpu else (*direct, *whole, "SciPy oaconvolve")
+    for side in 3, 5, 7:
+        yield row(f"{n}^2, {side}x{side}", (n, n), (side, side), *direct)
     if bench.gpu:
-        return
-    image, volume = (4096, 4096), (128, 512, 512)
-    for side, ratio in (7, 3), (31, 10), (127, 6), (511, 3):
-        run = partial(convolve, bench, image, bench.random((side, side), seed=1))
-        yield Case(f"convolve 4096^2, {side}x{side}", "px", run, Target(ratio, "fastest"))
-    run = partial(convolve, bench, image, gw.kernels.gaussian(3), separable=True)
-    yield Case("convolve 4096^2, Gaussian 25x25", "px", run)
-    run = partial(convolve, bench, volume, bench.random((31, 63, 63), seed=1))
-    yield Case("convolve 128x512^2, 31x63x63", "px", run)
-    run = partial(deconvolve, bench, volume, 20)
-    yield Case("deconvolve 128x512^2, 20 iterations", "px", run, Target(4, "scikit-image"))
+        yield row("2000^2, 7x6", (2000, 2000), (7, 6), *by_fft)
+        yield row("2000^2, 7x6, method fft", (2000, 2000), (7, 6), method="fft", table=None)
+        yield row("8191^2, 7x7", (8191, 8191), (7, 7), table=None)
+        yield row("8192^2 uint16, 7x7", (n, n), (7, 7), type="uint16", table=None)
+        yield row("16384x64^2, 7x7", (16384, 64, 64), (7, 7))
+    for side in 31, 63, 127, 511:
+        yield row(f"4096^2, {side}x{side}", image, (side, side), *by_fft)
+    planar = 1024 if bench.gpu else 512
+    yield row(f"128x{planar}^2, 31x63x63", (128, planar, planar), (31, 63, 63), *whole)
+    sigma, peer = (2, "CuPy convolve1d") if bench.gpu else (3, "OpenCV sepFilter2D")
+    make = partial(raced, bench, image, gw.kernels.gaussian(sigma), peer)
+    yield Row(f"convolve 4096^2, Gaussian of sigma {sigma}", make)
+    for size, side in (n, 7), (4096, 31):
+        make = partial(with_holes, bench, (size, size), side)
+        yield Row(f"convolve {size}^2, {side}x{side}, 1% NaNs interpolated", make)
+    for name, sigma in ("point", 0), ("round", 1.5):
+        make = partial(star_field, bench, 4096, sigma)
+        yield Row(f"convolve 4096^2, 31x31, {name} stars of contrast 1e7", make)

@@ -1,78 +1,87 @@
-"""What the benchmark's rows share: devices, data, timing, rooflines and compiled peers.
+"""What the benchmark's rows share: data, reading results, timing, rooflines and compiled peers.
 
-A file named *_rows.py defines `rows(bench)`, which yields a `Case` for each row on `bench.device`.
-A case's `run` is called only if the row is selected, so data is made inside it.
+A file named *_rows.py defines `rows(bench)`, which yields a `Row` for each case on `bench.device`.
+References are computed by NumPy in float64 at a sample of cells, so checking costs little.
 """
-
-from __future__ import annotations
 
 import ctypes
 import functools
 import importlib
+import math
 import os
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-Work = Callable[[], object]
+Shape = tuple[int, ...]
+Work = Callable[[], Any]
 
 PEERS = Path(__file__).parent / "peers"
+LINKED = {
+    "cufft_pipeline.cu": ["-lcufft"],
+    "npp_filter.cu": ["-lnppif", "-lnppc"],
+    "npp_warp.cu": ["-lnppig", "-lnppc"],
+    "cub_histogram.cu": [],
+    "stencil_cells.cu": [],
+}
+PERIOD = 1_048_573  # of the test data in memory; a prime, so that no two rows or layers are alike
 ROOFLINE_BYTES = 1 << 30
+BATCH_SECONDS = 0.01  # so that one wait for the GPU is under 1% of a batch
+SLOW_SECONDS = 0.3  # a call that takes longer is timed only once
 
 
 class UnavailableError(Exception):
     """A peer's package, library or compiler is not on this machine."""
 
 
-@dataclass(frozen=True)
-class Target:
-    """Our rate must reach `ratio` times that of `against`: "roofline", "fastest" or a peer."""
+@dataclass
+class Way:
+    """One way to do a job, and how to tell whether it did."""
 
-    ratio: float
-    against: str
+    call: Work
+    error: Callable[[Any], float]  # of what `call` returns
+    tolerance: float
+    share: float = 1  # of the job's points that one call does
 
 
 @dataclass
-class Result:
-    """One row's measurements. Rates are in points (pixels, cells or bytes) per second."""
+class Job:
+    """The plain call, and makers of the other ways. Only `peers` are left out by --no-peers."""
 
     points: float
-    seconds: float
-    error: float  # against an independent reference; 0 for equal counts
-    tolerance: float
-    roofline: float | None = None  # from Bench.copy_roofline or Bench.read_roofline
-    peers: dict[str, float | None] = field(default_factory=dict)  # from Bench.race
+    plain: Way
+    roofline: float | None = None  # points per second
+    peers: dict[str, Callable[[], Way]] = field(default_factory=dict)
+    others: dict[str, Callable[[], Way]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Case:
-    """A row: its name, its unit ("px", "pt", "B", "call"), how to measure it, and its target."""
+@dataclass
+class Row:
+    """`table` is the row's place in the manual. A row with none only guards against slowdowns."""
 
     name: str
-    unit: str
-    run: Callable[[], Result]
-    target: Target | None = None
+    make: Callable[[], Job]
+    table: str | None = "rates"
 
 
 def need(module: str) -> Any:
     """Import a peer's package."""
     try:
         return importlib.import_module(module)
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise UnavailableError(str(error)) from error
 
 
-@functools.cache
-def compiled(source: str, *flags: str) -> ctypes.CDLL:
-    """Build a .c or .cu file of peers/ for this machine, and load it."""
+def build(source: str, *flags: str) -> ctypes.CDLL:
     if source.endswith(".cu"):
         nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
         command = [nvcc, "-arch=native", "-Xcompiler=-fPIC"]
@@ -82,12 +91,22 @@ def compiled(source: str, *flags: str) -> ctypes.CDLL:
         library = f"{folder}/{Path(source).stem}.so"
         command += ["-O3", "-shared", "-o", library, str(PEERS / source), *flags]
         try:
-            subprocess.run(command, check=True, capture_output=True, text=True)
+            subprocess.run(command + LINKED.get(source, []), check=True, capture_output=True)
         except FileNotFoundError as error:
             raise UnavailableError(str(error)) from error
         except subprocess.CalledProcessError as error:
-            raise UnavailableError(f"{source}: {error.stderr.strip()[:300]}") from error
+            raise UnavailableError(f"{source}: {error.stderr.decode()[:300]}") from error
         return ctypes.CDLL(library)
+
+
+@functools.cache
+def building(source: str, *flags: str) -> Future[ctypes.CDLL]:
+    return ThreadPoolExecutor(1).submit(build, source, *flags)
+
+
+def compiled(source: str, *flags: str) -> Any:
+    """A .c or .cu file of peers/, built for this machine."""
+    return building(source, *flags).result()
 
 
 def pointer(array: Any) -> ctypes.c_void_p:
@@ -95,121 +114,137 @@ def pointer(array: Any) -> ctypes.c_void_p:
     return ctypes.c_void_p(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
+def library_of(a: Any) -> Any:
+    return np if isinstance(a, np.ndarray) else need("cupy")
+
+
+def writing(like: Any, function: Callable[[ctypes.c_void_p], int]) -> Work:
+    """Gives a compiled peer, which returns 0 if done, a new output on each call."""
+    empty = library_of(like).empty
+
+    def call() -> Any:
+        out = empty(like.shape, like.dtype)
+        if status := function(pointer(out)):
+            raise RuntimeError(f"status {status}")
+        return out
+
+    return call
+
+
+def memory_of(a: Any) -> Any:
+    """The elements from the first of `a` to its last, in the order of memory."""
+    span = sum((n - 1) * stride for n, stride in zip(a.shape, a.strides, strict=True))
+    as_strided = library_of(a).lib.stride_tricks.as_strided
+    return as_strided(a, (span // a.itemsize + 1,), (a.itemsize,))
+
+
+def read(a: Any, cells: Sequence[Any], boundary: str = "clamp") -> Any:
+    """`a[cells]` in float64 on the host, from any library, under "clamp" or "constant" (0)."""
+    xp = library_of(a)
+    a = a if isinstance(a, xp.ndarray) else xp.from_dlpack(a)
+    offsets, outside = 0, False
+    for at, n, stride in zip(cells, a.shape, a.strides, strict=True):
+        offsets = offsets + np.clip(at, 0, n - 1) * (stride // a.itemsize)
+        outside = outside | (at < 0) | (at >= n)
+    # One flat gather, since CuPy would compile a kernel for each other kind of indexing.
+    values = memory_of(a).take(xp.asarray(np.ravel(offsets)))
+    values = (values if xp is np else values.get()).reshape(np.shape(offsets)).astype(np.float64)
+    return np.where(outside, 0, values) if boundary == "constant" else values
+
+
+def some_cells(shape: Shape, count: int) -> Any:
+    """(axes, count) random cells: two opposite corners, and a sixth of the rest on each edge."""
+    sides = np.array(shape)[:, None]
+    shares = np.random.default_rng(2).uniform(-0.1, 1.1, (len(shape), count))
+    shares[:, :2] = 0, 1
+    return np.clip(shares * sides, 0, sides - 1).astype(np.int64)
+
+
+def relative_error(got: Any, wanted: Any) -> float:
+    return float(np.linalg.norm(np.ravel(got) - np.ravel(wanted)) / np.linalg.norm(wanted))
+
+
+def error_at(cells: Sequence[Any], wanted: Any) -> Callable[[Any], float]:
+    return lambda got: relative_error(read(got, cells), wanted)
+
+
+def result_bytes(a: Any) -> int:
+    """Of an element of the default result."""
+    return 8 if a.itemsize == 8 or (a.itemsize == 4 and a.dtype.kind != "f") else 4
+
+
+def top_of(dtype: Any) -> int:
+    return 1 if np.dtype(dtype).kind == "f" else int(np.iinfo(dtype).max) + 1
+
+
+@functools.cache
+def uniform() -> Any:
+    return np.random.default_rng(0).random(PERIOD)
+
+
 class Bench:
     """Makes data and times work on one device: "cpu" or "cuda"."""
 
-    def __init__(self, device: str, *, with_peers: bool, seconds: float) -> None:
-        self.device = device
-        self.gpu = device == "cuda"
+    def __init__(self, device: str, rounds: int) -> None:
+        self.device, self.gpu, self.rounds = device, device == "cuda", rounds
         self.xp = need("cupy") if self.gpu else np
-        self.missing: dict[str, str] = {}
-        self._with_peers = with_peers
-        self._seconds = seconds
+        self.wait = self.xp.cuda.runtime.deviceSynchronize if self.gpu else lambda: None
 
-    def random(self, shape: tuple[int, ...], dtype: str = "float32", seed: int = 0) -> Any:
-        """Uniform data on the device: 0..1 for floats, the whole range for unsigned integers."""
-        if self.gpu:
-            generator = self.xp.random.RandomState(seed)
-            if np.dtype(dtype).kind == "f":
-                return generator.rand(*shape, dtype=dtype)
-            size = int(np.prod(shape))
-            words = generator.randint(0, 2**32, size * np.dtype(dtype).itemsize // 4 + 2, "uint32")
-            return words[: words.size // 2 * 2].view(dtype)[:size].reshape(shape)
-        if np.dtype(dtype).kind == "f":
-            return np.random.default_rng(seed).random(shape, dtype=np.dtype(dtype))
-        return np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, shape, dtype, True)
+    def random(self, shape: Shape, dtype: str = "float32", shares: Any = None) -> Any:
+        """PERIOD `shares` of the range from 0 to `top_of(dtype)`, repeated. Uniform by default."""
+        block = ((uniform() if shares is None else shares) * top_of(dtype)).astype(dtype)
+        flat = self.xp.empty(math.prod(shape), dtype)
+        done = min(PERIOD, flat.size)
+        flat[:done] = self.xp.asarray(block[:done])
+        while done < flat.size:
+            flat[done : 2 * done] = flat[: min(done, flat.size - done)]
+            done *= 2
+        return flat.reshape(shape)
 
-    def error(self, got: Any, wanted: Any) -> float:
-        """Relative L2 error, computed in float64."""
-        wanted = self.xp.asarray(wanted, dtype="float64").ravel()
-        difference = self.xp.asarray(got, dtype="float64").ravel() - wanted
-        return float(self.xp.sqrt((difference * difference).sum() / (wanted * wanted).sum()))
-
-    def time(self, work: Work) -> float:
-        """Median seconds for one call of `work`, after a warm-up."""
-        return self._time_gpu(work) if self.gpu else self.time_host(work)
-
-    def time_host(self, work: Work) -> float:
-        """The same by the wall clock, for work that is done when it returns."""
-
-        def once() -> float:
-            start = time.perf_counter()
+    def batch(self, work: Work, calls: int = 1) -> float:
+        """Wall seconds for each of some calls, queued one after another."""
+        self.wait()
+        start = time.perf_counter()
+        for _ in range(calls):
             work()
-            return time.perf_counter() - start
+        self.wait()
+        return (time.perf_counter() - start) / calls
 
-        first = once()
-        count = min(max(int(self._seconds / first), 3), 200)
-        return statistics.median(once() for _ in range(count))
+    def time(self, *works: Work) -> list[float]:
+        """Median seconds of works that have run before. They take turns, to share any noise."""
+        once = [self.batch(work) for work in works]
+        samples: list[list[float]] = [[] for _ in works]
+        for _ in range(self.rounds):
+            for work, seconds, taken in zip(works, once, samples, strict=True):
+                if seconds < SLOW_SECONDS:
+                    taken.append(self.batch(work, math.ceil(BATCH_SECONDS / seconds)))
+        return [statistics.median(taken or [one]) for taken, one in zip(samples, once, strict=True)]
 
-    def _time_gpu(self, work: Work) -> float:
-        # Each batch queues behind a kernel that only waits, so the events see the GPU's time for
-        # the whole call and not Python's.
-        cuda = self.xp.cuda
-
-        def batch(calls: int) -> float:
-            start, end = cuda.Event(), cuda.Event()
-            self._probes["wait"]((1,), (1,), (np.int64(100_000 * (calls + 1)),))
-            start.record()
-            for _ in range(calls):
-                work()
-            end.record()
-            end.synchronize()
-            return float(cuda.get_elapsed_time(start, end)) / 1e3 / calls
-
-        batch(1)
-        first = batch(1)
-        calls = min(max(int(1e-3 / first), 1), 10)
-        count = min(max(int(self._seconds / (first * calls)), 3), 15)
-        return statistics.median(batch(calls) for _ in range(count))
-
-    def race(self, peers: dict[str, Callable[[], Work]]) -> dict[str, float | None]:
-        """Seconds for each peer, None if it is missing. A peer sets up and returns its work."""
-        seconds: dict[str, float | None] = {}
-        for name, set_up in peers.items() if self._with_peers else ():
-            try:
-                seconds[name] = self.time(set_up())
-            except UnavailableError as error:
-                seconds[name] = None
-                self.missing[name] = str(error)
-        return seconds
-
-    def copy_roofline(self, bytes_per_point: float) -> float:
-        """Points per second if each took only this many bytes at the measured copy rate."""
-        return self.copy_rate / bytes_per_point
-
-    def read_roofline(self, bytes_per_point: float) -> float:
-        """The same at the measured read rate."""
-        return self.read_rate / bytes_per_point
+    def fastest(self, *tunings: Way) -> Way:
+        return min(tunings, key=lambda way: min(self.batch(way.call) for _ in range(3)))
 
     @functools.cached_property
     def copy_rate(self) -> float:
         """Bytes read plus written per second."""
-        source = self.random((ROOFLINE_BYTES // 4,))
-        target = self.xp.empty_like(source)
+        source, target = (self.random((ROOFLINE_BYTES // 4,)) for _ in range(2))
         if self.gpu:
-            seconds = self.time(
-                lambda: target.data.copy_from_device_async(source.data, source.nbytes)
-            )
+            copy = functools.partial(target.data.copy_from_device_async, source.data, source.nbytes)
         else:
-            copy, size = compiled("memory.c").copy, ctypes.c_size_t(source.nbytes)
-            seconds = self.time(lambda: copy(pointer(target), pointer(source), size))
-        return 2 * ROOFLINE_BYTES / seconds
+            arguments = pointer(target), pointer(source), ctypes.c_size_t(source.nbytes)
+            copy = functools.partial(compiled("memory.c").copy, *arguments)
+        return 2 * ROOFLINE_BYTES / self.time(copy)[0]
 
     @functools.cached_property
     def read_rate(self) -> float:
         """Bytes read per second."""
         source = self.random((ROOFLINE_BYTES // 4,))
         if not self.gpu:
-            read, size = compiled("memory.c").read_all, ctypes.c_size_t(source.nbytes)
-            return ROOFLINE_BYTES / self.time(lambda: read(pointer(source), size))
+            read_all, size = compiled("memory.c").read_all, ctypes.c_size_t(source.nbytes)
+            return ROOFLINE_BYTES / self.time(lambda: read_all(pointer(source), size))[0]
+        kernel = self.xp.RawKernel((PEERS / "memory.cu").read_text(), "read_all")
+        kernel.compile()
         arguments = (source, np.int64(source.nbytes // 16), self.xp.zeros(1, "uint32"))
         processors = self.xp.cuda.Device().attributes["MultiProcessorCount"]
-        return ROOFLINE_BYTES / min(
-            self.time(functools.partial(self._probes["read_all"], (blocks,), (512,), arguments))
-            for blocks in (4 * processors, 16 * processors, 64 * processors)
-        )
-
-    @functools.cached_property
-    def _probes(self) -> dict[str, Any]:
-        module = self.xp.RawModule(code=(PEERS / "memory.cu").read_text())
-        return {name: module.get_function(name) for name in ("wait", "read_all")}
+        grids = [(blocks * processors,) for blocks in (4, 16, 64)]
+        reads = [functools.partial(kernel, grid, (512,), arguments) for grid in grids]
+        return ROOFLINE_BYTES / min(self.time(*reads))

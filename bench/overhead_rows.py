@@ -1,25 +1,18 @@
-"""What a call from Python costs when there is next to nothing to compute.
+"""What a call costs on an 8x8 array, beside `a + a` in the array's own library."""
 
-On a GPU this is the host's time to queue the call, including the allocation of its result.
-"""
-
-import functools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from harness import Bench, Case, Result, Target, need
+from harness import Bench, Job, Row, Way, need
 
 import gridwave as gw
-
-CPU_SECONDS = 10e-6
-GPU_SECONDS = 25e-6
-CALLS = 100  # few enough for a GPU's queue to hold
 
 KERNEL = np.random.default_rng(0).random((3, 3))
 MATRIX = np.array([[1.0, 0.0, 1.0], [0.0, 1.0, 2.0]])
 
-# Each call, and what it gives at index 3 of its flattened result for an 8x8 array of ones.
+# Each call, and what it gives at index 3 of its flattened result for an array of ones.
 OPERATIONS: dict[str, tuple[Callable[[Any], Any], float]] = {
     "histogram": (lambda a: gw.histogram(a, 4, (0, 1)).counts, 64),
     "convolve": (lambda a: gw.convolve(a, KERNEL), KERNEL.sum()),
@@ -28,23 +21,19 @@ OPERATIONS: dict[str, tuple[Callable[[Any], Any], float]] = {
 }
 
 
-def measure(bench: Bench, library: str, operation: str) -> Result:
-    work, wanted = OPERATIONS[operation]
-    xp = need(library)
-    a = xp.ones((8, 8), dtype=xp.float32, **({"device": "cuda"} if library == "torch" else {}))
-    error = abs(float(work(a).reshape(-1)[3]) / wanted - 1)
+def overhead(bench: Bench, library: str, operation: str) -> Job:
+    a = need(library.lower().removeprefix("py")).from_dlpack(
+        bench.xp.asarray(np.ones((8, 8), "f4"))
+    )
 
-    def calls() -> None:
-        for _ in range(CALLS):
-            work(a)
+    def way(call: Callable[[Any], Any], wanted: float) -> Way:
+        return Way(partial(call, a), lambda got: abs(float(got.ravel()[3]) / wanted - 1), 1e-6)
 
-    seconds = bench.time_host(calls) / CALLS
-    allowed = GPU_SECONDS if bench.gpu else CPU_SECONDS
-    return Result(1, seconds, error, 1e-6, peers={"allowance": allowed})
+    return Job(1, way(*OPERATIONS[operation]), others={"a + a": lambda: way(lambda a: a + a, 2)})
 
 
-def rows(bench: Bench) -> Iterator[Case]:
-    for library in ("cupy", "torch") if bench.gpu else ("numpy",):
+def rows(bench: Bench) -> Iterator[Row]:
+    for library in ("CuPy", "PyTorch") if bench.gpu else ("NumPy",):
         for operation in OPERATIONS:
-            run = functools.partial(measure, bench, library, operation)
-            yield Case(f"overhead, {operation}, {library}", "call", run, Target(1, "allowance"))
+            make = partial(overhead, bench, library, operation)
+            yield Row(f"overhead, {operation}, {library}", make, "overhead")

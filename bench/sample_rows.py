@@ -1,7 +1,4 @@
-"""Warps, beside NPP, PyTorch and CuPy on a GPU, and OpenCV and SciPy on the CPU.
-
-A point is one output pixel, with all its colours.
-"""
+"""Warps, beside NPP, PyTorch and CuPy on a GPU, and OpenCV and SciPy on the CPU."""
 
 import ctypes
 import itertools
@@ -13,89 +10,67 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import harness
 import numpy as np
-from harness import Bench, Case, Result, Target, UnavailableError, Work, compiled, need, pointer
+from harness import Bench, Job, Row, Shape, Way, Work, compiled, need, pointer, read
 
 import gridwave as gw
 
-Peers = dict[str, Callable[[], Work]]
-
 DEGREES = 30
-CHECKED_POINTS = 20_000
+CHECKED_CELLS = 5000
 # Positions are right to 1e-4 pixel, and neighbouring pixels of the random data are unrelated.
-TOLERANCE = {"exact": 1e-4, "hardware": 5e-3, "uint8": 5e-3}
+TOLERANCE, ROUNDED_TOLERANCE = 1e-4, 5e-3
+# Peers round positions, and each has a cubic of its own. Half a pixel's shift would give 0.25.
+PEER_TOLERANCE = {"linear": 0.02, "cubic": 0.05}
 SCIPY_PLANES = 32
 
 
-def rotation(side: int, ndim: int = 2) -> Any:
+def turn(side: int, ndim: int = 2) -> Any:
     """About the centre: in the (y, x) plane, and for a volume in the (z, y) plane as well."""
     cosine, sine = math.cos(math.radians(DEGREES)), math.sin(math.radians(DEGREES))
-    turn = np.eye(ndim)
+    matrix = np.eye(ndim)
     for first in range(ndim - 1):
         plane = np.eye(ndim)
         plane[first : first + 2, first : first + 2] = [[cosine, sine], [-sine, cosine]]
-        turn = turn @ plane
+        matrix = matrix @ plane
     centre = np.full(ndim, (side - 1) / 2)
-    return np.column_stack([turn, centre - turn @ centre])
+    return np.column_stack([matrix, centre - matrix @ centre])
 
 
 def x_first(matrix: Any) -> Any:
     return np.ascontiguousarray(matrix[::-1][:, [1, 0, 2]])
 
 
-def interpolated(bench: Bench, a: Any, positions: Any, cubic: bool) -> Any:
-    """The formula in float64, with zeros outside."""
-    xp, total = bench.xp, 0
-    sides = xp.asarray(a.shape)[:, None]
-    for offset in itertools.product((-1, 0, 1, 2) if cubic else (0, 1), repeat=a.ndim):
-        tap = xp.floor(positions).astype("int64") + xp.asarray(offset)[:, None]
-        t = abs(positions - tap)
-        near, far = (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2
-        weight = (xp.where(t < 1, near, far) if cubic else 1 - t) * ((tap >= 0) & (tap < sides))
-        total += weight.prod(axis=0) * a[tuple(xp.clip(tap, 0, sides - 1))]
-    return total
-
-
-def sampled_error(bench: Bench, got: Any, a: Any, source: Any, cubic: bool = False) -> float:
-    """At random pixels of one layer. `source` is a matrix or a coordinate map."""
-    cells = bench.xp.asarray(np.random.default_rng(2).integers(0, len(a), (a.ndim, CHECKED_POINTS)))
+def error_of(
+    a: Any,
+    source: Any,
+    axes: Shape,
+    filter: str = "linear",
+    boundary: str | None = "constant",
+    shape: Shape = (),
+) -> Callable[[Any], float]:
+    """`source` is a matrix or a map. With no boundary, the edges go unchecked."""
+    cells, moved = harness.some_cells(shape or a.shape, CHECKED_CELLS), list(axes)
     if source.ndim == 2:
-        matrix = bench.xp.asarray(source)
-        positions = matrix[:, :-1] @ cells + matrix[:, -1:]
+        positions = source[:, :-1] @ cells[moved] + source[:, -1:]
     else:
-        positions = source[(slice(None), *cells)].astype("float64")
-    return bench.error(got[tuple(cells)], interpolated(bench, a, positions, cubic))
+        positions = read(source, [np.arange(len(axes))[:, None], *cells])
+    wanted, under = 0, cells.copy()
+    for offset in itertools.product(
+        (-1, 0, 1, 2) if filter == "cubic" else (0, 1), repeat=len(axes)
+    ):
+        under[moved] = np.floor(positions).astype(int) + np.array(offset)[:, None]
+        t = abs(positions - under[moved])
+        near, far = (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2
+        weights = np.where(t < 1, near, far) if filter == "cubic" else 1 - t
+        wanted += weights.prod(0) * read(a, under, boundary or "constant")
+    kept = ((positions > 2) & (positions < a.shape[axes[0]] - 3)).all(0) | bool(boundary)
+    return harness.error_at(cells[:, kept], wanted[kept])
 
 
-def succeeding(work: Work) -> Work:
-    if work() != 0:
-        raise UnavailableError("NPP failed")
-    return work
-
-
-def npp_library() -> Any:
-    return compiled("npp_warp.cu", "-lnppig", "-lnppc")
-
-
-def npp(bench: Bench, a: Any, out: Any, cubic: bool) -> Work:
-    """Layer by layer, or on the same memory as one image, whichever is faster."""
-
-    def on(layers: int, side: int) -> Work:
-        matrix = (ctypes.c_double * 6)(*x_first(rotation(side)).flat)
-        arguments = pointer(a), pointer(out), a.itemsize, layers, side, matrix, cubic
-        return succeeding(partial(npp_library().warp, *arguments))
-
-    layers, side = a.shape[:2]
-    return min(on(layers, side), on(1, side * math.isqrt(layers)), key=bench.time)
-
-
-def pytorch(a: Any, positions: Any, cubic: bool = False) -> Work:
-    """With the layers as channels, and its grid made beforehand."""
-    torch, ndim = need("torch"), len(positions)
-    grid = torch.from_dlpack(positions).flip(0).movedim(0, -1) * (2 / (a.shape[-1] - 1)) - 1
-    layers = torch.from_dlpack(a).reshape(1, -1, *a.shape[-ndim:])
-    sample, mode = torch.nn.functional.grid_sample, "bicubic" if cubic else "bilinear"
-    return partial(sample, layers, grid[None].contiguous(), mode, align_corners=True)
+def peer(call: Work, a: Any, source: Any, axes: Shape, filter: str = "linear") -> Way:
+    error = error_of(a, source, axes, filter, None)
+    return Way(call, lambda got: error(got.reshape(a.shape)), PEER_TOLERANCE[filter])
 
 
 def map_of(bench: Bench, matrix: Any, side: int) -> Any:
@@ -104,110 +79,133 @@ def map_of(bench: Bench, matrix: Any, side: int) -> Any:
     return bench.xp.stack(rows)
 
 
-def opencv(a: Any, out: Any, cubic: bool) -> Work:
-    cv2, side = need("cv2"), a.shape[1]
-    flags = (cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
-    return partial(cv2.warpAffine, a[0], x_first(rotation(side)), (side, side), out[0], flags)
+def pytorch(a: Any, positions: Any, filter: str = "linear") -> Work:
+    """With the layers as channels, and its grid made beforehand."""
+    torch, ndim = need("torch"), len(positions)
+    grid = torch.from_dlpack(positions).flip(0).movedim(0, -1) * (2 / (a.shape[-1] - 1)) - 1
+    layers = torch.from_dlpack(a).reshape(1, -1, *a.shape[-ndim:])
+    sample = torch.nn.functional.grid_sample
+    return partial(sample, layers, grid[None].contiguous(), f"bi{filter}", align_corners=True)
 
 
-def rotate(
-    bench: Bench, dtype: str = "float32", filter: str = "linear", rgb: bool = False
-) -> Result:
+def cupy(a: Any, matrix: Any) -> Work:
+    whole = np.eye(3, 4)
+    whole[-len(matrix) :, -1 - len(matrix) :] = matrix
+    return partial(
+        need("cupyx.scipy.ndimage").affine_transform, a, need("cupy").array(whole), order=1
+    )
+
+
+def rotation(bench: Bench, a: Any, **options: Any) -> Job:
+    axes, filter = options.get("axes", (-2, -1)), options.get("filter", "linear")
+    error = error_of(a, turn(a.shape[axes[0]]), axes, filter, options.get("boundary", "constant"))
+    tolerance = ROUNDED_TOLERANCE if options.get("dtype") == "uint8" else TOLERANCE
+    written = a.itemsize if "dtype" in options else harness.result_bytes(a)
+    plain = Way(lambda: gw.rotate(a, DEGREES, **options), error, tolerance)
+    return Job(a.size, plain, bench.copy_rate / (a.itemsize + written))
+
+
+def raced(bench: Bench, filter: str = "linear", dtype: str = "float32", colours: Shape = ()) -> Job:
     layers, side = (64, 2048) if bench.gpu else (1, 4096)
-    a = bench.random((layers, side, side, *((3,) if rgb else ())), dtype)
-    out, cubic = bench.xp.empty_like(a), filter == "cubic"
-    seconds = bench.time(lambda: gw.rotate(a, DEGREES, axes=(1, 2), filter=filter, out=out))
-    layer = (-1, ..., 1) if rgb else -1
-    error = sampled_error(bench, out[layer], a[layer], rotation(side), cubic)
+    a, matrix = bench.random((layers, side, side, *colours), dtype), turn(side)
+    job = rotation(bench, a, axes=(1, 2), filter=filter, dtype=dtype)
+    way = partial(peer, a=a, source=matrix, axes=(1, 2), filter=filter)
 
-    def cupy() -> Work:
-        matrix = np.eye(3, 4)
-        matrix[1:, 1:] = rotation(side)
-        transform = need("cupyx.scipy.ndimage").affine_transform
-        return partial(transform, a, bench.xp.asarray(matrix), output=out, order=1)
-
-    peers: Peers = {"NPP": partial(npp, bench, a, out, cubic)}
-    if not bench.gpu:
-        peers = {"OpenCV": partial(opencv, a, out, cubic)}
-    elif dtype == "float32":
-        peers["PyTorch"] = lambda: pytorch(a, map_of(bench, rotation(side), side), cubic)
-        peers |= {} if cubic else {"CuPy": cupy}
-    points = layers * side * side
-    roofline = bench.copy_roofline(2 * a.nbytes / points)
-    tolerance = TOLERANCE.get(dtype, TOLERANCE["exact"])
-    return Result(points, seconds, error, tolerance, roofline, bench.race(peers))
-
-
-def rotate_texture(bench: Bench) -> Result:
-    a = bench.random((64, 2048, 2048))
-    out, matrix = bench.xp.empty_like(a), rotation(a.shape[-1])
-    texture = gw.Texture(a, boundary="constant", precision="hardware")
-    seconds = bench.time(lambda: texture.warp(matrix, out=out))
-    error = sampled_error(bench, out[-1], a[-1], matrix)
-    return Result(a.size, seconds, error, TOLERANCE["hardware"], bench.copy_roofline(8))
-
-
-def remap(bench: Bench) -> Result:
-    """A rotation with ripples, as from a lens or a flow field."""
-    side = 8192 if bench.gpu else 4096
-    a, positions = bench.random((side, side)), map_of(bench, rotation(side), side)
-    positions += 5 * bench.xp.sin(positions[::-1] / 40)
-    out, (y, x) = bench.xp.empty_like(a), positions
-    seconds = bench.time(lambda: gw.sample(a, positions, out=out))
-    error = sampled_error(bench, out, a, positions)
-    arguments = pointer(a), pointer(out), side, pointer(y), pointer(x)
-    on_cpu: Peers = {"OpenCV": lambda: partial(need("cv2").remap, a, x, y, 1, out)}
-    on_gpu: Peers = {
-        "NPP": lambda: succeeding(partial(npp_library().remap, *arguments)),
-        "PyTorch": partial(pytorch, a, positions),
-        "CuPy": lambda: partial(need("cupyx.scipy.ndimage").map_coordinates, a, positions, out, 1),
-    }
-    peers = bench.race(on_gpu if bench.gpu else on_cpu)
-    return Result(a.size, seconds, error, TOLERANCE["exact"], bench.copy_roofline(16), peers)
-
-
-def scipy_planes(a: Any, matrix: Any, out: Any) -> Work:
-    """It takes seconds, so every core does some evenly spread planes, and the time is scaled up."""
-    transform, apart = need("scipy.ndimage").affine_transform, len(a) // SCIPY_PLANES
-
-    def plane(z: int) -> None:
-        transform(a, matrix[:, :3], matrix[:, 3] + z * matrix[:, 0], output=out[z : z + 1], order=1)
-
-    pool = ThreadPoolExecutor(os.cpu_count())
-    return lambda: list(pool.map(plane, range(apart // 2, len(a), apart)))
-
-
-def rotate_volume(bench: Bench, side: int = 512) -> Result:
-    a, matrix = bench.random((side,) * 3), rotation(side, 3)
-    out = bench.xp.empty_like(a)
-    seconds = bench.time(lambda: gw.warp(a, matrix, out=out))
-    error = sampled_error(bench, out, a, matrix)
-
-    def cupy() -> Work:
-        transform = need("cupyx.scipy.ndimage").affine_transform
-        return partial(transform, a, bench.xp.asarray(matrix), output=out, order=1)
-
-    if bench.gpu:
-        peers = bench.race(
-            {"CuPy": cupy, "PyTorch": lambda: pytorch(a, map_of(bench, matrix, side))}
+    def npp(stack: Any) -> Way:
+        count, n = stack.shape[:2]
+        rest = (
+            a.itemsize,
+            count,
+            n,
+            (ctypes.c_double * 6)(*x_first(turn(n)).flat),
+            filter == "cubic",
         )
-    else:
-        raced = bench.race({"SciPy": partial(scipy_planes, a, matrix, out)})
-        peers = {name: few and few * side / SCIPY_PLANES for name, few in raced.items()}
-    return Result(a.size, seconds, error, TOLERANCE["exact"], bench.copy_roofline(8), peers)
+        warp = compiled("npp_warp.cu").warp
+        call = harness.writing(stack, lambda out: warp(pointer(a), out, *rest))
+        return peer(call, stack, turn(n), (1, 2), filter)
+
+    def opencv() -> Way:
+        cv2 = need("cv2")
+        flags = getattr(cv2, f"INTER_{filter.upper()}") | cv2.WARP_INVERSE_MAP
+        return way(partial(cv2.warpAffine, a[0], x_first(matrix), (side, side), flags=flags))
+
+    if not bench.gpu:
+        job.peers["OpenCV"] = opencv
+        return job
+    # NPP goes layer by layer, or takes the same memory as one image, whichever is faster.
+    mosaic = a.reshape(1, side * math.isqrt(layers), -1, *colours)
+    job.peers["NPP"] = lambda: bench.fastest(npp(a), npp(mosaic))
+    if dtype == "float32":
+        job.peers["PyTorch"] = lambda: way(pytorch(a, map_of(bench, matrix, side), filter))
+        if filter == "linear":
+            job.peers["CuPy"] = lambda: way(cupy(a, matrix))
+    return job
 
 
-def rows(bench: Bench) -> Iterator[Case]:
-    name = "rotate 64x2048^2" if bench.gpu else "rotate 4096^2"
-    ahead, well_ahead = Target(1, "fastest"), Target(1.5, "NPP" if bench.gpu else "OpenCV")
-    linear = Target(0.65, "roofline") if bench.gpu else well_ahead
-    yield Case(f"{name}, linear", "px", partial(rotate, bench), linear)
+def texture(bench: Bench) -> Job:
+    a, matrix = bench.random((64, 2048, 2048)), turn(2048)
+    warp = partial(gw.Texture(a, boundary="constant", precision="hardware").warp, matrix)
+    return Job(
+        a.size, Way(warp, error_of(a, matrix, (1, 2)), ROUNDED_TOLERANCE), bench.copy_rate / 8
+    )
+
+
+def remap(bench: Bench, side: int) -> Job:
+    """A rotation with ripples, as from a lens or a flow field."""
+    a, positions = bench.random((side, side)), map_of(bench, turn(side), side)
+    positions += 5 * bench.xp.sin(positions[::-1] / 40)
+    way, (y, x) = partial(peer, a=a, source=positions, axes=(0, 1)), positions
+
+    def npp() -> Way:
+        run = compiled("npp_warp.cu").remap
+        return way(
+            harness.writing(a, lambda out: run(pointer(a), out, side, pointer(y), pointer(x)))
+        )
+
+    on_cpu = {"OpenCV": lambda: way(partial(need("cv2").remap, a, x, y, need("cv2").INTER_LINEAR))}
+    on_gpu = {
+        "NPP": npp,
+        "PyTorch": lambda: way(pytorch(a, positions)),
+        "CuPy": lambda: way(
+            partial(need("cupyx.scipy.ndimage").map_coordinates, a, positions, order=1)
+        ),
+    }
+    plain = Way(lambda: gw.sample(a, positions), error_of(a, positions, (0, 1)), TOLERANCE)
+    return Job(a.size, plain, bench.copy_rate / 16, on_gpu if bench.gpu else on_cpu)
+
+
+def volume(bench: Bench, side: int = 512) -> Job:
+    a, matrix, axes = bench.random((side,) * 3), turn(side, 3), (0, 1, 2)
+    way = partial(peer, a=a, source=matrix, axes=axes)
+
+    def scipy() -> Way:
+        """It takes seconds, so every core does some evenly spread planes."""
+        transform, apart = need("scipy.ndimage").affine_transform, side // SCIPY_PLANES
+        pool, sparse = ThreadPoolExecutor(os.cpu_count()), matrix * [apart, 1, 1, 1]
+
+        def plane(z: int) -> Any:
+            start = matrix[:, 3] + z * sparse[:, 0]
+            return transform(a, matrix[:, :3], start, (1, side, side), order=1)
+
+        error = error_of(a, sparse, axes, boundary=None, shape=(SCIPY_PLANES, side, side))
+        planes = partial(pool.map, plane, range(SCIPY_PLANES))
+        return Way(lambda: np.concatenate(list(planes())), error, TOLERANCE, 1 / apart)
+
+    on_gpu = {
+        "CuPy": lambda: way(cupy(a, matrix)),
+        "PyTorch": lambda: way(pytorch(a, map_of(bench, matrix, side))),
+    }
+    plain = Way(lambda: gw.warp(a, matrix), error_of(a, matrix, axes), TOLERANCE)
+    return Job(a.size, plain, bench.copy_rate / 8, on_gpu if bench.gpu else {"SciPy": scipy})
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    name, side = ("rotate 64x2048^2", 8192) if bench.gpu else ("rotate 4096^2", 4096)
+    for filter in "linear", "cubic":
+        yield Row(f"{name}, {filter}", partial(raced, bench, filter))
     if bench.gpu:
-        run = partial(rotate_texture, bench)
-        yield Case(f"{name}, hardware precision", "px", run, Target(0.72, "roofline"))
-    yield Case(f"{name}, cubic", "px", partial(rotate, bench, filter="cubic"), well_ahead)
-    yield Case(f"{name} uint16", "px", partial(rotate, bench, "uint16"), ahead)
-    yield Case(f"{name} RGB uint8", "px", partial(rotate, bench, "uint8", rgb=True), ahead)
-    yield Case("rotate 512^3", "px", partial(rotate_volume, bench), ahead)
-    side = 8192 if bench.gpu else 4096
-    yield Case(f"sample {side}^2 through a map", "px", partial(remap, bench), ahead)
+        yield Row(f"{name}, a Texture of hardware precision", partial(texture, bench))
+    yield Row(f"{name} uint16", partial(raced, bench, dtype="uint16"))
+    yield Row(f"{name} RGB uint8", partial(raced, bench, dtype="uint8", colours=(3,)))
+    yield Row("rotate 512^3", partial(volume, bench))
+    yield Row(f"sample {side}^2 through a map", partial(remap, bench, side))

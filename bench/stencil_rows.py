@@ -4,128 +4,127 @@ A point is one cell of the array, shell included, for one step.
 """
 
 import ctypes
-import os
 import platform
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import harness
 import numpy as np
-from harness import Bench, Case, Result, Target, Work, compiled, need, pointer
+from harness import Bench, Job, Row, Shape, Way, compiled, need, pointer, relative_error
 
 import gridwave as gw
 
-CHECKED_SIDE = 40
+CHECKED_SIDE = 20
+PADDING = {"clamp": "edge", "constant": "constant"}
 
 
-def step_inside(u: Any, weights: Any, axes: int) -> Any:
+def step_inside(u: Any, weights: Any) -> Any:
     """One step of the cells inside the shell, for any library with NumPy's slicing."""
     radius = len(weights) - 1
 
     def moved(axis: int, by: int) -> Any:
-        starts = [radius + (by if i == axis else 0) for i in range(axes)]
-        sides = zip(starts, u.shape[-axes:], strict=True)
-        return u[(..., *(slice(start, start + n - 2 * radius) for start, n in sides))]
+        starts = [radius + (by if i == axis else 0) for i in range(u.ndim)]
+        sides = zip(starts, u.shape, strict=True)
+        return u[tuple(slice(start, start + n - 2 * radius) for start, n in sides)]
 
-    offsets = [(axis, by) for axis in range(axes) for by in range(-radius, radius + 1) if by]
+    offsets = [(axis, by) for axis in range(u.ndim) for by in range(-radius, radius + 1) if by]
     return sum(
         (weights[abs(by)] * moved(axis, by) for axis, by in offsets), weights[0] * moved(0, 0)
     )
 
 
-def corner_error(bench: Bench, got: Any, a: Any, weights: Any, steps: int, axes: int) -> float:
-    """Against float64 steps on the far corner of the last layer, and all that can reach it."""
-    radius = len(weights) - 1
-
-    def corner(array: Any, side: int) -> Any:
-        return array[(-1,) * (array.ndim - axes) + (slice(-side, None),) * axes]
-
-    u = corner(a, CHECKED_SIDE + radius * steps).astype("float64")
-    for _ in range(steps):
-        u[(slice(radius, -radius),) * axes] = step_inside(u, weights, axes)
-    return bench.error(corner(got, CHECKED_SIDE), corner(u, CHECKED_SIDE))
+def corner(a: Any, side: int, axes: Shape = (0, 1, 2), shell: int = 0) -> Any:
+    """The far corner of the last layer, inside a shell."""
+    cells = [n - 1 for n in a.shape]
+    for axis, steps in zip(axes, np.ix_(*[np.arange(1 - side, 1)] * len(axes)), strict=True):
+        cells[axis] = cells[axis] - shell + steps
+    return harness.read(a, cells)
 
 
-def loop_builds(source: str) -> list[ctypes.CDLL]:
-    """With the compiler's choice of vectors, and with the widest."""
-    wide = ["-mprefer-vector-width=512"] if platform.machine() == "x86_64" else []
-    return [compiled(source), compiled(source, *wide)]
-
-
-def race_at_radius_4(bench: Bench, a: Any, out: Any, weights: Any) -> dict[str, float | None]:
-    table, side = np.array(weights, np.float32), a.shape[0]
-
-    def loop() -> Work:
-        arguments = pointer(out), pointer(a), ctypes.c_int64(side)
-        tunings = [
-            partial(build.stencil_loop, *arguments, ctypes.c_int64(rows), pointer(table))
-            for build in loop_builds("stencil_loop.c")
-            for rows in (16, 32)
-        ]
-        return min(tunings, key=bench.time)
-
-    def cells() -> Work:
-        run = compiled("stencil_cells.cu").stencil_cells
-        return partial(run, pointer(out), pointer(a), side, pointer(table))
-
-    def jax() -> Work:
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        library = need("jax")
-        step = library.jit(lambda u: step_inside(u, weights, 3))
-        u = library.dlpack.from_dlpack(a)
-        return lambda: step(u).block_until_ready()
-
-    return bench.race(
-        {"thread per cell": cells, "JAX": jax} if bench.gpu else {"OpenMP loop": loop}
-    )
-
-
-def stencil(
-    bench: Bench,
-    shape: tuple[int, ...],
-    radius: int,
-    steps: int = 1,
-    *,
-    axes: int = 3,
-    dtype: str = "float32",
-    race: bool = False,
-) -> Result:
-    a = bench.random(shape, dtype)
-    out = bench.xp.empty(shape, "float64" if dtype == "float64" else "float32")
+def weights_for(radius: int, ndim: int) -> list[float]:
     weights = np.linspace(2, 1, radius + 1)
-    weights = (weights / (weights[0] + 2 * axes * weights[1:].sum())).tolist()
-    options: dict[str, Any] = {"axes": tuple(range(-axes, 0)), "out": out, "device": bench.device}
-    seconds = bench.time(lambda: gw.stencil(a, weights, steps, **options))
-    error = corner_error(bench, out, a, weights, steps, axes)
-    tolerance = 1e-13 if dtype == "float64" else 1e-6 * max(1, steps / 10)
-    peers = race_at_radius_4(bench, a, out, weights) if race else {}
-    roofline = bench.copy_roofline(2 * out.itemsize)
-    return Result(a.size * steps, seconds, error, tolerance, roofline, peers)
+    return (weights / (weights[0] + 2 * ndim * weights[1:].sum())).tolist()
 
 
-def rows(bench: Bench) -> Iterator[Case]:
-    def case(name: str, shape: tuple[int, ...], *more: int, **options: Any) -> Case:
-        target = options.pop("target", None)
-        return Case(
-            f"stencil {name}", "pt", partial(stencil, bench, shape, *more, **options), target
+def stencil(bench: Bench, a: Any, radius: int, steps: int = 1, **options: Any) -> Job:
+    """Checked at the far corner. Each step of the reference uses up a radius on the near sides."""
+    axes, boundary = options.get("axes", tuple(range(a.ndim))), options.get("boundary", "fixed")
+    weights = weights_for(radius, len(axes))
+    u = corner(a, CHECKED_SIDE + radius * steps, axes)
+    for _ in range(steps):
+        if boundary == "fixed":
+            stepped, u = step_inside(u, weights), u[(slice(radius, None),) * u.ndim]
+            u[(slice(-radius),) * u.ndim] = stepped
+        else:
+            u = step_inside(np.pad(u, (0, radius), PADDING[boundary]), weights)
+    plain = Way(
+        lambda: gw.stencil(a, weights, steps, **options),
+        lambda got: relative_error(corner(got, CHECKED_SIDE, axes), u),
+        1e-13 if harness.result_bytes(a) == 8 else 1e-6 * max(1, steps / 10),
+    )
+    return Job(a.size * steps, plain, bench.copy_rate / (a.itemsize + harness.result_bytes(a)))
+
+
+def loop_tunings(source: str) -> list[tuple[Any, ctypes.c_int64]]:
+    """Builds with the compiler's choice of vectors and with the widest, and rows in a block."""
+    wide = ["-mprefer-vector-width=512"] if platform.machine() == "x86_64" else []
+    builds = compiled(source), compiled(source, *wide)
+    return [(build, ctypes.c_int64(rows)) for build in builds for rows in (16, 32)]
+
+
+def raced(bench: Bench, side: int) -> Job:
+    """The peers leave the shell unwritten, or out."""
+    a, weights = bench.random((side,) * 3), weights_for(4, 3)
+    job, table = stencil(bench, a, 4), np.array(weights, np.float32)
+    wanted = step_inside(corner(a, CHECKED_SIDE + 8), weights)
+
+    def way(call: Any, shell: int = 4) -> Way:
+        return Way(
+            call, lambda got: relative_error(corner(got, CHECKED_SIDE, shell=shell), wanted), 1e-6
         )
 
-    def on_gpu(share: float) -> Target | None:
-        return Target(share, "roofline") if bench.gpu else None
+    def from_c(function: Any, *sizes: Any) -> Way:
+        return way(
+            harness.writing(a, lambda out: function(out, pointer(a), *sizes, pointer(table)))
+        )
 
-    for side in (384, 512, 1024) if bench.gpu else (384,):
-        target = on_gpu(0.75) or Target(1.5, "fastest")
-        yield case(f"{side}^3, radius 4", (side,) * 3, 4, race=side < 1024, target=target)
-    side = 512 if bench.gpu else 384
-    cube = (side,) * 3
+    def loop() -> Way:
+        tunings, size = loop_tunings("stencil_loop.c"), ctypes.c_int64(side)
+        return bench.fastest(*(from_c(build.stencil_loop, size, rows) for build, rows in tunings))
+
+    def jax() -> Way:
+        step, u = (
+            need("jax").jit(lambda u: step_inside(u, weights)),
+            need("jax").dlpack.from_dlpack(a),
+        )
+        return way(lambda: step(u).block_until_ready(), 0)
+
+    cells = {"thread per cell": lambda: from_c(compiled("stencil_cells.cu").stencil_cells, side)}
+    job.peers = cells | {"JAX": jax} if bench.gpu else {"OpenMP loop": loop}
+    return job
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    def row(name: str, shape: Shape, *sizes: int, dtype: str = "float32", **options: Any) -> Row:
+        table = "rates" if options.pop("listed", False) else None
+        return Row(
+            f"stencil {name}",
+            lambda: stencil(bench, bench.random(shape, dtype), *sizes, **options),
+            table,
+        )
+
+    side, steps = (512, 100) if bench.gpu else (384, 20)
+    cube, image = (side,) * 3, (8192, 8192)
+    for n in sorted({384, side}):
+        yield Row(f"stencil {n}^3, radius 4", partial(raced, bench, n))
+    for n in (side - 1, side + 1, 1024)[: 2 + bench.gpu]:
+        yield row(f"{n}^3, radius 4", (n,) * 3, 4)
     for radius in (1, 2, 3, 5, 6, 7, 8, 9, 10) if bench.gpu else (1, 10):
-        yield case(f"{side}^3, radius {radius}", cube, radius, target=on_gpu(0.5))
-    steps = 100 if bench.gpu else 20
-    yield case(f"{side}^3, radius 1, {steps} steps", cube, 1, steps, target=on_gpu(0.85))
-    for odd in side - 1, side + 1:
-        yield case(f"{odd}^3, radius 4", (odd,) * 3, 4)
+        yield row(f"{side}^3, radius {radius}", cube, radius, listed=radius in (1, 10))
+    yield row(f"{side}^3, radius 1, {steps} steps", cube, 1, steps, listed=True)
     for dtype in "uint16", "float64":
-        yield case(f"{side}^3 {dtype}, radius 4", cube, 4, dtype=dtype)
-    yield case("8192^2, radius 4", (8192, 8192), 4, axes=2)
-    yield case(f"8192^2, radius 1, {steps} steps", (8192, 8192), 1, steps, axes=2)
-    yield case("16384 layers of 64^2, radius 4", (16384, 64, 64), 4, axes=2)
+        yield row(f"{side}^3 {dtype}, radius 4", cube, 4, dtype=dtype)
+    yield row("8192^2, radius 4", image, 4, listed=True)
+    yield row(f"8192^2, radius 1, {steps} steps", image, 1, steps, listed=True)
+    yield row("16384 layers of 64^2, radius 4", (16384, 64, 64), 4, axes=(1, 2))

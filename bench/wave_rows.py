@@ -1,7 +1,6 @@
-"""Waves, beside a blocked OpenMP loop and Devito on the CPU, and JAX on a GPU.
+"""Whole shots, and steps beside a blocked OpenMP loop and Devito on the CPU and JAX on a GPU.
 
-A point is one cell, absorbing layers included, for one step. Sources fire all over a random model,
-so that few cells hold zeros.
+A point is one cell, absorbing layers included, for one step.
 """
 
 import ctypes
@@ -13,126 +12,161 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from harness import Bench, Case, Result, Target, Work, need, pointer
-from stencil_rows import loop_builds, step_inside
+from harness import Bench, Job, Row, Shape, Way, need, pointer, read, relative_error, uniform
+from stencil_rows import CHECKED_SIDE, corner, loop_tunings, step_inside
 
 import gridwave as gw
 
-SPACING, DT, FIRING_SAMPLES = 10.0, 1e-3, 20
+SPACING, DT, SPEED = 10.0, 1e-3, 2500.0
 SOURCES, RECEIVERS = 64, 256
+PULSE = [0.3, 1, 0.3]
 ORDER_8 = [3 * -205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560]
 
 
-def simulation(bench: Bench, velocity: Any, samples: int, **options: Any) -> gw.WaveSimulation:
-    """Its first source lies on the middle node. All fall silent after a few samples."""
-    extent = (np.array(velocity.shape) - 1) * SPACING
-    points = np.random.default_rng(3).uniform(0, extent, (SOURCES + RECEIVERS, velocity.ndim))
-    points[0] = np.array(velocity.shape) // 2 * SPACING
-    wavelet = np.zeros(samples)
-    wavelet[:FIRING_SAMPLES] = np.hanning(FIRING_SAMPLES)
-    shot = {"sources": points[:SOURCES], "receivers": points[SOURCES:], "wavelet": wavelet}
-    settings = {"dt": DT, "step": DT, "correct": False, "device": bench.device}
-    return gw.WaveSimulation(velocity, SPACING, **shot, **settings, **options)
+def shot(bench: Bench, shape: Shape, samples: int, frequency: float = 15) -> Job:
+    """A receiver in each column. One trace is checked against the uniform medium's exact one."""
+    velocity, middle = bench.xp.asarray(np.full(shape, SPEED, "float32")), np.array(shape) // 2
+    receivers = SPACING * np.array([[*middle[:-1], x] for x in range(shape[-1])])
+    distance, times = 30 * SPACING, np.arange(samples) * DT
 
+    def ricker(t: Any) -> Any:
+        phase = (np.pi * (frequency * t - 1.5)) ** 2
+        return (1 - 2 * phase) * np.exp(-phase)
 
-def step_error(bench: Bench, sim: gw.WaveSimulation, velocity: Any, order: int) -> float:
-    """How far three fields in a row are from the equation, around the middle."""
-    radius, ndim = order // 2, velocity.ndim
-    box = tuple(slice(n // 2 - radius - 2, n // 2 + radius + 2) for n in velocity.shape)
-    fields = []
-    for _ in range(3):
-        sim.advance(1)
-        fields.append(sim.field[box].astype("float64"))
-    distances = np.arange(1, radius + 1.0)
-    weights = np.linalg.solve(distances ** (2 * distances[:, None]), np.eye(radius)[0]).tolist()
-    laplacian = step_inside(fields[1], [-2 * ndim * sum(weights), *weights], ndim)
-    inside = (slice(radius, -radius),) * ndim
-    factor = (velocity[box][inside].astype("float64") * DT / SPACING) ** 2
-    return bench.error(
-        fields[2][inside], 2 * fields[1][inside] - fields[0][inside] + factor * laplacian
+    wanted = ricker(times - distance / SPEED) / (4 * np.pi * distance)
+    if len(shape) == 2:  # the wave from a line of such sources
+        delays = np.cosh(np.arange(0.005, 6, 0.01))[:, None] * distance / SPEED
+        wanted = ricker(times - delays).sum(0) * 0.01 / (2 * np.pi)
+    given = {"sources": [SPACING * middle], "receivers": receivers, "wavelet": ricker(times)}
+    plain = Way(
+        lambda: gw.wave(velocity, SPACING, dt=DT, **given).traces,
+        lambda got: relative_error(read(got, [middle[-1] + 30, np.arange(samples)]), wanted),
+        0.01,
     )
+    return Job(math.prod(n + 40 for n in shape) * samples, plain, bench.copy_rate / 16)
 
 
-def peer_steps(bench: Bench, velocity: Any, steps: int) -> dict[str, float | None]:
-    """Seconds for as many plain order-8 steps, without sources or receivers."""
+def step_error(older: Any, now: Any, newer: Any, velocity: Any, weights: Any = ORDER_8) -> float:
+    """How far three boxes of fields in a row are from the equation, inside their shell."""
+    inside = (slice(len(weights) - 1, 1 - len(weights)),) * now.ndim
+    change = (velocity[inside] * DT / SPACING) ** 2 * step_inside(now, weights)
+    return relative_error(newer[inside], 2 * now[inside] - older[inside] + change)
+
+
+def peers(bench: Bench, velocity: Any, steps: int) -> dict[str, Any]:
+    """Plain order-8 steps, without sources or receivers."""
     side, factor = len(velocity), (velocity * np.float32(DT / SPACING)) ** 2
-    now, older = bench.random(velocity.shape, seed=1), bench.random(velocity.shape, seed=2)
+    now, older = (bench.random(velocity.shape, shares=np.roll(uniform(), n)) for n in (100, 200))
+    box = partial(corner, side=CHECKED_SIDE)
 
-    def loop() -> Work:
+    def checked(call: Any, step: Any, fields: Any, share: float) -> Way:
+        """`step` takes one step from `fields`, as they then are, and returns the new field."""
+
+        def error(_: Any) -> float:
+            before = [box(field) for field in fields]
+            return step_error(*before, box(step()), box(velocity))
+
+        return Way(call, error, 1e-5, share)
+
+    def loop(build: Any, rows: Any) -> Way:
         table = np.array(ORDER_8, np.float32)
-        arrays = pointer(older), pointer(now), pointer(factor), ctypes.c_int64(side)
 
-        def step(build: Any, rows: int) -> None:
-            build.wave_loop(*arrays, ctypes.c_int64(rows), pointer(table))
+        def step() -> Any:
+            arrays = pointer(older), pointer(now), pointer(factor)
+            build.wave_loop(*arrays, ctypes.c_int64(side), rows, pointer(table))
+            return older
 
-        builds = loop_builds("wave_loop.c")
-        return min((partial(step, b, rows) for b in builds for rows in (16, 32)), key=bench.time)
+        return checked(step, step, (older, now), 1 / steps)
 
-    def devito() -> Work:
+    def devito() -> Way:
         os.environ.update(DEVITO_LANGUAGE="openmp", DEVITO_LOGGING="ERROR")
         library = need("devito")
         grid = library.Grid(velocity.shape, extent=((side - 1) * SPACING,) * 3)
         u = library.TimeFunction(name="u", grid=grid, time_order=2, space_order=8)
         speed = library.Function(name="speed", grid=grid)
-        speed.data[:], u.data[0], u.data[1] = velocity, now, older
+        speed.data[:], u.data[0], u.data[1] = velocity, older, now
         update = 2 * u - u.backward + (speed * DT) ** 2 * u.laplace
-        operator = library.Operator(library.Eq(u.forward, update))
+        operator, fields = library.Operator(library.Eq(u.forward, update)), np.asarray(u.data)
 
-        def run(**blocks: int) -> None:
-            operator.apply(time_m=1, time_M=steps, **blocks)
+        def run(count: int, x: int, y: int) -> Any:
+            operator.apply(time_m=1, time_M=count, x0_blk0_size=x, y0_blk0_size=y)
+            return fields[2]
 
-        sizes = [{"x0_blk0_size": x, "y0_blk0_size": y} for x, y in ((8, 8), (32, 16), (64, 32))]
-        return min((partial(run, **blocks) for blocks in sizes), key=bench.time)
+        ways = [
+            checked(partial(run, steps, *block), partial(run, 1, *block), fields[:2], 1)
+            for block in ((8, 8), (32, 16), (64, 32))
+        ]
+        return bench.fastest(*ways)
 
-    def jax() -> Work:
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    def jax() -> Way:
         library, inside = need("jax"), (slice(4, -4),) * 3
         step = library.jit(
-            lambda u, v, f: 2 * u[inside] - v[inside] + f[inside] * step_inside(u, ORDER_8, 3)
+            lambda v, u, f: 2 * u[inside] - v[inside] + f[inside] * step_inside(u, ORDER_8)
         )
-        arrays = [library.dlpack.from_dlpack(a) for a in (now, older, factor)]
-        return lambda: step(*arrays).block_until_ready()
+        arrays = [library.dlpack.from_dlpack(a) for a in (older, now, factor)]
 
-    single = bench.race({"JAX": jax} if bench.gpu else {"OpenMP loop": loop})
-    whole = {} if bench.gpu else bench.race({"Devito": devito})
-    return {name: one and one * steps for name, one in single.items()} | whole
+        def error(got: Any) -> float:
+            newer = np.pad(corner(got, CHECKED_SIDE - 8), 4)
+            return step_error(box(older), box(now), newer, box(velocity))
+
+        return Way(lambda: step(*arrays).block_until_ready(), error, 1e-5, 1 / steps)
+
+    def loops() -> Way:
+        return bench.fastest(*(loop(*tuning) for tuning in loop_tunings("wave_loop.c")))
+
+    return {"JAX": jax} if bench.gpu else {"OpenMP loop": loops, "Devito": devito}
 
 
-def wave(
-    bench: Bench,
-    shape: tuple[int, ...],
-    steps: int,
-    *,
-    order: int = 8,
-    absorb: int = 0,
-    dtype: str = "float32",
-    race: bool = False,
-) -> Result:
-    velocity = 2500 + 500 * bench.random(shape, dtype)
+def stepping(bench: Bench, shape: Shape, steps: int, order: int, absorb: int, dtype: str) -> Job:
+    """Sources fire all over a random model, so that few cells hold zeros; one is at the middle."""
+    velocity, middle = bench.random(shape, dtype, SPEED + 500 * uniform()), np.array(shape) // 2
+    points = np.random.default_rng(3).uniform(
+        0, np.subtract(shape, 1), (SOURCES + RECEIVERS, len(shape))
+    )
+    points[0] = middle
+    sources, receivers = np.split(SPACING * points, [SOURCES])
+    wavelet = np.pad(PULSE, (0, 8 * steps * (bench.rounds + 1)))
+    settings = {"dt": DT, "step": DT, "correct": False, "order": order, "absorb": absorb}
     with warnings.catch_warnings(action="ignore"):  # so short a pulse disperses
-        sim = simulation(bench, velocity, 205 * steps, order=order, absorb=absorb)
-    seconds = bench.time_host(partial(sim.advance, steps))
-    error = step_error(bench, sim, velocity, order)
-    points = math.prod(sim.info.grid) * steps
-    peers = peer_steps(bench, velocity, steps) if race else {}
-    roofline = bench.copy_roofline(4 * velocity.itemsize)
-    return Result(points, seconds, error, 1e-12 if dtype == "float64" else 1e-6, roofline, peers)
+        sim = gw.WaveSimulation(
+            velocity, SPACING, sources=sources, wavelet=wavelet, receivers=receivers, **settings
+        )
+
+    def error(_: Any) -> float:
+        radius, fields = order // 2, []
+        box = np.ix_(*(np.arange(-radius - 2, radius + 2) + at for at in middle))
+        for _ in range(3):
+            sim.advance(1)
+            fields.append(read(sim.field, box))
+        distances = np.arange(1, radius + 1.0)
+        weights = np.linalg.solve(distances ** (2 * distances[:, None]), np.eye(radius)[0])
+        return step_error(*fields, read(velocity, box), [-2 * len(shape) * sum(weights), *weights])
+
+    plain = Way(partial(sim.advance, steps), error, 1e-12 if dtype == "float64" else 1e-6)
+    roofline = bench.copy_rate / (4 * velocity.itemsize)
+    raced = (len(shape), order, absorb, dtype) == (3, 8, 0, "float32")
+    cells = math.prod(sim.info.grid)
+    return Job(cells * steps, plain, roofline, peers(bench, velocity, steps) if raced else {})
 
 
-def rows(bench: Bench) -> Iterator[Case]:
-    def case(name: str, target: Target | None, *arguments: Any, **options: Any) -> Case:
-        return Case(f"wave {name}", "pt", partial(wave, bench, *arguments, **options), target)
-
-    def on_gpu(share: float) -> Target | None:
-        return Target(share, "roofline") if bench.gpu else None
+def rows(bench: Bench) -> Iterator[Row]:
+    def row(name: str, shape: Shape, steps: int, listed: bool = True, **options: Any) -> Row:
+        options = {"order": 8, "absorb": 0, "dtype": "float32"} | options
+        make = partial(stepping, bench, shape, steps, **options)
+        return Row(f"wave steps {name}", make, "rates" if listed else None)
 
     side, steps = (512, 40) if bench.gpu else (384, 5)
-    cube, plain = (side,) * 3, on_gpu(0.85) or Target(1.2, "fastest")
-    yield case(f"{side}^3, order 8", plain, cube, steps, race=True)
-    yield case(f"{side}^3, order 8, 20 cells of CPML", on_gpu(0.6), cube, steps, absorb=20)
+    cube = (side,) * 3
+    yield row(f"{side}^3", cube, steps)
+    yield row(f"{side}^3 with CPML", cube, steps, absorb=20)
     for order in (2, 12, 16, 20) if bench.gpu else ():
-        yield case(f"{side}^3, order {order}", on_gpu(0.5), cube, steps, order=order)
-    yield case(f"{side}^3 float64, order 8", None, cube, steps, dtype="float64")
-    yield case("8192^2, order 8, CPML", None, (8192, 8192), steps, absorb=20)
-    yield case("401x1601, order 8, CPML", None, (401, 1601), 20 * steps, absorb=20)
-    yield case("64^3, order 8, CPML", None, (64, 64, 64), 20 * steps, absorb=20)
+        yield row(f"{side}^3, order {order}", cube, steps, order == 16, order=order)
+    yield row(f"{side}^3 float64", cube, steps, dtype="float64")
+    yield row("8192^2 with CPML", (8192, 8192), steps, absorb=20)
+    yield row("401x1601 with CPML", (401, 1601), 20 * steps, False, absorb=20)
+    yield row("64^3 with CPML", (64, 64, 64), 20 * steps, absorb=20)
+    yield Row(
+        "wave 401x1601, a whole shot of 2000 samples", partial(shot, bench, (401, 1601), 2000)
+    )
+    n = 256 if bench.gpu else 96
+    yield Row(f"wave {n}^3, a whole shot of 300 samples", partial(shot, bench, (n,) * 3, 300))

@@ -1,4 +1,4 @@
-/* The GPU's read roofline, and a delay to queue timed work behind. */
+/* The GPU's read roofline. */
 
 extern "C" __global__ void read_all(const uint4 *__restrict__ words, long long count,
                                     unsigned *found) {
@@ -11,10 +11,4 @@ extern "C" __global__ void read_all(const uint4 *__restrict__ words, long long c
     }
     if (folded == 0x12345678U) /* keeps the loads alive */
         *found = 1;
-}
-
-extern "C" __global__ void wait(long long cycles) {
-    const long long start = clock64();
-    while (clock64() - start < cycles) {
-    }
 }

@@ -8,8 +8,8 @@ enum {
     BLOCK_PLANES = 48
 };
 
-void stencil_loop(float *restrict out, const float *restrict in, int64_t side, int64_t block_rows,
-                  const float *restrict c) {
+int stencil_loop(float *restrict out, const float *restrict in, int64_t side, int64_t block_rows,
+                 const float *restrict c) {
     const int64_t end = side - RADIUS, plane = side * side;
 #pragma omp parallel for collapse(2) schedule(dynamic)
     for (int64_t z0 = RADIUS; z0 < end; z0 += BLOCK_PLANES)
@@ -28,4 +28,5 @@ void stencil_loop(float *restrict out, const float *restrict in, int64_t side, i
                         row[x] = sum;
                     }
                 }
+    return 0;
 }
