@@ -2,6 +2,7 @@
 #ifndef GW_RULES_BOUNDARY_H
 #define GW_RULES_BOUNDARY_H
 
+#include "base/inline.h"
 #include "base/integer.h"
 #include "gridwave/core.h"
 
