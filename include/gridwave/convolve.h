@@ -20,7 +20,7 @@ typedef enum gw_convolve_method {
     GW_CONVOLVE_AUTO = 0, /* the fastest, by a cost model */
     GW_CONVOLVE_DIRECT,
     GW_CONVOLVE_SEPARABLE, /* refused unless the kernel has rank 1 to within rounding */
-    GW_CONVOLVE_FFT        /* its error follows the largest value in a tile */
+    GW_CONVOLVE_FFT        /* tiles of high contrast are done in float64 */
 } gw_convolve_method;
 
 /* The output's size along an axis of n cells, for a kernel of k. */
@@ -73,7 +73,7 @@ typedef struct gw_convolve_options {
      * the constant rule, as true). A plan keeps a copy. */
     const gw_view *mask;
     /* When inputs are left out, an output is NaN where the valid share of sum(k) is below this.
-     * Up to 1; default: 1e-3. The kernel must then have no negative taps. */
+     * Up to 1; default: 1e-3. The kernel's sum must then be positive. */
     double min_weight;
     gw_convolve_method method;
     gw_dtype dtype; /* of a plan's outputs; default: gw_dtype_result() of its inputs' type */
@@ -111,6 +111,12 @@ GW_API void gw_convolve_plan_destroy(gw_convolve_plan *plan);
 GW_API gw_status gw_convolve_plan_run(gw_convolve_plan *plan, const gw_view *input,
                                       const gw_view *output, const gw_call *call);
 
+/* The same, with `mask` in place of the plan's own for this run. The plan must have been made with
+ * a mask of the same type, for which a single cell will do. */
+GW_API gw_status gw_convolve_plan_run_masked(gw_convolve_plan *plan, const gw_view *input,
+                                             const gw_view *mask, const gw_view *output,
+                                             const gw_call *call);
+
 /* Applies the transpose A' of the plan's operator A, so that <A x, y> = <x, A' y> under every
  * boundary rule, anchor and extent; `fill` counts as 0. `input` has the shape of the plan's outputs
  * and `output` that of its inputs, in any types. Refused for a plan that leaves inputs out. */
@@ -141,8 +147,8 @@ typedef struct gw_deconvolve_options {
 
 /* Richardson-Lucy: x <- x * A'(a / (A x + background)) / A'1, where A convolves with the PSF,
  * starting from each layer's mean. Negative data counts as 0, and non-finite data as unmeasured.
- * The divisor is at least 1e-6 of the layer's maximum; x is clipped at 0, and is 0 where A'1 is
- * under 1e-6. The PSF may be larger than the image. Returns when done, on a GPU too. */
+ * The ratio is 1 where its divisor is 0 to within round-off; x is clipped at 0, and is 0 where A'1
+ * is under 1e-6. The PSF may be larger than the image. Returns when done, on a GPU too. */
 GW_API gw_status gw_deconvolve(gw_context *context, const gw_view *input, const gw_view *psf,
                                int64_t iterations, const gw_view *output,
                                const gw_deconvolve_options *options, const gw_call *call);
@@ -159,6 +165,10 @@ GW_API gw_status gw_deconvolve_plan_run(gw_deconvolve_plan *plan, const gw_view 
                                         const gw_view *output, const gw_call *call);
 GW_API void gw_deconvolve_plan_destroy(gw_deconvolve_plan *plan);
 GW_API size_t gw_deconvolve_plan_workspace_bytes(const gw_deconvolve_plan *plan);
+
+/* What looks wrong with the set-up and what to change, for index 0, 1, ...; then NULL. A PSF that
+ * is mostly a flat pedestal draws a warning. The text lasts as long as the plan. */
+GW_API const char *gw_deconvolve_plan_warning(const gw_deconvolve_plan *plan, int index);
 
 /* ---- Kernels ---- */
 

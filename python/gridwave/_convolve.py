@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._core import View
@@ -41,9 +43,12 @@ def _filter(
     if mask is None:
         plan = call.plan(_core.convolve_plan, source, taps, None, target.dtype, *options)
         _core.convolve_run(call, plan, source, target)
-    else:  # too large to be a key of the cache
+    else:
+        # One cell stands for the mask in the plan, which then serves any mask of its type.
         valid = call.input("mask", mask)
-        _core.convolve_once(call, source, target, taps, valid, target.dtype, *options)
+        cell = View("mask", np.ones(1, valid.dtype))
+        plan = call.plan(_core.convolve_plan, source, taps, cell, target.dtype, *options)
+        _core.convolve_run_masked(call, plan, source, valid, target)
     return result
 
 

@@ -1,5 +1,6 @@
 """Richardson-Lucy deconvolution."""
 
+import warnings
 from collections.abc import Callable
 
 from gridwave import _core
@@ -7,6 +8,13 @@ from gridwave._call import Call
 from gridwave._convolve import Anchor, split_anchor
 from gridwave._libraries import dtype_name
 from gridwave._types import Array, Axes, Boundary, DType, Stream
+
+
+def _warn(call: Call, plan: _core.Plan) -> None:
+    index = 0
+    while text := _core.deconvolve_warning(call, plan, index):
+        warnings.warn(text, stacklevel=3)
+        index += 1
 
 
 def deconvolve(
@@ -31,8 +39,9 @@ def deconvolve(
 
     It starts from each layer's mean. Negative data counts as 0, and non-finite data as unmeasured.
     The PSF may be larger than the image; it has `psf_background` taken off, and is then clipped at
-    0 and scaled to sum 1. `anchor="peak"` centres it on its brightest voxel. `progress` is told the
-    share done. The other arguments are those of `convolve`.
+    0 and scaled to sum 1. One that is still mostly a flat pedestal draws a warning. `anchor="peak"`
+    centres it on its brightest voxel. `progress` is told the share done. The other arguments are
+    those of `convolve`.
 
     >>> gw.deconvolve([0.0, 0, 25, 50, 25, 0, 0], [1, 2, 1], 200).round()
     array([  0.,   0.,   0., 100.,   0.,   0.,   0.])
@@ -42,6 +51,7 @@ def deconvolve(
     result, target = call.output(source.shape, source.result_dtype, dtype, out)
     options = axes, boundary, *split_anchor(anchor), background, psf_background, method
     plan = call.plan(_core.deconvolve_plan, source, taps, iterations, target.dtype, *options)
+    _warn(call, plan)
     _core.deconvolve_run(call, plan, source, target)
     return result
 
@@ -79,6 +89,7 @@ class DeconvolvePlan:
         self._dtype = source.result_dtype if dtype is None else dtype_name(dtype)
         options = axes, boundary, *split_anchor(anchor), background, psf_background, method
         self._plan = _core.deconvolve_plan(call, source, taps, iterations, self._dtype, *options)
+        _warn(call, self._plan)
 
     def __call__(
         self,

@@ -81,14 +81,14 @@ static PyObject *convolve_plan(PyObject *Py_UNUSED(module), PyObject *arguments)
     return gwpy_plan_new(&call, &kind, plan, made);
 }
 
-static PyObject *convolve_once(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *convolve_run_masked(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
+    gw_convolve_plan *plan = gwpy_plan(&call, &kind);
     const gw_view *input = gwpy_view(&call);
+    const gw_view *mask = gwpy_view(&call);
     const gw_view *output = gwpy_view(&call);
-    const gw_view *kernel = gwpy_view(&call);
-    const gw_convolve_options options = read_options(&call, kernel);
     return gwpy_none(
-        GWPY_RUN(&call, gw_convolve(call.context, input, kernel, output, &options, &call.how)));
+        GWPY_RUN(&call, gw_convolve_plan_run_masked(plan, input, mask, output, &call.how)));
 }
 
 static PyObject *apply_plan(PyObject *arguments,
@@ -157,6 +157,13 @@ static PyObject *deconvolve_run(PyObject *Py_UNUSED(module), PyObject *arguments
     return gwpy_none(GWPY_RUN(&call, gw_deconvolve_plan_run(plan, input, output, &call.how)));
 }
 
+static PyObject *deconvolve_warning(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_deconvolve_plan *plan = gwpy_plan(&call, &deconvolution);
+    const int index = gwpy_int(&call, "index");
+    return call.failed ? NULL : Py_BuildValue("z", gw_deconvolve_plan_warning(plan, index));
+}
+
 /* ---- Kernels ---- */
 
 /* The kernel as (bytes, shape). */
@@ -202,8 +209,16 @@ static PyObject *kernel_box(PyObject *Py_UNUSED(module), PyObject *arguments) {
 #define METHOD(name)                                                                               \
     { #name, name, METH_VARARGS, NULL }
 
-PyMethodDef gwpy_convolve_methods[] = {
-    METHOD(convolve_shape),  METHOD(convolve_plan),    METHOD(convolve_once),
-    METHOD(convolve_run),    METHOD(convolve_adjoint), METHOD(convolve_method),
-    METHOD(deconvolve_plan), METHOD(deconvolve_run),   METHOD(kernel_gaussian),
-    METHOD(kernel_disk),     METHOD(kernel_box),       {0}};
+PyMethodDef gwpy_convolve_methods[] = {METHOD(convolve_shape),
+                                       METHOD(convolve_plan),
+                                       METHOD(convolve_run_masked),
+                                       METHOD(convolve_run),
+                                       METHOD(convolve_adjoint),
+                                       METHOD(convolve_method),
+                                       METHOD(deconvolve_plan),
+                                       METHOD(deconvolve_run),
+                                       METHOD(deconvolve_warning),
+                                       METHOD(kernel_gaussian),
+                                       METHOD(kernel_disk),
+                                       METHOD(kernel_box),
+                                       {0}};

@@ -28,12 +28,14 @@ typedef struct gw_correlation {
     /* On the host, finite, in C order, and valid only until `create` returns. */
     const double *taps;
     const double *factors[3]; /* taps[z][y][x] = their product; NULL unless the rank is 1 */
-    gw_dtype real;            /* the type to compute in: GW_FLOAT32 or GW_FLOAT64 */
-    gw_dtype input_dtype;     /* the usual one, as a hint for `seconds` */
-    gw_dtype output_dtype;    /* with weighting, that of every run; else a hint too */
+    gw_tap_norms norms;
+    gw_dtype real;         /* the type to compute in: GW_FLOAT32 or GW_FLOAT64 */
+    gw_dtype input_dtype;  /* the usual one, as a hint for `seconds` */
+    gw_dtype output_dtype; /* with weighting, that of every run; else a hint too */
     /* Without weighting, or where it keeps a non-finite input, the outputs whose box covers one are
      * non-finite, zero taps included, and no others. NaN is always right for them. */
     gw_weighting weighting;
+    bool deconvolving; /* every input is finite and 0 or more, and none is a no-data value */
 } gw_correlation;
 
 /* The arrays of one run. They have the problem's sizes, and its number of layers or fewer. */

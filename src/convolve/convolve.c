@@ -108,6 +108,7 @@ void gw_convolve_plan_release(gw_convolve_plan *plan) {
     destroy_correlator(plan, &plan->adjoint);
     gw_buffer_release(&plan->padded);
     gw_buffer_release(&plan->mask_copy);
+    gw_buffer_release(&plan->mask_twin);
     gw_buffer_release(&plan->input_twin);
     gw_buffer_release(&plan->output_twin);
     gw_pieces_release(&plan->pieces);
@@ -230,8 +231,9 @@ gw_device gw_convolve_plan_device(const gw_convolve_plan *plan) {
 }
 
 size_t gw_convolve_plan_workspace_bytes(const gw_convolve_plan *plan) {
-    size_t bytes = plan->padded.bytes + plan->mask_copy.bytes + plan->input_twin.bytes +
-                   plan->output_twin.bytes + gw_pieces_bytes(&plan->pieces);
+    size_t bytes = plan->padded.bytes + plan->mask_copy.bytes + plan->mask_twin.bytes +
+                   plan->input_twin.bytes + plan->output_twin.bytes +
+                   gw_pieces_bytes(&plan->pieces);
     if (plan->window)
         bytes += gw_convolve_plan_workspace_bytes(plan->window);
     if (plan->forward.state)
@@ -270,7 +272,7 @@ static gw_status forward(gw_job *job, gw_convolve_plan *plan, gw_correlation_arr
         GW_TRY(gw_convolve_plan_prepare(job, plan));
     if (plan->request.problem.weighting.masked) {
         gw_view mask;
-        GW_TRY(gw_stage_input(job, &plan->mask, &plan->mask_copy, &mask));
+        GW_TRY(gw_stage_input(job, &plan->mask, &plan->mask_twin, &mask));
         arrays->mask = gw_stack_from_view(&mask, &plan->request.frame);
     }
     return plan->backend->run(job, plan->forward.state, arrays);
@@ -323,6 +325,21 @@ gw_status gw_convolve_plan_run(gw_convolve_plan *plan, const gw_view *input, con
     GW_REQUIRE(plan);
     GW_TRY(gw_convolve_plan_check(plan, input, output));
     return apply(plan, forward, input, output, call);
+}
+
+gw_status gw_convolve_plan_run_masked(gw_convolve_plan *plan, const gw_view *input,
+                                      const gw_view *mask, const gw_view *output,
+                                      const gw_call *call) {
+    GW_REQUIRE(plan);
+    const gw_view kept = plan->mask, *like = &plan->request.like;
+    GW_TRY(gw_view_check("mask", mask));
+    if (mask->dtype != kept.dtype)
+        return GW_FAIL(GW_ERROR_TYPE, "mask is %s; the plan's is %s", gw_dtype_name(mask->dtype),
+                       kept.dtype ? gw_dtype_name(kept.dtype) : "none");
+    GW_TRY(gw_view_broadcast("mask", mask, like->ndim, like->shape, &plan->mask));
+    const gw_status status = gw_convolve_plan_run(plan, input, output, call);
+    plan->mask = kept;
+    return status;
 }
 
 gw_status gw_convolve_plan_adjoint(gw_convolve_plan *plan, const gw_view *input,

@@ -2,7 +2,9 @@
  * and a step is two correlations and a fold: the divisions and the update ride on their stores. */
 #include "convolve/cells.h"
 #include "convolve/plan.h"
+#include "convolve/taps.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 struct gw_deconvolve_plan {
@@ -10,6 +12,7 @@ struct gw_deconvolve_plan {
     int64_t iterations;
     gw_correlation_arrays arrays; /* the input is the estimate, and the output the ratio */
     gw_buffer estimate, ratio, coverage, floors, one;
+    char warning[256];
 };
 
 /* Room for `layers` layers of the type computed in. */
@@ -124,14 +127,29 @@ static gw_status subtract_background(const gw_view *taps, double background) {
     return GW_OK;
 }
 
-static gw_status open_plan(gw_convolve_plan *plan, const gw_view *psf, double background,
-                           int64_t iterations, const gw_call *call) {
+static void review_psf(gw_deconvolve_plan *work, const gw_view *taps, double background) {
+    const int64_t count = gw_view_count(taps);
+    const double pedestal = gw_taps_pedestal(taps->data, count);
+    if (pedestal > 0)
+        (void)snprintf(
+            work->warning, sizeof work->warning,
+            "%.0f%% of the psf's weight is a flat pedestal, such as a camera's offset, "
+            "which ruins the result; set psf_background (--psf-background) to about %.4g",
+            fmin(100 * pedestal * (double)count / gw_taps_sum(taps->data, count), 100),
+            background + pedestal);
+}
+
+static gw_status open_plan(gw_deconvolve_plan *work, const gw_view *psf, double background,
+                           const gw_call *call) {
+    gw_convolve_plan *plan = &work->blur;
     double *values;
     GW_TRY(gw_view_read_doubles(plan->context, "psf", psf, call, &values));
     const gw_view taps = gw_view_dense(values, GW_FLOAT64, psf->ndim, psf->shape);
     gw_status status = subtract_background(&taps, background);
     if (status == GW_OK)
-        status = gw_convolve_plan_open(plan, &taps, 2 * iterations + 1, call);
+        status = gw_convolve_plan_open(plan, &taps, 2 * work->iterations + 1, call);
+    if (status == GW_OK)
+        review_psf(work, &taps, background);
     free(values);
     return status;
 }
@@ -158,7 +176,7 @@ static gw_convolve_request blur_request(const gw_view *input,
                                                .method = options->method,
                                                .dtype = options->dtype},
                                    .kernel_name = "psf",
-                                   .keep_layers = true};
+                                   .problem.deconvolving = true};
     memcpy(request.options.boundary, options->boundary, sizeof options->boundary);
     if (!options->boundary[0])
         request.options.boundary[0] = GW_BOUNDARY_SYMMETRIC;
@@ -169,7 +187,7 @@ static gw_status build(gw_deconvolve_plan *work, const gw_view *psf, double psf_
                        const gw_call *call) {
     gw_convolve_plan *blur = &work->blur;
     gw_job job;
-    GW_TRY(open_plan(blur, psf, psf_background, work->iterations, call));
+    GW_TRY(open_plan(work, psf, psf_background, call));
     if (gw_view_count(&blur->request.like) == 0)
         return GW_OK;
     GW_TRY(gw_job_begin(&job, blur->context, blur->device, call));
@@ -220,6 +238,10 @@ void gw_deconvolve_plan_destroy(gw_deconvolve_plan *plan) {
 size_t gw_deconvolve_plan_workspace_bytes(const gw_deconvolve_plan *plan) {
     return gw_convolve_plan_workspace_bytes(&plan->blur) + plan->estimate.bytes +
            plan->ratio.bytes + plan->coverage.bytes + plan->floors.bytes;
+}
+
+const char *gw_deconvolve_plan_warning(const gw_deconvolve_plan *plan, int index) {
+    return plan && index == 0 && plan->warning[0] ? plan->warning : NULL;
 }
 
 gw_status gw_deconvolve_plan_run(gw_deconvolve_plan *plan, const gw_view *input,

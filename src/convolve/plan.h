@@ -18,9 +18,9 @@ struct gw_convolve_plan {
     const gw_convolve_backend *backend;
     gw_correlator forward, adjoint;
     gw_fold_axis fold[3];
-    gw_view mask;     /* on the device, with the inputs' shape */
+    gw_view mask;     /* with the inputs' shape */
     gw_buffer padded; /* the adjoint before its fold */
-    gw_buffer mask_copy, input_twin, output_twin;
+    gw_buffer mask_copy, mask_twin, input_twin, output_twin;
     gw_pieces pieces;
     gw_convolve_plan *window; /* for one piece, if there are pieces */
 };

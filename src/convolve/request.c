@@ -120,15 +120,15 @@ gw_status gw_convolve_shape(const gw_view *input, const gw_view *kernel,
 
 /* The axes that become (z, y, x), in array order. Those along which the kernel has one tap are no
  * different from layer axes, and either kind is taken where it makes longer rows or taller planes.
- */
+ * Deconvolution starts from each layer's mean, so its layers stay the caller's. */
 static gw_axes choose_frame(const gw_convolve_request *request, const gw_view *kernel,
                             const gw_axes *axes) {
     const gw_view *like = &request->like;
     unsigned taken = 0;
     for (int i = 0; i < axes->count; i++)
-        if (kernel->shape[i] > 1 || request->keep_layers)
+        if (kernel->shape[i] > 1 || request->problem.deconvolving)
             taken |= 1U << axes->index[i];
-    for (int axis = like->ndim - 1; axis >= 0 && !request->keep_layers; axis--) {
+    for (int axis = like->ndim - 1; axis >= 0 && !request->problem.deconvolving; axis--) {
         const int count = __builtin_popcount(taken);
         const bool last = taken >> axis == 0;
         if (last ? count < 3 && like->shape[axis] >= SHORTEST_ROW
@@ -167,18 +167,23 @@ static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *
     const gw_convolve_options *options = &request->options;
     const bool interpolate = options->nan == GW_NAN_INTERPOLATE;
     const bool weighted = interpolate || options->mask;
-    GW_TRY(gw_taps_check(request->kernel_name, taps, !weighted));
+    const int64_t count = gw_view_count(taps);
+    GW_TRY(gw_taps_check(request->kernel_name, taps));
     if (options->normalize)
-        GW_TRY(gw_taps_normalize(request->kernel_name, taps->data, gw_view_count(taps)));
+        GW_TRY(gw_taps_normalize(request->kernel_name, taps->data, count));
+    request->problem.norms = gw_taps_norms(taps->data, count);
     if (!weighted)
         return GW_OK;
-    const double total = gw_taps_sum(taps->data, gw_view_count(taps));
-    if (total == 0)
-        return GW_FAIL(GW_ERROR_VALUE, "kernel is all 0; with a mask or nan=interpolate it must "
-                                       "have a positive sum");
+    const double total = gw_taps_sum(taps->data, count);
+    if (total < 0 || gw_taps_cancel(taps->data, count))
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "kernel sums to %g; with a mask or nan=interpolate it must have a positive "
+                       "sum, beyond the rounding of its taps",
+                       total);
     /* A share is known only to within this, so one that equals min_weight passes by every method,
      * and one that is only rounding error passes by none. */
-    const double slack = request->problem.real == GW_FLOAT64 ? 1e-13 : 3e-6;
+    const double precision = request->problem.real == GW_FLOAT64 ? 1e-13 : 3e-6;
+    const double slack = fmin(precision * request->problem.norms.sum / total, 0.5);
     const double share = options->min_weight > 0 ? options->min_weight : DEFAULT_MIN_WEIGHT;
     const bool all_finite = !gw_dtype_is_float(request->like.dtype) && isfinite(options->fill);
     request->problem.weighting = (gw_weighting){.interpolate = interpolate && !all_finite,
@@ -224,16 +229,21 @@ static gw_status find_factors(gw_convolve_request *request) {
     double *factors = request->taps + gw_box_cells(problem->kernel_size);
     /* A few roundings in the type computed in, and well inside the error bounds. */
     const double tolerance = problem->real == GW_FLOAT64 ? 1e-14 : 3e-7;
-    const double misfit = gw_taps_factorize(request->taps, problem->kernel_size, factors);
-    for (int axis = 0; axis < 3 && misfit <= tolerance; axis++) {
+    const gw_misfit misfit = gw_taps_factorize(request->taps, problem->kernel_size, factors);
+    const bool asked = request->options.method == GW_CONVOLVE_SEPARABLE;
+    /* Beside a bright star even the faintest taps count. */
+    const bool fits =
+        misfit.overall <= tolerance && (asked || misfit.worst <= GW_CONTRAST_TOLERANCE / 10);
+    for (int axis = 0; axis < 3 && fits; axis++) {
         problem->factors[axis] = factors;
         factors += problem->kernel_size[axis];
     }
-    if (request->options.method == GW_CONVOLVE_SEPARABLE && !problem->factors[0])
+    if (asked && !fits)
         return GW_FAIL(GW_ERROR_VALUE,
                        "method is separable, but %s is %.1e away from rank 1 and %s allows %g; use "
                        "auto, direct or fft",
-                       request->kernel_name, misfit, gw_dtype_name(problem->real), tolerance);
+                       request->kernel_name, misfit.overall, gw_dtype_name(problem->real),
+                       tolerance);
     return GW_OK;
 }
 

@@ -8,9 +8,8 @@ typedef struct gw_convolve_request {
     gw_view like; /* the inputs' shape, type and device */
     gw_convolve_options options;
     const char *kernel_name; /* in messages */
-    bool keep_layers;        /* the stacks' layers must be the caller's */
 
-    /* Set by gw_request_resolve(): */
+    /* Set by gw_request_resolve(), but for problem.deconvolving: */
     gw_axes frame; /* the array's axes that are (z, y, x) */
     int64_t output_shape[GW_MAX_AXES];
     gw_correlation problem;

@@ -5,6 +5,7 @@
 
 #include "rules/boundary.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Leaving inputs out. Two correlations are formed: `sum` of each input or 0, and `weight` of 1 or
@@ -13,7 +14,7 @@
 typedef struct gw_weighting {
     bool interpolate; /* leave out non-finite inputs, a non-finite fill too */
     bool masked;      /* leave out inputs whose mask is 0 */
-    double total;     /* the sum of the taps, which are then 0 or more */
+    double total;     /* the sum of the taps: positive, though some of them may be negative */
     double least;     /* the smallest `weight` that gives a number; above 0 */
 } gw_weighting;
 
@@ -21,8 +22,48 @@ GW_INLINE bool gw_weighting_is_on(const gw_weighting *weighting) {
     return weighting->interpolate || weighting->masked;
 }
 
-/* Of a layer's maximum: the least divisor. Also the least A'1 at which a cell is estimated. */
+/* High contrast. An FFT spreads its round-off over a whole tile, where a direct sum's follows the
+ * cells under the kernel. Each tile therefore takes the first route that resolves its faint cells:
+ *
+ *     float32   unless gw_fft_faintest() exceeds its sky
+ *     float64   unless it holds outliers, such as a no-data value
+ *     float64, with the outliers correlated apart from the other cells
+ *
+ * A tile's `level` is the largest output that it can give, over the sum of the taps' magnitudes.
+ * Its largest magnitude will always do for that. */
+
+/* Of the taps' magnitudes. */
+typedef struct gw_tap_norms {
+    double sum, most;
+    double least; /* above 0, unless all are 0 */
+} gw_tap_norms;
+
+/* Outputs are kept within this share of the direct sum's. */
+#define GW_CONTRAST_TOLERANCE 1e-3
+
+/* Outliers exceed all other cells by this factor. float64 alone resolves a lesser contrast. */
+#define GW_OUTLIER_GAP 0x1p32
+
+/* Zeros have no scale, so only values beyond this are outliers beside them. No-data values start
+ * at 1e20. */
+#define GW_OUTLIER_OVER_ZERO 0x1p64
+
+/* A bound on an FFT's error in any output, over the level times the sum of the taps' magnitudes. */
+GW_INLINE double gw_fft_roundoff(gw_dtype real) {
+    return 8 * (real == GW_FLOAT64 ? DBL_EPSILON : FLT_EPSILON);
+}
+
+/* The faintest sky that a float32 FFT resolves. `share` is the least weight / total that gives a
+ * number in the tile, as dividing by it magnifies errors. A tile without contrast always passes. */
+GW_INLINE double gw_fft_faintest(double level, double share) {
+    return level * fmin(gw_fft_roundoff(GW_FLOAT32) / GW_CONTRAST_TOLERANCE / share, 0.125);
+}
+
+/* The least A'1 at which deconvolution estimates a cell. */
 #define GW_DECONVOLVE_FLOOR 1e-6
+
+/* More than the first step's ratio, which is at most the number of cells. */
+#define GW_DECONVOLVE_MOST_RATIO 1e10
 
 #define GW_CONVOLVE_RULES(Real, NAME)                                                              \
     /* `mask` is 1 without one. value - value is 0 for finite values only. */                      \
@@ -35,11 +76,13 @@ GW_INLINE bool gw_weighting_is_on(const gw_weighting *weighting) {
         return weight >= least ? sum * (total / weight) : (Real)NAN;                               \
     }                                                                                              \
                                                                                                    \
-    /* An unmeasured cell is taken to agree with the model, so it pulls neither way. */            \
+    /* `roundoff` bounds the error of `blurred`: that of an FFT, or 0 for a direct sum. A cell     \
+     * that is unmeasured, or where the model is 0 to within round-off, pulls neither way. */      \
     GW_INLINE Real NAME(gw_deconvolve_ratio, Real)(Real observed, Real blurred, Real background,   \
-                                                   Real least) {                                   \
-        const Real model = blurred + background > least ? blurred + background : least;            \
-        const Real ratio = observed > 0 ? observed / model : 0;                                    \
+                                                   Real roundoff) {                                \
+        const Real model = blurred + background;                                                   \
+        const bool lit = (model > roundoff) & (model * (Real)GW_DECONVOLVE_MOST_RATIO > observed); \
+        const Real ratio = observed > 0 ? (lit ? observed / model : 1) : 0;                        \
         return observed - observed == 0 ? ratio : 1;                                               \
     }                                                                                              \
                                                                                                    \

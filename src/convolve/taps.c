@@ -4,6 +4,15 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
+
+enum {
+    PEDESTAL_SAMPLES = 1024,
+    FEWEST_PEDESTAL_TAPS = 16 /* a smaller kernel has no room for one beside its peak */
+};
+
+/* A peak stands this many interquartile ranges above a pedestal; Gaussian noise reaches 3.5. */
+static const double PEAK_PROMINENCE = 4;
 
 double gw_taps_sum(const double *taps, int64_t count) {
     double sum = 0, lost = 0;
@@ -22,30 +31,38 @@ static void unravel(int64_t flat, int ndim, const int64_t *shape, int64_t *index
     }
 }
 
-gw_status gw_taps_check(const char *name, const gw_view *taps, bool allow_negative) {
+gw_tap_norms gw_taps_norms(const double *taps, int64_t count) {
+    gw_tap_norms norms = {0};
+    for (int64_t i = 0; i < count; i++) {
+        const double size = fabs(taps[i]);
+        norms.sum += size;
+        norms.most = size > norms.most ? size : norms.most;
+        norms.least = size > 0 && (size < norms.least || norms.least == 0) ? size : norms.least;
+    }
+    return norms;
+}
+
+gw_status gw_taps_check(const char *name, const gw_view *taps) {
     const double *values = taps->data;
     const int64_t count = gw_view_count(taps);
     for (int64_t i = 0; i < count; i++) {
-        if (isfinite(values[i]) && (allow_negative || values[i] >= 0))
+        if (isfinite(values[i]))
             continue;
         int64_t index[GW_MAX_SPATIAL_AXES];
         unravel(i, taps->ndim, taps->shape, index);
-        return GW_FAIL(GW_ERROR_VALUE, "%s holds %g at %s; %s", name, values[i],
-                       gw_shape_text(taps->ndim, index).text,
-                       isfinite(values[i])
-                           ? "with a mask or nan=interpolate, no tap may be negative"
-                           : "its taps must be finite");
+        return GW_FAIL(GW_ERROR_VALUE, "%s holds %g at %s; its taps must be finite", name,
+                       values[i], gw_shape_text(taps->ndim, index).text);
     }
     return GW_OK;
 }
 
+bool gw_taps_cancel(const double *taps, int64_t count) {
+    return !(fabs(gw_taps_sum(taps, count)) > FLT_EPSILON * gw_taps_norms(taps, count).sum);
+}
+
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count) {
     const double sum = gw_taps_sum(taps, count);
-    double magnitude = 0;
-    for (int64_t i = 0; i < count; i++)
-        magnitude += fabs(taps[i]);
-    /* What is left of a derivative's taps after rounding is no sum to divide by. */
-    if (!(fabs(sum) > FLT_EPSILON * magnitude))
+    if (gw_taps_cancel(taps, count))
         return GW_FAIL(GW_ERROR_VALUE, "%s sums to %g, so normalize cannot scale it to sum 1", name,
                        sum);
     for (int64_t i = 0; i < count; i++)
@@ -62,22 +79,27 @@ void gw_taps_find_peak(const gw_view *taps, int64_t *index) {
     unravel(peak, taps->ndim, taps->shape, index);
 }
 
-static double misfit(const double *taps, const int64_t size[3], const double *factors) {
+static gw_misfit misfit(const double *taps, const int64_t size[3], const double *factors,
+                        double largest) {
     const double *along_y = factors + size[GW_Z], *along_x = along_y + size[GW_Y];
-    double wrong = 0, magnitude = 0;
+    const double rounding = 4 * DBL_EPSILON * largest;
+    double wrong = 0, magnitude = 0, worst = 0;
     for (int64_t z = 0; z < size[GW_Z]; z++) {
         for (int64_t y = 0; y < size[GW_Y]; y++) {
             for (int64_t x = 0; x < size[GW_X]; x++, taps++) {
-                wrong += fabs(factors[z] * along_y[y] * along_x[x] - *taps);
+                const double error = fabs(factors[z] * along_y[y] * along_x[x] - *taps);
+                wrong += error;
                 magnitude += fabs(*taps);
+                if (error - rounding > worst * fabs(*taps))
+                    worst = (error - rounding) / fabs(*taps);
             }
         }
     }
-    return magnitude > 0 ? wrong / magnitude : 0;
+    return (gw_misfit){magnitude > 0 ? wrong / magnitude : 0, worst};
 }
 
 /* The factors are the lines through the largest tap. The last one longer than 1 keeps the scale. */
-double gw_taps_factorize(const double *taps, const int64_t size[3], double *factors) {
+gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *factors) {
     const int64_t step[3] = {size[GW_Y] * size[GW_X], size[GW_X], 1};
     int64_t pivot = 0, index[3];
     for (int64_t i = 1; i < gw_box_cells(size); i++)
@@ -91,7 +113,40 @@ double gw_taps_factorize(const double *taps, const int64_t size[3], double *fact
             *factor++ = axis == scaled ? tap : taps[pivot] != 0 ? tap / taps[pivot] : 1;
         }
     }
-    return misfit(taps, size, factors);
+    return misfit(taps, size, factors, fabs(taps[pivot]));
+}
+
+/* Each earlier factor comes to an absolute sum under 1/2, which leaves room for rounding. */
+void gw_factors_scale(const double *const factors[3], const int64_t size[3], int last,
+                      double scale[3]) {
+    scale[GW_Z] = scale[GW_Y] = scale[GW_X] = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        if (axis == last || size[axis] == 1)
+            continue;
+        int exponent;
+        (void)frexp(gw_taps_norms(factors[axis], size[axis]).sum, &exponent);
+        scale[axis] = ldexp(0.5, -exponent);
+        scale[last] /= scale[axis];
+    }
+}
+
+static int compare_taps(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* The pedestal is the median tap. A prime stride samples all rows and columns of a large PSF. */
+double gw_taps_pedestal(const double *taps, int64_t count) {
+    const int64_t stride = 1000000007, taken = gw_min(count, PEDESTAL_SAMPLES);
+    if (count < FEWEST_PEDESTAL_TAPS)
+        return 0;
+    double sample[PEDESTAL_SAMPLES];
+    for (int64_t i = 0; i < taken; i++)
+        sample[i] = taps[i * stride % count];
+    qsort(sample, taken, sizeof *sample, compare_taps);
+    const double median = sample[taken / 2], spread = sample[3 * taken / 4] - sample[taken / 4];
+    const gw_tap_norms norms = gw_taps_norms(taps, count);
+    const bool has_peak = norms.most - median > PEAK_PROMINENCE * spread;
+    return has_peak && median * (double)count > norms.sum / 2 ? median : 0;
 }
 
 void gw_taps_reverse(double *taps, int64_t count) {

@@ -3,12 +3,18 @@
 #define GW_CONVOLVE_TAPS_H
 
 #include "base/view.h"
+#include "convolve/rules.h"
 
 /* With the rounding error of each addition carried along. */
 double gw_taps_sum(const double *taps, int64_t count);
 
-/* Refuses non-finite taps, and negative ones unless they are allowed. */
-gw_status gw_taps_check(const char *name, const gw_view *taps, bool allow_negative);
+gw_tap_norms gw_taps_norms(const double *taps, int64_t count);
+
+/* Refuses non-finite taps. */
+gw_status gw_taps_check(const char *name, const gw_view *taps);
+
+/* Whether their sum is only what rounding leaves of a derivative's taps. */
+bool gw_taps_cancel(const double *taps, int64_t count);
 
 /* Scales the taps to sum 1. */
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count);
@@ -16,9 +22,23 @@ gw_status gw_taps_normalize(const char *name, double *taps, int64_t count);
 /* The index of the first largest tap, along each axis. */
 void gw_taps_find_peak(const gw_view *taps, int64_t *index);
 
+/* How far a product of factors is from the kernel. */
+typedef struct gw_misfit {
+    double overall; /* as a share of the kernel's absolute sum */
+    double worst;   /* as a share of each tap, beyond float64's rounding of the largest */
+} gw_misfit;
+
 /* Writes one factor for each of (z, y, x), end to end, whose product is the kernel if that has rank
- * 1. Returns the share of the kernel's absolute sum that the product gets wrong. */
-double gw_taps_factorize(const double *taps, const int64_t size[3], double *factors);
+ * 1. */
+gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *factors);
+
+/* Powers of two to multiply the factors by, whose product is 1. With them no pass of a separable
+ * filter can overflow but that along axis `last`, which must come last and have 2 taps or more. */
+void gw_factors_scale(const double *const factors[3], const int64_t size[3], int last,
+                      double scale[3]);
+
+/* The level of the flat pedestal under a PSF's peak, if that holds most of its weight; else 0. */
+double gw_taps_pedestal(const double *taps, int64_t count);
 
 void gw_taps_reverse(double *taps, int64_t count);
 

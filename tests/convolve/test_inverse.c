@@ -69,14 +69,13 @@ static int64_t layer_of(const problem *task, int64_t index) {
 /* The taps sum to 1. */
 static double *richardson_lucy(const problem *task, const double *data, int64_t count,
                                int iterations, double background) {
-    double *x = test_allocate(count, sizeof *x), *memory = test_allocate(6 * count, sizeof *x);
-    double *sum = memory, *cells = sum + count, *peak = cells + count, *coverage = peak + count;
+    double *x = test_allocate(count, sizeof *x), *memory = test_allocate(5 * count, sizeof *x);
+    double *sum = memory, *cells = sum + count, *coverage = cells + count;
     double *ratio = coverage + count, *gathered = ratio + count;
     for (int64_t i = 0; i < count; i++) {
         const int64_t layer = layer_of(task, i);
         sum[layer] += fmax(data[i], 0);
         cells[layer] += !isnan(data[i]);
-        peak[layer] = fmax(peak[layer], data[i]);
         ratio[i] = 1;
     }
     reference_transpose(task, ratio, coverage);
@@ -85,7 +84,7 @@ static double *richardson_lucy(const problem *task, const double *data, int64_t 
     for (int step = 0; step < iterations; step++) {
         reference_apply(task, x, ratio);
         for (int64_t i = 0; i < count; i++) {
-            const double divisor = fmax(ratio[i] + background, 1e-6 * peak[layer_of(task, i)]);
+            const double divisor = ratio[i] + background;
             ratio[i] = isnan(data[i]) ? 1 : data[i] > 0 ? data[i] / divisor : 0;
         }
         reference_transpose(task, ratio, gathered);

@@ -122,6 +122,52 @@ def test_a_mask_broadcasts_and_acts_as_nan_does(device, rng):
     assert_allclose(plan(a), wanted, rtol=1e-12)
 
 
+def test_calls_with_different_masks_share_a_plan(device, rng):
+    a, kernel = rng.random((20, 30)), gw.kernels.disk(2)
+    for mask in rng.random((20, 30)) > 0.3, rng.random(30) > 0.3, rng.integers(0, 3, (20, 1)):
+        wanted = gw.convolve(np.where(mask, a, nan), kernel, nan="interpolate", device=device)
+        assert_allclose(gw.convolve(a, kernel, mask=mask, device=device), wanted, rtol=1e-12)
+
+
+def test_a_call_with_a_mask_can_be_captured(cupy, rng):
+    a, mask = cupy.asarray(rng.random((200, 300), "f4")), cupy.ones((200, 300), bool)
+    for kernel in gw.kernels.disk(2), gw.kernels.gaussian(3), gw.kernels.disk(20):
+        with cupy.cuda.Stream() as stream:
+            out = gw.convolve(a, kernel, mask=mask)
+            stream.begin_capture()
+            gw.convolve(a, kernel, mask=mask, out=out)
+            graph = stream.end_capture()
+            mask[...] = cupy.asarray(rng.random(mask.shape) > 0.2)
+            graph.launch(stream)
+            stream.synchronize()
+        assert_allclose(out.get(), gw.convolve(a.get(), kernel, mask=mask.get()), rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_signed_kernel_with_holes_follows_the_formula(device, rng, method, dtype):
+    a, valid = rng.random((70, 90)).astype(dtype), rng.random((70, 90)) > 0.2
+    valid[20:40, 30:45] = False
+    line = np.array([-1, 0.5, 3, 6, 3, -0.5, -1])
+    kernel = np.outer(-line, -line[::-1])
+    share = reference(valid, kernel) / kernel.sum()
+    wanted = np.where(share < 0.0101, nan, reference(a * valid, kernel) / np.maximum(share, 0.01))
+    assert (share < 0).any()
+    options = {"min_weight": 0.0101, "method": method, "device": device}
+    holed = gw.convolve(np.where(valid, a, nan), kernel, nan="interpolate", **options)
+    for got in holed, gw.convolve(a, kernel, mask=valid, **options):
+        assert_allclose(got, wanted, rtol=1e-4, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore:nan_treatment")
+def test_the_astropy_recipe_gives_the_same_nans(device, rng):
+    a, psf = rng.random((40, 50)), 3 * gw.kernels.gaussian(1)
+    a[10:30, 10:30] = nan
+    wanted = pytest.importorskip("astropy.convolution").convolve(a, psf)
+    options = {"boundary": "constant", "nan": "interpolate", "normalize": True, "min_weight": 0}
+    assert_allclose(gw.convolve(a, psf, device=device, **options), wanted, rtol=1e-9)
+
+
 def test_a_float64_output_is_computed_in_float64(device, rng):
     a, kernel = rng.random((40, 50), np.float32), rng.random((9, 9))
     got = gw.convolve(a, kernel, dtype=np.float64, method="fft", device=device)
@@ -184,8 +230,8 @@ ONES = np.ones((4, 5))
         (lambda: gw.convolve(ONES, [1, 1], anchor="middle"), "peak"),
         (lambda: gw.convolve(ONES, np.ones(6), extent="valid"), "6 taps"),
         (lambda: gw.convolve(ONES, [0.1, 0.2, -0.3], normalize=True), "sums to"),
-        (lambda: gw.convolve(ONES, [2, -1], nan="interpolate"), "negative"),
-        (lambda: gw.convolve(ONES, [2, -1], mask=ONES), "negative"),
+        (lambda: gw.convolve(ONES, [1, -2], nan="interpolate"), "sums to -1.*positive sum"),
+        (lambda: gw.convolve(ONES, [0.1, 0.2, -0.3], mask=ONES), "positive sum"),
         (lambda: gw.convolve(ONES, [0, 0], nan="interpolate"), "positive sum"),
         (lambda: gw.convolve(ONES, [1], mask=np.ones(4)), "broadcast"),
         (lambda: gw.convolve(ONES, [1], min_weight=2), "min_weight is 2"),
@@ -219,6 +265,24 @@ def test_deconvolution_takes_off_the_psf_background_and_centres_on_the_peak(devi
     got = gw.deconvolve(blurred, 1e3 * psf + 7, 50, anchor="peak", psf_background=7, device=device)
     assert got[9, 14] > 4 * blurred[9, 14]
     assert got.sum() == pytest.approx(truth.sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+def test_a_psf_that_is_mostly_pedestal_draws_a_warning(rng, ndim):
+    psf = np.pad(gw.kernels.gaussian(1.5, ndim), 8)
+    bead = 140 + 800 * psf / psf.max() + rng.normal(0, 0.1, psf.shape)
+    for call in gw.deconvolve, gw.deconvolve, gw.DeconvolvePlan:
+        with pytest.warns(UserWarning, match="psf_background.* about 1(39|40)") as seen:
+            call(np.ones((9,) * ndim), bead, 1, psf_background=10)
+        assert seen[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sound_psf_draws_no_warning(rng):
+    wide, bead = gw.kernels.gaussian(5)[17:24, 17:24], np.pad(gw.kernels.gaussian(1.5), 8)
+    for psf in [[1, 2, 1]], gw.kernels.box(9), gw.kernels.disk(6), rng.random((9, 9)), wide, bead:
+        gw.deconvolve(ONES, psf, 1)
+    gw.deconvolve(ONES, 140 + 2000 * bead, 1, psf_background=140)
 
 
 def test_deconvolution_reports_progress_and_can_be_stopped(device):
