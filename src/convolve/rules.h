@@ -49,8 +49,8 @@ typedef struct gw_tap_norms {
 #define GW_OUTLIER_OVER_ZERO 0x1p64
 
 /* A bound on an FFT's error in any output, over the level times the sum of the taps' magnitudes. */
-GW_INLINE double gw_fft_roundoff(gw_dtype real) {
-    return 8 * (real == GW_FLOAT64 ? DBL_EPSILON : FLT_EPSILON);
+GW_INLINE double gw_fft_roundoff(gw_dtype dtype) {
+    return 8 * (dtype == GW_FLOAT64 ? DBL_EPSILON : FLT_EPSILON);
 }
 
 /* The faintest sky that a float32 FFT resolves. `share` is the least weight / total that gives a
