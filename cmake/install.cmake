@@ -22,7 +22,7 @@ function(install_pkg_config name description requires)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-set(static_flags ${OpenMP_C_FLAGS} -pthread -lm)
+set(static_flags -pthread -lm)
 if(gridwave_has_cuda)
   list(APPEND static_flags -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -ldl -lrt)
 endif()

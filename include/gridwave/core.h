@@ -124,11 +124,11 @@ typedef struct gw_context gw_context;
 typedef struct gw_context_options {
     size_t size;
     gw_device device; /* where host arrays are computed; a GPU array stays on its GPU */
-    int threads;      /* default: $OMP_NUM_THREADS, else every core */
+    int threads;      /* default: $OMP_NUM_THREADS, else the cores that the process may use */
     gw_isa isa;       /* a cap: a CPU without it uses the best it has */
     /* A budget for one call or plan. Host arrays that need more are worked on in pieces, or refused
-     * before the work starts. Default: $GRIDWAVE_MEMORY, else a GPU's free memory and no limit on
-     * the CPU. */
+     * before the work starts. Default: $GRIDWAVE_MEMORY, else a GPU's free memory, and on the CPU
+     * what the process's cgroups leave. */
     size_t memory_bytes;
     size_t shared_memory_bytes; /* a cap on a GPU block's shared memory; 48 KiB or more */
     const char *cufft_path;     /* the cuFFT library, if the loader does not find it; copied */
@@ -137,9 +137,15 @@ typedef struct gw_context_options {
 /* Reads an amount with its unit, such as "512M" or "1.5 GiB". Each unit is 1024 of the last. */
 GW_API gw_status gw_memory_parse(const char *text, size_t *bytes);
 
+/* The host memory that the process can still take: what the machine has available, within the
+ * limits of its cgroups (a container's, or a batch job's). */
+GW_API size_t gw_memory_available(void);
+
 /* Fails with GW_ERROR_DEVICE if a GPU is asked for and cannot be used. Otherwise CUDA is not
  * started until a call needs it. */
 GW_API gw_status gw_context_create(const gw_context_options *options, gw_context **context);
+
+/* Also ends the context's threads, so it must come before the library is unloaded. */
 GW_API void gw_context_destroy(gw_context *context);
 
 /* The settings in force, with defaults resolved. */
@@ -147,6 +153,10 @@ GW_API gw_device gw_context_device(const gw_context *context);
 GW_API int gw_context_threads(const gw_context *context);
 GW_API gw_isa gw_context_isa(const gw_context *context);
 GW_API size_t gw_context_memory_bytes(const gw_context *context); /* 0 for no budget */
+
+/* Fails with GW_ERROR_MEMORY if `bytes` more of host memory would pass a cgroup's limit. malloc()
+ * would grant them, and the process be killed on using them. */
+GW_API gw_status gw_context_check_memory(const gw_context *context, size_t bytes);
 
 /* Told the share done, 0 to 1, on the calling thread, about 20 times a second. A non-zero return
  * ends the call with GW_ERROR_CANCELLED and leaves its output undefined. */

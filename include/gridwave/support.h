@@ -31,6 +31,16 @@ extern "C" {
  * one of `size` bytes. Fields the caller lacks become 0; unknown fields must be 0. */
 GW_API gw_status gw_options_read(const char *name, const void *given, void *full, size_t size);
 
+typedef struct gw_text {
+    char text[192];
+} gw_text;
+
+/* A shape as "(40, 201, 101)": gw_shape_text(ndim, shape).text */
+GW_API gw_text gw_shape_text(int ndim, const int64_t *shape);
+
+/* An amount of memory as "1.5 GiB". */
+GW_API gw_text gw_bytes_text(double bytes);
+
 /* Lets one definition serve C, and CUDA on both host and device. */
 #ifdef __CUDACC__
 #define GW_INLINE static __host__ __device__ __forceinline__

@@ -1,5 +1,5 @@
 /* The axes that an operation works along. */
-#include "base/view.h"
+#include "base/axes.h"
 
 gw_status gw_axes_resolve(const gw_axes *given, int ndim, int usual, gw_axes *axes) {
     const bool chosen = given && given->count != 0;
@@ -20,4 +20,15 @@ gw_status gw_axes_resolve(const gw_axes *given, int ndim, int usual, gw_axes *ax
     }
     *axes = resolved;
     return GW_OK;
+}
+
+void gw_axis_list_append(gw_axis_list *list, gw_axis next) {
+    if (next.size == 1)
+        return;
+    bool runs_on = list->count > 0;
+    for (int i = 0; runs_on && i < GW_AXIS_ARRAYS; i++)
+        runs_on = list->at[list->count - 1].stride[i] == next.size * next.stride[i];
+    if (runs_on)
+        next.size *= list->at[--list->count].size;
+    list->at[list->count++] = next;
 }

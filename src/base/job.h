@@ -14,7 +14,8 @@ typedef struct gw_gpu_limits {
 typedef struct gw_job {
     gw_context *context;
     gw_device device;
-    int threads; /* the context's; a worker's number is below this */
+    int threads;          /* the context's; a worker's number is below this */
+    struct gw_pool *pool; /* the context's threads */
     gw_isa isa;
     gw_gpu_limits gpu;        /* CUDA jobs only */
     struct gw_pinned *pinned; /* the context's buffers for transfers */

@@ -1,18 +1,8 @@
 #include "base/stack.h"
 
-#include <stdlib.h>
+#include "base/axes.h"
 
-static void add_layer_axis(gw_stack *stack, int64_t size, int64_t stride) {
-    if (size == 1)
-        return;
-    int last = stack->layer_axes - 1;
-    if (stack->layer_size[last] == 1 || stack->layer_stride[last] == size * stride)
-        stack->layer_size[last] *= size;
-    else
-        stack->layer_size[last = stack->layer_axes++] = size;
-    stack->layer_stride[last] = stride;
-    stack->layers *= size;
-}
+#include <stdlib.h>
 
 gw_stack gw_stack_from_view(const gw_view *view, const gw_axes *axes) {
     gw_stack stack = {.data = view->data,
@@ -31,9 +21,16 @@ gw_stack gw_stack_from_view(const gw_view *view, const gw_axes *axes) {
         if (view->shape[axis] > 1) /* the stride of a single cell is arbitrary in a view */
             stack.stride[place] = view->strides[axis];
     }
+    gw_axis_list layers;
+    layers.count = 0;
     for (int axis = 0; axis < view->ndim; axis++)
         if (!(worked >> axis & 1))
-            add_layer_axis(&stack, view->shape[axis], view->strides[axis]);
+            gw_axis_list_append(&layers, (gw_axis){view->shape[axis], {view->strides[axis]}});
+    for (int axis = 0; axis < layers.count; axis++) {
+        stack.layer_axes = axis + 1;
+        stack.layers *= stack.layer_size[axis] = layers.at[axis].size;
+        stack.layer_stride[axis] = layers.at[axis].stride[0];
+    }
     return stack;
 }
 
@@ -92,19 +89,15 @@ static void swap_with_next(gw_view *a, gw_view *b, int axis) {
 
 /* Joins the axes that run on in both views, and drops those of one cell. */
 static void join_axes(gw_view *a, gw_view *b) {
-    int kept = 0;
-    for (int axis = 0; axis < a->ndim; axis++) {
-        int64_t size = a->shape[axis];
-        if (size == 1)
-            continue;
-        if (kept > 0 && a->strides[kept - 1] == size * a->strides[axis] &&
-            b->strides[kept - 1] == size * b->strides[axis])
-            size *= a->shape[--kept];
-        a->shape[kept] = b->shape[kept] = size;
-        a->strides[kept] = a->strides[axis];
-        b->strides[kept++] = b->strides[axis];
+    gw_axis_list list = {0};
+    for (int axis = 0; axis < a->ndim; axis++)
+        gw_axis_list_append(&list, (gw_axis){a->shape[axis], {a->strides[axis], b->strides[axis]}});
+    a->ndim = b->ndim = list.count;
+    for (int axis = 0; axis < list.count; axis++) {
+        a->shape[axis] = b->shape[axis] = list.at[axis].size;
+        a->strides[axis] = list.at[axis].stride[0];
+        b->strides[axis] = list.at[axis].stride[1];
     }
-    a->ndim = b->ndim = kept;
 }
 
 void gw_order_copy(gw_view *input, gw_view *output) {

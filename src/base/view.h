@@ -48,16 +48,6 @@ static inline bool gw_device_equal(gw_device a, gw_device b) {
 /* Makes the indices non-negative and checks them. Without any, takes the last `usual` axes. */
 gw_status gw_axes_resolve(const gw_axes *given, int ndim, int usual, gw_axes *axes);
 
-/* A shape as "(40, 201, 101)": gw_shape_text(ndim, shape).text */
-typedef struct gw_text {
-    char text[192];
-} gw_text;
-
-gw_text gw_shape_text(int ndim, const int64_t *shape);
-
-/* An amount of memory as "1.5 GiB". */
-gw_text gw_bytes_text(double bytes);
-
 GW_END_C
 
 #endif

@@ -1,7 +1,7 @@
 #include "runtime/context.h"
 
 #include "cpu/isa.h"
-#include "cpu/parallel.h"
+#include "runtime/host.h"
 
 #include <stdlib.h>
 
@@ -53,7 +53,7 @@ static gw_status resolve_options(gw_context_options *options) {
         return GW_FAIL(GW_ERROR_VALUE, "threads is %d; use 1 to %d", options->threads,
                        MOST_THREADS);
     if (options->threads == 0)
-        options->threads = (int)gw_min(gw_parallel_default_threads(), MOST_THREADS);
+        options->threads = (int)gw_min(gw_host_threads(), MOST_THREADS);
     if (options->shared_memory_bytes && options->shared_memory_bytes < LEAST_SHARED_BYTES)
         return GW_FAIL(GW_ERROR_VALUE, "shared_memory_bytes is %zu; use %d or more",
                        options->shared_memory_bytes, LEAST_SHARED_BYTES);
@@ -80,6 +80,7 @@ gw_status gw_context_create(const gw_context_options *options, gw_context **cont
     }
     made->options = full;
     made->options.cufft_path = path;
+    made->host_limit = gw_host_memory_limit();
     atomic_init(&made->gpu_started, false);
     *context = made;
     return GW_OK;
@@ -88,6 +89,7 @@ gw_status gw_context_create(const gw_context_options *options, gw_context **cont
 void gw_context_destroy(gw_context *context) {
     if (!context)
         return;
+    gw_pool_release(&context->pool);
     gw_pinned_release(&context->pinned);
     pthread_mutex_destroy(&context->pinned.lock);
     free((char *)context->options.cufft_path);

@@ -2,6 +2,7 @@
 #ifndef GW_RUNTIME_CONTEXT_H
 #define GW_RUNTIME_CONTEXT_H
 
+#include "cpu/parallel.h"
 #include "cuda/runtime.h"
 #include "runtime/job.h"
 #include "runtime/team.h"
@@ -11,6 +12,8 @@
 struct gw_context {
     gw_context_options options; /* with defaults resolved; owns `cufft_path` */
     atomic_bool gpu_started;    /* so that `auto` counts the start-up only once */
+    size_t host_limit;          /* gw_host_memory_limit() */
+    gw_pool pool;
     gw_pinned pinned;
     const gw_team *team;
 };

@@ -1,5 +1,6 @@
 /* Choosing a device, and starting and ending a call. */
 #include "runtime/context.h"
+#include "runtime/host.h"
 
 static const double GPU_START_SECONDS = 0.5;
 static const double GPU_CALL_SECONDS = 1e-4;          /* allocating, launching and waiting */
@@ -11,6 +12,8 @@ gw_status gw_job_room(const gw_job *job, size_t *bytes) {
     if (job->device.kind == GW_DEVICE_CUDA) {
         GW_TRY(gw_cuda_free_bytes(bytes));
         *bytes -= *bytes / 8; /* for kernels, which load at their first launch */
+    } else if (job->context->host_limit != SIZE_MAX) {
+        *bytes = gw_host_memory_left();
     }
     *bytes = budget && budget < *bytes ? budget : *bytes;
     return GW_OK;
@@ -45,6 +48,7 @@ gw_status gw_job_begin(gw_job *job, gw_context *context, gw_device device, const
     *job = (gw_job){.context = context,
                     .device = device,
                     .threads = context->options.threads,
+                    .pool = &context->pool,
                     .isa = context->options.isa,
                     .pinned = &context->pinned,
                     .cufft_path = context->options.cufft_path,

@@ -47,7 +47,8 @@ gw_status gw_job_begin(gw_job *job, gw_context *context, gw_device device, const
 /* Returns `status`. */
 gw_status gw_job_end(gw_job *job, gw_status status);
 
-/* The bytes that the job may take on its device: the budget, or most of a GPU's free memory. */
+/* The bytes that the job may take on its device: the budget, within most of a GPU's free memory or
+ * what the host's cgroups leave. SIZE_MAX if nothing limits it. */
 gw_status gw_job_room(const gw_job *job, size_t *bytes);
 
 /* Makes room for count * item_bytes on the job's device, checking the product and the budget.

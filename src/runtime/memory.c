@@ -1,21 +1,31 @@
 /* Allocating on either device. */
+#include "cpu/isa.h"
 #include "runtime/context.h"
+#include "runtime/host.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
 enum {
-    CACHE_LINE = 64,
     HUGE_PAGE = 2 << 20,
-    THREAD_BYTES = 2 << 20 /* for its tiles, which no budget denies a thread */
+    THREAD_BYTES = 2 << 20, /* for its tiles, which no budget denies a thread */
+    /* Reading the cgroups takes about 0.1 ms, so it is done only for more than this many bytes, or
+     * in a context, for more than one part in LIMIT_PARTS of the limit. */
+    CHECKED_BYTES = 16 << 20,
+    LIMIT_PARTS = 64
 };
+
+gw_status gw_context_check_memory(const gw_context *context, size_t bytes) {
+    GW_REQUIRE(context);
+    return bytes > context->host_limit / LIMIT_PARTS ? gw_host_memory_check(bytes) : GW_OK;
+}
 
 static gw_status allocate(gw_device device, size_t bytes, void **data) {
     bytes = bytes ? bytes : 1;
     if (device.kind == GW_DEVICE_CUDA)
         return gw_cuda_allocate(device.index, bytes, data);
     const bool huge = bytes >= 2 * (size_t)HUGE_PAGE;
-    if (posix_memalign(data, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
+    if (posix_memalign(data, huge ? HUGE_PAGE : GW_LINE_BYTES, bytes) != 0)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory: %.1f MiB more is needed",
                        (double)bytes / (1 << 20));
 #ifdef MADV_HUGEPAGE
@@ -39,7 +49,10 @@ gw_status gw_view_allocate(gw_device device, gw_dtype dtype, int ndim, const int
     made.device = device;
     *view = (gw_view){0};
     GW_TRY(gw_view_check_form("the array", &made));
-    GW_TRY(allocate(device, gw_view_count(&made) * gw_dtype_size(dtype), &made.data));
+    const size_t bytes = gw_view_count(&made) * gw_dtype_size(dtype);
+    if (device.kind == GW_DEVICE_CPU && bytes > CHECKED_BYTES)
+        GW_TRY(gw_host_memory_check(bytes));
+    GW_TRY(allocate(device, bytes, &made.data));
     *view = made;
     return GW_OK;
 }
@@ -65,6 +78,8 @@ gw_status gw_buffer_reserve(const gw_job *job, gw_buffer *buffer, int64_t count,
     if (budget && (size_t)bytes > budget && !tiles)
         return GW_FAIL(GW_ERROR_MEMORY, "the work needs %s of memory at once; the budget is %s",
                        gw_bytes_text((double)bytes).text, gw_bytes_text((double)budget).text);
+    if (job->device.kind == GW_DEVICE_CPU)
+        GW_TRY(gw_context_check_memory(job->context, bytes));
     void *data = NULL;
     GW_TRY(allocate(job->device, bytes, &data));
     *buffer = (gw_buffer){data, bytes, job->device};

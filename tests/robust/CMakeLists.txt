@@ -4,7 +4,7 @@ set(wrapped malloc calloc strdup posix_memalign free)
 add_library(test_tasks STATIC tasks.c)
 add_dependencies(test_tasks gridwave_static)
 target_link_libraries(test_tasks PUBLIC test_support $<TARGET_FILE:gridwave_static>
-                      OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
+                      ${CMAKE_DL_LIBS} m)
 target_compile_definitions(test_tasks PUBLIC GW_CUDA=$<BOOL:${gridwave_has_cuda}>)
 if(gridwave_has_cuda)
   target_link_libraries(test_tasks PUBLIC CUDA::cudart)

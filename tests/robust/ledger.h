@@ -1,5 +1,5 @@
 /* Counts the library's allocations on both devices, and fails a chosen one. The linker sends them
- * here with --wrap, so those of libc, OpenMP and the CUDA runtime are left alone. */
+ * here with --wrap, so those of libc and the CUDA runtime are left alone. */
 #ifndef GW_TESTS_LEDGER_H
 #define GW_TESTS_LEDGER_H
 
