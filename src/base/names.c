@@ -1,5 +1,4 @@
 /* The words that users type for types, devices, boundaries and amounts of memory. */
-#include "base/integer.h"
 #include "base/status.h"
 #include "base/types.h"
 

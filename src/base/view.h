@@ -2,7 +2,6 @@
 #ifndef GW_BASE_VIEW_H
 #define GW_BASE_VIEW_H
 
-#include "base/integer.h"
 #include "base/status.h"
 
 GW_BEGIN_C

@@ -3,8 +3,8 @@
 #ifndef GW_HISTOGRAM_SCAN_H
 #define GW_HISTOGRAM_SCAN_H
 
-#include "base/integer.h"
 #include "base/stack.h"
+#include "gridwave/support.h"
 
 /* The arrays that are walked together. */
 enum {

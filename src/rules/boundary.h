@@ -3,7 +3,6 @@
 #define GW_RULES_BOUNDARY_H
 
 #include "base/inline.h"
-#include "base/integer.h"
 #include "gridwave/core.h"
 
 /* What gw_boundary_index() gives where the fill value applies. */

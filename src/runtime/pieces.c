@@ -1,7 +1,6 @@
 /* Cutting work into pieces, by halving one axis of a piece at a time. */
 #include "runtime/pieces.h"
 
-#include "base/integer.h"
 #include "runtime/context.h"
 
 /* What a piece moves to and from a GPU: about 3 ms, short beside the whole and long beside a wait.

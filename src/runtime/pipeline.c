@@ -2,7 +2,6 @@
  * so two sets of buffers take turns. The CPU reads and writes the arrays in place where it can. */
 #include "runtime/pieces.h"
 
-#include "base/integer.h"
 #include "cuda/runtime.h"
 
 typedef struct pipeline {

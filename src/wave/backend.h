@@ -11,8 +11,8 @@
 #ifndef GW_WAVE_BACKEND_H
 #define GW_WAVE_BACKEND_H
 
-#include "base/integer.h"
 #include "base/stack.h"
+#include "gridwave/support.h"
 #include "gridwave/wave.h"
 #include "runtime/job.h"
 

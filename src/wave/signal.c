@@ -3,8 +3,8 @@
  * Gaussian. */
 #include "wave/signal.h"
 
-#include "base/integer.h"
 #include "cpu/parallel.h"
+#include "gridwave/support.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Transforms of as many signals at once as a vector has lanes. No lane affects another, so a trace
  * does not depend on which others are recorded with it. */
-#include "base/integer.h"
 #include "cpu/simd_denormal.h"
+#include "gridwave/support.h"
 #include "wave/signal.h"
 
 typedef struct pair {

@@ -3,7 +3,7 @@
  * the multipliers bound the speed, not the unaligned loads. */
 #include "convolve/cpu/filter.h"
 
-#include "base/integer.h"
+#include "gridwave/support.h"
 
 /* Otherwise GCC repeats an unaligned load in every multiply-add that uses it. */
 #ifdef __x86_64__

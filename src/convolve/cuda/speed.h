@@ -3,7 +3,7 @@
 #ifndef GW_CONVOLVE_CUDA_SPEED_H
 #define GW_CONVOLVE_CUDA_SPEED_H
 
-#include "base/integer.h"
+#include "gridwave/support.h"
 #include "runtime/job.h"
 
 #include <math.h>

@@ -2,8 +2,8 @@
 #ifndef GW_CONVOLVE_CUDA_TILING_H
 #define GW_CONVOLVE_CUDA_TILING_H
 
-#include "base/integer.h"
 #include "base/stack.h"
+#include "gridwave/support.h"
 
 /* For n below 2^31, n / value is n * factor >> shift. */
 typedef struct gw_divisor {
