@@ -35,6 +35,10 @@ gw_status gw_cuda_allocate(int index, size_t bytes, void **data) {
 void gw_cuda_free(int index, void *data) {
 }
 
+gw_status gw_cuda_probe(void) {
+    return absent();
+}
+
 gw_status gw_cuda_free_bytes(size_t *bytes) {
     return absent();
 }

@@ -10,7 +10,7 @@
 
 GW_BEGIN_C
 
-/* Makes a GPU current for this thread; gw_cuda_leave() restores the caller's. */
+/* Makes a GPU current for this thread. gw_cuda_leave() restores the caller's, or none. */
 gw_status gw_cuda_enter(int index, int *previous);
 void gw_cuda_leave(int index, int previous);
 
@@ -19,6 +19,7 @@ gw_status gw_cuda_allocate(int index, size_t bytes, void **data);
 void gw_cuda_free(int index, void *data);
 
 /* These work on the current GPU. */
+gw_status gw_cuda_probe(void); /* fails if it cannot run this build's kernels */
 gw_status gw_cuda_free_bytes(size_t *bytes);
 gw_status gw_cuda_stream_create(void **stream); /* not ordered with the default stream */
 void gw_cuda_stream_destroy(void *stream);      /* accepts NULL */
@@ -47,6 +48,7 @@ gw_status gw_cuda_exchange(gw_job *job, gw_cuda_run up, gw_cuda_run down);
 typedef struct gw_pinned {
     pthread_mutex_t lock;
     char *memory;
+    int gpu; /* the one that was current then */
 } gw_pinned;
 
 void gw_pinned_release(gw_pinned *pinned);

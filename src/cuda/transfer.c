@@ -22,16 +22,21 @@ typedef struct transfer {
 } transfer;
 
 void gw_pinned_release(gw_pinned *pinned) {
-    if (pinned->memory && cudaFreeHost(pinned->memory) != cudaSuccess)
+    int previous;
+    if (!pinned->memory || gw_cuda_enter(pinned->gpu, &previous) != GW_OK)
+        return;
+    if (cudaFreeHost(pinned->memory) != cudaSuccess)
         (void)cudaGetLastError();
+    gw_cuda_leave(pinned->gpu, previous);
 }
 
-static gw_status pin_once(gw_pinned *pinned) {
+static gw_status pin_once(gw_pinned *pinned, int gpu) {
     if (pinned->memory)
         return GW_OK;
     void *memory;
     GW_CUDA_TRY(cudaHostAlloc(&memory, CHUNKS * (size_t)CHUNK, cudaHostAllocPortable));
     pinned->memory = memory;
+    pinned->gpu = gpu;
     return GW_OK;
 }
 
@@ -88,7 +93,7 @@ static gw_status receive_chunk(gw_job *job, transfer *down, int64_t chunk) {
 }
 
 static gw_status move_chunks(gw_job *job, transfer *up, transfer *down) {
-    GW_TRY(pin_once(job->pinned));
+    GW_TRY(pin_once(job->pinned, job->device.index));
     up->pinned = job->pinned->memory;
     down->pinned = up->pinned + 2 * (size_t)CHUNK;
     for (int i = 0; i < CHUNKS; i++)

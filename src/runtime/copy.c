@@ -80,8 +80,11 @@ static gw_status copy_with_gpu(gw_job *job, const gw_view *input, const gw_view 
     const bool from_gpu = input->device.kind == GW_DEVICE_CUDA;
     const gw_device device = from_gpu ? input->device : output->device;
     gw_call call = job->call;
-    if (job->device.kind == GW_DEVICE_CUDA && !gw_device_equal(device, job->device))
-        call.stream = NULL; /* a stream belongs to one GPU */
+    if (job->device.kind == GW_DEVICE_CUDA && !gw_device_equal(device, job->device)) {
+        /* A stream belongs to one GPU. The copy follows the job's, on the other's default one. */
+        GW_TRY(gw_cuda_wait(call.stream));
+        call.stream = NULL;
+    }
     call.progress = NULL;
     gw_job there;
     gw_buffer on_host = {0}, on_gpu = {0};

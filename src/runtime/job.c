@@ -5,6 +5,7 @@
 static const double GPU_START_SECONDS = 0.5;
 static const double GPU_CALL_SECONDS = 1e-4;          /* allocating, launching and waiting */
 static const double TRANSFER_BYTES_PER_SECOND = 25e9; /* PCIe 5 gives 33e9 up, 42e9 both ways */
+static const size_t GPU_LEAST_FREE_BYTES = 256 << 20; /* for pieces, workspace and kernels */
 
 gw_status gw_job_room(const gw_job *job, size_t *bytes) {
     const size_t budget = job->context->options.memory_bytes;
@@ -19,13 +20,19 @@ gw_status gw_job_room(const gw_job *job, size_t *bytes) {
     return GW_OK;
 }
 
-static bool gpu_holds(gw_context *context, double bytes) {
+/* A GPU may be counted and still be of no use: without code for it in this build, with its memory
+ * taken, or in a forked child. */
+static bool gpu_serves(gw_context *context, double held_bytes) {
     gw_job job;
-    size_t room = 0;
-    if (bytes == 0)
-        return true;
-    return gw_job_begin(&job, context, (gw_device){GW_DEVICE_CUDA, 0}, NULL) == GW_OK &&
-           gw_job_end(&job, gw_job_room(&job, &room)) == GW_OK && bytes <= (double)room;
+    size_t free_bytes = 0, room = SIZE_MAX;
+    bool works = gw_job_begin(&job, context, (gw_device){GW_DEVICE_CUDA, 0}, NULL) == GW_OK;
+    if (works) {
+        works = gw_cuda_probe() == GW_OK && gw_cuda_free_bytes(&free_bytes) == GW_OK &&
+                (held_bytes == 0 || gw_job_room(&job, &room) == GW_OK);
+        (void)gw_job_end(&job, GW_OK);
+    }
+    atomic_store(&context->gpu_started, works); /* or only long work asks again */
+    return works && free_bytes >= GPU_LEAST_FREE_BYTES && held_bytes <= (double)room;
 }
 
 gw_device gw_device_choose(gw_context *context, const gw_view *input, gw_cost cost) {
@@ -36,10 +43,9 @@ gw_device gw_device_choose(gw_context *context, const gw_view *input, gw_cost co
     const double on_gpu = (atomic_load(&context->gpu_started) ? 0 : GPU_START_SECONDS) +
                           GPU_CALL_SECONDS + cost.gpu_seconds +
                           cost.moved_bytes / TRANSFER_BYTES_PER_SECOND;
-    int count;
-    /* Counting the GPUs starts the driver, so it comes last. */
+    /* Trying the GPU starts the driver, so it comes last. */
     const bool wins = on_gpu < cost.cpu_seconds / context->options.threads &&
-                      gw_cuda_count(&count) == GW_OK && gpu_holds(context, cost.held_bytes);
+                      gpu_serves(context, cost.held_bytes);
     return (gw_device){wins ? GW_DEVICE_CUDA : GW_DEVICE_CPU, 0};
 }
 
