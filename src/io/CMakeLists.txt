@@ -33,9 +33,15 @@ add_format(GZIP FOUND ZLIB_FOUND PACKAGE zlib1g-dev
            LIBRARIES ${ZLIB_LIBRARIES} INCLUDES ${ZLIB_INCLUDE_DIRS})
 
 find_package(TIFF 4.1 QUIET)
-add_format(TIFF FOUND TIFF_FOUND PACKAGE libtiff-dev
-           SOURCES tiff/tiff.c tiff/describe.c tiff/interpret.c tiff/page.c tiff/write.c
-           LIBRARIES ${TIFF_LIBRARIES} INCLUDES ${TIFF_INCLUDE_DIRS})
+find_package(EXPAT QUIET)
+if(TIFF_FOUND AND EXPAT_FOUND)
+  set(tiff_usable TRUE)
+endif()
+add_format(TIFF FOUND tiff_usable PACKAGE "libtiff-dev and libexpat1-dev"
+           SOURCES tiff/describe.c tiff/files.c tiff/interpret.c tiff/ome.c tiff/page.c
+                   tiff/series.c tiff/tags.c tiff/tiff.c tiff/write.c tiff/xml.c
+           LIBRARIES ${TIFF_LIBRARIES} ${EXPAT_LIBRARIES}
+           INCLUDES ${TIFF_INCLUDE_DIRS} ${EXPAT_INCLUDE_DIRS})
 
 find_package(PNG 1.6.32 QUIET)
 add_format(PNG FOUND PNG_FOUND PACKAGE libpng-dev SOURCES png.c

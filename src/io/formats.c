@@ -65,7 +65,7 @@ static const gw_format FORMATS[] = {
      {".tif", ".tiff", ".btf"},
      sniff_tiff,
      GW_WITH_TIFF ? &gw_tiff_codec : NULL,
-     "libtiff",
+     "libtiff and expat",
      false},
     {"PNG", {".png"}, sniff_png, GW_WITH_PNG ? &gw_png_codec : NULL, "libpng", false},
     {"JPEG",

@@ -50,6 +50,19 @@ int gw_metadata_axis(const gw_metadata *metadata, int rank) {
     return axis < 0 ? -1 : axis;
 }
 
+int gw_metadata_lettered_axis(const gw_metadata *metadata, char letter) {
+    const char *found = strchr(metadata->axes, letter);
+    return found ? (int)(found - metadata->axes) : -1;
+}
+
+gw_status gw_metadata_resize_detail(gw_metadata *metadata, size_t bytes) {
+    void *moved = realloc(metadata->detail, bytes);
+    if (!moved)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
+    metadata->detail = moved;
+    return GW_OK;
+}
+
 gw_change gw_change_along(const gw_change *change, int count, const int *axes) {
     gw_change part = {.linear = true, .affine = true};
     bool listed[GW_MAX_AXES] = {false};
@@ -136,9 +149,8 @@ static gw_status read_change(int ndim, const gw_axes *axes, const double *matrix
 }
 
 static gw_change spatial_part(const gw_metadata *metadata, const gw_change *change) {
-    const char *depth = strchr(metadata->axes, 'Z');
     const int sized[GW_SIZES] = {gw_metadata_axis(metadata, 0), gw_metadata_axis(metadata, 1),
-                                 depth ? (int)(depth - metadata->axes) : -1};
+                                 gw_metadata_lettered_axis(metadata, 'Z')};
     return gw_change_along(change, GW_SIZES, sized);
 }
 

@@ -55,6 +55,12 @@ gw_change gw_change_along(const gw_change *change, int count, const int *axes);
 /* The index of the axis that is `rank` from the fastest, not counting colour samples, or -1. */
 int gw_metadata_axis(const gw_metadata *metadata, int rank);
 
+/* The index of the axis that the file gives this letter, or -1. */
+int gw_metadata_lettered_axis(const gw_metadata *metadata, char letter);
+
+/* Gives `detail` room for `bytes`, and keeps what it holds. */
+gw_status gw_metadata_resize_detail(gw_metadata *metadata, size_t bytes);
+
 /* Whether the change leaves that axis as it is. */
 bool gw_change_spares(const gw_change *change, int axis);
 

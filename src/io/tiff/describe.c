@@ -22,6 +22,13 @@ static bool in_imagej_order(const char *axes) {
     return *axes == 'Y';
 }
 
+/* Whether the first axis counts stacks, such as a microscope's positions. */
+static bool holds_series(const gw_image *image) {
+    const size_t leading = image->axes[0] == 'I' ? strspn(image->axes + 1, "TZC") : 0;
+    const char *page = image->axes + 1 + leading;
+    return leading > 0 && (strcmp(page, "YX") == 0 || strcmp(page, "YXS") == 0);
+}
+
 gw_tiff_dialect gw_tiff_choose_dialect(const gw_writer *writer, bool big) {
     const gw_image *image = &writer->image;
     const gw_dtype dtype = gw_number_dtype(image->view.dtype);
@@ -31,6 +38,8 @@ gw_tiff_dialect gw_tiff_choose_dialect(const gw_writer *writer, bool big) {
                           gw_path_ends_with(writer->path, ".ome.btf");
     /* Neither knows an unnamed page; ImageJ takes it for depth, and so does gridwave. */
     const bool named_pages = source != GW_TIFF_PLAIN || asks_ome;
+    if (holds_series(image) && named_pages && OME_TYPES[dtype])
+        return GW_TIFF_OME;
     const int leading = (int)strspn(image->axes, "TZC");
     const bool as_depth = named_pages && leading == 0 && strchr("I?", image->axes[0]);
     const char *page = image->axes + leading + as_depth;
@@ -49,6 +58,12 @@ gw_tiff_dialect gw_tiff_choose_dialect(const gw_writer *writer, bool big) {
         (as_depth || in_imagej_order(image->axes)))
         return GW_TIFF_IMAGEJ;
     return OME_TYPES[dtype] ? GW_TIFF_OME : GW_TIFF_PLAIN;
+}
+
+/* ImageJ applies it to the stored integers, so it holds only while they are what they were. */
+static bool keeps_calibration(const gw_writer *writer) {
+    return writer->image.view.dtype == detail_of(writer)->dtype && !writer->options.rescaled &&
+           !writer->options.filtered;
 }
 
 static void describe_imagej(FILE *text, const gw_image *image, const gw_writer *writer) {
@@ -79,65 +94,95 @@ static void describe_imagej(FILE *text, const gw_image *image, const gw_writer *
         (void)fprintf(text, "finterval=%.15g\n", detail->interval);
     if (detail->time_unit[0])
         (void)fprintf(text, "tunit=%s\n", detail->time_unit);
+    for (int axis = 0; axis < GW_SIZES; axis++)
+        if (detail->origin[axis] != 0)
+            (void)fprintf(text, "%corigin=%.15g\n", "xyz"[axis], detail -> origin[axis]);
+    if (keeps_calibration(writer))
+        (void)fputs(detail->calibration, text);
 }
 
-static void describe_ome_measure(FILE *text, const char *name, double value, const char *unit) {
-    if (value > 0)
-        (void)fprintf(text, " %s=\"%.15g\"", name, value);
-    if (value > 0 && unit[0])
-        (void)fprintf(text, " %sUnit=\"%s\"", name, unit);
+static void put_attribute(FILE *text, const char *name, const char *suffix, const char *value) {
+    if (!*value)
+        return;
+    (void)fprintf(text, " %s%s=\"", name, suffix);
+    for (; *value; value++)
+        (void)fprintf(text, strchr("\"&<>\t\r\n", *value) ? "&#%d;" : "%c", *value);
+    (void)fputc('"', text);
 }
 
-/* ImageJ spells a unit its own way; OME takes only symbols, and means microns by none. */
-static const char *ome_unit(const gw_tiff_detail *detail, int axis) {
+/* A measure whose unit is NULL is left out. */
+static void put_measure(FILE *text, const char *name, double value, const char *unit) {
+    if (value <= 0 || !unit)
+        return;
+    (void)fprintf(text, " %s=\"%.15g\"", name, value);
+    put_attribute(text, name, "Unit", unit);
+}
+
+/* ImageJ spells a unit its own way, and OME takes only symbols. NULL if there is none. */
+static const char *ome_symbol(const gw_tiff_detail *detail, const char *unit) {
     static const char *const SPELLINGS[][2] = {
-        {"micron", "µm"}, {"microns", "µm"}, {"um", "µm"}, {"\\u00B5m", "µm"}, {"µm", "µm"},
-        {"nm", "nm"},     {"mm", "mm"},      {"cm", "cm"}, {"m", "m"},         {"inch", "in"}};
-    if (detail->dialect == GW_TIFF_OME)
-        return detail->units[axis];
-    const char *unit = detail->units[detail->units[axis][0] ? axis : GW_SIZE_X];
-    for (size_t i = 0; i < sizeof SPELLINGS / sizeof *SPELLINGS; i++)
+        {"micron", "µm"}, {"microns", "µm"}, {"um", "µm"},   {"\\u00B5m", "µm"},
+        {"µm", "µm"},     {"nm", "nm"},      {"mm", "mm"},   {"cm", "cm"},
+        {"m", "m"},       {"inch", "in"},    {"sec", "s"},   {"s", "s"},
+        {"ms", "ms"},     {"msec", "ms"},    {"min", "min"}, {"hr", "h"}};
+    for (int i = 0; i < GW_COUNT_OF(SPELLINGS) && detail->dialect != GW_TIFF_OME; i++)
         if (strcmp(unit, SPELLINGS[i][0]) == 0)
             return SPELLINGS[i][1];
-    return NULL;
+    return detail->dialect == GW_TIFF_OME ? unit : NULL;
 }
 
-static void describe_ome(FILE *text, const gw_image *image, const gw_writer *writer) {
+static const char *ome_length_unit(const gw_tiff_detail *detail, int axis) {
+    const bool own = detail->units[axis][0] || detail->dialect == GW_TIFF_OME;
+    return ome_symbol(detail, detail->units[own ? axis : GW_SIZE_X]);
+}
+
+/* Both mean seconds by none. */
+static const char *ome_time_unit(const gw_tiff_detail *detail) {
+    return detail->time_unit[0] ? ome_symbol(detail, detail->time_unit) : "";
+}
+
+static void describe_ome_series(FILE *text, const gw_image *image, const gw_writer *writer,
+                                long long series) {
     static const char *const SIZES[] = {"PhysicalSizeX", "PhysicalSizeY", "PhysicalSizeZ"};
     const gw_tiff_detail *detail = detail_of(writer);
     char order[6] = "XY"; /* fastest first */
-    for (int axis = (int)strspn(image->axes, "TZC") - 1; axis >= 0; axis--)
+    for (int axis = gw_image_find_axis(image, 'Y') - 1; axis >= holds_series(image); axis--)
         order[strlen(order)] = image->axes[axis];
     for (const char *letter = "CZT"; *letter; letter++)
         if (!strchr(order, *letter))
             order[strlen(order)] = *letter;
-    const long long samples = gw_image_extent(image, 'S');
+    const long long samples = gw_image_extent(image, 'S'), channels = gw_image_extent(image, 'C');
     (void)fprintf(text,
-                  "<?xml version=\"1.0\" encoding=\"UTF-8\"?>"
-                  "<OME xmlns=\"http://www.openmicroscopy.org/Schemas/OME/2016-06\" "
-                  "Creator=\"gridwave\"><Image ID=\"Image:0\"><Pixels ID=\"Pixels:0\" "
-                  "DimensionOrder=\"%s\" Type=\"%s\" BigEndian=\"false\"",
-                  order, OME_TYPES[image->view.dtype]);
+                  "<Image ID=\"Image:%lld\"><Pixels ID=\"Pixels:%lld\" DimensionOrder=\"%s\" "
+                  "Type=\"%s\" BigEndian=\"false\"",
+                  series, series, order, OME_TYPES[image->view.dtype]);
     for (const char *letter = order; *letter; letter++)
         (void)fprintf(text, " Size%c=\"%lld\"", *letter,
                       gw_image_extent(image, *letter) * (*letter == 'C' ? samples : 1));
     for (int axis = 0; axis < GW_SIZES && writer->own; axis++)
-        if (ome_unit(detail, axis))
-            describe_ome_measure(text, SIZES[axis], writer->own->pixel_size[axis],
-                                 ome_unit(detail, axis));
-    if (detail->dialect == GW_TIFF_OME || !detail->time_unit[0]) /* both mean seconds by none */
-        describe_ome_measure(text, "TimeIncrement", detail->interval, detail->time_unit);
+        put_measure(text, SIZES[axis], writer->own->pixel_size[axis],
+                    ome_length_unit(detail, axis));
+    put_measure(text, "TimeIncrement", detail->interval, ome_time_unit(detail));
     (void)fputs(">", text);
-    const long long channels = gw_image_extent(image, 'C');
     for (long long channel = 0; channel < channels; channel++) {
-        (void)fprintf(text, "<Channel ID=\"Channel:0:%lld\" SamplesPerPixel=\"%lld\"", channel,
-                      samples);
-        if (channel < GW_TIFF_NAMED_CHANNELS && detail->channels[channel][0])
-            (void)fprintf(text, " Name=\"%s\"", detail->channels[channel]);
+        (void)fprintf(text, "<Channel ID=\"Channel:%lld:%lld\" SamplesPerPixel=\"%lld\"", series,
+                      channel, samples);
+        if (channel < GW_TIFF_NAMED_CHANNELS)
+            put_attribute(text, "Name", "", detail->channels[channel]);
         (void)fputs("/>", text);
     }
-    (void)fprintf(text, "<TiffData IFD=\"0\" PlaneCount=\"%lld\"/></Pixels></Image></OME>",
-                  channels * gw_image_extent(image, 'Z') * gw_image_extent(image, 'T'));
+    const long long planes = channels * gw_image_extent(image, 'Z') * gw_image_extent(image, 'T');
+    (void)fprintf(text, "<TiffData IFD=\"%lld\" PlaneCount=\"%lld\"/></Pixels></Image>",
+                  series * planes, planes);
+}
+
+static void describe_ome(FILE *text, const gw_image *image, const gw_writer *writer) {
+    (void)fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?><OME "
+                "xmlns=\"http://www.openmicroscopy.org/Schemas/OME/2016-06\" Creator=\"gridwave\">",
+                text);
+    for (int64_t series = 0; series < gw_image_extent(image, 'I'); series++)
+        describe_ome_series(text, image, writer, series);
+    (void)fputs("</OME>", text);
 }
 
 static void describe_json(FILE *text, const gw_image *image) {
@@ -150,14 +195,37 @@ static void describe_json(FILE *text, const gw_image *image) {
     (void)fputs("\"}", text);
 }
 
-gw_status gw_tiff_describe(const gw_writer *writer, gw_tiff_dialect dialect, char **description) {
+/* What the source's dialect held, and this one cannot. */
+static void list_losses(gw_writer *writer, gw_tiff_dialect dialect) {
+    const gw_tiff_detail *detail = detail_of(writer);
+    const double *sizes = writer->own->pixel_size, *origin = detail->origin;
+    const bool plain = dialect == GW_TIFF_PLAIN, ome = dialect == GW_TIFF_OME;
+    const bool measured = detail->dialect == GW_TIFF_OME || detail->units[GW_SIZE_X][0];
+    for (int axis = 0; axis < GW_SIZES; axis++) {
+        if (sizes[axis] > 0 && (measured || axis == GW_SIZE_Z) &&
+            (plain || (ome && !ome_length_unit(detail, axis))))
+            gw_list_add_once(&writer->lost, "the pixel size");
+        if (origin[axis] != 0 && (plain || ome))
+            gw_list_add_once(&writer->lost, GW_TIFF_ORIGIN);
+    }
+    if (detail->interval > 0 && (plain || (ome && !ome_time_unit(detail))))
+        gw_list_add(&writer->lost, GW_TIFF_INTERVAL);
+    if (detail->channels[0][0] && !ome)
+        gw_list_add(&writer->lost, GW_TIFF_CHANNELS);
+    if (detail->calibration[0] && (plain || ome || !keeps_calibration(writer)))
+        gw_list_add(&writer->lost, GW_TIFF_CALIBRATION);
+}
+
+gw_status gw_tiff_describe(gw_writer *writer, gw_tiff_dialect dialect, char **description) {
+    if (writer->own)
+        list_losses(writer, dialect);
     size_t bytes;
     *description = NULL;
     FILE *text = open_memstream(description, &bytes);
     if (!text)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
     gw_image image = writer->image;
-    if (dialect != GW_TIFF_PLAIN && strchr("I?", image.axes[0]))
+    if (dialect != GW_TIFF_PLAIN && strchr("I?", image.axes[0]) && !holds_series(&image))
         memcpy(image.axes, "ZYX", 3);
     if (dialect == GW_TIFF_IMAGEJ)
         describe_imagej(text, &image, writer);

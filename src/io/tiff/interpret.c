@@ -1,32 +1,24 @@
-/* What a TIFF file's pages mean, from the description that ImageJ, OME or tifffile wrote. */
+/* What a TIFF file's pages mean, from the description that ImageJ or tifffile wrote. */
 #include "io/tiff/tiff.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A stretch of the description; empty if it was looked for and is not there. */
-typedef struct phrase {
-    const char *start;
-    size_t length;
-} phrase;
-
-static const phrase NOTHING = {"", 0};
 
 static void add_axis(gw_tiff_stack *stack, int64_t size, char letter) {
     stack->axes[stack->ndim] = letter;
     stack->shape[stack->ndim++] = size;
 }
 
-/* Adds an axis across pages unless its length is 1. A count past 64 bits fits no file. */
-static void add_planes(gw_tiff_stack *stack, int64_t size, char letter) {
+void gw_tiff_add_planes(gw_tiff_stack *stack, int64_t size, char letter) {
     if (size != 1)
         add_axis(stack, size, letter);
     if (__builtin_mul_overflow(stack->planes, size, &stack->planes))
         stack->planes = 0;
 }
 
-static void add_page_axes(gw_tiff_stack *stack, const gw_tiff_page *plane) {
+void gw_tiff_add_page_axes(gw_tiff_stack *stack, const gw_tiff_page *plane) {
     add_axis(stack, plane->height, 'Y');
     add_axis(stack, plane->width, 'X');
     if (plane->samples > 1)
@@ -35,184 +27,130 @@ static void add_page_axes(gw_tiff_stack *stack, const gw_tiff_page *plane) {
 
 gw_tiff_stack gw_tiff_flat_stack(const gw_tiff_page *plane, int64_t size, char letter) {
     gw_tiff_stack stack = {.planes = 1};
-    add_planes(&stack, size, letter);
-    add_page_axes(&stack, plane);
+    gw_tiff_add_planes(&stack, size, letter);
+    gw_tiff_add_page_axes(&stack, plane);
     return stack;
 }
 
-/* A count or index, or `absent`. One out of range gives -1. */
-static int64_t to_count(phrase text, int64_t absent) {
-    const long long count = text.length ? strtoll(text.start, NULL, 10) : absent;
+int64_t gw_tiff_count(const char *text, int64_t absent) {
+    const long long count = *text ? strtoll(text, NULL, 10) : absent;
     return count >= 0 && count <= INT32_MAX ? count : -1;
 }
 
-/* A positive length or time, or 0. */
-static double to_measure(phrase text) {
-    const double measure = text.length ? fabs(strtod(text.start, NULL)) : 0;
+double gw_tiff_measure(const char *text) {
+    const double measure = fabs(strtod(text, NULL));
     return isnormal(measure) ? measure : 0;
-}
-
-/* A word that is too long, or could not be written back as it is, is left out. */
-static void keep_word(phrase text, char word[GW_TIFF_WORD_BYTES]) {
-    if (text.length < GW_TIFF_WORD_BYTES && strcspn(text.start, "\"<\n") >= text.length) {
-        memcpy(word, text.start, text.length);
-        word[text.length] = '\0';
-    }
 }
 
 /* ---- ImageJ: lines of key=value ---- */
 
-static phrase setting(const char *description, const char *key) {
-    const size_t length = strlen(key);
-    for (const char *line = strchr(description, '\n'); line; line = strchr(line + 1, '\n'))
-        if (strncmp(line + 1, key, length) == 0 && line[length + 1] == '=')
-            return (phrase){line + length + 2, strcspn(line + length + 2, "\r\n")};
-    return NOTHING;
+typedef struct imagej_counts {
+    int64_t images, sizes[3]; /* channels, slices, frames */
+    char order[GW_TIFF_WORD_BYTES];
+} imagej_counts;
+
+/* The index of the key among these, or -1. */
+static int find_key(const char *key, const char *a, const char *b, const char *c) {
+    return strcmp(key, a) == 0 ? 0 : strcmp(key, b) == 0 ? 1 : strcmp(key, c) == 0 ? 2 : -1;
 }
 
-static void interpret_imagej(const char *text, const gw_tiff_page *plane, int64_t count,
-                             gw_tiff_stack *result, gw_metadata *metadata) {
+/* The function, its coefficients c0, c1 and so on, and the unit of its result. */
+static bool keep_calibration(const char *key, const char *value, gw_tiff_detail *detail) {
+    const size_t used = strlen(detail->calibration), room = sizeof detail->calibration - used;
+    return (find_key(key, "cf", "vunit", "zeroclip") >= 0 ||
+            (key[0] == 'c' && isdigit((unsigned char)key[1]))) &&
+           strlen(key) + strlen(value) + 2 < room &&
+           snprintf(detail->calibration + used, room, "%s=%s\n", key, value) > 0;
+}
+
+/* Says whether the setting is kept, or is one that a writer makes anew. */
+static bool take_setting(const char *key, const char *value, imagej_counts *counts,
+                         gw_metadata *metadata) {
+    gw_tiff_detail *detail = metadata->detail;
+    char *const words[] = {detail->time_unit, detail->mode, counts->order};
+    const int size = find_key(key, "channels", "slices", "frames");
+    const int unit = find_key(key, "unit", "yunit", "zunit");
+    const int word = find_key(key, "tunit", "mode", "order");
+    const int origin = find_key(key, "xorigin", "yorigin", "zorigin");
+    if (size >= 0)
+        counts->sizes[size] = gw_tiff_count(value, 1);
+    else if (unit >= 0 || word >= 0)
+        (void)snprintf(unit >= 0 ? detail->units[unit] : words[word], GW_TIFF_WORD_BYTES, "%s",
+                       value);
+    else if (origin >= 0 && isfinite(strtod(value, NULL)))
+        detail->origin[origin] = strtod(value, NULL);
+    else if (strcmp(key, "images") == 0)
+        counts->images = gw_tiff_count(value, counts->images);
+    else if (strcmp(key, "finterval") == 0)
+        detail->interval = gw_tiff_measure(value);
+    else if (strcmp(key, "spacing") == 0)
+        metadata->pixel_size[GW_SIZE_Z] = gw_tiff_measure(value);
+    else
+        return find_key(key, "ImageJ", "hyperstack", "loop") >= 0 ||
+               keep_calibration(key, value, detail);
+    return true;
+}
+
+static void read_settings(const char *text, imagej_counts *counts, gw_metadata *metadata) {
+    gw_list others = {0};
+    for (size_t length; *text; text += length + (text[length] != '\0')) {
+        char key[GW_TIFF_WORD_BYTES];
+        length = strcspn(text, "\r\n");
+        (void)snprintf(key, sizeof key, "%.*s", (int)gw_min((int64_t)length, sizeof key), text);
+        char *equals = strchr(key, '=');
+        if (!equals)
+            continue;
+        *equals = '\0';
+        if (length >= sizeof key || !take_setting(key, equals + 1, counts, metadata))
+            gw_list_add(&others, "%s", key);
+    }
+    if (others.count > 0)
+        gw_list_add(&metadata->lost, "ImageJ's settings (%.300s)", others.text);
+}
+
+/* `order` goes fastest first, as "czt" or "xyczt". */
+static gw_tiff_stack imagej_stack(const imagej_counts *counts, const gw_tiff_page *plane) {
+    static const char LETTERS[] = "CZT";
+    gw_tiff_stack stack = {.planes = 1};
+    char order[4] = "";
+    for (const char *at = counts->order + strspn(counts->order, "xyXY"); *at && !order[2]; at++)
+        order[strlen(order)] = (char)toupper((unsigned char)*at);
+    if (!strchr(order, 'C') || !strchr(order, 'Z') || !strchr(order, 'T'))
+        stack.planes = 0;
+    for (int i = 2; i >= 0 && stack.planes != 0; i--) {
+        const int64_t size = counts->sizes[strchr(LETTERS, order[i]) - LETTERS];
+        if (order[i] != 'C' || !plane->planar || size != plane->samples)
+            gw_tiff_add_planes(&stack, size, order[i]);
+    }
+    gw_tiff_add_page_axes(&stack, plane);
+    return stack;
+}
+
+static void interpret_imagej(gw_reader *reader, const char *text, const gw_tiff_page *plane,
+                             int64_t count, gw_tiff_stack *result) {
+    gw_metadata *metadata = reader->image.metadata;
     gw_tiff_detail *detail = metadata->detail;
     detail->dialect = GW_TIFF_IMAGEJ;
-    detail->interval = to_measure(setting(text, "finterval"));
-    metadata->pixel_size[GW_SIZE_Z] = to_measure(setting(text, "spacing"));
-    keep_word(setting(text, "unit"), detail->units[GW_SIZE_X]);
-    keep_word(setting(text, "yunit"), detail->units[GW_SIZE_Y]);
-    keep_word(setting(text, "zunit"), detail->units[GW_SIZE_Z]);
-    keep_word(setting(text, "tunit"), detail->time_unit);
-    keep_word(setting(text, "mode"), detail->mode);
+    imagej_counts counts = {count, {1, 1, 1}, "czt"};
+    read_settings(text, &counts, metadata);
     if (detail->units[GW_SIZE_X][0] && metadata->pixel_size[GW_SIZE_Z] == 0)
         metadata->pixel_size[GW_SIZE_Z] = 1; /* ImageJ leaves out a spacing of 1 */
 
-    gw_tiff_stack stack = {.planes = 1};
-    add_planes(&stack, to_count(setting(text, "frames"), 1), 'T');
-    add_planes(&stack, to_count(setting(text, "slices"), 1), 'Z');
-    const int64_t channels = to_count(setting(text, "channels"), 1);
-    if (!plane->planar || channels != plane->samples)
-        add_planes(&stack, channels, 'C');
-    add_page_axes(&stack, plane);
-    const int64_t images = to_count(setting(text, "images"), count);
-    const bool unlisted = count == 1 && plane->compression == COMPRESSION_NONE && !plane->planar;
-    if (stack.planes == count || (unlisted && images > 1 && stack.planes == images))
+    const gw_tiff_stack stack = imagej_stack(&counts, plane);
+    const bool unlisted =
+        count == 1 && plane->compression == COMPRESSION_NONE && !plane->planar && counts.images > 1;
+    if (stack.planes == count || (unlisted && stack.planes == counts.images)) {
         *result = stack;
-    else if (unlisted && images > 1)
-        *result = gw_tiff_flat_stack(plane, images, 'I');
-}
-
-/* ---- OME: XML, of which a few attributes matter ---- */
-
-/* The next start tag with this name, under any namespace prefix, from `*from` up to `end`. */
-static phrase next_element(const char **from, const char *end, const char *name) {
-    const size_t length = strlen(name);
-    while (*from < end && (*from = memchr(*from, '<', end - *from))) {
-        const char *start = ++*from, *after = start + strcspn(start, " \t\r\n/<>");
-        if ((size_t)(after - start) >= length && memcmp(after - length, name, length) == 0 &&
-            (after - length == start || after[-(int64_t)length - 1] == ':'))
-            return (phrase){after, strcspn(after, "<") + 1};
+        return;
     }
-    *from = end;
-    return NOTHING;
-}
-
-static phrase attribute(phrase element, const char *name) {
-    for (const char *at = element.start; element.length > 0;) {
-        at += strspn(at, " \t\r\n");
-        const char *key = at;
-        const size_t key_length = strcspn(key, " \t\r\n=<>");
-        at += key_length + strspn(at + key_length, " \t\r\n=");
-        if (*at != '"' && *at != '\'')
-            break;
-        const phrase value = {at + 1, strcspn(at + 1, *at == '"' ? "\"<" : "'<")};
-        if (value.start[value.length] != *at)
-            break;
-        if (key_length == strlen(name) && memcmp(key, name, key_length) == 0)
-            return value;
-        at = value.start + value.length + 1;
-    }
-    return NOTHING;
-}
-
-/* The attribute that `pattern` names for an axis. */
-static phrase axis_attribute(phrase element, const char *pattern, char letter) {
-    char name[32];
-    (void)snprintf(name, sizeof name, pattern, letter);
-    return attribute(element, name);
-}
-
-static void keep_ome_metadata(phrase pixels, const char *end, gw_metadata *metadata) {
-    gw_tiff_detail *detail = metadata->detail;
-    detail->dialect = GW_TIFF_OME;
-    for (int axis = 0; axis < GW_SIZES; axis++) {
-        metadata->pixel_size[axis] =
-            to_measure(axis_attribute(pixels, "PhysicalSize%c", "XYZ"[axis]));
-        keep_word(axis_attribute(pixels, "PhysicalSize%cUnit", "XYZ"[axis]), detail->units[axis]);
-    }
-    detail->interval = to_measure(attribute(pixels, "TimeIncrement"));
-    keep_word(attribute(pixels, "TimeIncrementUnit"), detail->time_unit);
-    const char *from = pixels.start;
-    for (int channel = 0; channel < GW_TIFF_NAMED_CHANNELS; channel++)
-        keep_word(attribute(next_element(&from, end, "Channel"), "Name"),
-                  detail->channels[channel]);
-}
-
-/* Acquisition software stores planes as they come, and says in TiffData which is which. */
-static gw_status order_pages(const char *from, const char *end, const gw_tiff_stack *stack,
-                             uint64_t *pages) {
-    uint64_t *ordered;
-    GW_TRY(gw_io_allocate(stack->planes, sizeof *ordered, &ordered));
-    int64_t placed = 0;
-    for (phrase data; (data = next_element(&from, end, "TiffData")).length > 0;) {
-        int64_t plane = 0, page = to_count(attribute(data, "IFD"), 0);
-        for (int axis = 0; stack->axes[axis] != 'Y' && plane >= 0; axis++) {
-            const int64_t index = to_count(axis_attribute(data, "First%c", stack->axes[axis]), 0);
-            plane =
-                index < 0 || index >= stack->shape[axis] ? -1 : plane * stack->shape[axis] + index;
-        }
-        for (int64_t left = to_count(attribute(data, "PlaneCount"), 1);
-             left > 0 && page >= 0 && page < stack->planes && plane >= 0 && plane < stack->planes &&
-             !ordered[plane];
-             left--, placed++)
-            ordered[plane++] = pages[page++];
-    }
-    if (placed == stack->planes)
-        memcpy(pages, ordered, placed * sizeof *pages);
-    free(ordered);
-    return GW_OK;
-}
-
-static gw_status interpret_ome(const char *text, const gw_tiff_page *plane, uint64_t *pages,
-                               int64_t count, gw_tiff_stack *result, gw_metadata *metadata) {
-    const char *from = text, *end = text + strlen(text);
-    const phrase pixels = next_element(&from, end, "Pixels");
-    const phrase order = attribute(pixels, "DimensionOrder");
-    char letters[4] = ""; /* slowest first */
-    for (int i = 0; i < 3 && order.length == 5; i++)
-        letters[i] = order.start[4 - i];
-    if (!strchr(letters, 'Z') || !strchr(letters, 'C') || !strchr(letters, 'T'))
-        return GW_OK;
-    const phrase next_image = next_element(&from, end, "Pixels");
-    if (next_image.length > 0)
-        end = next_image.start;
-    keep_ome_metadata(pixels, end, metadata);
-
-    int64_t sizes[3];
-    gw_tiff_stack one = {.planes = 1}, stack = {.planes = 1};
-    for (int i = 0; i < 3; i++) {
-        sizes[i] = to_count(axis_attribute(pixels, "Size%c", letters[i]), 1);
-        if (letters[i] == 'C' && sizes[i] % plane->samples == 0)
-            sizes[i] /= plane->samples;
-        if (sizes[i] < 1)
-            return GW_OK;
-        add_planes(&one, sizes[i], letters[i]);
-    }
-    if (one.planes < 1 || count % one.planes != 0)
-        return GW_OK;
-    add_planes(&stack, count / one.planes, 'I'); /* several images of one size */
-    for (int i = 0; i < 3; i++)
-        add_planes(&stack, sizes[i], letters[i]);
-    add_page_axes(&stack, plane);
-    *result = stack;
-    return count == one.planes ? order_pages(pixels.start, end, &stack, pages) : GW_OK;
+    if (unlisted)
+        *result = gw_tiff_flat_stack(plane, counts.images, 'I');
+    if (stack.planes != 1)
+        gw_notes_add(&reader->notes,
+                     "its %lld pages are read in their order, as they do not fit ImageJ's "
+                     "channels=%lld slices=%lld frames=%lld order=%s",
+                     (long long)result->planes, (long long)counts.sizes[0],
+                     (long long)counts.sizes[1], (long long)counts.sizes[2], counts.order);
 }
 
 /* ---- tifffile: {"shape": [2, 3, 64, 64], "axes": "TCYX"} ---- */
@@ -279,14 +217,37 @@ static void interpret_json(const char *text, const gw_tiff_page *plane, int64_t 
     *result = gw_letters_are_valid(named.axes, named.ndim) ? named : stack;
 }
 
-gw_status gw_tiff_interpret(const char *description, const gw_tiff_page *plane, uint64_t *pages,
-                            int64_t count, gw_tiff_stack *stack, gw_metadata *metadata) {
-    *stack = gw_tiff_flat_stack(plane, count, 'I');
-    if (strncmp(description, "ImageJ=", 7) == 0)
-        interpret_imagej(description, plane, count, stack, metadata);
-    else if (description[0] == '{')
-        interpret_json(description, plane, count, stack);
-    else if (strstr(description, "OME"))
-        return interpret_ome(description, plane, pages, count, stack, metadata);
-    return GW_OK;
+/* FNV-1a. */
+uint64_t gw_tiff_series_hash(const char *description) {
+    const char *shape = description[0] == '{' ? json_value(description, "\"shape\"", '[') : NULL;
+    const char *parts[] = {shape, shape ? json_value(description, "\"axes\"", '"') : NULL};
+    uint64_t hash = 0xCBF29CE484222325;
+    for (int i = 0; i < GW_COUNT_OF(parts); i++)
+        for (const char *at = parts[i]; at && !strchr("]\"", *at); at++)
+            hash = (hash ^ (uint8_t)*at) * 0x100000001B3;
+    return shape ? hash : 0;
+}
+
+/* Whether the description says more than a shape and its axes. */
+static bool says_more(const char *text) {
+    int known = 0, keys = 0;
+    if (gw_tiff_series_hash(text))
+        known = 1 + (strstr(text, "\"axes\"") != NULL) + (strstr(text, "\"truncated\"") != NULL);
+    for (const char *colon = text; (colon = strchr(colon, ':')); colon++)
+        keys++;
+    return known ? keys > known : *text != '\0';
+}
+
+gw_tiff_stack gw_tiff_interpret(gw_reader *reader, const char *description,
+                                const gw_tiff_page *plane, int64_t count) {
+    gw_tiff_stack stack = gw_tiff_flat_stack(plane, count, 'I');
+    if (strncmp(description, "ImageJ=", 7) == 0) {
+        interpret_imagej(reader, description, plane, count, &stack);
+        return stack;
+    }
+    if (description[0] == '{')
+        interpret_json(description, plane, count, &stack);
+    if (says_more(description))
+        gw_list_add(&reader->image.metadata->lost, "the TIFF description");
+    return stack;
 }

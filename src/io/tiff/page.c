@@ -7,7 +7,6 @@
 /* The strips or tiles of a page. */
 typedef struct block_grid {
     gw_tiff_page page;
-    bool tiled;
     int64_t width, height; /* of one block */
     int64_t across, down;
     int64_t samples; /* of one block's pixels */
@@ -19,11 +18,15 @@ typedef struct decoder {
     int size; /* bytes of one decoded sample */
     const uint16_t *palette[3];
     int palette_shift;
+    const void *blank;
 } decoder;
 
 gw_tiff_page gw_tiff_page_form(TIFF *tiff) {
-    gw_tiff_page page = {.photometric = PHOTOMETRIC_MINISBLACK};
+    gw_tiff_page page = {.offset = TIFFCurrentDirOffset(tiff),
+                         .photometric = PHOTOMETRIC_MINISBLACK,
+                         .tiled = TIFFIsTiled(tiff)};
     uint16_t planar;
+    TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &page.kind);
     TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page.width);
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page.height);
     TIFFGetField(tiff, TIFFTAG_PHOTOMETRIC, &page.photometric);
@@ -37,6 +40,12 @@ gw_tiff_page gw_tiff_page_form(TIFF *tiff) {
         !page.planar && TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB))
         page.photometric = PHOTOMETRIC_RGB;
     return page;
+}
+
+bool gw_tiff_pages_are_alike(const gw_tiff_page *a, const gw_tiff_page *b) {
+    return a->width == b->width && a->height == b->height && a->samples == b->samples &&
+           a->bits == b->bits && a->sample_format == b->sample_format &&
+           (a->photometric == PHOTOMETRIC_PALETTE) == (b->photometric == PHOTOMETRIC_PALETTE);
 }
 
 gw_status gw_tiff_page_dtype(const gw_tiff_page *page, gw_dtype *dtype) {
@@ -59,7 +68,7 @@ gw_status gw_tiff_page_dtype(const gw_tiff_page *page, gw_dtype *dtype) {
 static gw_status find_grid(TIFF *tiff, block_grid *grid) {
     const gw_tiff_page page = gw_tiff_page_form(tiff);
     uint32_t width = page.width, height = 0;
-    if (TIFFIsTiled(tiff)) {
+    if (page.tiled) {
         TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &width);
         TIFFGetField(tiff, TIFFTAG_TILELENGTH, &height);
     } else {
@@ -80,7 +89,6 @@ static gw_status find_grid(TIFF *tiff, block_grid *grid) {
         page.photometric == PHOTOMETRIC_LOGLUV)
         return GW_BAD_FILE("holds subsampled or logarithmic colour, which is not read");
     *grid = (block_grid){.page = page,
-                         .tiled = TIFFIsTiled(tiff),
                          .width = width,
                          .height = height,
                          .across = ((int64_t)page.width + width - 1) / width,
@@ -113,17 +121,26 @@ static double most_ratio(uint16_t compression) {
     }
 }
 
-gw_status gw_tiff_page_require(TIFF *tiff, const gw_source *source) {
+/* GDAL and slide scanners leave out a block that holds nothing, and give it no place. */
+static bool is_sparse(TIFF *tiff, int64_t block) {
+    return TIFFGetStrileOffset(tiff, block) == 0 && TIFFGetStrileByteCount(tiff, block) == 0;
+}
+
+gw_status gw_tiff_page_require(TIFF *tiff, const gw_source *source, int64_t *sparse) {
     block_grid grid;
     GW_TRY(find_grid(tiff, &grid));
     for (int64_t block = 0; block < block_count(&grid); block++) {
+        if (is_sparse(tiff, block)) {
+            ++*sparse;
+            continue;
+        }
         const int64_t stored = (int64_t)TIFFGetStrileByteCount(tiff, block);
         GW_TRY(gw_source_require(source, (int64_t)TIFFGetStrileOffset(tiff, block), stored, 1));
-        const int64_t rows = grid.tiled ? grid.height : block_rows(&grid, block);
+        const int64_t rows = grid.page.tiled ? grid.height : block_rows(&grid, block);
         const double decoded = (double)rows * (double)grid.row_bytes;
         if (decoded > (double)stored * most_ratio(grid.page.compression))
             return GW_BAD_FILE("is cut off or damaged: a %s of %lld bytes should give %.0f",
-                               grid.tiled ? "tile" : "strip", (long long)stored, decoded);
+                               grid.page.tiled ? "tile" : "strip", (long long)stored, decoded);
     }
     return GW_OK;
 }
@@ -177,6 +194,14 @@ static gw_status find_palette(TIFF *tiff, decoder *how) {
     return GW_OK;
 }
 
+/* Puts the blank value in `count` samples of the result, `step` samples apart. */
+static void blank_row(const decoder *how, int64_t count, uint8_t *to, int64_t step) {
+    if (how->palette[0])
+        memset(to, 0, 3 * count);
+    for (int64_t i = 0; !how->palette[0] && i < count; i++)
+        memcpy(to + i * step * how->size, how->blank, how->size);
+}
+
 /* With no `buffer`, blocks are rows of the result, and are decoded straight into it. */
 static gw_status read_blocks(TIFF *tiff, const decoder *how, uint8_t *buffer, uint8_t *data) {
     const block_grid *grid = &how->grid;
@@ -187,21 +212,27 @@ static gw_status read_blocks(TIFF *tiff, const decoder *how, uint8_t *buffer, ui
         const int64_t top = block / grid->across % grid->down * grid->height;
         const int64_t sample = block / (grid->across * grid->down), rows = block_rows(grid, block);
         uint8_t *corner = data + (top * page->width + left) * pixel_bytes + sample * how->size;
-        const int64_t bytes = (grid->tiled ? grid->height : rows) * grid->row_bytes;
+        const int64_t bytes = (page->tiled ? grid->height : rows) * grid->row_bytes;
+        const bool sparse = is_sparse(tiff, block);
         gw_error_set(GW_ERROR_FILE, "a strip or tile is too short");
-        if ((grid->tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(
-                tiff, block, buffer ? buffer : corner, bytes) != bytes)
+        if (!sparse && (page->tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(
+                           tiff, block, buffer ? buffer : corner, bytes) != bytes)
             return gw_tiff_failure();
         const int64_t count = gw_min(grid->width, page->width - left) * grid->samples;
-        for (int64_t y = 0; buffer && y < rows; y++)
-            place_row(how, buffer + y * grid->row_bytes, count,
-                      corner + y * page->width * pixel_bytes, page->planar ? page->samples : 1);
+        const int64_t step = page->planar ? page->samples : 1;
+        for (int64_t y = 0; (buffer || sparse) && y < rows; y++) {
+            uint8_t *to = corner + y * page->width * pixel_bytes;
+            if (sparse)
+                blank_row(how, count, to, step);
+            else
+                place_row(how, buffer + y * grid->row_bytes, count, to, step);
+        }
     }
     return GW_OK;
 }
 
-gw_status gw_tiff_page_read(TIFF *tiff, bool colours, uint8_t *data) {
-    decoder how = {0};
+gw_status gw_tiff_page_read(TIFF *tiff, bool colours, const void *blank, uint8_t *data) {
+    decoder how = {.blank = blank};
     gw_dtype dtype;
     GW_TRY(find_grid(tiff, &how.grid));
     GW_TRY(gw_tiff_page_dtype(&how.grid.page, &dtype));
@@ -209,7 +240,8 @@ gw_status gw_tiff_page_read(TIFF *tiff, bool colours, uint8_t *data) {
     if (colours)
         GW_TRY(find_palette(tiff, &how));
     uint8_t *buffer = NULL;
-    if (colours || how.grid.tiled || how.grid.page.planar || how.grid.page.bits != 8 * how.size)
+    if (colours || how.grid.page.tiled || how.grid.page.planar ||
+        how.grid.page.bits != 8 * how.size)
         GW_TRY(gw_io_allocate(how.grid.height, how.grid.row_bytes, &buffer));
     const gw_status status = read_blocks(tiff, &how, buffer, data);
     free(buffer);

@@ -10,13 +10,13 @@
 #include <string.h>
 
 enum {
-    MOST_ENTRIES = 20,
+    MOST_ENTRIES = 20 + GW_TIFF_KEPT_TAGS,
     DATA_ALIGNMENT = 16,  /* so that the planes can be mapped as an array of any type */
     DIRECTORY_BYTES = 512 /* a bound, less what grows with the samples */
 };
 
 typedef struct tiff_plan {
-    const gw_writer *writer;
+    gw_writer *writer;
     int64_t width, height, samples, planes, plane_bytes;
     gw_dtype dtype;
     bool big;
@@ -25,13 +25,14 @@ typedef struct tiff_plan {
     int64_t data_offset;
 } tiff_plan;
 
-/* `count` values: those at `data`, or else `first` and then `rest` as often as needed. */
+/* `count` values: those at `data`, or else `rest`, but for `one` at index `place`. */
 typedef struct entry {
     int tag;
     TIFFDataType type;
     int64_t count;
-    uint64_t first, rest;
+    uint64_t one, rest;
     const void *data;
+    int64_t place;
 } entry;
 
 typedef struct directory {
@@ -58,15 +59,16 @@ gw_status gw_tiff_check(gw_writer *writer) {
 }
 
 static void add(directory *list, int tag, TIFFDataType type, uint64_t value) {
-    list->entries[list->count++] = (entry){tag, type, 1, value, 0, NULL};
+    list->entries[list->count++] = (entry){.tag = tag, .type = type, .count = 1, .one = value};
 }
 
-static void add_shorts(directory *list, int tag, int64_t count, uint64_t first, uint64_t rest) {
-    list->entries[list->count++] = (entry){tag, TIFF_SHORT, count, first, rest, NULL};
+static void add_shorts(directory *list, int tag, int64_t count, uint64_t value) {
+    list->entries[list->count++] =
+        (entry){.tag = tag, .type = TIFF_SHORT, .count = count, .one = value, .rest = value};
 }
 
-static void add_bytes(directory *list, int tag, TIFFDataType type, const void *data, size_t bytes) {
-    list->entries[list->count++] = (entry){tag, type, (int64_t)bytes, 0, 0, data};
+static void add_data(directory *list, int tag, TIFFDataType type, const void *data, int64_t count) {
+    list->entries[list->count++] = (entry){.tag = tag, .type = type, .count = count, .data = data};
 }
 
 /* A positive number as a numerator in the low half and a denominator in the high one. */
@@ -84,24 +86,52 @@ static int sample_format(gw_dtype dtype) {
 }
 
 /* How samples are to be shown: as in the source if it had as many, else grey or RGB. */
-static int photometric(const tiff_plan *plan, int64_t *extra_samples, bool *has_alpha) {
+static void add_colour_model(const tiff_plan *plan, directory *list) {
     const gw_tiff_detail *detail = plan->writer->own ? plan->writer->own->detail : NULL;
-    int code = plan->samples == 3 || plan->samples == 4 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK;
-    *has_alpha = plan->samples == 2 || plan->samples == 4;
-    if (detail && detail->samples == plan->samples) {
-        *has_alpha = detail->has_alpha;
+    const int samples = (int)plan->samples;
+    int code = samples == 3 || samples == 4 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK;
+    int alpha_sample = samples - 1;
+    gw_alpha alpha = samples == 2 || samples == 4 ? GW_ALPHA_STRAIGHT : GW_ALPHA_NONE;
+    if (detail && detail->samples == samples) {
+        alpha = gw_image_alpha(&plan->writer->image, &alpha_sample);
         if (detail->photometric <= PHOTOMETRIC_MINISBLACK ||
-            (detail->photometric == PHOTOMETRIC_RGB && plan->samples >= 3) ||
-            (detail->photometric == PHOTOMETRIC_SEPARATED && plan->samples >= 4))
+            (detail->photometric == PHOTOMETRIC_RGB && samples >= 3) ||
+            (detail->photometric == PHOTOMETRIC_SEPARATED && samples >= 4))
             code = detail->photometric;
     }
-    *extra_samples = plan->samples - (code == PHOTOMETRIC_SEPARATED ? 4
-                                      : code == PHOTOMETRIC_RGB     ? 3
-                                                                    : 1);
-    return code;
+    add(list, TIFFTAG_PHOTOMETRIC, TIFF_SHORT, code);
+    const int colours = code == PHOTOMETRIC_SEPARATED ? 4 : code == PHOTOMETRIC_RGB ? 3 : 1;
+    static const uint64_t MEANINGS[] = {[GW_ALPHA_NONE] = EXTRASAMPLE_UNSPECIFIED,
+                                        [GW_ALPHA_STRAIGHT] = EXTRASAMPLE_UNASSALPHA,
+                                        [GW_ALPHA_ASSOCIATED] = EXTRASAMPLE_ASSOCALPHA};
+    if (samples > colours)
+        list->entries[list->count++] = (entry){.tag = TIFFTAG_EXTRASAMPLES,
+                                               .type = TIFF_SHORT,
+                                               .count = samples - colours,
+                                               .one = MEANINGS[alpha],
+                                               .rest = EXTRASAMPLE_UNSPECIFIED,
+                                               .place = alpha_sample - colours};
 }
 
-/* In order of tag, as TIFF demands. */
+static void add_first_page_entries(const tiff_plan *plan, directory *list) {
+    const gw_image *image = &plan->writer->image;
+    add_data(list, TIFFTAG_IMAGEDESCRIPTION, TIFF_ASCII, plan->description,
+             (int64_t)strlen(plan->description) + 1);
+    if (gw_image_has_profile(image))
+        add_data(list, TIFFTAG_ICCPROFILE, TIFF_UNDEFINED, image->metadata->profile,
+                 image->metadata->profile_bytes);
+    const gw_tiff_detail *detail = plan->writer->own ? plan->writer->own->detail : NULL;
+    for (int i = 0; detail && i < detail->tag_count; i++) {
+        const gw_tiff_tag *tag = &detail->tags[i];
+        if (gw_tiff_tag_holds(plan->writer, tag))
+            add_data(list, tag->code, tag->type, detail->values + tag->at, tag->count);
+    }
+}
+
+static int compare_tags(const void *a, const void *b) {
+    return ((const entry *)a)->tag - ((const entry *)b)->tag;
+}
+
 static directory list_entries(const tiff_plan *plan, int64_t page) {
     const gw_image *image = &plan->writer->image;
     const gw_metadata *own = plan->writer->own;
@@ -109,19 +139,14 @@ static directory list_entries(const tiff_plan *plan, int64_t page) {
                        own->pixel_size[GW_SIZE_X] > 0 && own->pixel_size[GW_SIZE_Y] > 0;
     const TIFFDataType offset_type = plan->big ? TIFF_LONG8 : TIFF_LONG;
     const uint64_t bits = 8 * gw_dtype_size(plan->dtype), format = sample_format(plan->dtype);
-    int64_t extra_samples;
-    bool has_alpha;
     directory list = {0};
     add(&list, TIFFTAG_IMAGEWIDTH, TIFF_LONG, plan->width);
     add(&list, TIFFTAG_IMAGELENGTH, TIFF_LONG, plan->height);
-    add_shorts(&list, TIFFTAG_BITSPERSAMPLE, plan->samples, bits, bits);
+    add_shorts(&list, TIFFTAG_BITSPERSAMPLE, plan->samples, bits);
     add(&list, TIFFTAG_COMPRESSION, TIFF_SHORT, COMPRESSION_NONE);
-    add(&list, TIFFTAG_PHOTOMETRIC, TIFF_SHORT, photometric(plan, &extra_samples, &has_alpha));
-    if (page == 0)
-        add_bytes(&list, TIFFTAG_IMAGEDESCRIPTION, TIFF_ASCII, plan->description,
-                  strlen(plan->description) + 1);
+    add_colour_model(plan, &list);
     add(&list, TIFFTAG_STRIPOFFSETS, offset_type, plan->data_offset + page * plan->plane_bytes);
-    if (image->metadata && image->metadata->orientation > 1)
+    if (gw_image_orientation(image) > 1)
         add(&list, TIFFTAG_ORIENTATION, TIFF_SHORT, image->metadata->orientation);
     add(&list, TIFFTAG_SAMPLESPERPIXEL, TIFF_SHORT, plan->samples);
     add(&list, TIFFTAG_ROWSPERSTRIP, TIFF_LONG, plan->height);
@@ -132,15 +157,11 @@ static directory list_entries(const tiff_plan *plan, int64_t page) {
         rational(sized ? 1 / own->pixel_size[GW_SIZE_Y] : 1));
     add(&list, TIFFTAG_PLANARCONFIG, TIFF_SHORT, PLANARCONFIG_CONTIG);
     add(&list, TIFFTAG_RESOLUTIONUNIT, TIFF_SHORT, sized ? own->resolution_unit : RESUNIT_NONE);
-    if (extra_samples > 0)
-        add_shorts(&list, TIFFTAG_EXTRASAMPLES, extra_samples,
-                   has_alpha ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED,
-                   EXTRASAMPLE_UNSPECIFIED);
     if (format != SAMPLEFORMAT_UINT)
-        add_shorts(&list, TIFFTAG_SAMPLEFORMAT, plan->samples, format, format);
-    if (page == 0 && image->metadata && gw_image_has_profile(image))
-        add_bytes(&list, TIFFTAG_ICCPROFILE, TIFF_UNDEFINED, image->metadata->profile,
-                  image->metadata->profile_bytes);
+        add_shorts(&list, TIFFTAG_SAMPLEFORMAT, plan->samples, format);
+    if (page == 0)
+        add_first_page_entries(plan, &list);
+    qsort(list.entries, list.count, sizeof *list.entries, compare_tags); /* as TIFF demands */
     return list;
 }
 
@@ -191,9 +212,10 @@ static gw_status write_directory(const tiff_plan *plan, gw_sink *sink, int64_t p
             outside += outside_bytes(plan, field);
         }
         if (field->data)
-            memcpy(values, field->data, field->count);
+            memcpy(values, field->data, field->count * TIFFDataWidth(field->type));
         for (int64_t i = 0; !field->data && i < field->count; i++)
-            values = put(values, TIFFDataWidth(field->type), i ? field->rest : field->first);
+            values = put(values, TIFFDataWidth(field->type),
+                         i == field->place ? field->one : field->rest);
     }
     put(at, word, page + 1 < plan->pages ? next : 0);
     const gw_status status = gw_sink_write(sink, block, bytes);
@@ -208,7 +230,7 @@ static gw_status write_file(tiff_plan *plan, gw_sink *sink) {
         GW_TRY(gw_sink_write(sink, "II*\0\x08\0\0\0", 8));
     const directory first = list_entries(plan, 0);
     const int64_t first_end = sink->written + directory_bytes(plan, &first);
-    plan->data_offset = (first_end + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
+    plan->data_offset = gw_round_up(first_end, DATA_ALIGNMENT);
     GW_TRY(write_directory(plan, sink, 0));
     GW_TRY(gw_sink_pad(sink, DATA_ALIGNMENT, 0));
     GW_TRY(gw_sink_array(sink, &plan->writer->image.view, plan->dtype, false));
