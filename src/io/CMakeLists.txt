@@ -54,7 +54,7 @@ add_format(JPEG FOUND JPEG_FOUND PACKAGE libjpeg-dev SOURCES jpeg.c
 # Only the header: the library is loaded when a FITS file is first read.
 find_path(CFITSIO_INCLUDE_DIR fitsio.h PATH_SUFFIXES cfitsio)
 add_format(FITS FOUND CFITSIO_INCLUDE_DIR PACKAGE libcfitsio-dev
-           SOURCES fits/fits.c fits/cards.c fits/warp.c
+           SOURCES fits/fits.c fits/cards.c fits/header.c fits/warp.c
            LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${CFITSIO_INCLUDE_DIR})
 
 find_path(NIFTI_INCLUDE_DIR nifti2_io.h PATH_SUFFIXES nifti)

@@ -46,6 +46,41 @@ double gw_card_number(const gw_card *card) {
     return card->text[GW_KEYWORD_BYTES] == '=' && end > value ? number : NAN;
 }
 
+gw_card_value gw_card_text(const gw_card *card) {
+    gw_card_value value = {""};
+    char rest[GW_CARD_BYTES] = "";
+    memcpy(rest, card->text + GW_KEYWORD_BYTES + 1, GW_CARD_BYTES - GW_KEYWORD_BYTES - 1);
+    const char *start = rest + strspn(rest, " ");
+    const bool quoted = *start == '\'';
+    size_t length = strcspn(start + quoted, quoted ? "'" : "/");
+    while (length > 0 && start[quoted + length - 1] == ' ')
+        length--;
+    memcpy(value.text, start + quoted, length);
+    return value;
+}
+
+bool gw_cards_have(const gw_cards *cards, const char *patterns) {
+    for (int64_t i = 0; i < cards->count; i++)
+        if (gw_card_is(&cards->card[i], patterns, NULL))
+            return true;
+    return false;
+}
+
+bool gw_cards_remove(gw_cards *cards, const char *patterns, char version) {
+    const int64_t count = cards->count;
+    gw_keyword parts;
+    bool removing = false;
+    cards->count = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (!gw_card_is(&cards->card[i], "CONTINUE", NULL))
+            removing = gw_card_is(&cards->card[i], patterns, &parts) &&
+                       (!version || parts.version == version);
+        if (!removing)
+            cards->card[cards->count++] = cards->card[i];
+    }
+    return cards->count < count;
+}
+
 gw_card gw_card_make(const char *keyword, const char *value) {
     gw_card card;
     char text[GW_CARD_BYTES];
@@ -68,6 +103,47 @@ static gw_status write_integer(gw_sink *sink, const char *keyword, double value)
     return gw_sink_write(sink, gw_card_make(keyword, text).text, GW_CARD_BYTES);
 }
 
+static gw_status write_history(gw_sink *sink, const char *text) {
+    const size_t room = GW_CARD_BYTES - GW_KEYWORD_BYTES;
+    while (text && *text) {
+        size_t length = strnlen(text, room);
+        const char *space = text[length] ? memrchr(text, ' ', room + 1) : NULL;
+        length = space && space > text ? (size_t)(space - text) : length;
+        GW_TRY(gw_sink_write(sink, "HISTORY ", GW_KEYWORD_BYTES));
+        for (; length > 0; length--, text++)
+            GW_TRY(gw_sink_write(sink, *text >= ' ' && *text <= '~' ? text : "?", 1));
+        GW_TRY(gw_sink_pad(sink, GW_CARD_BYTES, ' '));
+        text += *text == ' ';
+    }
+    return GW_OK;
+}
+
+/* The source's cards, then what has been done since. */
+static gw_status write_cards(gw_writer *writer, const gw_cards *cards) {
+    const gw_write_options *options = &writer->options;
+    gw_list beam = {0};
+    for (const gw_card *card = cards->card; card < cards->card + cards->count; card++) {
+        if (options->rescaled && gw_card_is(card, "BUNIT", NULL)) {
+            gw_list_add_once(&writer->lost, "the unit (BUNIT)");
+            continue;
+        }
+        if (gw_card_is(card, "BMAJ BMIN BPA", NULL))
+            gw_list_add(&beam, "%.*s", card->text[3] == ' ' ? 3 : 4, card->text);
+        else if (gw_card_is(card, "BUNIT", NULL) && strcasestr(gw_card_text(card).text, "beam"))
+            gw_list_add(&beam, "BUNIT");
+        GW_TRY(gw_sink_write(&writer->sink, card->text, GW_CARD_BYTES));
+    }
+    if (!cards->lost_wcs)
+        GW_TRY(write_history(&writer->sink, options->history));
+    if (!options->filtered || beam.count == 0)
+        return GW_OK;
+    gw_notes_add(&writer->notes,
+                 "the beam keywords (%s) are stale: they describe the beam before "
+                 "filtering",
+                 beam.text);
+    return write_history(&writer->sink, "The beam keywords describe the beam before this filter.");
+}
+
 static gw_status write_header(gw_writer *writer, gw_fits_type type) {
     const gw_view *view = &writer->image.view;
     gw_sink *sink = &writer->sink;
@@ -83,9 +159,8 @@ static gw_status write_header(gw_writer *writer, gw_fits_type type) {
         GW_TRY(write_integer(sink, "BSCALE", 1));
         GW_TRY(write_integer(sink, "BZERO", type.zero));
     }
-    const gw_cards *cards = writer->own ? writer->own->detail : NULL;
-    if (cards)
-        GW_TRY(gw_sink_write(sink, cards->card, cards->count * GW_CARD_BYTES));
+    static const gw_cards NONE;
+    GW_TRY(write_cards(writer, writer->own ? writer->own->detail : &NONE));
     GW_TRY(gw_sink_write(sink, "END", 3));
     return gw_sink_pad(sink, GW_FITS_BLOCK_BYTES, ' ');
 }

@@ -16,17 +16,11 @@
 #define QUOTED(text) #text
 #define LIBRARY(version) "libcfitsio.so." QUOTED(version)
 
-/* Cards that describe the stored data or its place in the file, and would be false of another. */
-#define STORAGE_CARDS                                                                              \
-    "SIMPLE XTENSION BITPIX NAXIS NAXIS# EXTEND NEXTEND PCOUNT GCOUNT GROUPS INHERIT BSCALE "      \
-    "BZERO BLANK ZBLANK DATAMIN DATAMAX CHECKSUM DATASUM END"
-
 /* cfitsio exports only these short forms of its names. */
 /* clang-format off */
 #define CALLS(X)                                                                                   \
     X(open_memory, ffomem) X(close, ffclos) X(move_to_hdu, ffmahd) X(image_form, ffgiprll)         \
-    X(hdu_offsets, ffghadll) X(header_text, ffcnvthdr2str) X(free, fffree) X(read_image, ffgpv)    \
-    X(error_text, ffgerr)
+    X(hdu_offsets, ffghadll) X(read_image, ffgpv) X(error_text, ffgerr)
 /* clang-format on */
 #define DECLARE_CALL(name, symbol)                                                                 \
     __typeof__(symbol) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -60,7 +54,7 @@ static gw_status failure(const fits_state *state, int status) {
 
 /* Some programs leave out the last block's padding, which cfitsio reads. */
 static size_t whole_blocks(int64_t bytes) {
-    return (bytes + GW_FITS_BLOCK_BYTES - 1) / GW_FITS_BLOCK_BYTES * GW_FITS_BLOCK_BYTES;
+    return gw_round_up(bytes, GW_FITS_BLOCK_BYTES);
 }
 
 static gw_status inflate_file(gw_source *source, fits_state *state) {
@@ -91,94 +85,60 @@ static gw_status map_file(const gw_source *source, fits_state *state) {
     return GW_OK;
 }
 
-/* The current HDU's header, as it would be without tile compression. */
-static gw_status read_cards(const fits_state *state, gw_cards **cards) {
-    char *text = NULL;
-    int count = 0, status = 0;
-    if (state->header_text(state->file, 0, NULL, 0, &text, &count, &status) != 0)
-        return failure(state, status);
-    const size_t bytes = strlen(text) / GW_CARD_BYTES * GW_CARD_BYTES;
-    const gw_status allocated = gw_io_allocate(1, sizeof **cards + bytes, cards);
-    for (size_t i = 0; allocated == GW_OK && i < bytes; i++) {
-        (*cards)->card[i / GW_CARD_BYTES].text[i % GW_CARD_BYTES] =
-            (char)(text[i] >= ' ' && text[i] <= '~' ? text[i] : '?'); /* all that FITS allows */
-        (*cards)->count = (int64_t)(i / GW_CARD_BYTES + 1);
+/* cfitsio calls some of these damaged, and returns others as whatever was in memory. */
+static gw_status refuse_tiles(const gw_hdu *hdu) {
+    const gw_card_value method = gw_hdu_text(hdu, "ZCMPTYPE");
+    const bool wide = gw_hdu_number(hdu, "ZBITPIX", 0) == 64;
+    if (!wide && strcmp(method.text, "NOCOMPRESS") != 0)
+        return GW_OK;
+    return GW_BAD_FILE("holds %s tiles%s, which cfitsio cannot unpack; save it without tile "
+                       "compression, as with astropy",
+                       method.text, wide ? " of 64-bit integers" : "");
+}
+
+/* Rice's parameters are named, in any order; cfitsio goes by their place. */
+static gw_status prepare_tiles(const gw_hdu *hdu, FITSfile *tiles) {
+    const int method = tiles->compress_type;
+    if (tiles->zbitpix < 0 && !tiles->cn_zscale && method != GZIP_1 && method != GZIP_2)
+        return GW_BAD_FILE("holds floats in %s tiles without a scale (ZSCALE), and that method "
+                           "takes only integers",
+                           gw_hdu_text(hdu, "ZCMPTYPE").text);
+    for (char digit = '1'; method == RICE_1 && digit <= '3'; digit++) {
+        const gw_card_value name = gw_hdu_text(hdu, (char[]){'Z', 'N', 'A', 'M', 'E', digit, 0});
+        const double value = gw_hdu_number(hdu, (char[]){'Z', 'V', 'A', 'L', digit, 0}, 0);
+        if (digit == '1' && strcmp(name.text, "BLOCKSIZE") != 0)
+            tiles->rice_blocksize = 32;
+        if (strcmp(name.text, "BLOCKSIZE") == 0 && value >= 1 && value <= UINT16_MAX)
+            tiles->rice_blocksize = (int)value;
+        if (strcmp(name.text, "BYTEPIX") == 0 && (value == 1 || value == 2 || value == 4))
+            tiles->rice_bytepix = (int)value;
     }
-    state->free(text, &status);
-    return allocated;
-}
-
-static const gw_card *find_card(const gw_cards *cards, const char *keyword) {
-    for (const gw_card *card = cards->card; card < cards->card + cards->count; card++)
-        if (memcmp(card->text, keyword, GW_KEYWORD_BYTES) == 0)
-            return card;
-    return NULL;
-}
-
-static double number_or(const gw_cards *cards, const char *keyword, double absent) {
-    const gw_card *card = find_card(cards, keyword);
-    return card && isfinite(gw_card_number(card)) ? gw_card_number(card) : absent;
-}
-
-/* Appends the cards that carry over, less those that `overriding` has too. */
-static void append_cards(gw_cards *to, const gw_cards *from, const gw_cards *overriding) {
-    bool kept = false;
-    for (const gw_card *card = from->card; card < from->card + from->count; card++) {
-        if (!gw_card_is(card, "CONTINUE", NULL))
-            kept = !gw_card_is(card, STORAGE_CARDS, NULL) &&
-                   (!overriding || gw_card_is(card, "COMMENT HISTORY HIERARCH", NULL) ||
-                    !find_card(overriding, card->text));
-        if (kept)
-            to->card[to->count++] = *card;
-    }
-}
-
-/* An image in an extension also keeps the primary header, which describes the observation. */
-static gw_status keep_cards(const gw_cards *primary, const gw_cards *own, gw_metadata *metadata) {
-    const int64_t count = own->count + (primary ? primary->count : 0);
-    GW_TRY(gw_io_allocate(1, sizeof *own + count * sizeof(gw_card), &metadata->detail));
-    append_cards(metadata->detail, own, NULL);
-    if (primary)
-        append_cards(metadata->detail, primary, own);
     return GW_OK;
 }
 
-typedef struct image_form {
-    int bitpix, ndim;
-    LONGLONG sizes[GW_MAX_AXES]; /* fastest first */
-} image_form;
-
-static gw_status find_image(const fits_state *state, gw_cards **primary, image_form *form) {
-    for (int hdu = 1;; hdu++) {
-        int kind, status = 0;
-        if (state->move_to_hdu(state->file, hdu, &kind, &status) == END_OF_FILE)
+static gw_status find_image(const fits_state *state, gw_hdu *primary, gw_hdu *hdu) {
+    *hdu = *primary = (gw_hdu){0};
+    while (!hdu->has_image) {
+        if (!gw_hdu_next(state->bytes, state->size, hdu))
             return GW_BAD_FILE("holds no image: it has only headers and tables, or is cut off");
-        *form = (image_form){0};
-        if (status == 0 && kind == IMAGE_HDU)
-            state->image_form(state->file, GW_MAX_AXES, &form->bitpix, &form->ndim, form->sizes,
-                              &status);
-        if (status != 0)
-            return failure(state, status);
-        if (form->ndim > GW_MAX_AXES)
-            return GW_BAD_FILE("has %d axes; the most is %d", form->ndim, GW_MAX_AXES);
-        bool has_pixels = form->ndim > 0;
-        for (int axis = 0; axis < form->ndim; axis++)
-            has_pixels &= form->sizes[axis] > 0;
-        if (has_pixels)
-            return GW_OK;
-        if (hdu == 1)
-            GW_TRY(read_cards(state, primary));
+        *primary = hdu->index == 0 ? *hdu : *primary;
     }
+    if (hdu->tiled)
+        GW_TRY(refuse_tiles(hdu));
+    int kind, status = 0;
+    if (state->move_to_hdu(state->file, hdu->index + 1, &kind, &status) != 0)
+        return failure(state, status);
+    return state->file->Fptr->compressimg ? prepare_tiles(hdu, state->file->Fptr) : GW_OK;
 }
 
-static gw_dtype choose_dtype(fits_state *state, const gw_cards *cards, int bitpix) {
+static gw_dtype choose_dtype(fits_state *state, const gw_hdu *hdu, int bitpix) {
     /* Tile compression turns floats into integers when it has a scale for them. */
     const FITSfile *tiles = state->file->Fptr->compressimg ? state->file->Fptr : NULL;
-    state->has_blanks = bitpix > 0 ? find_card(cards, "BLANK   ") || (tiles && tiles->cn_zblank)
+    state->has_blanks = bitpix > 0 ? gw_hdu_find(hdu, "BLANK") || (tiles && tiles->cn_zblank)
                                    : tiles && tiles->cn_zscale;
-    if (number_or(cards, "BSCALE  ", 1) != 1 || (bitpix > 0 && state->has_blanks))
+    if (gw_hdu_number(hdu, "BSCALE", 1) != 1 || (bitpix > 0 && state->has_blanks))
         return GW_FLOAT64;
-    const double zero = number_or(cards, "BZERO   ", 0);
+    const double zero = gw_hdu_number(hdu, "BZERO", 0);
     for (gw_dtype dtype = GW_UINT8; dtype < GW_FLOAT64; dtype++)
         if (GW_FITS_TYPES[dtype].bitpix == bitpix && GW_FITS_TYPES[dtype].zero == zero && bitpix)
             return dtype;
@@ -200,20 +160,23 @@ static gw_status require_data(const gw_reader *reader, int bitpix) {
     return gw_source_require(&whole, start + tiles->heapstart, tiles->heapsize, 1);
 }
 
-static gw_status declare(gw_reader *reader, gw_cards **primary, gw_cards **own) {
+static gw_status declare(gw_reader *reader) {
     fits_state *state = reader->state;
-    image_form form;
-    GW_TRY(find_image(state, primary, &form));
-    GW_TRY(read_cards(state, own));
+    gw_hdu primary, hdu;
+    GW_TRY(find_image(state, &primary, &hdu));
+    int bitpix, ndim, status = 0;
+    LONGLONG sizes[GW_MAX_AXES] = {0}; /* fastest first */
+    if (state->image_form(state->file, GW_MAX_AXES, &bitpix, &ndim, sizes, &status) != 0)
+        return failure(state, status);
     int64_t shape[GW_MAX_AXES];
-    for (int axis = 0; axis < form.ndim; axis++)
-        shape[axis] = form.sizes[form.ndim - 1 - axis];
-    GW_TRY(
-        gw_reader_declare(reader, choose_dtype(state, *own, form.bitpix), form.ndim, shape, NULL));
+    for (int axis = 0; axis < ndim && ndim <= GW_MAX_AXES; axis++)
+        shape[axis] = sizes[ndim - 1 - axis];
+    GW_TRY(gw_reader_declare(reader, choose_dtype(state, &hdu, bitpix), ndim, shape, NULL));
     if (!strchr(reader->image.axes, 'S'))
-        memcpy(reader->image.axes, &"?????ZYX"[GW_MAX_AXES - form.ndim], form.ndim);
-    GW_TRY(require_data(reader, form.bitpix));
-    return keep_cards(*primary, *own, reader->image.metadata);
+        memcpy(reader->image.axes, &"?????ZYX"[GW_MAX_AXES - ndim], ndim);
+    GW_TRY(require_data(reader, bitpix));
+    gw_fits_note_other_hdus(state->bytes, state->size, &hdu, &reader->notes);
+    return gw_fits_keep_cards(&primary, &hdu, reader->image.metadata);
 }
 
 static gw_status fits_header(gw_reader *reader) {
@@ -225,11 +188,7 @@ static gw_status fits_header(gw_reader *reader) {
     if (state->open_memory(&state->file, "image", READONLY, &state->bytes, &state->padded_size, 0,
                            NULL, &opened) != 0)
         return failure(state, opened);
-    gw_cards *primary = NULL, *own = NULL;
-    const gw_status status = declare(reader, &primary, &own);
-    free(primary);
-    free(own);
-    return status;
+    return declare(reader);
 }
 
 static gw_status fits_pixels(gw_reader *reader) {

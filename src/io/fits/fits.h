@@ -18,8 +18,25 @@ typedef struct gw_card {
 /* A FITS file's metadata: its header, less the cards that describe how the data is stored. */
 typedef struct gw_cards {
     int64_t count;
+    bool lost_wcs; /* to a warp */
     gw_card card[];
 } gw_cards;
+
+/* The cards of a world coordinate system, as patterns for gw_card_is(). */
+#define GW_MATRIX_CARDS "CD#_#@ PC#_#@ CROTA#"
+
+/* A polynomial about CRPIX: it follows a shift, and nothing else. */
+#define GW_SIP_CARDS "A_ORDER B_ORDER AP_ORDER BP_ORDER A_DMAX B_DMAX A_#_# B_#_# AP_#_# BP_#_#"
+
+/* Plate solutions, distortion functions and draft forms of the matrix, which follow nothing. */
+#define GW_FIXED_CARDS                                                                             \
+    "AMDX# AMDY# AMDREX# AMDREY# PPO# PLTRA* PLTDEC* CPDIS#@ CQDIS#@ DP#@ DQ#@ PC# CD#"
+
+/* wcslib takes even a plate's pixel size or name to announce a whole plate solution. */
+#define GW_WCS_CARDS                                                                               \
+    "CRPIX#@ CDELT#@ CTYPE#@ CRVAL#@ CUNIT#@ CRDER#@ CSYER#@ CNAME#@ PV#_#@ PS#_#@ WCSAXES@ "      \
+    "WCSNAME@ LONPOLE@ LATPOLE@ PROJP# WAT#_# WCSDIM CPERR#@ CQERR#@ DVERR@ CNPIX# XPIXELSZ "      \
+    "YPIXELSZ PLATEID " GW_MATRIX_CARDS " " GW_SIP_CARDS " " GW_FIXED_CARDS
 
 /* The numbers and the last letter in a keyword such as CD1_2A. */
 typedef struct gw_keyword {
@@ -34,7 +51,42 @@ bool gw_card_is(const gw_card *card, const char *patterns, gw_keyword *parts);
 /* NaN if its value is not a number. */
 double gw_card_number(const gw_card *card);
 
+typedef struct gw_card_value {
+    char text[GW_CARD_BYTES];
+} gw_card_value;
+
+/* Without quotes, comment and padding. */
+gw_card_value gw_card_text(const gw_card *card);
+
 gw_card gw_card_make(const char *keyword, const char *value);
+
+bool gw_cards_have(const gw_cards *cards, const char *patterns);
+
+/* Of one version, or with 0 of all. Says whether there were any. */
+bool gw_cards_remove(gw_cards *cards, const char *patterns, char version);
+
+/* A header and its data, within a file's bytes. */
+typedef struct gw_hdu {
+    int index; /* from 0 */
+    const gw_card *cards;
+    int64_t count;
+    int64_t end; /* where the next one would start */
+    bool has_data, has_image;
+    bool tiled; /* the image is compressed, and stored as a table */
+} gw_hdu;
+
+/* Moves to the next HDU, or from a zeroed one to the first. False if there is none. */
+bool gw_hdu_next(const char *file, int64_t size, gw_hdu *hdu);
+
+/* The first card with this keyword, or NULL. */
+const gw_card *gw_hdu_find(const gw_hdu *hdu, const char *keyword);
+double gw_hdu_number(const gw_hdu *hdu, const char *keyword, double absent);
+gw_card_value gw_hdu_text(const gw_hdu *hdu, const char *keyword);
+
+void gw_fits_note_other_hdus(const char *file, int64_t size, const gw_hdu *read, gw_notes *notes);
+
+/* An image in an extension also keeps the primary header, which describes the observation. */
+gw_status gw_fits_keep_cards(const gw_hdu *primary, const gw_hdu *own, gw_metadata *metadata);
 
 gw_status gw_fits_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
 gw_status gw_fits_check(gw_writer *writer);

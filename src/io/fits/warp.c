@@ -6,23 +6,10 @@
 #include "io/fits/fits.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define MATRIX_CARDS "CD#_#@ PC#_#@ CROTA#"
-#define WORLD_CARDS                                                                                \
-    "CRPIX#@ CDELT#@ CTYPE#@ CRVAL#@ CUNIT#@ CRDER#@ CSYER#@ CNAME#@ PV#_#@ PS#_#@ WCSAXES@ "      \
-    "WCSNAME@ LONPOLE@ LATPOLE@ " MATRIX_CARDS
-
-/* A polynomial about CRPIX: it follows a shift, and nothing else. */
-#define SIP_CARDS "A_ORDER B_ORDER AP_ORDER BP_ORDER A_DMAX B_DMAX A_#_# B_#_# AP_#_# BP_#_#"
-
-/* Plate solutions, distortion tables and draft forms of the matrix, which follow nothing. */
-#define FIXED_CARDS                                                                                \
-    "AMDX# AMDY# AMDREX# AMDREY# PPO# CNPIX# PLTRA* PLTDEC* CPDIS#@ CPERR#@ DP#@ D2IM* PC# CD#"
-
-/* IRAF's map back to the detector's pixels. */
-#define DETECTOR_CARDS "LTV# LTM#_#"
+/* IRAF's map back to the detector's pixels, and its sections of them. */
+#define DETECTOR_CARDS "LTV# LTM#_# DATASEC BIASSEC TRIMSEC"
 
 typedef double square[GW_MAX_AXES][GW_MAX_AXES];
 
@@ -35,37 +22,12 @@ typedef struct linear_part {
     square cd, pc;
 } linear_part;
 
-static bool has_cards(const gw_cards *cards, const char *patterns) {
-    for (int64_t i = 0; i < cards->count; i++)
-        if (gw_card_is(&cards->card[i], patterns, NULL))
-            return true;
-    return false;
-}
-
-/* Of one version, or with 0 of all. Says whether there were any. */
-static bool remove_cards(gw_cards *cards, const char *patterns, char version) {
-    const int64_t count = cards->count;
-    gw_keyword parts;
-    bool removing = false;
-    cards->count = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (!gw_card_is(&cards->card[i], "CONTINUE", NULL))
-            removing = gw_card_is(&cards->card[i], patterns, &parts) &&
-                       (!version || parts.version == version);
-        if (!removing)
-            cards->card[cards->count++] = cards->card[i];
-    }
-    return cards->count < count;
-}
-
 /* Indices count from 0, and a `j` of -1 is none. */
 static gw_status append(gw_metadata *metadata, const char *stem, int i, int j, char version,
                         double value) {
+    const int64_t count = ((gw_cards *)metadata->detail)->count;
+    GW_TRY(gw_metadata_resize_detail(metadata, sizeof(gw_cards) + (count + 1) * sizeof(gw_card)));
     gw_cards *cards = metadata->detail;
-    cards = realloc(cards, sizeof *cards + (cards->count + 1) * sizeof(gw_card));
-    if (!cards)
-        return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
-    metadata->detail = cards;
     char keyword[48], text[32];
     if (j < 0)
         (void)snprintf(keyword, sizeof keyword, "%s%d%c", stem, i + 1, version);
@@ -106,7 +68,7 @@ static bool read_linear_part(const gw_cards *cards, char version, int ndim, line
         part->step[i] = part->pc[i][i] = 1;
     gw_keyword parts;
     for (const gw_card *card = cards->card; card < cards->card + cards->count; card++)
-        if (gw_card_is(card, "CRPIX#@ CDELT#@ CRVAL#@ " MATRIX_CARDS, &parts) &&
+        if (gw_card_is(card, "CRPIX#@ CDELT#@ CRVAL#@ " GW_MATRIX_CARDS, &parts) &&
             parts.version == version && !read_card(card, &parts, part))
             return false;
     if (!part->has_pc && !part->has_cd && part->degrees != 0) {
@@ -175,14 +137,14 @@ static bool is_diagonal(const gw_change *change, bool unit) {
 
 static gw_status write_linear_part(gw_metadata *metadata, char version, linear_part *part,
                                    const gw_change *change) {
-    remove_cards(metadata->detail, "CRPIX#@", version);
+    gw_cards_remove(metadata->detail, "CRPIX#@", version);
     for (int i = 0; i < part->axes; i++)
         GW_TRY(append(metadata, "CRPIX", i, -1, version, part->reference[i]));
     if (is_diagonal(change, true))
         return GW_OK;
-    remove_cards(metadata->detail, MATRIX_CARDS, version);
+    gw_cards_remove(metadata->detail, GW_MATRIX_CARDS, version);
     if (!part->has_cd && !part->has_pc && is_diagonal(change, false)) {
-        remove_cards(metadata->detail, "CDELT#@", version);
+        gw_cards_remove(metadata->detail, "CDELT#@", version);
         for (int i = 0; i < part->axes; i++)
             GW_TRY(append(metadata, "CDELT", i, -1, version, part->step[i] * change->matrix[i][i]));
         return GW_OK;
@@ -218,13 +180,16 @@ gw_status gw_fits_warp(gw_metadata *metadata, const gw_change *change, const cha
     for (int rank = 0; rank < GW_MAX_AXES; rank++)
         axes[rank] = rank < metadata->ndim ? metadata->ndim - 1 - rank : -1;
     const gw_change turned = gw_change_along(change, GW_MAX_AXES, axes);
-    if (remove_cards(metadata->detail, DETECTOR_CARDS, 0))
-        *dropped = "the detector coordinates (LTV, LTM)";
-    bool followed = turned.affine && !has_cards(metadata->detail, FIXED_CARDS) &&
-                    (is_diagonal(&turned, true) || !has_cards(metadata->detail, SIP_CARDS));
+    if (gw_cards_remove(metadata->detail, DETECTOR_CARDS, 0))
+        gw_metadata_drop(metadata, dropped, "the detector coordinates (LTV, LTM, DATASEC)");
+    bool followed = turned.affine && !gw_cards_have(metadata->detail, GW_FIXED_CARDS) &&
+                    (is_diagonal(&turned, true) || !gw_cards_have(metadata->detail, GW_SIP_CARDS));
     for (const char *version = " ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *version && followed; version++)
         GW_TRY(follow(metadata, *version, &turned, &followed));
-    if (!followed && remove_cards(metadata->detail, WORLD_CARDS " " SIP_CARDS " " FIXED_CARDS, 0))
-        *dropped = "the world coordinates (WCS)";
+    gw_cards *cards = metadata->detail;
+    if (!followed && gw_cards_remove(cards, GW_WCS_CARDS, 0)) {
+        cards->lost_wcs = true;
+        gw_metadata_drop(metadata, dropped, "the world coordinates (WCS)");
+    }
     return GW_OK;
 }

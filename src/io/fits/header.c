@@ -1,0 +1,171 @@
+/* Reading a FITS file's headers: where each HDU lies, and which cards carry over to an output.
+ * cfitsio's own way of undoing a compressed header depends on the order of its cards. */
+#include "io/fits/fits.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* Cards that describe the stored data or its place in the file, and would be false of another. */
+#define STORAGE_CARDS                                                                              \
+    "SIMPLE XTENSION BITPIX NAXIS NAXIS# EXTEND NEXTEND PCOUNT GCOUNT GROUPS INHERIT BSCALE "      \
+    "BZERO BLANK ZBLANK DATAMIN DATAMAX CHECKSUM DATASUM"
+
+/* The same of a tile-compressed image, which is stored as a table. */
+#define TILE_CARDS                                                                                 \
+    "TFIELDS TTYPE# TFORM# TUNIT# TDIM# TSCAL# TZERO# TNULL# THEAP ZIMAGE ZCMPTYPE ZBITPIX "       \
+    "ZNAXIS "                                                                                      \
+    "ZNAXIS# ZTILE# ZNAME# ZVAL# ZMASKCMP ZSIMPLE ZTENSION ZEXTEND ZBLOCKED ZPCOUNT ZGCOUNT "      \
+    "ZHECKSUM ZDATASUM ZQUANTIZ ZDITHER0 ZSCALE ZZERO"
+
+const gw_card *gw_hdu_find(const gw_hdu *hdu, const char *keyword) {
+    char padded[GW_KEYWORD_BYTES + 1];
+    (void)snprintf(padded, sizeof padded, "%-8.8s", keyword);
+    for (const gw_card *card = hdu->cards; card < hdu->cards + hdu->count; card++)
+        if (memcmp(card->text, padded, GW_KEYWORD_BYTES) == 0)
+            return card;
+    return NULL;
+}
+
+double gw_hdu_number(const gw_hdu *hdu, const char *keyword, double absent) {
+    const gw_card *card = gw_hdu_find(hdu, keyword);
+    return card && isfinite(gw_card_number(card)) ? gw_card_number(card) : absent;
+}
+
+gw_card_value gw_hdu_text(const gw_hdu *hdu, const char *keyword) {
+    const gw_card *card = gw_hdu_find(hdu, keyword);
+    return card ? gw_card_text(card) : (gw_card_value){""};
+}
+
+static bool says(const gw_hdu *hdu, const char *keyword, const char *text) {
+    return strcmp(gw_hdu_text(hdu, keyword).text, text) == 0;
+}
+
+/* The product of the sides from `first` on, under NAXIS or ZNAXIS; 0 with no axes. */
+static double count_values(const gw_hdu *hdu, const char *stem, int first) {
+    const int ndim = (int)fmin(fmax(gw_hdu_number(hdu, stem, 0), 0), 999);
+    double count = ndim > 0;
+    for (int axis = first; axis <= ndim; axis++) {
+        char keyword[24];
+        (void)snprintf(keyword, sizeof keyword, "%s%d", stem, axis);
+        count *= fmax(gw_hdu_number(hdu, keyword, 0), 0);
+    }
+    return count;
+}
+
+bool gw_hdu_next(const char *file, int64_t size, gw_hdu *hdu) {
+    const int64_t start = hdu->end, most = (size - start) / GW_CARD_BYTES;
+    if (most < 1 || (start > 0 && memcmp(file + start, "XTENSION", GW_KEYWORD_BYTES) != 0))
+        return false;
+    *hdu = (gw_hdu){.index = start ? hdu->index + 1 : 0, .cards = (const gw_card *)(file + start)};
+    while (hdu->count < most &&
+           memcmp(hdu->cards[hdu->count].text, "END     ", GW_KEYWORD_BYTES) != 0)
+        hdu->count++;
+    const double values = count_values(hdu, "NAXIS", says(hdu, "GROUPS", "T") ? 2 : 1);
+    const double bytes = fabs(gw_hdu_number(hdu, "BITPIX", 8)) / 8 *
+                         gw_hdu_number(hdu, "GCOUNT", 1) *
+                         (gw_hdu_number(hdu, "PCOUNT", 0) + values);
+    hdu->end = start + gw_round_up((hdu->count + 1) * GW_CARD_BYTES, GW_FITS_BLOCK_BYTES) +
+               gw_round_up((int64_t)fmin(fmax(bytes, 0), (double)size), GW_FITS_BLOCK_BYTES);
+    hdu->has_data = values > 0;
+    hdu->tiled = start > 0 && says(hdu, "ZIMAGE", "T");
+    hdu->has_image = (start == 0 || hdu->tiled || says(hdu, "XTENSION", "IMAGE") ||
+                      says(hdu, "XTENSION", "IUEIMAGE")) &&
+                     count_values(hdu, hdu->tiled ? "ZNAXIS" : "NAXIS", 1) > 0;
+    return true;
+}
+
+/* Such as "2 (ERR)", counted from 0. */
+static void name_hdu(const gw_hdu *hdu, gw_list *list) {
+    const gw_card_value name = gw_hdu_text(hdu, "EXTNAME");
+    gw_list_add(list, "%d%s%s%s", hdu->index, *name.text ? " (" : "", name.text,
+                *name.text ? ")" : "");
+}
+
+void gw_fits_note_other_hdus(const char *file, int64_t size, const gw_hdu *read, gw_notes *notes) {
+    gw_list own = {0}, others = {0};
+    for (gw_hdu hdu = {0}; gw_hdu_next(file, size, &hdu);)
+        if (hdu.index > 0 || hdu.has_data)
+            name_hdu(&hdu, hdu.index == read->index ? &own : &others);
+    if (others.count > 0)
+        gw_notes_add(notes, "read HDU %s, and left out HDU %s", own.text, others.text);
+}
+
+static bool describes_storage(const gw_hdu *hdu, const gw_card *card) {
+    return gw_card_is(card, STORAGE_CARDS, NULL) ||
+           (hdu->tiled && (gw_card_is(card, TILE_CARDS, NULL) ||
+                           (gw_card_is(card, "EXTNAME", NULL) &&
+                            strcmp(gw_card_text(card).text, "COMPRESSED_IMAGE") == 0)));
+}
+
+static bool is_overridden(const gw_card *card, const gw_hdu *by) {
+    char keyword[GW_KEYWORD_BYTES + 1] = "";
+    memcpy(keyword, card->text, GW_KEYWORD_BYTES);
+    if (gw_card_is(card, GW_WCS_CARDS, NULL)) /* a mixture of two would be neither */
+        for (const gw_card *own = by->cards; own < by->cards + by->count; own++)
+            if (gw_card_is(own, GW_WCS_CARDS, NULL))
+                return true;
+    return !gw_card_is(card, "COMMENT HISTORY HIERARCH", NULL) && gw_hdu_find(by, keyword);
+}
+
+/* Appends the cards that carry over, less those that `overriding` has too. */
+static void append_cards(gw_cards *to, const gw_hdu *from, const gw_hdu *overriding) {
+    bool kept = false;
+    int64_t filled = to->count; /* up to the blank cards that only reserve room */
+    for (const gw_card *card = from->cards; card < from->cards + from->count; card++) {
+        if (!gw_card_is(card, "CONTINUE", NULL))
+            kept =
+                !describes_storage(from, card) && !(overriding && is_overridden(card, overriding));
+        if (!kept)
+            continue;
+        char *text = to->card[to->count++].text;
+        for (int i = 0; i < GW_CARD_BYTES; i++) { /* FITS allows only printable ASCII */
+            text[i] = (char)(card->text[i] >= ' ' && card->text[i] <= '~' ? card->text[i] : '?');
+            filled = text[i] == ' ' ? filled : to->count;
+        }
+    }
+    to->count = filled;
+}
+
+/* An output has one HDU, so no card may point to a table in another. */
+static void remove_table_cards(gw_metadata *metadata) {
+    gw_cards *cards = metadata->detail;
+    bool removed = gw_cards_remove(cards, "D2IMDIS# D2IM# D2IMERR* D2IMEXT AXISCORR NPOLEXT", 0);
+    for (int64_t i = 0; i < cards->count; i++) {
+        const gw_card *card = &cards->card[i];
+        const gw_card_value value = gw_card_text(card);
+        gw_keyword parts;
+        char patterns[96];
+        if (gw_card_is(card, "CPDIS#@ CQDIS#@", &parts) && strcasecmp(value.text, "Lookup") == 0) {
+            const char stage = card->text[1];
+            (void)snprintf(patterns, sizeof patterns, "C%cDIS#@ C%cERR#@ D%c#@ DVERR@", stage,
+                           stage, stage);
+            removed = true;
+        } else if (gw_card_is(card, "CTYPE#@", &parts) && strstr(value.text, "-TAB")) {
+            const int axis = parts.index[0];
+            (void)snprintf(patterns, sizeof patterns, "CTYPE%d@ CUNIT%d@ PS%d_#@ PV%d_#@", axis,
+                           axis, axis, axis);
+            gw_list_add_once(&metadata->lost, "the tabulated coordinates (-TAB)");
+        } else {
+            continue;
+        }
+        i = gw_cards_remove(cards, patterns, parts.version) ? -1 : i;
+    }
+    if (removed)
+        gw_list_add(&metadata->lost, "the distortion tables (the WCS is approximate without them)");
+}
+
+gw_status gw_fits_keep_cards(const gw_hdu *primary, const gw_hdu *own, gw_metadata *metadata) {
+    GW_TRY(gw_io_allocate(1, sizeof(gw_cards) + (own->count + primary->count) * sizeof(gw_card),
+                          &metadata->detail));
+    gw_cards *cards = metadata->detail;
+    append_cards(cards, own, NULL);
+    if (own->index > 0)
+        append_cards(cards, primary, own);
+    remove_table_cards(metadata);
+    if (cards->count > 0)
+        gw_list_add(&metadata->held, "the FITS header%s",
+                    gw_cards_have(cards, GW_WCS_CARDS) ? " with its WCS" : "");
+    return GW_OK;
+}
