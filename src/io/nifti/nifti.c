@@ -1,8 +1,7 @@
 /* NIfTI-1 and -2, as one file or a .hdr and .img pair, and Analyze 7.5, which NIfTI-1 extends.
  *
  * nifti_clib supplies the headers' layout and the quaternions. Its reader is not used: it looks
- * for other files by name, prints its errors, and turns NaN into 0. The metadata's detail is a
- * nifti_2_header, which holds all that either version says. */
+ * for other files by name, prints its errors, and turns NaN into 0. */
 #include "io/nifti/nifti.h"
 
 #include <limits.h>
@@ -11,7 +10,8 @@
 #include <string.h>
 
 enum {
-    EXTENSION_FLAG_BYTES = 4 /* between a single file's header and its data */
+    EXTENSION_FLAG_BYTES = 4 /* after the header; the first says whether extensions follow */,
+    EXTENSION_UNIT = 16 /* of their sizes */
 };
 
 typedef struct nifti_state {
@@ -29,7 +29,7 @@ static const struct {
              {DT_UINT64, GW_UINT64, 1},   {DT_INT64, GW_INT64, 1},   {DT_FLOAT32, GW_FLOAT32, 1},
              {DT_FLOAT64, GW_FLOAT64, 1}, {DT_RGB24, GW_UINT8, 3},   {DT_RGBA32, GW_UINT8, 4}};
 
-#define TYPE_COUNT ((int)(sizeof TYPES / sizeof *TYPES))
+#define TYPE_COUNT GW_COUNT_OF(TYPES)
 
 /* The fields that the two versions share by name, but not by type. */
 /* clang-format off */
@@ -100,31 +100,74 @@ static gw_status open_partner(const char *path, const char *own, const char *oth
     return gw_path_blame(partner, gw_source_open(partner, true, source));
 }
 
+/* Each starts with its size and its code. They end at `end`, or with the file. */
+static gw_status load_extensions(gw_source *source, int64_t at, int64_t end, bool swapped,
+                                 gw_metadata *metadata, int64_t *bytes) {
+    int64_t got;
+    uint8_t flag[EXTENSION_FLAG_BYTES] = {0};
+    GW_TRY(gw_source_read_some(source, at, flag, sizeof flag, &got));
+    for (at += sizeof flag; flag[0] && at + EXTENSION_UNIT <= end;) {
+        int32_t start[2] = {0};
+        GW_TRY(gw_source_read_some(source, at, start, sizeof start, &got));
+        if (swapped)
+            gw_bytes_swap(start, 2, sizeof *start);
+        const int64_t size = start[0], padded = gw_round_up(size, EXTENSION_UNIT);
+        if (size == 0)
+            break;
+        if (size < (int64_t)sizeof start || size > end - at || padded > INT32_MAX ||
+            gw_source_require(source, at, size, 1) != GW_OK) {
+            gw_list_add(&metadata->lost, "a damaged NIfTI extension");
+            break;
+        }
+        GW_TRY(gw_metadata_resize_detail(metadata, sizeof(nifti_2_header) + *bytes + padded));
+        char *kept = (char *)metadata->detail + sizeof(nifti_2_header) + *bytes;
+        start[0] = (int32_t)padded;
+        memcpy(kept, start, sizeof start);
+        GW_TRY(gw_source_read(source, at + (int64_t)sizeof start, kept + sizeof start,
+                              size - (int64_t)sizeof start));
+        memset(kept + size, 0, padded - size);
+        *bytes += padded;
+        at += size;
+    }
+    return GW_OK;
+}
+
 /* Leaves the reader's source at the file with the values. */
-static gw_status open_files(gw_reader *reader, nifti_2_header *header) {
+static gw_status open_files(gw_reader *reader) {
     nifti_state *state = reader->state;
+    gw_metadata *metadata = reader->image.metadata;
+    nifti_2_header header = {0};
     const bool given_values =
-        gw_path_ends_with(reader->path, ".img") || gw_path_ends_with(reader->path, ".img.gz");
-    if (given_values && !gw_nifti_has_header(reader)) {
-        GW_TRY(open_partner(reader->path, ".img", ".hdr", &state->header_file));
-        return load_header(&state->header_file, header, &state->block.swapped);
-    }
-    GW_TRY(load_header(&reader->source, header, &state->block.swapped));
-    if (header->magic[1] == '+') {
-        if (header->vox_offset >= 0 && header->vox_offset < header->sizeof_hdr)
-            header->vox_offset = header->sizeof_hdr + EXTENSION_FLAG_BYTES;
+        (gw_path_ends_with(reader->path, ".img") || gw_path_ends_with(reader->path, ".img.gz")) &&
+        !gw_nifti_has_header(reader);
+    gw_source *source = given_values ? &state->header_file : &reader->source;
+    if (given_values)
+        GW_TRY(open_partner(reader->path, ".img", ".hdr", source));
+    GW_TRY(load_header(source, &header, &state->block.swapped));
+    const bool single = !given_values && header.magic[1] == '+';
+    if (single && header.vox_offset >= 0 && header.vox_offset < header.sizeof_hdr)
+        header.vox_offset = header.sizeof_hdr + EXTENSION_FLAG_BYTES;
+    state->block.offset = header.vox_offset;
+    int64_t bytes = 0;
+    GW_TRY(gw_io_allocate(1, sizeof header, &metadata->detail));
+    GW_TRY(load_extensions(source, header.sizeof_hdr, single ? header.vox_offset : INT64_MAX,
+                           state->block.swapped, metadata, &bytes));
+    header.vox_offset = bytes;
+    *(nifti_2_header *)metadata->detail = header;
+    gw_list_add(&metadata->held, "the NIfTI header with its affine and voxel size");
+    if (bytes > 0)
+        gw_list_add(&metadata->held, GW_NIFTI_EXTENSIONS);
+    if (single || given_values)
         return GW_OK;
-    }
-    gw_source_close(&reader->source);
-    return open_partner(reader->path, ".hdr", ".img", &reader->source);
+    gw_source_close(source);
+    return open_partner(reader->path, ".hdr", ".img", source);
 }
 
 static gw_status nifti_header(gw_reader *reader) {
     nifti_state *state = reader->state;
-    nifti_2_header *header;
-    GW_TRY(gw_io_allocate(1, sizeof *header, &header));
-    reader->image.metadata->detail = header;
-    GW_TRY(open_files(reader, header));
+    GW_TRY(open_files(reader));
+    gw_metadata *metadata = reader->image.metadata;
+    const nifti_2_header *header = metadata->detail;
     int type = 0;
     while (type < TYPE_COUNT && TYPES[type].code != header->datatype)
         type++;
@@ -144,11 +187,12 @@ static gw_status nifti_header(gw_reader *reader) {
     if (TYPES[type].samples > 1) {
         shape[ndim] = TYPES[type].samples;
         axes[ndim++] = 'S';
+        metadata->alpha = header->datatype == DT_RGBA32 ? GW_ALPHA_STRAIGHT : GW_ALPHA_NONE;
+        metadata->alpha_sample = 3;
     } else if (isnormal(header->scl_slope)) {
         state->intercept = isfinite(header->scl_inter) ? header->scl_inter : 0;
         state->slope = header->scl_slope == 1 && state->intercept == 0 ? 0 : header->scl_slope;
     }
-    state->block.offset = header->vox_offset;
     state->block.dtype = TYPES[type].dtype;
     GW_TRY(gw_reader_declare(reader, state->slope != 0 ? GW_FLOAT64 : TYPES[type].dtype, ndim,
                              shape, axes));
@@ -223,7 +267,9 @@ static gw_status nifti_write(gw_writer *writer) {
     nifti_2_header header = {.pixdim = {1, 1, 1, 1, 1, 1, 1, 1}};
     if (writer->own)
         header = *(nifti_2_header *)writer->own->detail;
-    bool wide = header.sizeof_hdr == sizeof header;
+    const int64_t extension_bytes = header.vox_offset;
+    /* Version 1 has the offset as a float, which holds multiples of 16 up to 2^28. */
+    bool wide = header.sizeof_hdr == sizeof header || extension_bytes >= 1 << 27;
     header.dim[0] = ndim;
     for (int k = 1; k < 8; k++) {
         header.dim[k] = k <= ndim ? image->view.shape[ndim - k] : 1;
@@ -234,12 +280,16 @@ static gw_status nifti_write(gw_writer *writer) {
     header.scl_slope = 1;
     header.scl_inter = header.cal_min = header.cal_max = 0;
     header.sizeof_hdr = wide ? sizeof header : sizeof(nifti_1_header);
-    header.vox_offset = header.sizeof_hdr + EXTENSION_FLAG_BYTES;
+    header.vox_offset = header.sizeof_hdr + EXTENSION_FLAG_BYTES + extension_bytes;
     memcpy(header.magic, "n+2\0\r\n\032\n", sizeof header.magic);
     nifti_1_header old = {.sizeof_hdr = sizeof old, .regular = 'r', .magic = "n+1"};
     narrow(&header, &old);
     GW_TRY(gw_sink_write(&writer->sink, wide ? (void *)&header : &old, header.sizeof_hdr));
-    GW_TRY(gw_sink_pad(&writer->sink, header.vox_offset, 0));
+    const uint8_t flag[EXTENSION_FLAG_BYTES] = {extension_bytes > 0};
+    GW_TRY(gw_sink_write(&writer->sink, flag, sizeof flag));
+    if (writer->own)
+        GW_TRY(gw_sink_write(&writer->sink, (char *)writer->own->detail + sizeof header,
+                             extension_bytes));
     return gw_sink_array(&writer->sink, &image->view, TYPES[type].dtype, GW_HOST_BIG_ENDIAN);
 }
 

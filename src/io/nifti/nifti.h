@@ -15,6 +15,11 @@ static inline bool gw_nifti_has_header(const gw_reader *reader) {
     return axes >= 1 && axes <= 7;
 }
 
+/* A NIfTI file's metadata is a nifti_2_header, which holds all that either version says, and then
+ * its extensions as a single file has them, in this machine's byte order. The header's `vox_offset`
+ * counts their bytes. */
+#define GW_NIFTI_EXTENSIONS "the NIfTI extensions"
+
 gw_status gw_nifti_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
 
 #endif

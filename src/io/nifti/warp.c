@@ -74,21 +74,28 @@ static bool has_right_angles(const nifti_dmat44 *affine) {
     return true;
 }
 
-static void warp_space(nifti_2_header *header, const gw_change *change, const char **dropped) {
+static void warp_space(gw_metadata *metadata, const gw_change *change, const char **dropped) {
+    nifti_2_header *header = metadata->detail;
+    if (header->slice_code != 0 || header->dim_info != 0)
+        gw_list_add_once(&metadata->lost, "the NIfTI slice order and encoding directions");
     header->slice_code = 0; /* the slices are no longer those acquired */
     header->dim_info = 0;
     header->slice_start = header->slice_end = 0;
-    if (!change->affine) {
+    if (!change->linear) {
         header->qform_code = header->sform_code = NIFTI_XFORM_UNKNOWN;
         header->xyzt_units = XYZT_TO_TIME(header->xyzt_units);
         for (int k = 0; k < 4; k++)
             header->pixdim[k] = 1;
-        *dropped = "the NIfTI affine and voxel size";
+        gw_metadata_drop(metadata, dropped, "the NIfTI affine and voxel size");
         return;
     }
     const nifti_dmat44 qform = follow(get_qform(header), change);
     const nifti_dmat44 sform = header->sform_code > 0 ? follow(get_sform(header), change) : qform;
-    if (has_right_angles(&qform)) {
+    if (!change->affine) {
+        if (header->qform_code > 0 || header->sform_code > 0)
+            gw_metadata_drop(metadata, dropped, "the NIfTI affine (the voxel size is kept)");
+        header->qform_code = header->sform_code = NIFTI_XFORM_UNKNOWN;
+    } else if (has_right_angles(&qform)) {
         if (header->qform_code > 0)
             set_qform(header, &qform);
     } else {
@@ -96,7 +103,7 @@ static void warp_space(nifti_2_header *header, const gw_change *change, const ch
             header->sform_code =
                 header->qform_code > 0 ? header->qform_code : NIFTI_XFORM_ALIGNED_ANAT;
         else if (header->qform_code > 0)
-            *dropped = "the NIfTI qform (the sform is kept)";
+            gw_metadata_drop(metadata, dropped, "the NIfTI qform (the sform is kept)");
         header->qform_code = NIFTI_XFORM_UNKNOWN;
     }
     if (header->sform_code > 0)
@@ -117,9 +124,12 @@ gw_status gw_nifti_warp(gw_metadata *metadata, const gw_change *change, const ch
         header->pixdim[4] *= fabs(time.matrix[0][0]);
     } else if (time.moved[0]) {
         header->toffset = header->pixdim[4] = 0;
-        *dropped = "the NIfTI time step";
+        gw_metadata_drop(metadata, dropped, "the NIfTI time step");
     }
     if (space.moved[0] || space.moved[1] || space.moved[2])
-        warp_space(header, &space, dropped);
+        warp_space(metadata, &space, dropped);
+    if (header->vox_offset > 0) /* those of AFNI, CIFTI and DICOM hold the old geometry */
+        gw_list_add_once(&metadata->lost, GW_NIFTI_EXTENSIONS);
+    header->vox_offset = 0;
     return GW_OK;
 }
