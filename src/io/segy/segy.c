@@ -2,7 +2,6 @@
 #include "io/segy/segy.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct segy_state {
@@ -125,12 +124,34 @@ static gw_status declare_volume(gw_reader *reader) {
     return gw_reader_declare(reader, GW_SEGY_TYPES[state->code], 3, shape, "YXZ");
 }
 
+static void name_unread(gw_reader *reader) {
+    static const uint8_t ZEROS[GW_SEGY_TRACE_HEAD_BYTES];
+    const segy_state *state = reader->state;
+    gw_list *lost = &reader->image.metadata->lost;
+    const int unassigned = GW_SEGY_LONG_ENSEMBLE_TRACES.first - 1; /* up to the revision */
+    if (!is_revision_2(reader) && memcmp(reader->head + unassigned, ZEROS, sizeof ZEROS) != 0)
+        gw_list_add(lost, "the unassigned bytes of the SEG-Y binary header");
+    if (state->head_bytes > GW_SEGY_TRACE_HEAD_BYTES)
+        gw_list_add(lost, "the SEG-Y trace header extensions");
+    if (get_newer(reader, GW_SEGY_TRAILERS) != 0)
+        gw_list_add(lost, "the SEG-Y trailers");
+}
+
 static gw_status keep_headers(gw_reader *reader, const uint8_t *trace_head) {
     const segy_state *state = reader->state;
-    gw_segy_detail *detail;
-    GW_TRY(
-        gw_io_allocate(1, sizeof *detail + state->traces * sizeof *detail->trace_heads, &detail));
-    reader->image.metadata->detail = detail;
+    gw_metadata *metadata = reader->image.metadata;
+    const gw_segy_detail form = {
+        .texts = gw_clamp((state->first - GW_SEGY_HEAD_BYTES) / GW_SEGY_TEXT_BYTES, 0, INT16_MAX)};
+    GW_TRY(gw_io_allocate(1, sizeof form + gw_segy_trace_head_at(&form, state->traces),
+                          &metadata->detail));
+    gw_segy_detail *detail = metadata->detail;
+    detail->texts = form.texts;
+    GW_TRY(gw_source_read(&reader->source, GW_SEGY_HEAD_BYTES, detail->rest,
+                          detail->texts * GW_SEGY_TEXT_BYTES));
+    gw_list_add(&metadata->held, "the SEG-Y headers with the sample interval");
+    if (detail->texts > 0)
+        gw_list_add(&metadata->held, "the extended text headers");
+    name_unread(reader);
     detail->big_endian = state->big_endian;
     memcpy(detail->head, reader->head, sizeof detail->head);
     const int64_t bits = get_newer(reader, GW_SEGY_REAL_INTERVAL);
@@ -178,7 +199,8 @@ static gw_status segy_pixels(gw_reader *reader) {
     const int64_t data_bytes = state->trace_bytes - state->head_bytes;
     for (int64_t trace = 0; trace < state->traces; trace++) {
         const int64_t at = state->first + trace * state->trace_bytes;
-        GW_TRY(gw_source_read(&reader->source, at, detail->trace_heads[trace],
+        GW_TRY(gw_source_read(&reader->source, at,
+                              detail->rest + gw_segy_trace_head_at(detail, trace),
                               GW_SEGY_TRACE_HEAD_BYTES));
         GW_TRY(gw_source_read(&reader->source, at + state->head_bytes,
                               (char *)view->data + trace * data_bytes, data_bytes));
@@ -191,17 +213,9 @@ static gw_status segy_pixels(gw_reader *reader) {
     return GW_OK;
 }
 
-static gw_status segy_warp(gw_metadata *metadata, const gw_change *change, const char **dropped) {
-    (void)change;
-    free(metadata->detail);
-    metadata->detail = NULL;
-    *dropped = "the SEG-Y headers";
-    return GW_OK;
-}
-
 const gw_codec gw_segy_codec = {.state_bytes = sizeof(segy_state),
                                 .header = segy_header,
                                 .pixels = segy_pixels,
                                 .check = gw_segy_check,
                                 .write = gw_segy_write,
-                                .warp = segy_warp};
+                                .warp = gw_segy_warp};

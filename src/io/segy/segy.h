@@ -55,10 +55,13 @@ GW_SEGY_FIELD(SOURCE_Y, 77, 4);
 GW_SEGY_FIELD(RECEIVER_X, 81, 4);
 GW_SEGY_FIELD(RECEIVER_Y, 85, 4);
 GW_SEGY_FIELD(COORDINATE_UNIT, 89, 2);
+GW_SEGY_FIELD(FIRST_TIME, 95, 2); /* of ten in a row, in milliseconds */
+GW_SEGY_FIELD(DELAY, 109, 2);     /* one of them: the time of the first sample */
 GW_SEGY_FIELD(TRACE_SAMPLES, 115, 2);
 GW_SEGY_FIELD(TRACE_INTERVAL, 117, 2);
 GW_SEGY_FIELD(INLINE, 189, 4);
 GW_SEGY_FIELD(CROSSLINE, 193, 4);
+GW_SEGY_FIELD(TIME_SCALAR, 215, 2);
 
 /* The type that each sample code is read as. */
 static const gw_dtype GW_SEGY_TYPES[GW_SEGY_CODES] = {
@@ -70,12 +73,19 @@ static const gw_dtype GW_SEGY_TYPES[GW_SEGY_CODES] = {
 typedef struct gw_segy_detail {
     bool big_endian;
     double interval; /* microseconds */
-    int64_t traces;
+    int64_t texts;   /* extended text headers */
+    int64_t traces;  /* that have their headers; 0 after a warp across traces */
     uint8_t head[GW_SEGY_HEAD_BYTES];
-    uint8_t trace_heads[][GW_SEGY_TRACE_HEAD_BYTES];
+    uint8_t blank_trace_head[GW_SEGY_TRACE_HEAD_BYTES]; /* without them: the delay that all share */
+    uint8_t rest[]; /* the extended text headers, then those of the traces */
 } gw_segy_detail;
 
+static inline int64_t gw_segy_trace_head_at(const gw_segy_detail *detail, int64_t trace) {
+    return detail->texts * GW_SEGY_TEXT_BYTES + trace * GW_SEGY_TRACE_HEAD_BYTES;
+}
+
 bool gw_segy_sniff(const gw_reader *reader);
+gw_status gw_segy_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
 gw_status gw_segy_check(gw_writer *writer);
 gw_status gw_segy_write(gw_writer *writer);
 

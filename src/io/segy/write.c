@@ -24,7 +24,8 @@ typedef struct segy_plan {
     double interval;        /* microseconds */
     int64_t short_interval; /* the same, or 0 */
     bool revision_2;
-    int scale; /* units to the metre */
+    int scale;     /* units to the metre */
+    int64_t texts; /* extended text headers */
 } segy_plan;
 
 typedef struct position {
@@ -96,10 +97,12 @@ static gw_status make_plan(const gw_writer *writer, segy_plan *plan) {
         plan->code--;
     const bool placed = options->source || options->receivers;
     const gw_segy_detail *source = writer->own ? writer->own->detail : NULL;
-    if (source && source->traces == plan->traces && !placed && plan->interval == 0) {
+    if (source && (source->traces == plan->traces || source->traces == 0) && !placed &&
+        plan->interval == 0) {
         plan->source = source;
         plan->big_endian = source->big_endian;
         plan->interval = source->interval;
+        plan->texts = source->texts;
     }
     const double whole = round(plan->interval);
     if (whole <= INT16_MAX && fabs(plan->interval - whole) <= 1e-12 * whole)
@@ -167,6 +170,7 @@ static gw_status write_head(const segy_plan *plan, gw_sink *sink) {
     put(plan, head, GW_SEGY_CODE, plan->code);
     put(plan, head, GW_SEGY_REVISION, 1 + plan->revision_2);
     put(plan, head, GW_SEGY_FIXED_LENGTH, 1);
+    put(plan, head, GW_SEGY_EXTRA_TEXTS, plan->texts);
     if (plan->revision_2) {
         int64_t bits;
         memcpy(&bits, &plan->interval, sizeof bits);
@@ -175,9 +179,11 @@ static gw_status write_head(const segy_plan *plan, gw_sink *sink) {
         put(plan, head, GW_SEGY_LONG_SAMPLES, plan->samples);
         put(plan, head, GW_SEGY_BYTE_ORDER, 0x01020304);
         put(plan, head, GW_SEGY_TRACES, plan->traces);
-        put(plan, head, GW_SEGY_FIRST_TRACE, GW_SEGY_HEAD_BYTES);
+        put(plan, head, GW_SEGY_FIRST_TRACE, GW_SEGY_HEAD_BYTES + plan->texts * GW_SEGY_TEXT_BYTES);
     }
-    return gw_sink_write(sink, head, sizeof head);
+    GW_TRY(gw_sink_write(sink, head, sizeof head));
+    return plan->source ? gw_sink_write(sink, plan->source->rest, plan->texts * GW_SEGY_TEXT_BYTES)
+                        : GW_OK;
 }
 
 static void put_geometry(const segy_plan *plan, int64_t trace, uint8_t *head) {
@@ -200,9 +206,12 @@ static void put_geometry(const segy_plan *plan, int64_t trace, uint8_t *head) {
 }
 
 static void make_trace_head(const segy_plan *plan, int64_t trace, uint8_t *head) {
-    if (plan->source) {
-        memcpy(head, plan->source->trace_heads[trace], GW_SEGY_TRACE_HEAD_BYTES);
+    const gw_segy_detail *source = plan->source;
+    if (source && source->traces > 0) {
+        memcpy(head, source->rest + gw_segy_trace_head_at(source, trace), GW_SEGY_TRACE_HEAD_BYTES);
     } else {
+        if (source)
+            memcpy(head, source->blank_trace_head, GW_SEGY_TRACE_HEAD_BYTES);
         put(plan, head, GW_SEGY_NUMBER_IN_LINE, trace + 1);
         put(plan, head, GW_SEGY_NUMBER_IN_FILE, trace + 1);
         put(plan, head, GW_SEGY_RECORD, 1);
@@ -232,6 +241,8 @@ static gw_status write_traces(const segy_plan *plan, gw_feed *feed, gw_sink *sin
 gw_status gw_segy_write(gw_writer *writer) {
     segy_plan plan;
     GW_TRY(make_plan(writer, &plan));
+    if (writer->own && !plan.source)
+        gw_list_add(&writer->lost, "%s", writer->own->held.text);
     GW_TRY(write_head(&plan, &writer->sink));
     gw_feed feed;
     gw_status status =
