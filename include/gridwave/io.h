@@ -175,10 +175,19 @@ typedef struct gw_table_options {
      * must have just that many. */
     const char *names;
     int64_t columns; /* the number of columns there must be; default: any */
+    /* The unit wanted: a length, time or speed such as "m" or "km/s", "px", or "" for plain
+     * numbers. Columns whose heading or units row names another are converted, or else refused.
+     * Default: units are not looked at. */
+    const char *unit;
+    /* The rows are a series. Columns headed frame, time, index or the like are not among the
+     * values, but put the rows in order. */
+    bool ordered;
+    gw_table *times; /* with `ordered`, receives any column of times, in seconds; free it too */
 } gw_table_options;
 
 /* Reads a text table as people type or export it: commas, semicolons, tabs or spaces; decimal
- * commas; comments, blank rows, a title, a header and label columns. It has at least one value.
+ * commas; comments, blank rows, a title, a header and label columns; or a matrix in brackets, as
+ * NumPy and MATLAB write it. It has at least one value.
  * An empty cell, a ragged row or an ambiguity is GW_ERROR_FILE, with the line and the cause. */
 GW_API gw_status gw_table_read(const char *path, const gw_table_options *options, gw_table *table);
 

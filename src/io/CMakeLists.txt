@@ -5,7 +5,8 @@ add_library(gridwave_io_objects OBJECT
             axes.c bytes.c feed.c formats.c mapping.c metadata.c notes.c npy.c output.c
             picture.c pnm.c raw.c read.c sink.c source.c text.c write.c
             segy/segy.c segy/warp.c segy/write.c
-            table/columns.c table/number.c table/rows.c table/table.c table/text.c)
+            table/brackets.c table/columns.c table/number.c table/rows.c table/table.c table/text.c
+            table/units.c)
 target_include_directories(gridwave_io_objects PRIVATE ${PROJECT_SOURCE_DIR}/include ..)
 target_compile_definitions(gridwave_io_objects PRIVATE _GNU_SOURCE)
 set(dependencies m)

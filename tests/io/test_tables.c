@@ -72,6 +72,10 @@ static void every_form_gives_the_same_values(void **state) {
         {"\"V1\" \"V2\"\n\"1\" 1.5 -2\n\"2\" 0.25 1000\n", SQUARE},
         {",,\n,1.5,-2\n,0.25,1000\n", SQUARE},
         {"P1 1.5 -2\nP2 0.25 1000\n", SQUARE},
+        {"a,b,\n1.5,-2,\n0.25,1000,\n", SQUARE},
+        {"a,b,Unnamed: 2\n1.5,-2,\n0.25,1000,\n", SQUARE},
+        {"a\tb\t\n-\t-\t\n1.5\t-2\t\n0.25\t1000\t\n", SQUARE},
+        {"1.5,\n2,\n", "1.5|2"},
         {"0,1,2\n-1,0,1\n-2,-1,0\n", "0 1 2|-1 0 1|-2 -1 0"},
         {"1,2\n3,4\n", "1 2|3 4"},
         {"1,200,300\n", "1 200 300"},
@@ -154,6 +158,114 @@ static void the_column_count_settles_a_lone_comma(void **state) {
     CHECK(TWO, .columns = 2);
 }
 
+static void units_are_converted_or_refused(void **state) {
+    (void)state;
+    static const example METRES[] = {
+        {"x (km),z (km)\n0.5,0.1\n", "100 500"},
+        {"X [KM];Depth [ft]\n0,5;100\n", "30.48 500"},
+        {"x_km\tz_um\n0.5\t250\n", "0.00025 500"},
+        {"xKm,z/mm\n0.5,5\n", "0.005 500"},
+        {"x in km,z (\xC2\xB5m)\n0.5,250\n", "0.00025 500"},
+        {"x (in),depth (feet below datum)\n100,10\n", "3.048 2.54"},
+        {"x (km)  z [m]\n0.5 100\n", "100 500"},
+        {"# x (km) z (km)\n0.5 0.1\n", "100 500"},
+        {"# z km x km\n0.1 0.5\n", "line 1 names km"},
+        {"\"x\n(km)\",\"z\n(m)\"\n0.5,100\n", "100 500"},
+        {"x,z\nkm,m\n0.5,100\n", "100 500"},
+        {"x z\n(km) (m)\n0.5 100\n", "100 500"},
+        {"# x z\n# km m\n0.5 100\n", "100 500"},
+        {"km,m\n0.1,500\n", "none of the names"},
+        {"id,x,z\n-,km,m\n1,0.5,100\n", "100 500"},
+        {"name,x,z\n,km,m\nA,0.5,100\n", "100 500"},
+        {"name x z\n km m\nA 0.5 100\n", "100 500"},
+        {"x,z,t (ms)\n500,100,3\n", "100 500"},
+        {"x_s,z_s\n500,100\n", "100 500"},
+        {"x,z\n-,-\n500,100\n", "100 500"},
+        {"name,x,z\n-,,\nA,500,100\n", "100 500"},
+        {"x [-] z [-]\n500 100\n", "100 500"},
+        {"# Units: km\nx,z\n0.5,0.1\n", "100 500"},
+        {"A 3 km line, yyyy-mm-dd, in metres\nx,z\n500,100\n", "100 500"},
+        {"# positions in feet\nx,z\n500,100\n", "line 1 names feet"},
+        {"x (deg),z (m)\n5,100\n", "column 1 is in \"deg\""},
+        {"x (m),z (ms)\n5,100\n", "column 2 is in \"ms\""},
+        {"x (chains),z\n5,100\n", "\"chains\""},
+        {"x,z\nm,fathom\n5,100\n", "line 2: column 2 is in \"fathom\""},
+        {"x (m),z (m)\nkm,km\n5,100\n", "but line 2 has it in km"},
+        {"x,z\n500,100\n-,-\n", "line 3: \"-\" is not a number"},
+        {"-,-\n500,100\n", "line 1: \"-\" is not a number"},
+    };
+    static const example SPEEDS[] = {
+        {"a (km/s),b (ft/s),c (mm/us)\n1.5,1000,2\n", "1500 304.8 2000"},
+        {"# unit: km/s\n1.5 2\n", "1500 2000"},
+        {"a (us/ft),b\n1.5,2\n", "\"us\""}};
+    static const example PIXELS[] = {{"dy (px),dx (pixels)\n1,2\n", "1 2"},
+                                     {"dy (um),dx (um)\n1,2\n", "\"um\""},
+                                     {"dy,dx\nnm,nm\n1,2\n", "\"nm\""},
+                                     {"Drift in microns\ndy,dx\n1,2\n", "line 1 names microns"}};
+    static const example PLAIN[] = {{"a (scaled),m,s\n1,2,3\n", "1 2 3"},
+                                    {"# sigma in um\n1,2\n", "1 2"},
+                                    {"a (mm),b\n1,2\n", "plain numbers"}};
+    static const example UNASKED[] = {{"x (km),z (deg)\n1,2\n", "2 1"}};
+    CHECK(METRES, .names = "z,x", .unit = "m");
+    CHECK(SPEEDS, .unit = "m/s");
+    CHECK(PIXELS, .names = "dy,dx", .unit = "px");
+    CHECK(PLAIN, .unit = "");
+    CHECK(UNASKED, .names = "z,x");
+}
+
+static void a_matrix_may_be_pasted_from_a_program(void **state) {
+    (void)state;
+    static const example PASTED[] = {
+        {"[[ 1.5e+00 -2.0e+00]\n [ 2.5e-01  1.0e+03]]\n", SQUARE},
+        {"[[1.5,-2],[0.25,1000]]", SQUARE},
+        {"array([[ 1.5 , -2. ],\r\n       [ 0.25, 1000. ]], dtype=float32)\r\n", SQUARE},
+        {"k = np.array([\n  [3, -4],  # top [1]\n  [0.5, 2000],\n]) / 2\n", SQUARE},
+        {"[[1.5\n  -2]\n [0.25\n  1000]]\n", SQUARE},
+        {"[1.5, -2],\n[0.25, 1000]\n", SQUARE},
+        {"% blur\nK = [1.5 -2; 0.25 1000];\n", SQUARE},
+        {"Blur\n[1.5 -2\n 0.25 1000]\n", SQUARE},
+        {"float k[2][2] = {{1.5, -2}, {0.25, 1000}};\n", SQUARE},
+        {"[0,25]", "0 25"},
+        {"[2024] survey\na,b\n1.5,-2\n0.25,1000\n", SQUARE},
+        {"[[1 2 3]\n [4 5]]\n", "line 2 has 2 cells, but line 1 has 3"},
+        {"[[1 2 ... 8 9]\n [1 2 ... 8 9]]\n", "\"...\" is not a number"},
+        {"[[[1 2]]\n [[3 4]]]\n", "three deep"},
+        {"[1,,2]", "a cell is empty"},
+        {"[1, 2,\n 3, 4]\n", "line 1 may end a row"},
+        {"k = 1/16 * [\n1 2\n3 4\n];\n", "part of a formula"},
+        {"[1 2; 3 4]'\n", "part of a formula"},
+        {"[[1 2]\n [3 4]\n", "is not a number"},
+    };
+    CHECK(PASTED, .columns = 0);
+}
+
+static void a_series_is_put_in_the_order_of_its_key(void **state) {
+    (void)state;
+    static const example SERIES[] = {
+        {"frame,a,b\n2,0.25,1000\n1,1.5,-2\n", SQUARE},
+        {"a,b,Frame no.\n0.25,1000,10\n1.5,-2,0\n", SQUARE},
+        {"# frame a b\n2 0.25 1000\n1 1.5 -2\n", SQUARE},
+        {",frame,time (s),a,b\n0,2,0.7,0.25,1000\n1,1,0.1,1.5,-2\n", SQUARE},
+        {"time;a;b\ns;-;-\n0,7;0,25;1000\n0,1;1,5;-2\n", SQUARE},
+        {"image,a,b\nt10.tif,0.25,1000\nt9.tif,1.5,-2\n", SQUARE},
+        {"sample_1,sample_2\n1.5,-2\n0.25,1000\n", SQUARE},
+        {"time\n3\n1\n", "3|1"},
+        {"frame,a\n1,5\n2,6\n1,7\n", "lines 2 and 4 both have frame 1"},
+        {"frame,a\n1,5\n2,6\n4,7\n", "line 4: frame 4 follows 2"},
+        {"frame,a,b\n1,5,5\n,6,6\n", "line 3 has no number for its frame"},
+    };
+    CHECK(SERIES, .ordered = true);
+
+    gw_table table, times;
+    scratch_write("t", "amplitude,time (ms)\n7,4\n5,2\n");
+    const gw_table_options options = {.size = sizeof options, .ordered = true, .times = &times};
+    assert_ok(gw_table_read("t", &options, &table));
+    assert_true(table.columns == 1 && table.values[0] == 5 && table.values[1] == 7);
+    assert_true(times.rows == 2 && times.values[0] == 0.002 && times.values[1] == 0.004);
+    gw_table_free(&table);
+    gw_table_free(&times);
+}
+
 static void the_locale_changes_nothing(void **state) {
     (void)state;
     if (!setlocale(LC_NUMERIC, "de_DE.UTF-8"))
@@ -173,6 +285,9 @@ int main(void) {
                                        SCRATCH_TEST(faults_and_ambiguities_are_named),
                                        SCRATCH_TEST(columns_are_matched_by_name),
                                        SCRATCH_TEST(the_column_count_settles_a_lone_comma),
+                                       SCRATCH_TEST(units_are_converted_or_refused),
+                                       SCRATCH_TEST(a_matrix_may_be_pasted_from_a_program),
+                                       SCRATCH_TEST(a_series_is_put_in_the_order_of_its_key),
                                        SCRATCH_TEST(the_locale_changes_nothing)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

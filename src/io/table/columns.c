@@ -16,8 +16,7 @@ typedef struct survey {
     uint8_t *kinds;       /* of each column: the most number-like kind of cell in it */
     int start, stop;      /* the columns from the first with numbers to the last */
     const gw_row *widest; /* a row that reaches `stop` */
-    const gw_row *header; /* or NULL */
-    int header_shift;     /* 1 if the header has no cell for the first column */
+    bool ordered;
 } survey;
 
 static bool has_digit(const gw_row *row) {
@@ -49,7 +48,13 @@ static bool is_title(const gw_sheet *sheet, const gw_row *row, const gw_row *mod
     return words >= 2 || (starts_with_word && row->count != model->count);
 }
 
-/* The same for a row of no numbers below them, which could be a label that has lost its own. */
+/* Anywhere else, a row of dashes stands for missing numbers. */
+static bool is_units_under_header(const gw_sheet *sheet, const gw_row *row) {
+    return row > sheet->rows && row[-1].numbers == 0 && row[-1].count >= row->count &&
+           !gw_row_is_units(sheet, row - 1) && gw_row_is_units(sheet, row);
+}
+
+/* Whether a row of no numbers below them is a note, and not a label that has lost its own. */
 static bool is_closing_note(const gw_sheet *sheet, const gw_row *row, const gw_row *model) {
     if (row->broken > 0 || (row->count == 0 && model->count == 1) ||
         (row->count > 1 && row->count == model->count))
@@ -106,8 +111,14 @@ static gw_status find_rows(const gw_sheet *sheet, gw_region *region) {
         if (!row->comment && row->numbers + row->broken == 0 && row->count == model->count)
             header = row;
 
+    if (sheet->bracketed) {
+        *region = (gw_region){.top = sheet->rows, .end = end};
+        return GW_OK;
+    }
+
     const gw_row *top = sheet->rows;
-    while (top < model && (top->comment || is_title(sheet, top, model, header && top < header)))
+    while (top < model && (top->comment || is_title(sheet, top, model, header && top < header) ||
+                           is_units_under_header(sheet, top)))
         top++;
     while (end - 1 > model && (end[-1].comment || is_closing_note(sheet, end - 1, model)))
         end--;
@@ -180,6 +191,37 @@ static int count_names(const gw_row *row, const gw_names *names) {
     return count;
 }
 
+/* The one cell of a row that starts with a word for this key, as in "Frame no."; or -1. */
+static int find_key(const gw_sheet *sheet, const gw_row *row, gw_key key) {
+    static const char *const WORDS[GW_KEYS] = {"frame|frames|timepoint|slice|image",
+                                               "t|time|times|twt|seconds",
+                                               "index|idx|sample|step|no|nr|n|i|id"};
+    int found = -1;
+    for (int column = 0; column < row->count; column++) {
+        gw_cell word = *gw_sheet_cell(sheet, row, column);
+        int length = 0;
+        while (length < word.length && isalnum((unsigned char)word.text[length]) &&
+               !(length > 0 && isupper((unsigned char)word.text[length]) &&
+                 islower((unsigned char)word.text[length - 1])))
+            length++;
+        word.length = length;
+        /* Further right, a lone letter may be one of a matrix's a, b, c, ... */
+        if (!gw_cell_is_among(&word, WORDS[key]) || (length == 1 && column > 1))
+            continue;
+        if (found >= 0)
+            return -1;
+        found = column;
+    }
+    return found;
+}
+
+static int count_keys(const survey *table, const gw_row *row) {
+    int count = 0;
+    for (gw_key key = 0; table->ordered && key < GW_KEYS; key++)
+        count += find_key(table->sheet, row, key) >= 0;
+    return count;
+}
+
 /* How many columns a row's headings are moved by, or -1 if it is not over the columns. */
 static int header_shift(const survey *table, const gw_row *row) {
     const gw_cell *corner = gw_sheet_cell(table->sheet, table->region->top, 0);
@@ -197,25 +239,28 @@ static void find_header(survey *table, const gw_names *names) {
     int best = 0;
     for (const gw_row *row = table->sheet->rows; row < table->region->top; row++) {
         const int shift = header_shift(table, row);
-        const int score = 2 * count_names(row, names) + !row->comment;
+        const int score = 2 * (count_names(row, names) + count_keys(table, row)) + !row->comment;
         const bool counted = row + 1 == table->region->top && counts_up(table->sheet, row, 1);
+        if (table->region->header && gw_row_is_units(table->sheet, row))
+            continue;
         if (shift >= 0 && score > 0 && score >= best && (row->numbers == 0 || counted)) {
             best = score;
-            table->header = row;
-            table->header_shift = shift;
+            table->region->header = row;
+            table->region->header_shift = shift;
         }
     }
 }
 
 static const gw_cell *heading(const survey *table, int column) {
-    return gw_sheet_cell(table->sheet, table->header, column - table->header_shift);
+    return gw_sheet_cell(table->sheet, table->region->header, column - table->region->header_shift);
 }
 
 static gw_status choose_by_name(const survey *table, const gw_names *names) {
     gw_region *region = table->region;
     for (const gw_cell *name = names->name; name < names->name + names->count; name++) {
         int best = 0, chosen = 0, ties = 0;
-        for (int column = 0; column < table->header->count + table->header_shift; column++) {
+        for (int column = 0; column < table->region->header->count + table->region->header_shift;
+             column++) {
             const int score = fit(heading(table, column), name);
             ties = score > best ? 1 : ties + (score == best);
             chosen = score > best ? column : chosen;
@@ -225,8 +270,8 @@ static gw_status choose_by_name(const survey *table, const gw_names *names) {
             best = region->columns[i] == chosen ? 0 : best;
         if (best == 0 || ties > 1)
             return GW_BAD_FILE("line %d: %s column is headed %.*s; the header needs %s",
-                               table->header->line, best ? "more than one" : "no", name->length,
-                               name->text, names->text);
+                               table->region->header->line, best ? "more than one" : "no",
+                               name->length, name->text, names->text);
         region->columns[region->count++] = chosen;
     }
     return GW_OK;
@@ -245,16 +290,16 @@ static gw_status require_no_other_names(const survey *table, const gw_names *nam
             previous = found ? found : previous;
         }
     }
-    const gw_cell *last = table->header ? heading(table, table->stop - 1) : NULL;
+    const gw_cell *last = table->region->header ? heading(table, table->stop - 1) : NULL;
     if (names->count > 1 && last && last->length > 0 && table->sheet->separator != ' ' &&
         !isdigit((unsigned char)last->text[last->length - 1])) /* not V1, V2 */
         return GW_BAD_FILE("line %d: the header has none of the names %s; use them, in any order",
-                           table->header->line, names->text);
+                           table->region->header->line, names->text);
     return GW_OK;
 }
 
 static bool is_label_column(const survey *table, int column) {
-    const bool headed = table->header && !table->header->comment;
+    const bool headed = table->region->header && !table->region->header->comment;
     /* Between spaces, "Receiver positions" over two columns is a title. */
     const int least = table->sheet->separator == ' ' ? 3 : 2;
     if (headed && table->stop - table->start >= least && column == table->start &&
@@ -267,19 +312,47 @@ static bool is_label_column(const survey *table, int column) {
     return headed || column < table->start || (column >= table->stop && table->region->rows > 1);
 }
 
+/* A table's only column of numbers is its values, whatever it is headed. */
+static void find_keys(const survey *table) {
+    gw_region *region = table->region;
+    for (gw_key key = 0; key < GW_KEYS; key++) {
+        const int cell =
+            table->ordered && region->header ? find_key(table->sheet, region->header, key) : -1;
+        const int column = cell + region->header_shift;
+        const bool alone = column == table->start && table->stop == column + 1;
+        region->keys[key] = cell >= 0 && column < table->width && !alone ? column : -1;
+    }
+}
+
+static bool is_key(const gw_region *region, int column) {
+    return column == region->keys[GW_KEY_FRAME] || column == region->keys[GW_KEY_TIME] ||
+           column == region->keys[GW_KEY_INDEX];
+}
+
+/* Whether it is fine for a column with this heading to be empty. The last three are what pandas,
+ * readr and Excel call one that had none. */
+static bool needs_no_values(const gw_cell *heading) {
+    gw_cell stem = *heading;
+    while (stem.length > 0 && strchr("0123456789 ", stem.text[stem.length - 1]))
+        stem.length--;
+    return heading->length == 0 ||
+           gw_cell_is_among(&stem, "note|notes|comment|comments|remark|remarks|" LABEL_HEADINGS
+                                   "|unnamed:|...|column");
+}
+
 static gw_status choose_columns(survey *table, const gw_names *names) {
     find_header(table, names);
-    if (table->header && count_names(table->header, names) > 0 &&
-        (!table->header->comment || count_names(table->header, names) > 1))
+    find_keys(table);
+    if (table->region->header && count_names(table->region->header, names) > 0 &&
+        (!table->region->header->comment || count_names(table->region->header, names) > 1))
         return choose_by_name(table, names);
     GW_TRY(require_no_other_names(table, names));
     for (int column = 0; column < table->width; column++)
-        if (!is_label_column(table, column))
+        if (!is_label_column(table, column) && !is_key(table->region, column))
             table->region->columns[table->region->count++] = column;
     /* A heading over nothing is a column of empty cells, unless it is one for notes. */
-    const gw_cell *beyond = table->header ? heading(table, table->width) : NULL;
-    if (beyond && beyond->length > 0 && table->region->top->separated > table->width &&
-        !gw_cell_is_among(beyond, "note|notes|comment|comments|remark|remarks|" LABEL_HEADINGS))
+    const gw_cell *beyond = table->region->header ? heading(table, table->width) : NULL;
+    if (beyond && !needs_no_values(beyond) && table->region->top->separated > table->width)
         table->region->columns[table->region->count++] = table->width;
     return GW_OK;
 }
@@ -310,17 +383,21 @@ static gw_status check_row(const survey *table, const gw_row *row) {
 static gw_status check_rows(const survey *table) {
     const gw_region *region = table->region;
     /* Under the header of a labelled table, a label alone has lost its numbers. */
-    const bool labelled = table->header && table->start > 0 && table->sheet->separator != ' ';
-    for (const gw_row *row = labelled ? table->header + 1 : region->top; row < region->end; row++)
-        if (!row->comment && (row >= region->top || row->count <= table->start))
+    const bool labelled =
+        table->region->header && table->start > 0 && table->sheet->separator != ' ';
+    for (const gw_row *row = labelled ? table->region->header + 1 : region->top; row < region->end;
+         row++)
+        if (!row->comment && (row >= region->top ||
+                              (row->count <= table->start && !gw_row_is_units(table->sheet, row))))
             GW_TRY(check_row(table, row));
     return region->count > 0 ? GW_OK : GW_BAD_FILE("holds no numbers beside its labels");
 }
 
-gw_status gw_sheet_find_region(const gw_sheet *sheet, const gw_names *names, gw_region *region) {
+gw_status gw_sheet_find_region(const gw_sheet *sheet, const gw_names *names, bool ordered,
+                               gw_region *region) {
     *region = (gw_region){0};
     GW_TRY(find_rows(sheet, region));
-    survey table = {.sheet = sheet, .region = region};
+    survey table = {.sheet = sheet, .region = region, .ordered = ordered};
     gw_status status = survey_columns(&table);
     if (status == GW_OK)
         status = choose_columns(&table, names);

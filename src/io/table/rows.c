@@ -22,7 +22,7 @@ static const char *closing_quote(const char *at) {
     return NULL;
 }
 
-static size_t comment_mark_bytes(const char *text) {
+size_t gw_comment_mark_bytes(const char *text) {
     return gw_is_formula_error(text) ? 0 : strncmp(text, "//", 2) == 0 ? 2 : strspn(text, "#%!");
 }
 
@@ -33,8 +33,8 @@ static const char *find_end(const char *start, int *line) {
         if (at > start && !strchr(" \t,;", at[-1]))
             continue;
         /* "#3" between separators is a label. */
-        if (at > start && is_blank(at[-1]) && *at != '!' && *at != '%' && comment_mark_bytes(at) &&
-            !isdigit((unsigned char)at[1]))
+        if (at > start && is_blank(at[-1]) && *at != '!' && *at != '%' &&
+            gw_comment_mark_bytes(at) && !isdigit((unsigned char)at[1]))
             break;
         for (const char *quote = *at == '"' ? closing_quote(at) : NULL; quote && at < quote; at++)
             *line += *at == '\n' || (*at == '\r' && at[1] != '\n');
@@ -42,18 +42,22 @@ static const char *find_end(const char *start, int *line) {
     return at;
 }
 
+gw_status gw_sheet_add_row(gw_sheet *sheet, const gw_row *row) {
+    GW_TRY(gw_io_grow(sheet->row_count, sizeof *row, &sheet->rows, &sheet->row_capacity));
+    sheet->rows[sheet->row_count++] = *row;
+    return GW_OK;
+}
+
 static gw_status find_rows(const char *text, gw_sheet *sheet) {
     for (int line = 1; *text; line++) {
         const char *start = text + strspn(text, " \t");
-        const size_t mark = comment_mark_bytes(start);
+        const size_t mark = gw_comment_mark_bytes(start);
         gw_row row = {.text = mark ? start + mark : text, .line = line, .comment = mark > 0};
         row.end = mark ? row.text + strcspn(row.text, "\r\n") : find_end(text, &line);
         /* A row of empty cells is a blank row, but a lone "" is how one column marks a gap. */
         const bool gap = !mark && row.end - row.text == 2 && strncmp(row.text, "\"\"", 2) == 0;
-        if (gap || row.text + strspn(row.text, " \t,;\"") < row.end) {
-            GW_TRY(gw_io_grow(sheet->row_count, sizeof row, &sheet->rows, &sheet->row_capacity));
-            sheet->rows[sheet->row_count++] = row;
-        }
+        if (gap || row.text + strspn(row.text, " \t,;\"") < row.end)
+            GW_TRY(gw_sheet_add_row(sheet, &row));
         text = row.end + strcspn(row.end, "\r\n");
         text += text[0] == '\r' && text[1] == '\n' ? 2 : *text != '\0';
     }
@@ -124,8 +128,12 @@ static gw_status split_row(gw_sheet *sheet, gw_row *row, char separator) {
         const bool is_unit = cell.kind == GW_CELL_WORD && strchr("([", cell.text[0]);
         if (separator == ' ' && cell.length == 0 && !cell.quoted)
             continue;
-        if (separator == ' ' && is_unit && row->count > 0 && row->numbers == 0)
-            continue; /* "x (m)" is one heading */
+        gw_cell *last = row->count > 0 ? &sheet->cells[sheet->cell_count - 1] : NULL;
+        if (separator == ' ' && is_unit && last && row->numbers == 0 &&
+            !strchr("([-", *last->text)) { /* "x (m)" is one heading */
+            last->length = (int)(cell.text + cell.length - last->text);
+            continue;
+        }
         GW_TRY(gw_io_grow(sheet->cell_count, sizeof cell, &sheet->cells, &sheet->cell_capacity));
         sheet->cells[sheet->cell_count++] = cell;
         row->separated++;
@@ -207,8 +215,11 @@ static bool is_lined_up(const gw_sheet *sheet) {
     return uneven;
 }
 
-gw_status gw_sheet_split(const char *text, int64_t columns, gw_sheet *sheet) {
-    *sheet = (gw_sheet){0};
+gw_status gw_sheet_split(char *text, int64_t columns, gw_sheet *sheet) {
+    *sheet = (gw_sheet){.divisor = 1};
+    GW_TRY(gw_sheet_find_bracketed_rows(text, sheet));
+    if (sheet->bracketed)
+        return split_rows(sheet, ' ');
     GW_TRY(find_rows(text, sheet));
     if (sheet->row_count == 0)
         return GW_BAD_FILE("holds no numbers");

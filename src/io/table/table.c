@@ -1,6 +1,7 @@
-/* Number tables: the decimal mark, the values, and the public calls. */
+/* Number tables: the decimal mark, the order of the rows, the values, and the public calls. */
 #include "io/table/table.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -68,28 +69,131 @@ static gw_status choose_mark(const evidence *seen, char separator, char *mark) {
     return GW_OK;
 }
 
-static gw_status read_values(const gw_sheet *sheet, const gw_region *region, gw_table *table) {
+/* ---- Order ---- */
+
+typedef struct place {
+    const gw_row *row;
+    double key;
+} place;
+
+static int compare_places(const void *a, const void *b) {
+    const place *first = a, *second = b;
+    return first->key != second->key ? (first->key > second->key) - (first->key < second->key)
+                                     : first->row->line - second->row->line;
+}
+
+static gw_status read_cell(const gw_sheet *sheet, const gw_row *row, int column, char mark,
+                           double *value) {
+    const gw_cell *cell = gw_sheet_cell(sheet, row, column);
+    const bool spelled = gw_cell_has(cell, 'i') || gw_cell_has(cell, 'I');
+    char group;
+    if (!gw_cell_parse(cell, mark, value, &group) || (isinf(*value) && !spelled))
+        return GW_BAD_FILE("line %d: \"%s\" is %s", row->line, gw_cell_shown(cell).text,
+                           cell->kind == GW_CELL_NUMBER ? "beyond float64" : "not a number");
+    return GW_OK;
+}
+
+/* A frame may be named by its file, as in t003.tif: then the last digits count. */
+static bool read_key(const gw_cell *cell, gw_key kind, char mark, double *key) {
+    char group;
+    gw_cell digits = *cell;
+    if (kind == GW_KEY_FRAME && cell->kind != GW_CELL_NUMBER) {
+        const char *end = cell->text + cell->length;
+        while (end > cell->text && !isdigit((unsigned char)end[-1]))
+            end--;
+        for (digits.text = end;
+             digits.text > cell->text && isdigit((unsigned char)digits.text[-1]);)
+            digits.text--;
+        digits.length = (int)(end - digits.text);
+    }
+    return gw_cell_parse(&digits, mark, key, &group) && isfinite(*key);
+}
+
+/* By the first key that the rows have numbers for, if any. */
+static gw_status sort_rows(const gw_sheet *sheet, const gw_region *region, char mark,
+                           place *places) {
+    for (gw_key kind = 0; kind < GW_KEYS; kind++) {
+        const int column = region->keys[kind];
+        const gw_row *keyless = NULL;
+        int64_t keyed = 0;
+        for (place *at = places; column >= 0 && at < places + region->rows; at++) {
+            const bool read = read_key(gw_sheet_cell(sheet, at->row, column), kind, mark, &at->key);
+            keyed += read;
+            keyless = read ? keyless : at->row;
+        }
+        if (keyed == 0)
+            continue;
+        const gw_cell_words name =
+            gw_cell_shown(gw_sheet_cell(sheet, region->header, column - region->header_shift));
+        if (keyless)
+            return GW_BAD_FILE("line %d has no number for its %s", keyless->line, name.text);
+        qsort(places, region->rows, sizeof *places, compare_places);
+        for (const place *at = places + 1; at < places + region->rows; at++) {
+            if (at->key == at[-1].key)
+                return GW_BAD_FILE("lines %d and %d both have %s %.10g", at[-1].row->line,
+                                   at->row->line, name.text, at->key);
+            const bool counted = kind == GW_KEY_FRAME && at->key == floor(at->key);
+            if (counted && at->key - at[-1].key != places[1].key - places[0].key)
+                return GW_BAD_FILE("line %d: %s %.10g follows %.10g, which is another step than "
+                                   "before; give a row for each",
+                                   at->row->line, name.text, at->key, at[-1].key);
+        }
+        break;
+    }
+    return GW_OK;
+}
+
+/* ---- Values ---- */
+
+static gw_status find_mark(const gw_sheet *sheet, const gw_region *region, char *mark) {
     evidence seen = {0};
-    for (const gw_row *row = region->top; row < region->end; row++)
+    for (const gw_row *row = region->top; row < region->end; row++) {
         for (int i = 0; !row->comment && i < region->count; i++)
             note(&seen, gw_sheet_cell(sheet, row, region->columns[i]), row->line);
-    char mark, group;
-    GW_TRY(choose_mark(&seen, sheet->separator, &mark));
+        const gw_cell *time = gw_sheet_cell(sheet, row, region->keys[GW_KEY_TIME]);
+        if (!row->comment && time->kind == GW_CELL_NUMBER)
+            note(&seen, time, row->line);
+    }
+    return choose_mark(&seen, sheet->separator, mark);
+}
 
+static gw_status read_columns(const gw_sheet *sheet, const gw_region *region, const place *places,
+                              char mark, const char *unit, gw_table *table) {
     GW_TRY(gw_io_allocate(region->rows * region->count, sizeof *table->values, &table->values));
     table->rows = region->rows;
     table->columns = region->count;
-    double *value = table->values;
-    for (const gw_row *row = region->top; row < region->end; row++) {
-        for (int i = 0; !row->comment && i < region->count; i++, value++) {
-            const gw_cell *cell = gw_sheet_cell(sheet, row, region->columns[i]);
-            const bool spelled = gw_cell_has(cell, 'i') || gw_cell_has(cell, 'I');
-            if (!gw_cell_parse(cell, mark, value, &group) || (isinf(*value) && !spelled))
-                return GW_BAD_FILE("line %d: \"%s\" is beyond float64", row->line,
-                                   gw_cell_shown(cell).text);
+    for (int i = 0; i < region->count; i++) {
+        gw_scale scale;
+        GW_TRY(gw_region_scale(sheet, region, region->columns[i], unit, &scale));
+        for (int64_t row = 0; row < region->rows; row++) {
+            double *value = table->values + row * region->count + i;
+            GW_TRY(read_cell(sheet, places[row].row, region->columns[i], mark, value));
+            *value = *value * scale.times / (scale.over * sheet->divisor);
         }
     }
     return GW_OK;
+}
+
+static gw_status read_values(const gw_sheet *sheet, const gw_region *region,
+                             const gw_table_options *options, gw_table *table) {
+    char mark;
+    place *places;
+    GW_TRY(find_mark(sheet, region, &mark));
+    GW_TRY(gw_io_allocate(region->rows, sizeof *places, &places));
+    place *next = places;
+    for (const gw_row *row = region->top; row < region->end; row++)
+        if (!row->comment)
+            next++->row = row;
+    gw_status status = sort_rows(sheet, region, mark, places);
+    if (status == GW_OK)
+        status = read_columns(sheet, region, places, mark, options->unit, table);
+    gw_region times = *region;
+    times.columns = &times.keys[GW_KEY_TIME];
+    times.count = 1;
+    if (status == GW_OK && options->times && *times.columns >= 0)
+        status = read_columns(sheet, &times, places, mark, "s", options->times);
+    free(places);
+    return status;
 }
 
 static gw_status read_names(const gw_table_options *options, gw_names *names) {
@@ -110,32 +214,36 @@ static gw_status read_names(const gw_table_options *options, gw_names *names) {
     return GW_OK;
 }
 
-static gw_status read_sheet(const char *text, const gw_table_options *options, gw_sheet *sheet,
+static gw_status read_sheet(char *text, const gw_table_options *options, gw_sheet *sheet,
                             gw_region *region, gw_table *table) {
     gw_names names;
     GW_TRY(read_names(options, &names));
     const int64_t wanted = names.count ? names.count : options->columns;
     GW_TRY(gw_sheet_split(text, wanted, sheet));
-    GW_TRY(gw_sheet_find_region(sheet, &names, region));
+    GW_TRY(gw_sheet_find_region(sheet, &names, options->ordered, region));
     if (wanted && wanted != region->count)
         return GW_BAD_FILE("line %d has %d number%s, but each row needs %lld%s%s",
                            region->top->line, region->count, region->count == 1 ? "" : "s",
                            (long long)wanted, names.count ? ", or a header with " : "", names.text);
-    return read_values(sheet, region, table);
+    return read_values(sheet, region, options, table);
 }
 
 gw_status gw_table_parse(FILE *stream, const gw_table_options *options, gw_table *table) {
     gw_table_options full;
     *table = (gw_table){0};
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
+    if (full.times)
+        *full.times = (gw_table){0};
     char *text;
     gw_sheet sheet = {0};
     gw_region region = {0};
     gw_status status = gw_table_load(stream, &text);
     if (status == GW_OK)
         status = read_sheet(text, &full, &sheet, &region, table);
-    if (status != GW_OK)
+    if (status != GW_OK) {
         gw_table_free(table);
+        gw_table_free(full.times);
+    }
     free(region.columns);
     gw_sheet_free(&sheet);
     free(text);

@@ -1,4 +1,4 @@
-/* The stages of reading a number table: text, rows of cells, header and columns, values.
+/* The stages of reading a number table: text, rows of cells, header and columns, units, values.
  *
  * One rule runs through them: a line or column is left out only if it cannot be damaged data.
  * Whatever could be read in two ways is refused. */
@@ -46,7 +46,7 @@ typedef struct gw_cell_words {
 /* The cell's start, fit for a one-line message. */
 gw_cell_words gw_cell_shown(const gw_cell *cell);
 
-/* ---- Rows (text.c, rows.c) ---- */
+/* ---- Rows (text.c, rows.c, brackets.c) ---- */
 
 /* Reads a stream as UTF-8 text for free(), with typographic spaces and signs made plain. */
 gw_status gw_table_load(FILE *stream, char **text);
@@ -63,6 +63,8 @@ typedef struct gw_row {
 
 typedef struct gw_sheet {
     char separator; /* ' ' is any run of spaces and tabs */
+    bool bracketed; /* so every row is numbers */
+    double divisor; /* of every value: the 16 of [1 2 1; 2 4 2; 1 2 1] / 16 */
     gw_row *rows;
     gw_cell *cells;
     int64_t row_count, row_capacity, cell_count, cell_capacity;
@@ -70,8 +72,14 @@ typedef struct gw_sheet {
 
 /* Finds the separator and splits the rows. `columns` is the number wanted, or 0. Free the sheet
  * after a failure too. */
-gw_status gw_sheet_split(const char *text, int64_t columns, gw_sheet *sheet);
+gw_status gw_sheet_split(char *text, int64_t columns, gw_sheet *sheet);
 void gw_sheet_free(gw_sheet *sheet);
+
+size_t gw_comment_mark_bytes(const char *text);
+gw_status gw_sheet_add_row(gw_sheet *sheet, const gw_row *row);
+
+/* If the text is a matrix in brackets, adds its rows and blanks all in them but their cells. */
+gw_status gw_sheet_find_bracketed_rows(char *text, gw_sheet *sheet);
 
 /* Empty beyond the row's ends. */
 const gw_cell *gw_sheet_cell(const gw_sheet *sheet, const gw_row *row, int column);
@@ -88,15 +96,40 @@ typedef struct gw_names {
     gw_cell name[GW_MOST_NAMES];
 } gw_names;
 
+/* Columns that say where a row belongs in a series, the most telling first. */
+typedef enum gw_key {
+    GW_KEY_FRAME,
+    GW_KEY_TIME,
+    GW_KEY_INDEX,
+    GW_KEYS
+} gw_key;
+
 /* The numbers' place in a sheet. Comment rows between `top` and `end` do not count. */
 typedef struct gw_region {
     const gw_row *top, *end;
     int64_t rows;
     int *columns; /* for free(), also after a failure */
     int count;
+    const gw_row *header; /* or NULL */
+    int header_shift;     /* 1 if the header has no cell for the first column */
+    int keys[GW_KEYS];    /* their columns, or -1; looked for only if the rows are `ordered` */
 } gw_region;
 
-gw_status gw_sheet_find_region(const gw_sheet *sheet, const gw_names *names, gw_region *region);
+gw_status gw_sheet_find_region(const gw_sheet *sheet, const gw_names *names, bool ordered,
+                               gw_region *region);
+
+/* ---- Units (units.c) ---- */
+
+/* Whether each cell is a unit, a dash or empty. */
+bool gw_row_is_units(const gw_sheet *sheet, const gw_row *row);
+
+typedef struct gw_scale {
+    double times, over;
+} gw_scale;
+
+/* What turns a column's values into the unit of this `name`, as in gw_table_options. */
+gw_status gw_region_scale(const gw_sheet *sheet, const gw_region *region, int column,
+                          const char *name, gw_scale *scale);
 
 /* ---- Values (table.c) ---- */
 

@@ -5,15 +5,16 @@
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const struct {
-        const char *names;
-        int64_t columns;
-    } REQUESTS[] = {{NULL, 0}, {NULL, 1}, {"z,x", 2}, {"z,y,x", 3}};
+    static const gw_table_options REQUESTS[] = {{.unit = ""},
+                                                {.columns = 1, .unit = "m/s", .ordered = true},
+                                                {.names = "z,x", .columns = 2, .unit = "m"},
+                                                {.names = "z,y,x", .columns = 3, .ordered = true}};
     for (size_t i = 0; size > 0 && i < sizeof REQUESTS / sizeof *REQUESTS; i++) {
         FILE *stream = fmemopen((void *)data, size, "rb");
         if (!stream)
             abort();
-        const gw_table_options options = {sizeof options, REQUESTS[i].names, REQUESTS[i].columns};
+        gw_table_options options = REQUESTS[i];
+        options.size = sizeof options;
         gw_table table;
         const bool sound = gw_table_parse(stream, &options, &table) == GW_OK
                                ? table.rows > 0 && table.columns > 0 &&
