@@ -1,12 +1,12 @@
 # The tool links the libraries statically, so it can be copied to another machine as one file.
 # gridwave-mpi is the same program with another team.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS main.c framework/*.c commands/*.c plot/*.c)
 list(FILTER sources EXCLUDE REGEX "/alone\\.c$")
 add_library(gridwave_commands OBJECT ${sources})
-target_include_directories(gridwave_commands PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(gridwave_commands PUBLIC .)
 target_link_libraries(gridwave_commands PUBLIC gridwave_io_static gridwave_static Threads::Threads m)
 
-add_executable(gridwave_tool alone.c)
+add_executable(gridwave_tool framework/alone.c)
 set_target_properties(gridwave_tool PROPERTIES OUTPUT_NAME gridwave LINKER_LANGUAGE C)
 target_link_libraries(gridwave_tool PRIVATE gridwave_commands)
 

@@ -1,5 +1,5 @@
 /* The list of commands, and the exit status: 0, 1 for a failed run, 2 for wrong usage. */
-#include "team.h"
+#include "framework/ranks.h"
 
 #include <signal.h>
 #include <string.h>
@@ -64,10 +64,10 @@ static gw_status dispatch(cli_run *run, int count, char **arguments) {
 int main(int argc, char **argv) {
     cli_state state = {0};
     cli_run run = {.state = &state};
-    cli_team_begin(&argc, &argv);
+    cli_ranks_begin(&run, &argc, &argv);
     (void)signal(SIGXFSZ, SIG_IGN); /* a size limit then fails the write, which cleans up */
     gw_status status = dispatch(&run, argc - 1, argv + 1);
     if (status == GW_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status = GW_FAIL(GW_ERROR_FILE, "standard output could not be written");
-    return cli_team_end(status == GW_OK ? 0 : state.wrong_usage ? 2 : 1);
+    return cli_ranks_end(status == GW_OK ? 0 : state.wrong_usage ? 2 : 1);
 }

@@ -3,7 +3,7 @@
  * A rank that fails tells all the others, and every wait listens for that. All then meet in
  * settle(), on a communicator that has nothing under way, where the first that failed prints its
  * message. They leave without MPI_Finalize(), which would wait for the abandoned operations. */
-#include "../team.h"
+#include "framework/ranks.h"
 
 #include <limits.h>
 #include <mpi.h>
@@ -24,7 +24,7 @@ enum {
 static gw_team team;
 static MPI_Comm ending;
 static MPI_Request stop_heard, swapping[MOST_SWAP_MESSAGES];
-static int swap_messages, local_rank, local_ranks;
+static int swap_messages;
 
 /* Returns only if no rank failed. */
 static void settle(int exit_status) {
@@ -50,10 +50,11 @@ static int message_bytes(size_t bytes, size_t done) {
     return bytes - done < MOST_BYTES ? (int)(bytes - done) : MOST_BYTES;
 }
 
-static void start_swap(void *const send[2], void *const receive[2], size_t bytes) {
+static void start_swap(void *unused, void *const send[2], void *const receive[2], size_t bytes) {
+    (void)unused;
     if (bytes > (size_t)MOST_BYTES * (MOST_SWAP_MESSAGES / 4)) {
         gw_error_set(GW_ERROR_MEMORY, "a halo of %zu bytes is too large to send", bytes);
-        cli_team_end(1);
+        cli_ranks_end(1);
     }
     for (int side = 0; side < 2; side++) {
         const int other = (team.rank + team.ranks + 2 * side - 1) % team.ranks;
@@ -68,19 +69,22 @@ static void start_swap(void *const send[2], void *const receive[2], size_t bytes
     MPI_Testall(swap_messages, swapping, &finished, MPI_STATUSES_IGNORE);
 }
 
-static void finish_swap(void) {
+static void finish_swap(void *unused) {
+    (void)unused;
     for (; swap_messages > 0; swap_messages--)
         if (swapping[swap_messages - 1] != MPI_REQUEST_NULL)
             wait_for(&swapping[swap_messages - 1]);
 }
 
-static void gather(const void *own, void *all, size_t bytes) {
+static void gather(void *unused, const void *own, void *all, size_t bytes) {
+    (void)unused;
     MPI_Request request;
     MPI_Iallgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD, &request);
     wait_for(&request);
 }
 
-static void merge_bits(void *data, size_t bytes) {
+static void merge_bits(void *unused, void *data, size_t bytes) {
+    (void)unused;
     for (size_t done = 0; done < bytes; done += MOST_BYTES) {
         MPI_Request request;
         MPI_Iallreduce(MPI_IN_PLACE, (char *)data + done, message_bytes(bytes, done), MPI_BYTE,
@@ -89,8 +93,9 @@ static void merge_bits(void *data, size_t bytes) {
     }
 }
 
-static void send_to_first(int from, void *data, size_t bytes) {
-    for (size_t done = 0; from != 0 && done < bytes; done += MOST_BYTES) {
+static void send_to_first(void *unused, int from, void *data, size_t bytes) {
+    (void)unused;
+    for (size_t done = 0; done < bytes; done += MOST_BYTES) {
         MPI_Request request;
         if (team.rank == 0)
             MPI_Irecv((char *)data + done, message_bytes(bytes, done), MPI_BYTE, from, COLLECT_TAG,
@@ -111,11 +116,12 @@ static bool is_cuda_aware(void) {
 #endif
 }
 
-void cli_team_begin(int *argc, char ***argv) {
+void cli_ranks_begin(cli_run *run, int *argc, char ***argv) {
     int granted;
     MPI_Comm host;
     MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &granted);
-    team = (gw_team){.takes_gpu_memory = is_cuda_aware(),
+    team = (gw_team){.size = sizeof team,
+                     .takes_gpu_memory = is_cuda_aware(),
                      .start_swap = start_swap,
                      .finish_swap = finish_swap,
                      .gather = gather,
@@ -124,23 +130,15 @@ void cli_team_begin(int *argc, char ***argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &team.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &team.ranks);
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, team.rank, MPI_INFO_NULL, &host);
-    MPI_Comm_rank(host, &local_rank);
-    MPI_Comm_size(host, &local_ranks);
+    MPI_Comm_rank(host, &run->state->host_rank);
+    MPI_Comm_size(host, &run->state->host_ranks);
     MPI_Comm_free(&host);
+    run->team = team.ranks > 1 ? &team : NULL;
     MPI_Comm_dup(MPI_COMM_WORLD, &ending);
     MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, ending, &stop_heard);
 }
 
-const gw_team *cli_team(void) {
-    return team.ranks > 1 ? &team : NULL;
-}
-
-void cli_team_on_host(int *rank, int *ranks) {
-    *rank = local_rank;
-    *ranks = local_ranks;
-}
-
-int cli_team_end(int exit_status) {
+int cli_ranks_end(int exit_status) {
     for (int other = 0; exit_status && other < team.ranks; other++) {
         MPI_Request request;
         if (other != team.rank)

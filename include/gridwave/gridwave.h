@@ -7,6 +7,7 @@
 #include "gridwave/histogram.h"
 #include "gridwave/sample.h"
 #include "gridwave/stencil.h"
+#include "gridwave/team.h"
 #include "gridwave/texture.h"
 #include "gridwave/wave.h"
 

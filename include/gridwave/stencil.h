@@ -7,7 +7,7 @@
 #ifndef GRIDWAVE_STENCIL_H
 #define GRIDWAVE_STENCIL_H
 
-#include "gridwave/core.h"
+#include "gridwave/team.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,6 +24,9 @@ typedef struct gw_stencil_options {
     gw_boundary boundary[GW_MAX_SPATIAL_AXES];
     double fill;    /* what lies outside under the constant rule */
     gw_dtype dtype; /* of a plan's outputs; default: gw_dtype_result() of its inputs' type */
+    /* Shares the grid along the slowest of `axes`; copied. Only rank 0's output needs data. Each
+     * run allocates its slab and waits. */
+    const gw_team *team;
 } gw_stencil_options;
 
 /* `coefficients` holds c[0] to c[R], for R from 1 to GW_STENCIL_MAX_RADIUS: finite numbers of any

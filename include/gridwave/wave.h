@@ -16,7 +16,7 @@
 #ifndef GRIDWAVE_WAVE_H
 #define GRIDWAVE_WAVE_H
 
-#include "gridwave/core.h"
+#include "gridwave/team.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -68,6 +68,9 @@ typedef struct gw_wave_options {
     unsigned maps;        /* the gw_wave_map_kind values to keep, or-ed together */
     gw_dtype dtype;       /* float32 or float64; default: gw_dtype_result() of the velocity's */
     double velocity_unit; /* in m/s, such as 1000 for a model in km/s; default 1 */
+    /* Shares the grid by depth; copied. Every rank gets the traces. Only rank 0 gets fields, maps
+     * and checkpoints, and needs data in their arrays. */
+    const gw_team *team;
 } gw_wave_options;
 
 /* Sources that fire together, and what is recorded of them. Positions are (n, ndim) in metres,

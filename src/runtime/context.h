@@ -5,7 +5,6 @@
 #include "cpu/parallel.h"
 #include "cuda/runtime.h"
 #include "runtime/job.h"
-#include "runtime/team.h"
 
 #include <stdatomic.h>
 
@@ -15,7 +14,6 @@ struct gw_context {
     size_t host_limit;          /* gw_host_memory_limit() */
     gw_pool pool;
     gw_pinned pinned;
-    const gw_team *team;
 };
 
 #endif

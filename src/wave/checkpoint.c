@@ -92,7 +92,7 @@ static contents list_contents(const gw_wave_simulation *wave, int64_t steps, int
     if (wave->shot.snapshot_every && samples > 0) {
         const int64_t taken = (samples - 1) / wave->shot.snapshot_every + 1;
         all.array[all.count++] =
-            (gw_wave_array){gw_wave_planes(&wave->shot.snapshots, 0, taken), GW_WAVE_UNSHARED};
+            (gw_wave_array){gw_view_planes(&wave->shot.snapshots, 0, taken), GW_WAVE_UNSHARED};
     }
     for (int i = 0; i < all.count; i++)
         all.header[TOTAL_BYTES] += stored_bytes(wave, &all.array[i].view);
@@ -169,7 +169,7 @@ static gw_status find_checksum(const gw_team *team, const char *bytes, size_t co
     uint64_t *parts = calloc(team->ranks, sizeof *parts);
     if (!parts)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %d ranks", team->ranks);
-    team->gather(sum, parts, sizeof *parts);
+    team->gather(team->data, sum, parts, sizeof *parts);
     for (int other = 0; other < team->ranks; other++)
         *sum += other == rank ? 0 : parts[other];
     free(parts);
@@ -229,8 +229,8 @@ static gw_status restore_array(const gw_wave_simulation *wave, gw_job *job,
     int64_t range[2];
     gw_wave_planes_of_rank(wave, array, wave->team ? wave->team->rank : 0, halo, range);
     for (int64_t at = range[0]; at < range[1]; at += most) {
-        const gw_view from = gw_wave_planes(&stored, at, gw_min(most, range[1] - at));
-        const gw_view to = gw_wave_planes(&array->view, at, from.shape[0]);
+        const gw_view from = gw_view_planes(&stored, at, gw_min(most, range[1] - at));
+        const gw_view to = gw_view_planes(&array->view, at, from.shape[0]);
         GW_TRY(gw_job_copy(job, &from, &to));
     }
     return GW_OK;

@@ -93,16 +93,11 @@ gw_status gw_wave_advance(gw_wave_simulation *wave, int64_t samples, const gw_ca
 
 /* ---- Results ---- */
 
-static gw_status take_planes(gw_job *job, void *to, int64_t first, const gw_view *piece) {
-    const gw_view part = gw_wave_planes(to, first, piece->shape[0]);
-    return gw_job_copy(job, piece, &part);
-}
-
 static gw_status copy_model_on(gw_job *job, gw_wave_simulation *wave, const gw_view *from,
                                gw_view to) {
     const gw_wave_array array = {*from, wave->grid.layer[GW_Z][0]};
     GW_TRY(gw_wave_check_state(wave, job));
-    GW_TRY(wave->team ? gw_wave_collect(wave, job, &array, take_planes, &to)
+    GW_TRY(wave->team ? gw_wave_collect(wave, job, &array, gw_store_planes, &to)
                       : gw_job_copy(job, from, &to));
     return gw_device_synchronize(job->device, &job->call);
 }

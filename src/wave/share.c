@@ -5,19 +5,6 @@
 
 #include <stdlib.h>
 
-static gw_job on_host(const gw_job *job) {
-    gw_job host = *job;
-    host.device = (gw_device){GW_DEVICE_CPU, 0};
-    return host;
-}
-
-gw_view gw_wave_planes(const gw_view *view, int64_t first, int64_t count) {
-    gw_view part = *view;
-    part.data = gw_wave_moved(part.data, first * part.strides[0]);
-    part.shape[0] = count;
-    return part;
-}
-
 gw_status gw_wave_share_out(gw_wave_simulation *wave) {
     const gw_team *team = wave->team;
     gw_wave_grid *grid = &wave->grid;
@@ -36,7 +23,7 @@ gw_status gw_wave_merge_surveys(gw_wave_simulation *wave) {
     gw_wave_survey *parts = calloc(team->ranks, sizeof *parts);
     if (!parts)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %d ranks", team->ranks);
-    team->gather(&wave->survey, parts, sizeof *parts);
+    team->gather(team->data, &wave->survey, parts, sizeof *parts);
     wave->survey = gw_wave_survey_empty();
     for (int rank = 0; rank < team->ranks; rank++)
         gw_wave_survey_merge(&wave->survey, parts[rank]);
@@ -71,36 +58,23 @@ static gw_view halo_at(const gw_wave_simulation *wave, int64_t step, int first) 
     const gw_wave_grid *grid = &wave->grid;
     gw_view all = gw_view_dense(grid->field[step % 2], grid->dtype, 2, (int64_t[]){1, grid->plane});
     all.device = wave->device;
-    return gw_wave_planes(&all, first, wave->halo);
+    return gw_view_planes(&all, first, wave->halo);
 }
 
 /* The planes that the neighbours need come first, and travel while the rest are updated. */
 static gw_status take_step(gw_wave_simulation *wave, gw_job *job, int64_t step) {
     const gw_team *team = wave->team;
     const int *owned = wave->grid.owned;
-    gw_job wire = team->takes_gpu_memory ? *job : on_host(job);
-    gw_view halo[2], arriving[2], leaving;
-    void *send[2] = {NULL}, *receive[2] = {NULL};
+    gw_halo_exchange *exchange = &wave->exchange;
     GW_TRY(update_band(wave, job, 0, step));
     GW_TRY(update_band(wave, job, 2, step));
     for (int side = 0; side < 2; side++) {
-        const gw_view edge = halo_at(wave, step + 1, owned[side] - side * wave->halo);
-        halo[side] = halo_at(wave, step + 1, owned[side] - !side * wave->halo);
-        if (team->rank == side * (team->ranks - 1))
-            continue;
-        GW_TRY(gw_stage_input(&wire, &edge, &wave->wire[side][0], &leaving));
-        GW_TRY(gw_stage_output(&wire, &halo[side], &wave->wire[side][1], &arriving[side]));
-        send[side] = leaving.data;
-        receive[side] = arriving[side].data;
+        exchange->edge[side] = halo_at(wave, step + 1, owned[side] - side * wave->halo);
+        exchange->halo[side] = halo_at(wave, step + 1, owned[side] - !side * wave->halo);
+        exchange->has_neighbour[side] = team->rank != side * (team->ranks - 1);
     }
-    GW_TRY(gw_device_synchronize(job->device, &job->call));
-    team->start_swap(send, receive, wave->halo * halo[0].strides[0]);
-    const gw_status status = update_band(wave, job, 1, step);
-    team->finish_swap();
-    GW_TRY(status);
-    for (int side = 0; side < 2; side++)
-        if (receive[side])
-            GW_TRY(gw_stage_finish(job, &arriving[side], &halo[side]));
+    GW_TRY(gw_halo_start(team, job, exchange));
+    GW_TRY(gw_halo_finish(team, job, exchange, update_band(wave, job, 1, step)));
     return wave->backend->observe(job, &wave->grid, &wave->shot.points, step + 1);
 }
 
@@ -117,66 +91,40 @@ gw_status gw_wave_take_steps(gw_wave_simulation *wave, gw_job *job, int64_t firs
 /* A rank records zeros for the receivers of others. */
 gw_status gw_wave_merge_records(gw_wave_simulation *wave, gw_job *job) {
     const gw_view records = gw_wave_records_view(wave, wave->steps_done);
-    gw_job host = on_host(job);
+    gw_job host = *job;
+    host.device = (gw_device){GW_DEVICE_CPU, 0};
     gw_buffer buffer = {0};
     gw_view staged;
     if (!wave->team)
         return GW_OK;
     gw_status status = gw_stage_input(&host, &records, &buffer, &staged);
     if (status == GW_OK) {
-        wave->team->merge_bits(staged.data, gw_view_count(&staged) * gw_dtype_size(staged.dtype));
+        wave->team->merge_bits(wave->team->data, staged.data,
+                               gw_view_count(&staged) * gw_dtype_size(staged.dtype));
         status = gw_stage_finish(job, &staged, &records);
     }
     gw_buffer_release(&buffer);
     return status;
 }
 
-void gw_wave_planes_of_rank(const gw_wave_simulation *wave, const gw_wave_array *array, int rank,
-                            int halo, int64_t range[2]) {
-    const int64_t planes = array->view.shape[0];
-    for (int i = 0; i < 2; i++) {
-        const int64_t plane = gw_team_first_plane(wave->team, rank + i, wave->grid.size[GW_Z]);
-        range[i] = gw_clamp(plane + (i ? halo : -halo) - array->first_plane, 0, planes);
-    }
-    if (array->first_plane == GW_WAVE_UNSHARED) {
-        range[0] = 0;
-        range[1] = planes;
-    }
+/* An array that every rank holds whole counts as a grid of its own. */
+static gw_shared_array shared(const gw_wave_simulation *wave, const gw_wave_array *array) {
+    const bool whole = array->first_plane == GW_WAVE_UNSHARED;
+    return (gw_shared_array){array->view, wave->grid.dtype, whole ? 0 : array->first_plane,
+                             whole ? array->view.shape[0] : wave->grid.size[GW_Z]};
 }
 
-static gw_status collect(const gw_wave_simulation *wave, gw_job *job, const gw_wave_array *array,
-                         gw_wave_taker *take, void *data, gw_buffer *buffer) {
-    const gw_team *team = array->first_plane == GW_WAVE_UNSHARED ? NULL : wave->team;
-    const gw_job host = on_host(job);
-    const gw_view *view = &array->view;
-    const int rank = wave->team ? wave->team->rank : 0, ranks = team ? team->ranks : 1;
-    const int64_t plane_bytes =
-        gw_view_count(view) / view->shape[0] * gw_element_size(wave->grid.dtype);
-    const int64_t most = gw_clamp(GW_WAVE_PIECE_BYTES / plane_bytes, 1, view->shape[0]);
-    GW_TRY(gw_buffer_reserve(&host, buffer, most, plane_bytes));
-    for (int from = rank; from < ranks && (rank == 0 || from == rank); from++) {
-        int64_t range[2];
-        gw_wave_planes_of_rank(wave, array, from, 0, range);
-        for (int64_t at = range[0]; at < range[1]; at += most) {
-            const gw_view part = gw_wave_planes(view, at, gw_min(most, range[1] - at));
-            const gw_view piece =
-                gw_view_dense(buffer->data, wave->grid.dtype, part.ndim, part.shape);
-            if (from == rank)
-                GW_TRY(gw_job_copy(job, &part, &piece));
-            if (team)
-                team->send_to_first(from, piece.data, part.shape[0] * plane_bytes);
-            if (rank == 0)
-                GW_TRY(take(job, data, at, &piece));
-        }
-    }
-    return GW_OK;
+void gw_wave_planes_of_rank(const gw_wave_simulation *wave, const gw_wave_array *array, int rank,
+                            int halo, int64_t range[2]) {
+    const gw_shared_array placed = shared(wave, array);
+    const bool whole = array->first_plane == GW_WAVE_UNSHARED;
+    gw_team_range(whole ? NULL : wave->team, &placed, whole ? 0 : rank, halo, range);
 }
 
 gw_status gw_wave_collect(const gw_wave_simulation *wave, gw_job *job, const gw_wave_array *array,
-                          gw_wave_taker *take, void *data) {
-    gw_buffer buffer = {0};
-    const gw_status status =
-        gw_view_count(&array->view) ? collect(wave, job, array, take, data, &buffer) : GW_OK;
-    gw_buffer_release(&buffer);
-    return status;
+                          gw_plane_taker *take, void *data) {
+    const gw_shared_array placed = shared(wave, array);
+    if (array->first_plane != GW_WAVE_UNSHARED)
+        return gw_team_collect(wave->team, job, &placed, take, data);
+    return gw_team_is_first(wave->team) ? gw_team_collect(NULL, job, &placed, take, data) : GW_OK;
 }

@@ -40,7 +40,8 @@ struct gw_wave_simulation {
     gw_context *context;
     gw_device device;
     const gw_wave_backend *backend;
-    const gw_team *team; /* or NULL */
+    gw_team team_copy;
+    const gw_team *team; /* that copy, or NULL */
     int halo;            /* planes held on each side of the owned ones */
     double velocity_unit;
     int order;
@@ -53,7 +54,7 @@ struct gw_wave_simulation {
     gw_wave_survey survey;
     gw_wave_grid grid;
     gw_buffer field[2], factor, state[3][2], peak, rms, flag;
-    gw_buffer wire[2][2]; /* for each side: a halo on its way out, and in */
+    gw_halo_exchange exchange;
     gw_wave_loaded shot;
     int64_t steps_done, samples_done;
     bool cleared; /* the arrays belong to this shot */
@@ -86,8 +87,6 @@ typedef struct gw_wave_array {
 
 /* ---- share.c. Without a team, one process owns everything. ---- */
 
-gw_view gw_wave_planes(const gw_view *view, int64_t first, int64_t count);
-
 /* Sets the owned planes and the halo. */
 gw_status gw_wave_share_out(gw_wave_simulation *wave);
 gw_status gw_wave_merge_surveys(gw_wave_simulation *wave);
@@ -105,12 +104,9 @@ gw_status gw_wave_merge_records(gw_wave_simulation *wave, gw_job *job);
 void gw_wave_planes_of_rank(const gw_wave_simulation *wave, const gw_wave_array *array, int rank,
                             int halo, int64_t range[2]);
 
-/* Takes the planes from `first` on, as a dense host array that it may change. */
-typedef gw_status gw_wave_taker(gw_job *job, void *data, int64_t first, const gw_view *piece);
-
 /* Hands an array to `take` on rank 0, in order, a few planes at a time. */
 gw_status gw_wave_collect(const gw_wave_simulation *wave, gw_job *job, const gw_wave_array *array,
-                          gw_wave_taker *take, void *data);
+                          gw_plane_taker *take, void *data);
 
 /* ---- simulation.c ---- */
 

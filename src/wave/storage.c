@@ -161,14 +161,14 @@ static gw_status reserve_field(const gw_wave_simulation *wave, const gw_job *job
 static gw_status set_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
     const plane_range owned = model_planes(&wave->grid);
     const int64_t first = gw_min(owned.first, velocity->shape[0] - 1);
-    const gw_view needed = gw_wave_planes(velocity, first, gw_max(owned.count, 1));
+    const gw_view needed = gw_view_planes(velocity, first, gw_max(owned.count, 1));
     gw_buffer copy = {0};
     gw_view staged;
     GW_TRY(reserve_field(wave, job, &wave->factor, 2, &wave->grid.factor));
     GW_TRY(wave->backend->zero(job, wave->factor.data, wave->factor.bytes));
     gw_status status = gw_stage_input(job, &needed, &copy, &staged);
     if (status == GW_OK) {
-        const gw_view whole = gw_wave_planes(&staged, -first, velocity->shape[0]);
+        const gw_view whole = gw_view_planes(&staged, -first, velocity->shape[0]);
         const gw_stack stack = gw_wave_stack(&whole);
         status = wave->backend->fill(job, &wave->grid, &stack,
                                      wave->velocity_unit * wave->step / wave->unit);
@@ -210,8 +210,7 @@ static gw_buffer *changing_buffer(gw_wave_simulation *wave, int index) {
 
 void gw_wave_release(gw_wave_simulation *wave) {
     gw_buffer_release(&wave->factor);
-    for (int i = 0; i < 4; i++)
-        gw_buffer_release(&wave->wire[i / 2][i % 2]);
+    gw_halo_release(&wave->exchange);
     for (int i = 0; i < CHANGING_BUFFERS; i++)
         gw_buffer_release(changing_buffer(wave, i));
 }

@@ -44,7 +44,7 @@ static gw_status survey_on(gw_job *job, gw_wave_simulation *wave, const gw_view 
     gw_wave_survey *survey = &wave->survey;
     int64_t range[2];
     gw_wave_planes_of_rank(wave, &model, wave->team ? wave->team->rank : 0, 0, range);
-    const gw_view own = gw_wave_planes(velocity, range[0], range[1] - range[0]);
+    const gw_view own = gw_view_planes(velocity, range[0], range[1] - range[0]);
     const gw_stack stack = gw_wave_stack(&own);
     const int64_t first_index = range[0] * wave->grid.model[GW_Y] * wave->grid.model[GW_X];
     GW_TRY(GW_BACKEND(job->device, gw_wave)->survey(job, &stack, first_index, survey));
@@ -109,6 +109,8 @@ static gw_status create(gw_wave_simulation *wave, const gw_view *velocity, const
                         const gw_wave_options *options, const gw_call *call) {
     gw_wave_extent extent;
     gw_job job;
+    GW_TRY(gw_team_read(options->team, &wave->team_copy));
+    wave->team = wave->team_copy.ranks ? &wave->team_copy : NULL;
     GW_TRY(gw_wave_configure(wave, velocity, options));
     GW_TRY(check_size(velocity));
     GW_TRY(survey(wave, velocity, call));
@@ -137,7 +139,6 @@ gw_status gw_wave_create(gw_context *context, const gw_view *velocity, const gw_
     if (!made)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a simulation");
     made->context = context;
-    made->team = context->team;
     const gw_status status = create(made, velocity, &all_shot, &all_options, call);
     if (status == GW_OK)
         *wave = made;

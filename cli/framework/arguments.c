@@ -1,0 +1,163 @@
+/* Splitting a command line into operands and flags. */
+#include "framework/state.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static const struct {
+    unsigned table; /* 0 for every command */
+    cli_option option;
+} shared_options[] = {
+    {CLI_AXES,
+     {"axes", "A,B",
+      "the axes to work along, as numbers from 0 or letters such as YX; the others are layers",
+      .kind = CLI_SETTING}},
+    {CLI_DTYPE,
+     {"dtype", "TYPE",
+      "the output's type, such as uint8, uint16 or float32; integers are rounded and saturated, "
+      "never rescaled",
+      .kind = CLI_SETTING}},
+    {CLI_PREVIEW,
+     {"preview", "FILE",
+      "also draw the middle layer, with its contrast stretched, in this PNG file",
+      .kind = CLI_OUTPUT}},
+    {CLI_READS,
+     {"layout", "AXES",
+      "name the input's axes, such as TCYX or XZ: T time, Z depth, C channel, Y row, X column, S "
+      "colour sample",
+      .kind = CLI_SETTING}},
+    {CLI_READS,
+     {"raw-shape", "N,N", "the shape of an input without a header, slowest axis first",
+      .kind = CLI_SETTING}},
+    {CLI_READS,
+     {"raw-dtype", "TYPE", "its type; add be for big-endian, as in uint16be", .kind = CLI_SETTING}},
+    {CLI_READS,
+     {"memory", "SIZE",
+      "work within this much, such as 512M or 4G, going through large files in pieces (default: "
+      "$GRIDWAVE_MEMORY, else what is free)",
+      .kind = CLI_MANNER}},
+    {0,
+     {"device", "NAME", "auto, cpu, cuda or cuda:N (default: $GRIDWAVE_DEVICE, else auto)",
+      .kind = CLI_MANNER}},
+    {0,
+     {"threads", "N", "CPU threads (default: $OMP_NUM_THREADS, else every core)",
+      .kind = CLI_MANNER}},
+    {0, {"quiet", NULL, "print no notes and no progress bar", .kind = CLI_MANNER}},
+    {0, {"json", NULL, "print the result as one JSON object", .kind = CLI_MANNER}},
+    {0, {"help", NULL, "show this help", .kind = CLI_MANNER}},
+};
+
+const cli_option *cli_option_at(const cli_command *command, int index) {
+    for (const cli_option *option = command->options; option && option->name; option++)
+        if (index-- == 0)
+            return option;
+    for (int i = 0; i < GW_COUNT_OF(shared_options); i++)
+        if ((!shared_options[i].table || shared_options[i].table & command->shared) && index-- == 0)
+            return &shared_options[i].option;
+    return NULL;
+}
+
+enum {
+    LONGEST_WORD = 32
+};
+
+/* Letters added, dropped, changed or swapped with a neighbour. */
+static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+    int cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    for (int i = 0; i <= a_length; i++) {
+        for (int j = 0; j <= b_length; j++) {
+            int64_t best = i + j;
+            if (i > 0 && j > 0)
+                best = gw_min(gw_min(cost[i - 1][j], cost[i][j - 1]) + 1,
+                              cost[i - 1][j - 1] + (tolower((unsigned char)a[i - 1]) != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = gw_min(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = (int)best;
+        }
+    }
+    return cost[a_length][b_length];
+}
+
+void cli_guess_offer(cli_guess *guess, const char *candidate) {
+    const int typed = (int)gw_min((int64_t)strcspn(guess->typed, "="), LONGEST_WORD);
+    const int length = (int)strnlen(candidate, LONGEST_WORD);
+    const bool shortened = typed >= 3 && strncmp(guess->typed, candidate, typed) == 0;
+    const int distance = shortened ? 1 : edit_distance(guess->typed, typed, candidate, length);
+    if (distance <= (length + 2) / 3 && (!guess->best || distance < guess->distance)) {
+        guess->best = candidate;
+        guess->distance = distance;
+    }
+}
+
+static gw_status find_option(cli_run *run, const char *argument, const cli_option **found) {
+    const size_t dashes = strspn(argument, "-");
+    const int length = (int)strcspn(argument, "=");
+    const char *command = run->command->name;
+    cli_guess guess = {.typed = argument + dashes};
+    for (int i = 0; (*found = cli_option_at(run->command, i)); i++) {
+        const char *name = (*found)->name;
+        if (dashes == 2 && strlen(name) == length - dashes &&
+            strncmp(name, guess.typed, length - dashes) == 0)
+            return GW_OK;
+        cli_guess_offer(&guess, name);
+    }
+    if (guess.best)
+        return CLI_USAGE(run, "%s has no flag %.*s; did you mean --%s?", command, length, argument,
+                         guess.best);
+    return CLI_USAGE(run, "%s has no flag %.*s; gridwave %s --help lists them", command, length,
+                     argument, command);
+}
+
+/* Reads the flag at `*at`, moving on to its value if that is the next argument. */
+static gw_status read_flag(cli_run *run, int count, char **arguments, int *at) {
+    const cli_option *option;
+    GW_TRY(find_option(run, arguments[*at], &option));
+    const char *equals = strchr(arguments[*at], '=');
+    const char *value = equals ? equals + 1 : "";
+    if (!option->value && equals)
+        return CLI_USAGE(run, "--%s takes no value", option->name);
+    if (option->value && !equals && *at + 1 < count && strncmp(arguments[*at + 1], "--", 2) != 0)
+        value = arguments[++*at];
+    if (option->value && !*value)
+        return CLI_USAGE(run, "--%s needs a value: %s", option->name, option->value);
+    if (option->value && !option->repeats && cli_text(run, option->name))
+        return CLI_USAGE(run, "--%s is given twice", option->name);
+    run->state->flags[run->state->flag_count++] = (cli_flag){option, value};
+    return GW_OK;
+}
+
+static bool asks_for_help(int count, char **arguments) {
+    for (int i = 0; i < count && strcmp(arguments[i], "--") != 0; i++)
+        if (strcmp(arguments[i], "--help") == 0 || strcmp(arguments[i], "-h") == 0)
+            return true;
+    return false;
+}
+
+gw_status cli_parse_arguments(cli_run *run, int count, char **arguments) {
+    const cli_command *command = run->command;
+    run->state->wants_help = asks_for_help(count, arguments);
+    if (run->state->wants_help)
+        return GW_OK;
+    run->state->flags = cli_allocate(run, count, sizeof *run->state->flags);
+    if (!run->state->flags)
+        return GW_ERROR_MEMORY;
+    int operands = 0;
+    bool flags_ended = false;
+    for (int at = 0; at < count; at++) {
+        const char *argument = arguments[at];
+        if (!flags_ended && strcmp(argument, "--") == 0)
+            flags_ended = true;
+        else if (!flags_ended && argument[0] == '-' && argument[1])
+            GW_TRY(read_flag(run, count, arguments, &at));
+        else if (operands < CLI_MAX_OPERANDS && command->operands[operands])
+            run->operands[operands++] = argument;
+        else
+            return CLI_USAGE(
+                run, "\"%s\" is one argument too many for %s; a list takes commas and no spaces",
+                argument, command->name);
+    }
+    if (operands < CLI_MAX_OPERANDS && command->operands[operands])
+        return CLI_USAGE(run, "%s needs %s; gridwave %s --help has an example", command->name,
+                         command->operands[operands], command->name);
+    return GW_OK;
+}

@@ -1,0 +1,141 @@
+/* Reading a command's inputs. */
+#include "framework/state.h"
+
+#include <string.h>
+#include <strings.h>
+
+static void release_image(void *image) {
+    gw_image_free(image);
+}
+
+static void release_table(void *table) {
+    gw_table_free(table);
+}
+
+/* Before any value is read. */
+static gw_status check_readable(cli_run *run, const char *path, const gw_read_options *options) {
+    gw_image form;
+    GW_TRY(gw_image_read_header(path, options, &form));
+    const bool maps = options->map_bytes && strstr("NPY raw TIFF", gw_image_format(&form));
+    const gw_status status = maps ? GW_OK : cli_claim_memory(run, path, &form.view);
+    gw_image_free(&form);
+    return status;
+}
+
+static gw_status read_image(cli_run *run, const char *path, gw_read_options options,
+                            gw_image **image) {
+    if (run->state->budget)
+        GW_TRY(check_readable(run, path, &options));
+    options.note = cli_pass_note;
+    options.note_data = run;
+    *image = cli_allocate(run, 1, sizeof **image);
+    if (!*image)
+        return GW_ERROR_MEMORY;
+    GW_TRY(gw_image_read(path, &options, *image));
+    GW_TRY(cli_own(run, *image, release_image));
+    return gw_image_is_mapped(*image) ? cli_watch_mapped(run, &(*image)->view, NULL) : GW_OK;
+}
+
+static gw_status read_raw_flags(cli_run *run, gw_read_options *options) {
+    const char *type = cli_text(run, "raw-dtype");
+    GW_TRY(cli_integers(run, "raw-shape", 1, GW_MAX_AXES, options->raw_shape, &options->raw_ndim));
+    if (!type != !options->raw_ndim)
+        return CLI_USAGE(run, "a raw file needs both --raw-shape and --raw-dtype");
+    if (!type)
+        return GW_OK;
+    char name[32];
+    const int length = (int)strlen(type);
+    const bool big_endian = length > 2 && strcmp(type + length - 2, "be") == 0;
+    (void)snprintf(name, sizeof name, "%.*s", length - 2 * big_endian, type);
+    if (gw_dtype_parse(name, &options->raw_dtype) != GW_OK)
+        return CLI_USAGE(run, "--raw-%s", gw_last_error());
+    options->raw_swapped = big_endian && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+    return GW_OK;
+}
+
+gw_status cli_read_input(cli_run *run, gw_image **image) {
+    gw_read_options options = {.size = sizeof options,
+                               .layout = cli_text(run, "layout"),
+                               .map_bytes = cli_least_mapped_bytes(run)};
+    GW_TRY(read_raw_flags(run, &options));
+    GW_TRY(read_image(run, run->operands[0], options, image));
+    /* A wave's grid cannot go in pieces, so it may take all that there is. */
+    const bool in_pieces = (run->command->shared & CLI_AXES) && !run->team;
+    if (gw_image_is_mapped(*image) && !run->state->budget && in_pieces)
+        return cli_set_budget(run, gw_memory_available());
+    return GW_OK;
+}
+
+bool cli_names_a_table(const char *path) {
+    static const char *const endings[] = {".csv", ".tsv", ".txt", ".dat"};
+    const char *ending = strrchr(path, '.');
+    for (int i = 0; ending && i < GW_COUNT_OF(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
+gw_status cli_read_table(cli_run *run, const char *path, gw_table_options options, gw_view *view) {
+    gw_table *table = cli_allocate(run, 1, sizeof *table);
+    if (!table)
+        return GW_ERROR_MEMORY;
+    options.size = sizeof options;
+    options.unit = options.unit ? options.unit : "";
+    GW_TRY(gw_table_read(path, &options, table));
+    *view = gw_view_dense(table->values, GW_FLOAT64, 2, (int64_t[]){table->rows, table->columns});
+    return cli_own(run, table, release_table);
+}
+
+gw_status cli_read_array(cli_run *run, const char *path, gw_image **image) {
+    const gw_read_options options = {.size = sizeof options,
+                                     .map_bytes = cli_least_mapped_bytes(run)};
+    if (!cli_names_a_table(path))
+        return read_image(run, path, options, image);
+    *image = cli_allocate(run, 1, sizeof **image);
+    if (!*image)
+        return GW_ERROR_MEMORY;
+    **image = (gw_image){.axes = "??"};
+    return cli_read_table(run, path, (gw_table_options){0}, &(*image)->view);
+}
+
+gw_status cli_to_doubles(cli_run *run, gw_view *view) {
+    const gw_view given = *view;
+    GW_TRY(cli_allocate_view(run, GW_FLOAT64, given.ndim, given.shape, view));
+    return gw_copy(run->context, &given, view, NULL);
+}
+
+gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options options,
+                           gw_view *view) {
+    gw_image *image;
+    if (cli_names_a_table(path))
+        return cli_read_table(run, path, options, view);
+    GW_TRY(read_image(run, path, (gw_read_options){.size = sizeof(gw_read_options)}, &image));
+    *view = image->view;
+    return cli_to_doubles(run, view);
+}
+
+gw_status cli_read_companion(cli_run *run, const char *flag, const gw_image *input,
+                             const gw_view **view) {
+    const char *path = cli_text(run, flag);
+    gw_image *image;
+    *view = NULL;
+    if (!path)
+        return GW_OK;
+    GW_TRY(cli_read_array(run, path, &image));
+    if (gw_image_orientation(image) != gw_image_orientation(input))
+        cli_warn(run, "%s and %s differ in orientation; they are matched as stored, not as shown",
+                 path, run->operands[0]);
+    gw_view *own = cli_allocate(run, 1, sizeof *own);
+    if (!own)
+        return GW_ERROR_MEMORY;
+    *own = image->view;
+    const int last = input->view.ndim - 1;
+    /* A grey picture serves every sample of a colour one. */
+    if (last > 0 && input->axes[last] == 'S' && !strchr(image->axes, 'S') && own->ndim > 0 &&
+        own->ndim <= last &&
+        (own->shape[own->ndim - 1] == input->view.shape[last - 1] ||
+         own->shape[own->ndim - 1] == 1))
+        own->shape[own->ndim++] = 1;
+    *view = own;
+    return GW_OK;
+}

@@ -1,0 +1,118 @@
+/* Arrays that stay in their files. The system pages them in as they are touched and would keep
+ * them resident, so a thread hands the pages back whenever they pass a share of the budget. */
+#include "framework/state.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    PAUSE_MICROSECONDS = 2000,
+    BUDGET_SHARES = 4,     /* of which these pages get one */
+    USUAL_BYTES = 64 << 20 /* for them without a budget */
+};
+
+struct cli_mapped {
+    gw_view view;
+    gw_output *output; /* NULL for an input, and once it is committed */
+    cli_mapped *earlier;
+    cli_state *state;
+};
+
+/* Those of programs and libraries included; 0 if the system does not tell. */
+static int64_t resident_file_bytes(void) {
+    char line[128], *at = line;
+    FILE *file = fopen("/proc/self/statm", "r");
+    const bool known = file && fgets(line, sizeof line, file);
+    if (file)
+        (void)fclose(file);
+    for (int skipped = 0; known && skipped < 2; skipped++)
+        (void)strtoll(at, &at, 10);
+    return known ? strtoll(at, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
+
+/* A mapped array's strides are positive. */
+static size_t span_bytes(const gw_view *view) {
+    size_t bytes = gw_dtype_size(view->dtype);
+    for (int axis = 0; axis < view->ndim; axis++)
+        bytes += (view->shape[axis] - 1) * view->strides[axis];
+    return bytes;
+}
+
+/* A hint: the data is safe either way. */
+static void evict(const gw_view *view) {
+    const size_t lead = (uintptr_t)view->data % sysconf(_SC_PAGESIZE);
+    (void)madvise((char *)view->data - lead, lead + span_bytes(view), MADV_DONTNEED);
+}
+
+static void *keep_evicting(void *data) {
+    cli_state *state = data;
+    const int64_t most = state->budget ? (int64_t)state->budget / BUDGET_SHARES : USUAL_BYTES;
+    for (int64_t least = resident_file_bytes(); !state->evictor_stops; usleep(PAUSE_MICROSECONDS)) {
+        if (resident_file_bytes() - least < most)
+            continue;
+        for (const cli_mapped *mapped = state->mapped; mapped; mapped = mapped->earlier)
+            evict(&mapped->view);
+        least = resident_file_bytes();
+    }
+    return NULL;
+}
+
+/* The list changes only while the thread is stopped. */
+static void stop_evictor(cli_state *state) {
+    state->evictor_stops = true;
+    if (state->evictor_runs)
+        pthread_join(state->evictor, NULL);
+    state->evictor_runs = false;
+    state->evictor_stops = false;
+}
+
+static void start_evictor(cli_state *state) {
+    state->evictor_runs =
+        state->mapped && pthread_create(&state->evictor, NULL, keep_evicting, state) == 0;
+}
+
+static void forget(cli_mapped *mapped) {
+    cli_state *state = mapped->state;
+    stop_evictor(state);
+    for (cli_mapped **link = &state->mapped; *link; link = &(*link)->earlier) {
+        if (*link == mapped) {
+            *link = mapped->earlier;
+            break;
+        }
+    }
+    start_evictor(state);
+}
+
+static void release(void *thing) {
+    cli_mapped *mapped = thing;
+    forget(mapped);
+    gw_output_discard(mapped->output);
+}
+
+gw_status cli_watch_mapped(cli_run *run, const gw_view *view, gw_output *output) {
+    cli_state *state = run->state;
+    cli_mapped *mapped = cli_allocate(run, 1, sizeof *mapped);
+    if (!mapped) {
+        gw_output_discard(output);
+        return GW_ERROR_MEMORY;
+    }
+    stop_evictor(state);
+    *mapped = (cli_mapped){*view, output, state->mapped, state};
+    state->mapped = mapped;
+    start_evictor(state);
+    GW_TRY(cli_own(run, mapped, release));
+    return state->evictor_runs ? GW_OK : GW_FAIL(GW_ERROR_MEMORY, "no thread could be started");
+}
+
+gw_output *cli_take_mapped(cli_run *run, const gw_view *view) {
+    for (cli_mapped *mapped = run->state->mapped; mapped; mapped = mapped->earlier) {
+        gw_output *output = mapped->output;
+        if (output && mapped->view.data == view->data) {
+            forget(mapped);
+            mapped->output = NULL;
+            return output;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,134 @@
+/* Checking, allocating and writing a command's outputs. */
+#include "framework/state.h"
+#include "plot/preview.h"
+
+#include <signal.h>
+#include <string.h>
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_stop(int number) {
+    stop_signal = number;
+}
+
+static int is_stopped(void *data, double done) {
+    (void)data;
+    (void)done;
+    return stop_signal;
+}
+
+/* A side output, such as a mask, holds other values than the input and needs no notes. */
+static gw_write_options options_for(cli_run *run, const char *path, const gw_write_options *given) {
+    gw_write_options options = given ? *given : (gw_write_options){.size = sizeof options};
+    const bool side = path != run->operands[1];
+    options.history = run->state->history;
+    options.filtered = !side && run->command->filters;
+    options.rescaled = side || run->command->rescales;
+    options.note = side ? NULL : cli_pass_note;
+    options.note_data = run;
+    options.progress = is_stopped;
+    return options;
+}
+
+static bool is_picture_type(gw_dtype dtype) {
+    return dtype == GW_UINT8 || dtype == GW_UINT16;
+}
+
+gw_status cli_describe_output(cli_run *run, const gw_image *input, gw_dtype usual,
+                              const int64_t *shape, gw_image *output) {
+    gw_dtype asked = GW_DTYPE_DEFAULT;
+    GW_TRY(cli_dtype(run, "dtype", &asked));
+    *output = *input;
+    gw_view *view = &output->view;
+    *view = gw_view_dense(NULL, asked ? asked : usual, input->view.ndim,
+                          shape ? shape : input->view.shape);
+    gw_status status = cli_check_output(run, output, NULL);
+    if (status == GW_ERROR_TYPE && !asked && is_picture_type(input->view.dtype)) {
+        view->dtype = input->view.dtype;
+        status = cli_check_output(run, output, NULL);
+    }
+    if (status == GW_ERROR_TYPE && !asked)
+        return GW_FAIL(status,
+                       "%s; round the values with --dtype, or rescale them with gridwave contrast",
+                       gw_last_error());
+    *view = gw_view_dense(NULL, view->dtype, view->ndim, shape ? shape : input->view.shape);
+    return status;
+}
+
+gw_status cli_allocate_output(cli_run *run, const char *path, gw_image *output) {
+    const gw_view form = output->view;
+    output->view = gw_view_dense(NULL, form.dtype, form.ndim, form.shape);
+    if (!run->writes)
+        return GW_OK;
+    if (cli_view_bytes(&form) >= cli_least_mapped_bytes(run)) {
+        const gw_write_options options = options_for(run, path, NULL);
+        gw_output *file;
+        const gw_status status = gw_output_open_image(path, output, &options, &file);
+        if (status != GW_ERROR_TYPE)
+            return status == GW_OK ? cli_watch_mapped(run, &output->view, file) : status;
+    }
+    GW_TRY(cli_claim_memory(run, path, &form));
+    return cli_allocate_view(run, form.dtype, form.ndim, form.shape, &output->view);
+}
+
+gw_status cli_make_output(cli_run *run, const gw_image *input, gw_dtype usual, const int64_t *shape,
+                          gw_image *output) {
+    GW_TRY(cli_describe_output(run, input, usual, shape, output));
+    return cli_allocate_output(run, run->operands[1], output);
+}
+
+gw_status cli_check_output(cli_run *run, const gw_image *output, const gw_write_options *options) {
+    const char *preview = cli_text(run, "preview");
+    gw_image form = *output;
+    form.view.data = NULL;
+    GW_TRY(gw_image_check_write(run->operands[1], &form, options));
+    return preview ? cli_write_preview(run, preview, &form) : GW_OK;
+}
+
+/* Where a draft cannot be nameless, dying in mid-write would leave it behind. So a stop cancels the
+ * write and then takes effect. A signal that is ignored, or that the command handles, stays so. */
+gw_status cli_save(cli_run *run, const char *path, const gw_image *output,
+                   const gw_write_options *given) {
+    if (!run->writes)
+        return GW_OK;
+    gw_output *mapped = cli_take_mapped(run, &output->view);
+    const gw_write_options options = options_for(run, path, given);
+    static const int stops[] = {SIGINT, SIGTERM, SIGHUP};
+    const struct sigaction cancel = {.sa_handler = note_stop,
+                                     .sa_flags = SA_RESTART | SA_RESETHAND};
+    struct sigaction before[GW_COUNT_OF(stops)];
+    for (int i = 0; i < GW_COUNT_OF(stops); i++)
+        if (sigaction(stops[i], NULL, &before[i]) == 0 && before[i].sa_handler == SIG_DFL)
+            sigaction(stops[i], &cancel, NULL);
+    const gw_status status =
+        mapped ? gw_output_commit(mapped) : gw_image_write(path, output, &options);
+    for (int i = 0; i < GW_COUNT_OF(stops); i++)
+        if (before[i].sa_handler == SIG_DFL)
+            sigaction(stops[i], &before[i], NULL);
+    if (stop_signal)
+        (void)raise(stop_signal);
+    return status;
+}
+
+gw_status cli_write_output(cli_run *run, const gw_image *output, const gw_write_options *options) {
+    const char *path = run->operands[1], *preview = cli_text(run, "preview");
+    const gw_view *view = &output->view;
+    if (preview && run->writes) /* first, so that a failed run has not replaced the output */
+        GW_TRY(cli_write_preview(run, preview, output));
+    GW_TRY(cli_save(run, path, output, options));
+    cli_json_text(run, "output", path);
+    cli_json_integers(run, "shape", view->shape, view->ndim);
+    cli_json_text(run, "axes", output->axes);
+    cli_json_text(run, "dtype", gw_dtype_name(view->dtype));
+    cli_note(run, "wrote %s: %s, %s", path, cli_shape_text(view).text, gw_dtype_name(view->dtype));
+    return GW_OK;
+}
+
+gw_status cli_write_text(const char *path, void (*write)(FILE *stream, const void *data),
+                         const void *data) {
+    gw_output *output;
+    FILE *stream;
+    GW_TRY(gw_output_open(path, &output, &stream));
+    write(stream, data);
+    return gw_output_commit(output);
+}

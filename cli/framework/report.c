@@ -1,0 +1,97 @@
+/* What a command says: results, notes and warnings. */
+#include "framework/state.h"
+
+#include <iconv.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+void cli_print(cli_run *run, const char *format, ...) {
+    if (run->json)
+        return;
+    cli_progress_clear(run->state);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+}
+
+void cli_print_line(const char *label, const char *text) {
+    fflush(stdout);
+    fprintf(stderr, "gridwave: %s", label);
+    for (; *text; text++) /* a file name may hold a line end or a terminal's escape */
+        fputc((unsigned char)*text < ' ' ? '?' : *text, stderr);
+    fputc('\n', stderr);
+}
+
+static void say(cli_run *run, const char *label, const char *format, va_list arguments) {
+    char text[1024];
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    cli_progress_clear(run->state);
+    cli_print_line(label, text);
+}
+
+void cli_note(cli_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (!run->quiet)
+        say(run, "", format, arguments);
+    va_end(arguments);
+}
+
+void cli_pass_note(void *data, const char *note) {
+    cli_note(data, "%s", note);
+}
+
+void cli_warn(cli_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (gw_team_is_first(run->team))
+        say(run, "warning: ", format, arguments);
+    va_end(arguments);
+}
+
+cli_words cli_number_text(double value) {
+    cli_words words;
+    for (int digits = 15; digits <= 17; digits++) {
+        (void)snprintf(words.text, sizeof words.text, "%.*g", digits, isnan(value) ? NAN : value);
+        if (strtod(words.text, NULL) == value)
+            break;
+    }
+    return words;
+}
+
+cli_words cli_shape_text(const gw_view *view) {
+    cli_words words = {"one value"};
+    for (int axis = 0, used = 0; axis < view->ndim; axis++)
+        used += snprintf(words.text + used, sizeof words.text - used, "%s%lld", axis ? " x " : "",
+                         (long long)view->shape[axis]);
+    return words;
+}
+
+void cli_write_escaped(FILE *stream, const char *text, const char *special,
+                       void (*escape)(FILE *stream, unsigned character)) {
+    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
+    char *at = (char *)text;
+    for (size_t left = strlen(text); left > 0;) {
+        const char *start = at;
+        wchar_t character = 0;
+        char *to = (char *)&character;
+        size_t room = sizeof character;
+        if (decoder != (iconv_t)-1)
+            iconv(decoder, &at, &left, &to, &room);
+        if (at == start || character > 0x10FFFF) {
+            fputs("\xEF\xBF\xBD", stream);
+            left -= at == start;
+            at += at == start;
+        } else if (character < ' ' || character == 0xFFFE || character == 0xFFFF ||
+                   (character < 0x80 && strchr(special, character))) {
+            escape(stream, character);
+        } else {
+            fwrite(start, 1, at - start, stream);
+        }
+    }
+    if (decoder != (iconv_t)-1)
+        iconv_close(decoder);
+}
