@@ -103,7 +103,7 @@ GW_API gw_status gw_histogram_otsu(gw_context *context, const gw_view *counts, c
  *
  * Each function maps every value of a layer into 0..1, by statistics of the values that the mask
  * lets through. NaN stays NaN, and a layer without values becomes NaN. The output has the input's
- * shape and any type. An image on a GPU stays there; the call allocates and waits. */
+ * shape and any type. An image on a GPU stays there. The one-call forms allocate and wait. */
 
 typedef struct gw_contrast_options {
     size_t size;
@@ -127,6 +127,27 @@ GW_API gw_status gw_equalize(gw_context *context, const gw_view *input, const gw
 GW_API gw_status gw_binarize(gw_context *context, const gw_view *input, const gw_view *mask,
                              const gw_view *output, const gw_contrast_options *options,
                              const gw_call *call);
+
+/* The same for many inputs of one shape, type and device. On GPU arrays a run neither allocates nor
+ * waits, unless it binarizes a type whose default range depends on the values. */
+typedef struct gw_contrast_plan gw_contrast_plan;
+
+typedef enum gw_contrast_kind {
+    GW_CONTRAST_STRETCH,
+    GW_CONTRAST_EQUALIZE,
+    GW_CONTRAST_BINARIZE
+} gw_contrast_kind;
+
+GW_API gw_status gw_contrast_plan_create(gw_context *context, const gw_view *like,
+                                         gw_contrast_kind kind, const gw_contrast_options *options,
+                                         gw_contrast_plan **plan);
+
+/* Only GW_CONTRAST_STRETCH reads `low` and `high`. */
+GW_API gw_status gw_contrast_plan_run(gw_contrast_plan *plan, const gw_view *input,
+                                      const gw_view *mask, double low, double high,
+                                      const gw_view *output, const gw_call *call);
+GW_API void gw_contrast_plan_destroy(gw_contrast_plan *plan);
+GW_API size_t gw_contrast_plan_workspace_bytes(const gw_contrast_plan *plan);
 
 #ifdef __cplusplus
 }

@@ -2,17 +2,32 @@
 
 from gridwave import _core
 from gridwave._call import Call
-from gridwave._core import View
 from gridwave._histogram import optional
+from gridwave._libraries import HOST
 from gridwave._types import Array, Axes, DType, Stream
 
+_STRETCH, _EQUALIZE, _BINARIZE = range(3)  # gw_contrast_kind
 
-def _views(
-    call: Call, a: Array, mask: Array, dtype: DType, out: Array
-) -> tuple[Array, tuple[View, View | None, View]]:
+
+def _adjust(
+    call: Call,
+    kind: int,
+    a: Array,
+    axes: Axes,
+    mask: Array,
+    dtype: DType,
+    out: Array,
+    low: float = 0,
+    high: float = 0,
+) -> Array:
     source = call.input("a", a)
     result, target = call.output(source.shape, source.result_dtype, dtype, out)
-    return result, (source, optional(call, "mask", mask), target)
+    if call.gpu == HOST:  # a kept plan would hold memory and save no time
+        plan = _core.contrast_plan(call, source, kind, axes)
+    else:
+        plan = call.plan(_core.contrast_plan, source, kind, axes)
+    _core.contrast_run(call, plan, source, optional(call, "mask", mask), low, high, target)
+    return result
 
 
 def stretch(
@@ -37,9 +52,7 @@ def stretch(
     array([0. , 0.5, 1. , 1. ])
     """
     call = Call(a, device, threads, stream)
-    result, views = _views(call, a, mask, dtype, out)
-    _core.stretch(call, *views, axes, low, high)
-    return result
+    return _adjust(call, _STRETCH, a, axes, mask, dtype, out, low, high)
 
 
 def equalize(
@@ -61,9 +74,7 @@ def equalize(
     array([0.75, 1.  , 0.75, 0.25])
     """
     call = Call(a, device, threads, stream)
-    result, views = _views(call, a, mask, dtype, out)
-    _core.equalize(call, *views, axes)
-    return result
+    return _adjust(call, _EQUALIZE, a, axes, mask, dtype, out)
 
 
 def binarize(
@@ -83,6 +94,4 @@ def binarize(
     array([False,  True, False,  True])
     """
     call = Call(a, device, threads, stream)
-    result, views = _views(call, a, mask, dtype, out)
-    _core.binarize(call, *views, axes)
-    return result
+    return _adjust(call, _BINARIZE, a, axes, mask, dtype, out)

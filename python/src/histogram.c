@@ -111,41 +111,37 @@ static PyObject *histogram_otsu(PyObject *Py_UNUSED(module), PyObject *arguments
                                                        found->data, &call.how)));
 }
 
-typedef struct adjustment {
-    const gw_view *input, *mask, *output;
-    gw_contrast_options options;
-} adjustment;
-
-static adjustment read_adjustment(gwpy_call *call) {
-    adjustment read = {.options = {.size = sizeof read.options}};
-    read.input = gwpy_view(call);
-    read.mask = optional_view(call);
-    read.output = gwpy_view(call);
-    read.options.axes = gwpy_axes(call);
-    return read;
+static void destroy_contrast(void *plan) {
+    gw_contrast_plan_destroy(plan);
 }
 
-static PyObject *stretch(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static size_t contrast_bytes(const void *plan) {
+    return gw_contrast_plan_workspace_bytes(plan);
+}
+
+static const gwpy_plan_kind contrast_kind = {destroy_contrast, contrast_bytes};
+
+static PyObject *contrast_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
-    const adjustment to = read_adjustment(&call);
+    const gw_view *like = gwpy_view(&call);
+    const gw_contrast_kind which = (gw_contrast_kind)gwpy_int64(&call, "kind");
+    const gw_contrast_options options = {.size = sizeof options, .axes = gwpy_axes(&call)};
+    gw_contrast_plan *plan = NULL;
+    const bool made =
+        GWPY_RUN(&call, gw_contrast_plan_create(call.context, like, which, &options, &plan));
+    return gwpy_plan_new(&call, &contrast_kind, plan, made);
+}
+
+static PyObject *contrast_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_contrast_plan *plan = gwpy_plan(&call, &contrast_kind);
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *mask = optional_view(&call);
     const double low = gwpy_double(&call, "low");
     const double high = gwpy_double(&call, "high");
-    return gwpy_none(GWPY_RUN(&call, gw_stretch(call.context, to.input, to.mask, low, high,
-                                                to.output, &to.options, &call.how)));
-}
-
-static PyObject *equalize(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    const adjustment to = read_adjustment(&call);
-    return gwpy_none(GWPY_RUN(
-        &call, gw_equalize(call.context, to.input, to.mask, to.output, &to.options, &call.how)));
-}
-
-static PyObject *binarize(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    const adjustment to = read_adjustment(&call);
-    return gwpy_none(GWPY_RUN(
-        &call, gw_binarize(call.context, to.input, to.mask, to.output, &to.options, &call.how)));
+    const gw_view *output = gwpy_view(&call);
+    return gwpy_none(
+        GWPY_RUN(&call, gw_contrast_plan_run(plan, input, mask, low, high, output, &call.how)));
 }
 
 PyMethodDef gwpy_histogram_methods[] = {
@@ -155,7 +151,6 @@ PyMethodDef gwpy_histogram_methods[] = {
     {"histogram_run", histogram_run, METH_VARARGS, NULL},
     {"histogram_percentile", histogram_percentile, METH_VARARGS, NULL},
     {"histogram_otsu", histogram_otsu, METH_VARARGS, NULL},
-    {"stretch", stretch, METH_VARARGS, NULL},
-    {"equalize", equalize, METH_VARARGS, NULL},
-    {"binarize", binarize, METH_VARARGS, NULL},
+    {"contrast_plan", contrast_plan, METH_VARARGS, NULL},
+    {"contrast_run", contrast_run, METH_VARARGS, NULL},
     {0}};

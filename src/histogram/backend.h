@@ -2,10 +2,8 @@
 #ifndef GW_HISTOGRAM_BACKEND_H
 #define GW_HISTOGRAM_BACKEND_H
 
-#include "gridwave/histogram.h"
+#include "histogram/curves.h"
 #include "histogram/scan.h"
-#include "rules/bin.h"
-#include "rules/order.h"
 #include "runtime/job.h"
 
 /* The results: aligned, native int64 or float64, with the bins or tallies along x. */
@@ -13,23 +11,6 @@ typedef struct gw_tallies {
     gw_stack counts, outside; /* outside.data may be NULL */
     bool stale;               /* they are to be zeroed before anything is added */
 } gw_tallies;
-
-/* How values become shares of 0..1. */
-typedef enum gw_curve_kind {
-    GW_CURVE_RAMP,  /* `table` holds each layer's two doubles that become 0 and 1 */
-    GW_CURVE_TABLE, /* `table` holds each layer's `entries` doubles, for whole values from `first`
-                     */
-    GW_CURVE_RANK   /* `table` holds each layer's `entries` sorted keys, of which `valid` count */
-} gw_curve_kind;
-
-typedef struct gw_curve {
-    gw_curve_kind kind;
-    const void *table;
-    const int64_t *valid;
-    int64_t entries;
-    int first;
-    double white;
-} gw_curve;
 
 typedef struct gw_histogram_backend {
     /* Zeroes the results. */
@@ -39,11 +20,15 @@ typedef struct gw_histogram_backend {
                        const gw_tallies *tallies, gw_buffer *scratch);
     /* Lowers keys[0] and raises keys[1] to the order keys of the finite values of all layers. */
     gw_status (*extremes)(gw_job *job, const gw_scan *scan, uint64_t *keys);
-    /* Fills `keys` with each layer's order keys, sorted, and `valid` with how many of them count:
-     * masked values and NaNs come last. A key has gw_sort_key_bytes(). */
-    gw_status (*sort)(gw_job *job, const gw_scan *scan, void *keys, int64_t *valid);
-    /* Stores each value's share in the paired array. */
-    gw_status (*map)(gw_job *job, const gw_scan *scan, const gw_curve *curve);
+    /* The room that `sort` needs for up to this many layers. */
+    gw_status (*sort_bytes)(gw_dtype dtype, int64_t layers, int64_t cells, int64_t *bytes);
+    /* Sorts each layer's order keys in `room`, and sets the curves' `sorted` and `valid`. */
+    gw_status (*sort)(gw_job *job, const gw_scan *scan, const gw_buffer *room, gw_curves *curves);
+    /* Finds the next digits of the percentiles, the shares, or the thresholds of narrow integers.
+     */
+    gw_status (*fit)(gw_job *job, const gw_curves *curves);
+    /* Stores each value's share of the white in the paired array. */
+    gw_status (*map)(gw_job *job, const gw_scan *scan, const gw_curves *curves);
 } gw_histogram_backend;
 
 GW_BEGIN_C
@@ -58,19 +43,8 @@ GW_INLINE void *gw_slot_address(const gw_tallies *tallies, int64_t layer, int sl
     const int x = is_bin ? slot - 1 : slot == 0 ? GW_OUTSIDE_BELOW : slot - bins;
     if (!stack->data)
         return NULL;
-    char *row = stack->layer_axes == 1 ? stack->data + layer * stack->layer_stride[0]
-                                       : gw_stack_layer(stack, layer);
-    return row + x * stack->stride[GW_X];
-}
-
-GW_INLINE int gw_sort_key_bytes(gw_dtype dtype) {
-    return gw_element_size(dtype) == 8 ? 8 : 4;
-}
-
-/* NaN if any argument is. Halving keeps the differences of huge values finite. */
-GW_INLINE double gw_ramp(double value, double low, double high) {
-    const double between = (0.5 * value - 0.5 * low) / (0.5 * high - 0.5 * low);
-    return value <= low ? 0 : value >= high ? 1 : between;
+    return stack->data + x * stack->stride[GW_X] +
+           gw_item_offset(stack->layer_size, stack->layer_stride, 0, stack->layer_axes, layer);
 }
 
 #endif

@@ -108,12 +108,12 @@ static bool prepare_guess(const gw_histogram_options *options, gw_dtype real, gw
         return false;
     by->origin = single ? (float)low : low;
     const double shift = (by->origin - low) * by->scale;
-    /* Seven roundings of half an epsilon each, from the constants to adding the doubt; and the
+    /* Seven roundings of half an epsilon each, from the constants to adding the margin; and the
      * edges themselves are a few float64 roundings from even. */
     const double error = 4 * (single ? FLT_EPSILON : DBL_EPSILON) * (bins + 2 + 2 * fabs(shift)) +
                          4 * DBL_EPSILON * (reach * by->scale);
     by->offset = 1 + shift - error;
-    by->doubt = 2 * error;
+    by->margin = 2 * error;
     return error <= MOST_ERROR;
 }
 

@@ -3,10 +3,6 @@
 
 #include <float.h>
 
-enum {
-    USUAL_BINS = 256
-};
-
 static gw_status check_edges(const gw_histogram_options *options) {
     const double *edges = options->edges;
     if (options->has_range)
@@ -59,7 +55,8 @@ gw_status gw_bins_read(const gw_view *like, const gw_histogram_options *given,
     if (options->bins)
         return GW_OK;
     const double low = options->range[0], high = options->range[1];
-    const double bins = few && low == floor(low) && high == floor(high) ? high - low : USUAL_BINS;
+    const double bins =
+        few && low == floor(low) && high == floor(high) ? high - low : GW_USUAL_BINS;
     if (bins > GW_MAX_BINS)
         return GW_FAIL(GW_ERROR_VALUE,
                        "range is (%g, %g), too wide for one bin per value; give bins, up to %d",
@@ -76,31 +73,29 @@ static double enclosing_value(uint64_t key, gw_dtype dtype, double outwards) {
     return exact || outwards < 0 ? under : nextafter(under, outwards);
 }
 
-static gw_status find_extremes(gw_job *job, const gw_scan *scan, gw_buffer *buffer,
+static gw_status find_extremes(gw_job *job, const gw_view arrays[GW_OPERANDS], gw_buffer *buffer,
                                uint64_t keys[2]) {
     const gw_view on_host = gw_view_dense(keys, GW_UINT64, 1, &(int64_t){2});
     gw_view on_device;
+    gw_axes all;
+    GW_TRY(gw_axes_resolve(NULL, arrays->ndim, arrays->ndim, &all));
+    const gw_scan scan = gw_scan_make(arrays, GW_VALUES, &all);
     GW_TRY(gw_stage_input(job, &on_host, buffer, &on_device));
-    GW_TRY(GW_BACKEND(job->device, gw_histogram)->extremes(job, scan, on_device.data));
+    GW_TRY(GW_BACKEND(job->device, gw_histogram)->extremes(job, &scan, on_device.data));
     return gw_stage_finish(job, &on_device, &on_host);
 }
 
-gw_status gw_bins_measure(gw_job *job, const gw_scan *scan, gw_histogram_options *options) {
-    if (options->has_range || options->edges)
-        return GW_OK;
+gw_status gw_bins_measure(gw_job *job, const gw_view arrays[GW_OPERANDS], gw_buffer *buffer,
+                          gw_histogram_options *options) {
     uint64_t keys[2] = {UINT64_MAX, 0};
-    if (scan->layers * scan->rows * scan->length > 0) {
-        gw_buffer buffer = {0};
-        const gw_status status = find_extremes(job, scan, &buffer, keys);
-        gw_buffer_release(&buffer);
-        GW_TRY(status);
-    }
+    if (gw_view_count(&arrays[GW_VALUES]) > 0)
+        GW_TRY(find_extremes(job, arrays, buffer, keys));
     if (keys[0] > keys[1]) {
         set_range(options, 0, 1);
         return GW_OK;
     }
-    const double low = enclosing_value(keys[0], scan->of[GW_VALUES].dtype, -INFINITY);
-    const double high = enclosing_value(keys[1], scan->of[GW_VALUES].dtype, INFINITY);
+    const double low = enclosing_value(keys[0], arrays[GW_VALUES].dtype, -INFINITY);
+    const double high = enclosing_value(keys[1], arrays[GW_VALUES].dtype, INFINITY);
     if (low < high)
         set_range(options, low, high);
     else if (low - 0.5 < high + 0.5)

@@ -1,200 +1,333 @@
-/* stretch, equalize and binarize: each finds a curve for every layer, then maps the values. */
+/* stretch, equalize and binarize. Each fits a curve to every layer and maps the values through it,
+ * for a group of layers at a time, so that the counts or keys held do not grow with their number.
+ */
 #include "histogram/front.h"
 
 #include <stdlib.h>
 
 enum {
-    CELLS_PER_BIN = 4,   /* counting each value pays when a layer has this many cells a bin, */
-    FEW_COUNTS = 1 << 20 /* or when all layers' counts are small anyway */
+    LEAST_DIGIT_BITS = 2,
+    MOST_DIGIT_BITS = 11, /* both ranks' counters fit in an L1 cache or in shared memory */
+    CELLS_PER_DIGIT = 16  /* smaller digits for small layers, so that counts never outweigh data */
 };
 
-static const double CURVE_SHARE = 0.7; /* of the time, for progress */
+/* Counting each value of a narrow type pays up to this many bins for each cell of a layer. */
+static const int BINS_PER_CELL[] = {
+    [GW_CONTRAST_STRETCH] = 1, [GW_CONTRAST_EQUALIZE] = 16, [GW_CONTRAST_BINARIZE] = 4};
 
-typedef struct contrast {
-    gw_job job;
-    gw_masked input;
-    gw_scan scan;
+static const double FIT_SHARE = 0.7; /* of the time, for progress */
+
+typedef enum method {
+    COUNT_VALUES, /* a bin for each */
+    COUNT_DIGITS, /* radix selection: three passes for float32, whatever its outliers */
+    COUNT_BINS,   /* even ones over the range of the data */
+    SORT
+} method;
+
+enum {
+    ENTRIES, /* a group's counts, or the room to sort it */
+    ENDS,
+    PREFIXES,
+    VALID,
+    EXTREMES,
+    TABLE, /* of the binning */
+    SCRATCH,
+    STAGED_INPUT,
+    STAGED_MASK,
+    STAGED_OUTPUT,
+    BUFFERS
+};
+
+struct gw_contrast_plan {
+    gw_context *context;
+    gw_device device;
+    gw_view like;
     gw_histogram_options bins; /* the default histogram's */
-    double q[2];               /* stretch only */
-    gw_curve curve;
-    double *counts, *edges, *ramps; /* on the host */
-    gw_buffer table, valid, output;
-} contrast;
-
-typedef gw_status curve_finder(contrast *work);
-
-static gw_status allocate_doubles(int64_t count, double **values) {
-    *values = calloc(count, sizeof **values);
-    return *values ? GW_OK : GW_FAIL(GW_ERROR_MEMORY, "no memory for the contrast curves");
-}
-
-static bool counts_each_value(const contrast *work) {
-    const gw_scan *scan = &work->scan;
-    const gw_dtype dtype = scan->of[GW_VALUES].dtype;
-    return dtype == GW_BOOL || (gw_has_few_values(dtype) &&
-                                (work->bins.bins * CELLS_PER_BIN <= scan->rows * scan->length ||
-                                 scan->layers <= FEW_COUNTS / work->bins.bins));
-}
-
-static gw_status count_default_bins(contrast *work) {
     gw_binning binning;
-    GW_TRY(
-        gw_binning_make(&work->job, work->input.values.dtype, &work->bins, &work->table, &binning));
-    return gw_count_to_host(&work->job, &work->scan, &binning, &work->counts);
-}
+    method method;
+    int digit_bits;
+    gw_groups groups;
+    gw_curves curves;
+    gw_buffer buffers[BUFFERS];
+};
 
-/* Ramps between the two percentiles of the default histogram, or steps at its Otsu threshold. */
-static gw_status read_ramps(contrast *work, bool otsu) {
-    const int64_t bins = work->bins.bins;
-    GW_TRY(count_default_bins(work));
-    GW_TRY(allocate_doubles(bins + 1, &work->edges));
-    GW_TRY(gw_histogram_edges(&work->bins, work->edges));
-    gw_distribution of = gw_distribution_make(work->edges, bins, work->input.values.dtype);
-    for (int64_t layer = 0; layer < work->scan.layers; layer++) {
-        double *ramp = work->ramps + 2 * layer;
-        of.counts = work->counts + layer * bins;
-        ramp[0] = otsu ? gw_distribution_otsu(&of) : gw_distribution_percentile(&of, work->q[0]);
-        ramp[1] = otsu ? ramp[0] : gw_distribution_percentile(&of, work->q[1]);
-    }
-    return GW_OK;
-}
+/* ---- Plans ---- */
 
-static gw_status use_doubles(contrast *work, gw_curve_kind kind, const double *table,
-                             int64_t entries) {
-    GW_TRY(gw_buffer_fill(&work->job, &work->table, table,
-                          work->scan.layers * entries * (int64_t)sizeof *table));
-    work->curve = (gw_curve){.kind = kind, .table = work->table.data, .entries = entries};
-    return GW_OK;
-}
-
-static gw_status find_stretch(contrast *work) {
-    GW_TRY(allocate_doubles(2 * work->scan.layers, &work->ramps));
-    GW_TRY(counts_each_value(work)
-               ? read_ramps(work, false)
-               : gw_select_percentiles(&work->job, &work->scan, work->q, work->ramps));
-    return use_doubles(work, GW_CURVE_RAMP, work->ramps, 2);
-}
-
-static gw_status find_threshold(contrast *work) {
-    GW_TRY(allocate_doubles(2 * work->scan.layers, &work->ramps));
-    work->job.progress_to = CURVE_SHARE / 2;
-    GW_TRY(gw_bins_measure(&work->job, &work->scan, &work->bins));
-    work->job.progress_from = CURVE_SHARE / 2;
-    work->job.progress_to = CURVE_SHARE;
-    GW_TRY(read_ramps(work, true));
-    return use_doubles(work, GW_CURVE_RAMP, work->ramps, 2);
-}
-
-static gw_status find_ranks(contrast *work) {
-    gw_job *job = &work->job;
-    const int64_t layers = work->scan.layers, cells = work->scan.rows * work->scan.length;
-    GW_TRY(gw_buffer_reserve(job, &work->table, layers * cells,
-                             gw_sort_key_bytes(work->input.values.dtype)));
-    GW_TRY(gw_buffer_reserve(job, &work->valid, layers, sizeof(int64_t)));
-    work->curve = (gw_curve){.kind = GW_CURVE_RANK,
-                             .table = work->table.data,
-                             .valid = work->valid.data,
-                             .entries = cells};
-    return GW_BACKEND(job->device, gw_histogram)
-        ->sort(job, &work->scan, work->table.data, work->valid.data);
-}
-
-static gw_status find_shares(contrast *work) {
-    if (!counts_each_value(work))
-        return find_ranks(work);
-    const int64_t bins = work->bins.bins;
-    GW_TRY(count_default_bins(work));
-    for (int64_t layer = 0; layer < work->scan.layers; layer++) {
-        double *shares = work->counts + layer * bins;
-        for (int64_t bin = 1; bin < bins; bin++)
-            shares[bin] += shares[bin - 1];
-        const double total = shares[bins - 1];
-        for (int64_t bin = 0; bin < bins; bin++)
-            shares[bin] /= total;
-    }
-    GW_TRY(use_doubles(work, GW_CURVE_TABLE, work->counts, bins));
-    work->curve.first = (int)work->bins.range[0];
-    return GW_OK;
-}
-
-static gw_status run(contrast *work, curve_finder *find, const gw_view *input, const gw_view *mask,
-                     const gw_view *output, double white) {
-    gw_job *job = &work->job;
-    gw_view staged;
-    GW_TRY(gw_masked_stage(job, input, mask, &work->input));
-    if (gw_view_count(input) == 0)
-        return GW_OK;
-    GW_TRY(gw_stage_output(job, output, &work->output, &staged));
-    work->scan = gw_masked_scan(&work->input, NULL, &work->bins.axes);
-    job->progress_to = CURVE_SHARE;
-    GW_TRY(find(work));
-    work->curve.white = white;
-    job->progress_from = CURVE_SHARE;
-    job->progress_to = 1;
-    const gw_scan scan = gw_scan_make(&work->input.values, NULL, &staged, &work->bins.axes);
-    GW_TRY(GW_BACKEND(job->device, gw_histogram)->map(job, &scan, &work->curve));
-    GW_TRY(gw_stage_finish(job, &staged, output));
-    return gw_device_synchronize(job->device, &job->call);
-}
-
-static gw_cost cost_of(const gw_view *input, const gw_view *output, bool sorts) {
-    const double cells = (double)gw_view_count(input);
-    const int bytes = gw_element_size(input->dtype);
+static gw_cost cost_of(const gw_view *like, gw_contrast_kind kind) {
+    const double cells = (double)gw_view_count(like);
+    const int bytes = gw_element_size(like->dtype);
+    const bool sorts = kind == GW_CONTRAST_EQUALIZE;
     const double nanoseconds = sorts && bytes > 2 ? 60 : 1 + bytes / 2.0;
-    const double moved = cells * (bytes + gw_element_size(output->dtype));
+    const double moved = cells * (bytes + gw_sort_key_bytes(like->dtype));
     return (gw_cost){cells * nanoseconds * 1e-9, cells * nanoseconds * 1e-11, moved,
-                     (sorts ? 4 : 1) * moved};
+                     (sorts ? 4 : 2) * moved};
 }
 
-static gw_status adjust(gw_context *context, contrast *work, curve_finder *find,
-                        const gw_view *input, const gw_view *mask, const gw_view *output,
-                        const gw_contrast_options *given, const gw_call *call) {
+static method choose_method(const gw_contrast_plan *plan, int64_t cells) {
+    const gw_contrast_kind kind = plan->curves.kind;
+    const bool few = gw_has_few_values(plan->like.dtype);
+    if (plan->like.dtype == GW_BOOL || (few && plan->bins.bins / BINS_PER_CELL[kind] <= cells))
+        return COUNT_VALUES;
+    if (kind == GW_CONTRAST_STRETCH)
+        return COUNT_DIGITS;
+    return kind == GW_CONTRAST_BINARIZE && !few ? COUNT_BINS : SORT;
+}
+
+static gw_status measure_entries(const gw_job *job, const gw_contrast_plan *plan, int64_t layers,
+                                 int64_t *bytes) {
+    const int64_t entries = plan->curves.entries;
+    GW_TRY(gw_size_product(layers * entries, 2 * sizeof(gw_element), bytes)); /* none is larger */
+    if (plan->method == SORT)
+        return GW_BACKEND(job->device, gw_histogram)
+            ->sort_bytes(plan->like.dtype, layers, entries, bytes);
+    *bytes /= 2;
+    return GW_OK;
+}
+
+static gw_status prepare(const gw_job *job, gw_contrast_plan *plan) {
+    gw_curves *curves = &plan->curves;
+    gw_buffer *buffers = plan->buffers;
+    int64_t cells = 1, bytes;
+    for (int i = 0; i < plan->bins.axes.count; i++)
+        cells *= plan->like.shape[plan->bins.axes.index[i]];
+    plan->method = choose_method(plan, cells);
+    plan->digit_bits = LEAST_DIGIT_BITS;
+    while (plan->digit_bits < MOST_DIGIT_BITS && CELLS_PER_DIGIT << plan->digit_bits < cells)
+        plan->digit_bits++;
+    curves->lowest = plan->bins.range[0];
+    curves->entries = plan->method == SORT           ? cells
+                      : plan->method == COUNT_DIGITS ? 2 << plan->digit_bits
+                                                     : plan->bins.bins;
+    GW_TRY(measure_entries(job, plan, 1, &bytes));
+    plan->groups = gw_groups_make(job->context, job->device, &plan->like, &plan->bins.axes, bytes);
+    const int64_t layers = plan->groups.layers;
+    GW_TRY(measure_entries(job, plan, layers, &bytes));
+    GW_TRY(gw_buffer_reserve(job, &buffers[ENTRIES], bytes, 1));
+    GW_TRY(gw_buffer_reserve(job, &buffers[ENDS], layers, 2 * sizeof(double)));
+    GW_TRY(gw_buffer_reserve(job, &buffers[PREFIXES], layers, 2 * sizeof(uint64_t)));
+    GW_TRY(gw_buffer_reserve(job, &buffers[VALID], layers, sizeof(int64_t)));
+    curves->counts = buffers[ENTRIES].data;
+    curves->ends = buffers[ENDS].data;
+    curves->valid = buffers[VALID].data;
+    /* With a bin for each value, the whole key is one digit. */
+    curves->digit = (gw_by_digit){buffers[PREFIXES].data, .bits = 16, .is_first = true};
+    if (plan->method != COUNT_VALUES)
+        return GW_OK;
+    return gw_binning_make(job, curves->dtype, &plan->bins, &buffers[TABLE], &plan->binning);
+}
+
+gw_status gw_contrast_plan_create(gw_context *context, const gw_view *like, gw_contrast_kind kind,
+                                  const gw_contrast_options *given, gw_contrast_plan **plan) {
     gw_contrast_options options;
+    gw_job job;
+    GW_REQUIRE(plan);
+    *plan = NULL;
     GW_REQUIRE(context);
+    if (kind < GW_CONTRAST_STRETCH || kind > GW_CONTRAST_BINARIZE)
+        return GW_FAIL(GW_ERROR_VALUE, "kind is %d; use a gw_contrast_kind", kind);
     GW_TRY(gw_options_read("options", given, &options, sizeof options));
     if (!(options.white >= 0 && isfinite(options.white)))
         return GW_FAIL(GW_ERROR_VALUE, "white is %g; it must be finite and positive",
                        options.white);
-    GW_TRY(gw_view_check("input", input));
+    GW_TRY(gw_view_check_form("like", like));
+    gw_histogram_options bins;
+    GW_TRY(gw_bins_read(like, &(gw_histogram_options){sizeof bins, .axes = options.axes}, &bins));
+    const gw_device device = gw_device_choose(context, like, cost_of(like, kind));
+    GW_TRY(gw_job_begin(&job, context, device, NULL));
+    gw_contrast_plan *made = malloc(sizeof *made);
+    if (!made)
+        return gw_job_end(&job, GW_FAIL(GW_ERROR_MEMORY, "no memory for a contrast plan"));
+    *made = (gw_contrast_plan){
+        context, device, *like, bins,
+        .curves = {kind, like->dtype, .white = options.white > 0 ? options.white : 1}};
+    const gw_status status = gw_view_count(like) > 0 ? prepare(&job, made) : GW_OK;
+    if (status == GW_OK)
+        *plan = made;
+    else
+        gw_contrast_plan_destroy(made);
+    return gw_job_end(&job, status);
+}
+
+void gw_contrast_plan_destroy(gw_contrast_plan *plan) {
+    for (int i = 0; plan && i < BUFFERS; i++)
+        gw_buffer_release(&plan->buffers[i]);
+    free(plan);
+}
+
+size_t gw_contrast_plan_workspace_bytes(const gw_contrast_plan *plan) {
+    size_t bytes = 0;
+    for (int i = 0; plan && i < BUFFERS; i++)
+        bytes += plan->buffers[i].bytes;
+    return bytes;
+}
+
+/* ---- Fitting a group's curves ---- */
+
+static gw_view counts_of(const gw_job *job, const gw_curves *curves) {
+    gw_view counts =
+        gw_view_dense(curves->counts, GW_INT64, 2, (int64_t[]){curves->layers, curves->entries});
+    counts.device = job->device;
+    return counts;
+}
+
+static gw_status count(gw_job *job, gw_contrast_plan *plan, const gw_scan *scan) {
+    const gw_view counts = counts_of(job, &plan->curves);
+    const gw_tallies tallies = {gw_stack_from_view(&counts, &(gw_axes){1, {1}}), .stale = true};
+    return GW_BACKEND(job->device, gw_histogram)
+        ->count(job, scan, &plan->binning, &tallies, &plan->buffers[SCRATCH]);
+}
+
+/* The job, for the stage that takes it from one share of its progress to another. */
+static gw_job stage_of(const gw_job *job, double from, double to) {
+    gw_job stage = *job;
+    stage.progress_from = job->progress_from + from * (job->progress_to - job->progress_from);
+    stage.progress_to = job->progress_from + to * (job->progress_to - job->progress_from);
+    return stage;
+}
+
+static gw_status select_percentiles(gw_job *job, gw_contrast_plan *plan, const gw_scan *scan) {
+    gw_curves *curves = &plan->curves;
+    const int key_bits = 8 * gw_element_size(curves->dtype);
+    for (int done = 0; done < key_bits; done += plan->digit_bits) {
+        const int bits = (int)gw_min(key_bits - done, plan->digit_bits), bins = 2 << bits;
+        gw_job stage = stage_of(job, (double)done / key_bits, (double)(done + bits) / key_bits);
+        curves->entries = bins;
+        curves->digit = (gw_by_digit){curves->digit.prefixes, key_bits - done - bits, bits, !done};
+        plan->binning = (gw_binning){GW_BY_DIGIT, bins, bins + 1, .digit = curves->digit};
+        GW_TRY(count(&stage, plan, scan));
+        GW_TRY(GW_BACKEND(job->device, gw_histogram)->fit(job, curves));
+        job->reported_at = stage.reported_at;
+    }
+    return GW_OK;
+}
+
+/* Ramps of no width, at the thresholds that the host finds between the edges of `bins`. */
+static gw_status step_at_thresholds(gw_job *job, gw_contrast_plan *plan,
+                                    const gw_histogram_options *bins) {
+    const int64_t layers = plan->curves.layers, bytes = layers * 2 * (int64_t)sizeof(double);
+    const gw_view counts = counts_of(job, &plan->curves);
+    double edges[GW_USUAL_BINS + 1];
+    GW_TRY(gw_histogram_edges(bins, edges));
+    double *ends = malloc(bytes);
+    if (!ends)
+        return GW_FAIL(GW_ERROR_MEMORY, "no memory for %lld thresholds", (long long)layers);
+    const gw_call quiet = {.size = sizeof quiet, .stream = job->call.stream};
+    gw_status status =
+        gw_histogram_otsu(job->context, &counts, edges, plan->like.dtype, ends, &quiet);
+    for (int64_t i = 2 * layers - 1; status == GW_OK && i > 0; i--)
+        ends[i] = ends[i / 2];
+    if (status == GW_OK)
+        status = gw_buffer_fill(job, &plan->buffers[ENDS], ends, bytes);
+    free(ends);
+    return status;
+}
+
+static gw_status fit(gw_job *job, gw_contrast_plan *plan, const gw_scan *scan,
+                     const gw_histogram_options *bins) {
+    const gw_histogram_backend *backend = GW_BACKEND(job->device, gw_histogram);
+    gw_curves *curves = &plan->curves;
+    curves->layers = scan->layers;
+    if (plan->method == COUNT_DIGITS)
+        return select_percentiles(job, plan, scan);
+    GW_TRY(plan->method == SORT ? backend->sort(job, scan, &plan->buffers[ENTRIES], curves)
+                                : count(job, plan, scan));
+    if (plan->method == COUNT_BINS)
+        return step_at_thresholds(job, plan, bins);
+    const bool keys_are_curve = curves->sorted && curves->kind == GW_CONTRAST_EQUALIZE;
+    return keys_are_curve ? GW_OK : backend->fit(job, curves);
+}
+
+/* ---- Running ---- */
+
+/* `arrays` lie on the job's device. */
+static gw_status adjust_group(gw_job *job, gw_contrast_plan *plan, const gw_view *arrays,
+                              const gw_histogram_options *bins, int64_t index) {
+    const double share = 1 / (double)plan->groups.count, from = (double)index * share;
+    gw_view group[GW_OPERANDS] = {0};
+    for (int i = 0; i < GW_OPERANDS; i++)
+        if (arrays[i].data)
+            group[i] = gw_groups_view(&plan->groups, &arrays[i], index);
+    const gw_view read[GW_OPERANDS] = {group[GW_VALUES], group[GW_MASK]};
+    const gw_scan scan = gw_scan_make(read, GW_VALUES, &bins->axes);
+    gw_job fitting = stage_of(job, from, from + share * FIT_SHARE);
+    GW_TRY(fit(&fitting, plan, &scan, bins));
+
+    group[GW_MASK].data = NULL;
+    const gw_scan written = gw_scan_make(group, GW_PAIRED, &bins->axes);
+    job->reported_at = fitting.reported_at;
+    gw_job mapping = stage_of(job, from + share * FIT_SHARE, from + share);
+    GW_TRY(GW_BACKEND(job->device, gw_histogram)->map(&mapping, &written, &plan->curves));
+    job->reported_at = mapping.reported_at;
+    return GW_OK;
+}
+
+static gw_status run(gw_job *job, gw_contrast_plan *plan, const gw_view *input, const gw_view *mask,
+                     const gw_view *output) {
+    gw_buffer *buffers = plan->buffers;
+    gw_histogram_options bins = plan->bins;
+    gw_view arrays[GW_OPERANDS] = {0};
+    GW_TRY(gw_stage_masked(job, input, mask, &buffers[STAGED_INPUT], arrays));
+    if (gw_view_count(input) == 0)
+        return GW_OK;
+    if (plan->method == COUNT_BINS) {
+        job->progress_to = FIT_SHARE / 3;
+        GW_TRY(gw_bins_measure(job, arrays, &buffers[EXTREMES], &bins));
+        GW_TRY(gw_binning_make(job, input->dtype, &bins, &buffers[TABLE], &plan->binning));
+        job->progress_from = job->progress_to;
+        job->progress_to = 1;
+    }
+    GW_TRY(gw_stage_output(job, output, &buffers[STAGED_OUTPUT], &arrays[GW_PAIRED]));
+    for (int64_t i = 0; i < plan->groups.count; i++)
+        GW_TRY(adjust_group(job, plan, arrays, &bins, i));
+    job->progress_from = 1;
+    return gw_stage_finish(job, &arrays[GW_PAIRED], output);
+}
+
+gw_status gw_contrast_plan_run(gw_contrast_plan *plan, const gw_view *input, const gw_view *mask,
+                               double low, double high, const gw_view *output,
+                               const gw_call *call) {
+    gw_job job;
+    GW_REQUIRE(plan);
+    if (plan->curves.kind == GW_CONTRAST_STRETCH && !(low >= 0 && low < high && high <= 100))
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "low and high are %g and %g; give percentiles with 0 <= low < high <= 100",
+                       low, high);
+    GW_TRY(gw_view_check_like("input", input, &plan->like));
     GW_TRY(gw_view_check_output("output", output, input->ndim, input->shape));
     GW_TRY(gw_view_check_apart("output", output, input));
-    const gw_histogram_options bins = {.size = sizeof bins, .axes = options.axes};
-    GW_TRY(gw_bins_read(input, &bins, &work->bins));
-    const gw_cost cost = cost_of(input, output, find == find_shares);
-    GW_TRY(gw_job_begin(&work->job, context, gw_device_choose(context, input, cost), call));
-    const gw_status status =
-        run(work, find, input, mask, output, options.white > 0 ? options.white : 1);
-    gw_masked_release(&work->input);
-    gw_buffer_release(&work->table);
-    gw_buffer_release(&work->valid);
-    gw_buffer_release(&work->output);
-    free(work->counts);
-    free(work->edges);
-    free(work->ramps);
-    return gw_job_end(&work->job, status);
+    plan->curves.q[0] = low;
+    plan->curves.q[1] = high;
+    GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
+    return gw_job_end(&job, run(&job, plan, input, mask, output));
+}
+
+static gw_status run_once(gw_context *context, gw_contrast_kind kind, const gw_view *input,
+                          const gw_view *mask, double low, double high, const gw_view *output,
+                          const gw_contrast_options *options, const gw_call *call) {
+    gw_contrast_plan *plan;
+    GW_TRY(gw_view_check("input", input));
+    GW_TRY(gw_contrast_plan_create(context, input, kind, options, &plan));
+    gw_status status = gw_contrast_plan_run(plan, input, mask, low, high, output, call);
+    if (status == GW_OK)
+        status = gw_device_synchronize(plan->device, call);
+    gw_contrast_plan_destroy(plan);
+    return status;
 }
 
 gw_status gw_stretch(gw_context *context, const gw_view *input, const gw_view *mask, double low,
                      double high, const gw_view *output, const gw_contrast_options *options,
                      const gw_call *call) {
-    if (!(low >= 0 && low < high && high <= 100))
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "low and high are %g and %g; give percentiles with 0 <= low < high <= 100",
-                       low, high);
-    contrast work = {.q = {low, high}};
-    return adjust(context, &work, find_stretch, input, mask, output, options, call);
+    return run_once(context, GW_CONTRAST_STRETCH, input, mask, low, high, output, options, call);
 }
 
 gw_status gw_equalize(gw_context *context, const gw_view *input, const gw_view *mask,
                       const gw_view *output, const gw_contrast_options *options,
                       const gw_call *call) {
-    contrast work = {0};
-    return adjust(context, &work, find_shares, input, mask, output, options, call);
+    return run_once(context, GW_CONTRAST_EQUALIZE, input, mask, 0, 0, output, options, call);
 }
 
 gw_status gw_binarize(gw_context *context, const gw_view *input, const gw_view *mask,
                       const gw_view *output, const gw_contrast_options *options,
                       const gw_call *call) {
-    contrast work = {0};
-    return adjust(context, &work, find_threshold, input, mask, output, options, call);
+    return run_once(context, GW_CONTRAST_BINARIZE, input, mask, 0, 0, output, options, call);
 }

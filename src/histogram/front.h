@@ -6,6 +6,10 @@
 
 /* ---- bins.c ---- */
 
+enum {
+    GW_USUAL_BINS = 256
+};
+
 /* Whether the default is one bin per value: bool, and the 8- and 16-bit integers. */
 static inline bool gw_has_few_values(gw_dtype dtype) {
     return gw_element_size(dtype) <= 2 && !gw_dtype_is_float(dtype);
@@ -15,9 +19,9 @@ static inline bool gw_has_few_values(gw_dtype dtype) {
 gw_status gw_bins_read(const gw_view *like, const gw_histogram_options *given,
                        gw_histogram_options *options);
 
-/* Gives options that still lack a range that of the finite values, which lie on the job's device.
- */
-gw_status gw_bins_measure(gw_job *job, const gw_scan *scan, gw_histogram_options *options);
+/* Gives the options the range of all layers' finite values. The arrays lie on the job's device. */
+gw_status gw_bins_measure(gw_job *job, const gw_view arrays[GW_OPERANDS], gw_buffer *buffer,
+                          gw_histogram_options *options);
 
 /* Edge i of resolved options. */
 double gw_bins_edge(const gw_histogram_options *options, int64_t i);
@@ -30,40 +34,24 @@ gw_status gw_binning_make(const gw_job *job, gw_dtype dtype, const gw_histogram_
 
 /* ---- histogram.c ---- */
 
-/* An input and its mask on the job's device. Starts zeroed. */
-typedef struct gw_masked {
-    gw_view values, mask;
-    bool has_mask;
-    gw_buffer buffers[2];
-} gw_masked;
-
-/* Checks `mask`, which may be NULL, and stages both. */
-gw_status gw_masked_stage(gw_job *job, const gw_view *input, const gw_view *mask,
-                          gw_masked *masked);
-gw_scan gw_masked_scan(const gw_masked *masked, const gw_view *paired, const gw_axes *axes);
-void gw_masked_release(gw_masked *masked);
-
-/* Counts a scan into (layers, bins) doubles on the host, which the caller frees. */
-gw_status gw_count_to_host(gw_job *job, const gw_scan *scan, const gw_binning *binning,
-                           double **counts);
+/* Checks `mask`, which may be NULL, and stages the input and it as the first two `arrays`. */
+gw_status gw_stage_masked(gw_job *job, const gw_view *input, const gw_view *mask,
+                          gw_buffer buffers[2], gw_view arrays[GW_OPERANDS]);
 
 /* ---- statistics.c ---- */
 
-/* A layer's counts, with edges that hold values of one type. */
-typedef struct gw_distribution {
-    const double *counts, *edges;
-    int64_t bins;
-    bool per_value; /* bin i holds no value but ceil(edges[i]) */
-    double below, above;
-} gw_distribution;
+/* Consecutive layers that are worked on together, to bound the memory that is held for each. */
+typedef struct gw_groups {
+    int64_t count, layers; /* of groups, and the most in one */
+    int64_t step[GW_MAX_AXES];
+} gw_groups;
 
-gw_distribution gw_distribution_make(const double *edges, int64_t bins, gw_dtype dtype);
-double gw_distribution_percentile(const gw_distribution *of, double q);
-double gw_distribution_otsu(const gw_distribution *of);
+/* For a non-empty array whose layers span the resolved `axes` and take `layer_bytes` on `device`.
+ */
+gw_groups gw_groups_make(const gw_context *context, gw_device device, const gw_view *like,
+                         const gw_axes *axes, int64_t layer_bytes);
 
-/* ---- select.c ---- */
-
-/* Writes each layer's two exact percentiles of the finite values; NaN where it has none. */
-gw_status gw_select_percentiles(gw_job *job, const gw_scan *scan, const double q[2], double *found);
+/* One group of any array that has those layers. */
+gw_view gw_groups_view(const gw_groups *groups, const gw_view *view, int64_t index);
 
 #endif

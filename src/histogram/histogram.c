@@ -20,65 +20,18 @@ struct gw_histogram_plan {
     gw_pieces pieces;
 };
 
-/* ---- Shared with the other front ends ---- */
-
-static gw_status stage_broadcast(gw_job *job, const char *name, const gw_view *view,
-                                 const gw_view *input, gw_buffer *buffer, gw_view *staged) {
-    gw_view broadcast;
-    GW_TRY(gw_view_check(name, view));
-    GW_TRY(gw_view_broadcast(name, view, input->ndim, input->shape, &broadcast));
-    return gw_stage_input(job, &broadcast, buffer, staged);
-}
-
-gw_status gw_masked_stage(gw_job *job, const gw_view *input, const gw_view *mask,
-                          gw_masked *masked) {
-    masked->has_mask = mask != NULL;
-    if (mask)
-        GW_TRY(stage_broadcast(job, "mask", mask, input, &masked->buffers[1], &masked->mask));
-    return gw_stage_input(job, input, &masked->buffers[0], &masked->values);
-}
-
-gw_scan gw_masked_scan(const gw_masked *masked, const gw_view *paired, const gw_axes *axes) {
-    return gw_scan_make(&masked->values, masked->has_mask ? &masked->mask : NULL, paired, axes);
-}
-
-void gw_masked_release(gw_masked *masked) {
-    gw_buffer_release(&masked->buffers[0]);
-    gw_buffer_release(&masked->buffers[1]);
-}
-
-static gw_status count_and_read(gw_job *job, const gw_scan *scan, const gw_binning *binning,
-                                gw_buffer buffers[2], double **counts) {
-    const gw_histogram_backend *backend = GW_BACKEND(job->device, gw_histogram);
-    GW_TRY(gw_buffer_reserve(job, &buffers[0], scan->layers,
-                             binning->bins * (int64_t)sizeof(int64_t)));
-    gw_view view =
-        gw_view_dense(buffers[0].data, GW_INT64, 2, (int64_t[]){scan->layers, binning->bins});
-    view.device = job->device;
-    const gw_tallies tallies = {.counts = gw_stack_from_view(&view, &(gw_axes){1, {1}}),
-                                .stale = true};
-    GW_TRY(backend->count(job, scan, binning, &tallies, &buffers[1]));
-    const gw_call quiet = {.size = sizeof quiet, .stream = job->call.stream};
-    return gw_view_read_doubles(job->context, "counts", &view, &quiet, counts);
-}
-
-gw_status gw_count_to_host(gw_job *job, const gw_scan *scan, const gw_binning *binning,
-                           double **counts) {
-    gw_buffer buffers[2] = {0};
-    const gw_status status = count_and_read(job, scan, binning, buffers, counts);
-    gw_buffer_release(&buffers[0]);
-    gw_buffer_release(&buffers[1]);
-    return status;
+gw_status gw_stage_masked(gw_job *job, const gw_view *input, const gw_view *mask,
+                          gw_buffer buffers[2], gw_view arrays[GW_OPERANDS]) {
+    if (mask) {
+        gw_view broadcast;
+        GW_TRY(gw_view_check("mask", mask));
+        GW_TRY(gw_view_broadcast("mask", mask, input->ndim, input->shape, &broadcast));
+        GW_TRY(gw_stage_input(job, &broadcast, &buffers[GW_MASK], &arrays[GW_MASK]));
+    }
+    return gw_stage_input(job, input, &buffers[GW_VALUES], &arrays[GW_VALUES]);
 }
 
 /* ---- Bins and shapes ---- */
-
-static gw_status measure(gw_job *job, const gw_view *input, const gw_view *mask, gw_masked *masked,
-                         gw_histogram_options *options) {
-    GW_TRY(gw_masked_stage(job, input, mask, masked));
-    const gw_scan scan = gw_masked_scan(masked, NULL, &options->axes);
-    return gw_bins_measure(job, &scan, options);
-}
 
 static gw_status resolve(gw_context *context, const gw_view *input, const gw_view *mask,
                          const gw_histogram_options *given, const gw_call *call,
@@ -89,14 +42,14 @@ static gw_status resolve(gw_context *context, const gw_view *input, const gw_vie
         return GW_OK;
     /* Host data is read in less time than it takes to reach a GPU. */
     gw_job job;
-    gw_masked masked = {0};
-    gw_histogram_options pooled = *options;
-    GW_TRY(gw_axes_resolve(NULL, input->ndim, input->ndim, &pooled.axes));
+    gw_buffer buffers[3] = {0};
+    gw_view arrays[GW_OPERANDS] = {0};
     GW_TRY(gw_job_begin(&job, context, input->device, call));
-    const gw_status status = measure(&job, input, mask, &masked, &pooled);
-    gw_masked_release(&masked);
-    pooled.axes = options->axes;
-    *options = pooled;
+    gw_status status = gw_stage_masked(&job, input, mask, buffers, arrays);
+    if (status == GW_OK)
+        status = gw_bins_measure(&job, arrays, &buffers[2], options);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        gw_buffer_release(&buffers[i]);
     return gw_job_end(&job, status);
 }
 
@@ -260,11 +213,8 @@ static gw_tallies tallies_of(const counting *run, const gw_region *region) {
 static gw_status count_piece(gw_job *job, void *operation, const gw_piece *piece,
                              const gw_piece_arrays *arrays) {
     const counting *run = operation;
-    const gw_view *in = arrays->input;
     const gw_tallies tallies = tallies_of(run, &piece->read);
-    const gw_scan scan =
-        gw_scan_make(&in[GW_VALUES], in[GW_MASK].data ? &in[GW_MASK] : NULL,
-                     in[GW_PAIRED].data ? &in[GW_PAIRED] : NULL, &run->plan->options.axes);
+    const gw_scan scan = gw_scan_make(arrays->input, GW_VALUES, &run->plan->options.axes);
     return GW_BACKEND(job->device, gw_histogram)
         ->count(job, &scan, &run->plan->binning, &tallies, &run->plan->scratch);
 }

@@ -1,16 +1,15 @@
 #include "histogram/scan.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include <stdlib.h>
-
 enum {
-    SHORT_ROW = 16, /* cells; a longer axis then makes better rows, whatever its stride */
-    MOST_CHANNELS = 4
+    SHORT_ROW = 16 /* cells; a longer axis then makes better rows, whatever its stride */
 };
 
 typedef struct axis {
     int64_t size, stride[GW_OPERANDS];
+    uint64_t distance; /* between the leading operand's cells */
 } axis;
 
 typedef struct axis_list {
@@ -28,10 +27,13 @@ static void append(axis_list *list, axis next) {
     list->at[list->count++] = next;
 }
 
-/* Broadcast axes go first, so that rows hold distinct cells if any axis does. */
+/* A broadcast axis counts as the widest, so that rows hold distinct cells if any axis does. */
+static uint64_t distance_of(int64_t stride) {
+    return (uint64_t)llabs(stride) - 1;
+}
+
 static int slowest_first(const void *a, const void *b) {
-    const uint64_t first = (uint64_t)((const axis *)a)->stride[GW_VALUES] - 1;
-    const uint64_t second = (uint64_t)((const axis *)b)->stride[GW_VALUES] - 1;
+    const uint64_t first = ((const axis *)a)->distance, second = ((const axis *)b)->distance;
     return (first < second) - (first > second);
 }
 
@@ -46,7 +48,7 @@ static void reverse(gw_scan *scan, axis *along) {
 /* Removes from the list the axis that rows will run along. */
 static axis take_row_axis(axis_list *list, gw_dtype dtype) {
     if (list->count == 0)
-        return (axis){1, {gw_element_size(dtype)}};
+        return (axis){1, .stride = {gw_element_size(dtype)}};
     int best = list->count - 1;
     for (int i = best - 1; i >= 0 && list->at[best].size < SHORT_ROW; i--)
         if (list->at[i].size > list->at[best].size)
@@ -68,16 +70,15 @@ static int64_t add_axes(gw_scan *scan, const axis_list *list) {
     return product;
 }
 
-gw_scan gw_scan_make(const gw_view *values, const gw_view *mask, const gw_view *paired,
-                     const gw_axes *axes) {
-    const gw_view *views[GW_OPERANDS] = {values, mask, paired};
+gw_scan gw_scan_make(const gw_view arrays[GW_OPERANDS], int lead, const gw_axes *axes) {
+    const gw_view *values = &arrays[GW_VALUES];
     gw_scan scan = {.channels = 1};
     for (int i = 0; i < GW_OPERANDS; i++)
-        if (i == GW_VALUES || views[i])
+        if (arrays[i].data)
             scan.of[i] =
-                (gw_operand){.data = views[i]->data,
-                             .dtype = views[i]->dtype,
-                             .swapped = views[i]->swapped && gw_element_size(views[i]->dtype) > 1};
+                (gw_operand){.data = arrays[i].data,
+                             .dtype = arrays[i].dtype,
+                             .swapped = arrays[i].swapped && gw_element_size(arrays[i].dtype) > 1};
     unsigned is_worked = 0;
     for (int i = 0; i < axes->count; i++)
         is_worked |= 1U << axes->index[i];
@@ -88,12 +89,13 @@ gw_scan gw_scan_make(const gw_view *values, const gw_view *mask, const gw_view *
         if (next.size == 1)
             continue;
         for (int i = 0; i < GW_OPERANDS; i++)
-            next.stride[i] = views[i] ? views[i]->strides[a] : 0;
+            next.stride[i] = arrays[i].data ? arrays[i].strides[a] : 0;
         if (!(is_worked >> a & 1)) {
             append(&layers, next);
             continue;
         }
-        if (next.stride[GW_VALUES] < 0 && next.size > 0)
+        next.distance = distance_of(next.stride[lead]);
+        if (next.stride[lead] < 0)
             reverse(&scan, &next);
         worked.at[worked.count++] = next;
     }
@@ -111,11 +113,31 @@ gw_scan gw_scan_make(const gw_view *values, const gw_view *mask, const gw_view *
     return scan;
 }
 
+gw_planes gw_scan_planes(const gw_scan *scan) {
+    const int64_t *strides = scan->of[GW_VALUES].stride;
+    gw_planes planes = {.height = 1, .pitch = 1};
+    int down = -1;
+    for (int64_t a = scan->axes - 1, pitch = 1; a >= 0; pitch *= scan->size[a--]) {
+        if (down < 0 || distance_of(strides[a]) < distance_of(strides[down])) {
+            down = (int)a;
+            planes.height = scan->size[a];
+            planes.pitch = pitch;
+        }
+    }
+    planes.layer_pitch = down < scan->layer_axes ? planes.pitch / scan->rows : 0;
+    planes.count = scan->layers * scan->rows / planes.height;
+    for (int i = 0; down >= 0 && i < GW_OPERANDS; i++) {
+        planes.stride[i] = scan->of[i].stride[down];
+        planes.closer[i] = distance_of(planes.stride[i]) < distance_of(scan->of[i].step);
+    }
+    return planes;
+}
+
 gw_scan gw_scan_interleave(const gw_scan *scan) {
     const gw_operand *values = &scan->of[GW_VALUES];
     const int last = scan->layer_axes - 1, bytes = gw_element_size(values->dtype);
     if (last < 0 || scan->of[GW_MASK].data || scan->of[GW_PAIRED].data ||
-        scan->size[last] > MOST_CHANNELS || values->stride[last] != bytes ||
+        scan->size[last] > GW_MOST_COLOURS || values->stride[last] != bytes ||
         values->step != scan->size[last] * bytes)
         return *scan;
     gw_scan joined = *scan;
@@ -129,8 +151,8 @@ gw_scan gw_scan_interleave(const gw_scan *scan) {
 
 gw_scan gw_scan_cut(const gw_scan *scan, int64_t cells) {
     gw_scan cut = *scan;
-    cut.piece_cells = cells;
-    cut.row_pieces = gw_divide_up(scan->length, cells);
-    cut.layer_pieces = scan->rows * cut.row_pieces;
+    cut.segment_cells = cells;
+    cut.row_segments = gw_divide_up(scan->length, cells);
+    cut.layer_segments = scan->rows * cut.row_segments;
     return cut;
 }

@@ -28,62 +28,91 @@ typedef struct gw_scan {
     int layer_axes, axes;         /* axes before `layer_axes` number the layers; the rest, rows */
     int64_t size[GW_MAX_AXES];
     gw_operand of[GW_OPERANDS];
-    int64_t piece_cells, row_pieces, layer_pieces; /* see gw_scan_cut() */
+    int64_t segment_cells, row_segments, layer_segments; /* see gw_scan_cut() */
 } gw_scan;
 
-/* A stretch of one row. */
-typedef struct gw_row_piece {
+/* Consecutive cells of one row. */
+typedef struct gw_segment {
     int64_t layer;
     int64_t first; /* its first cell's number in the layer */
     int count;
     char *at[GW_OPERANDS];
-} gw_row_piece;
+} gw_segment;
+
+/* The rows of all layers, as planes that each run down one more axis: that along which the values
+ * lie closest. A tile of a plane is compact in both arrays, even where one is the other's
+ * transpose.
+ */
+typedef struct gw_planes {
+    int64_t count, height;
+    int64_t pitch;               /* in rows, numbered through all layers, from one y to the next */
+    int64_t layer_pitch;         /* the same in layers, */
+    int64_t stride[GW_OPERANDS]; /* and in bytes */
+    bool closer[GW_OPERANDS];    /* whether that is less than the step along a row */
+} gw_planes;
 
 GW_BEGIN_C
 
-/* The views have one shape; `mask` and `paired` may be NULL. `axes` are resolved. */
-gw_scan gw_scan_make(const gw_view *values, const gw_view *mask, const gw_view *paired,
-                     const gw_axes *axes);
+/* The arrays have one shape; but for the values, one without data is absent. The rows follow the
+ * memory of operand `lead`. `axes` are resolved. */
+gw_scan gw_scan_make(const gw_view arrays[GW_OPERANDS], int lead, const gw_axes *axes);
+
+gw_planes gw_scan_planes(const gw_scan *scan);
 
 /* If the values alone are scanned and 2 to 4 layers alternate in memory, as colours do, joins them
  * into one with that many `channels`: cell x of a row then belongs to channel x % channels. */
 gw_scan gw_scan_interleave(const gw_scan *scan);
 
-/* Divides the rows into pieces of up to `cells`, numbered through all layers. */
+/* Divides the rows into segments of up to `cells`, numbered through all layers. */
 gw_scan gw_scan_cut(const gw_scan *scan, int64_t cells);
 
 GW_END_C
 
-/* Bytes to item `index` of the axes from `first` up to `end`. */
-GW_INLINE int64_t gw_scan_offset(const gw_scan *scan, int operand, int first, int end,
+/* Bytes to item `index` of the axes from `first` up to `end`. Unrolled, its divisions would be a
+ * third of the kernels' code. */
+GW_INLINE int64_t gw_item_offset(const int64_t *size, const int64_t *stride, int first, int end,
                                  int64_t index) {
-    const int64_t *stride = scan->of[operand].stride;
     int64_t offset = 0;
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
     for (int axis = end - 1; axis > first; axis--) {
-        offset += index % scan->size[axis] * stride[axis];
-        index /= scan->size[axis];
+        offset += index % size[axis] * stride[axis];
+        index /= size[axis];
     }
     return first < end ? offset + index * stride[first] : 0;
 }
 
 GW_INLINE char *gw_scan_row(const gw_scan *scan, int operand, int64_t layer, int64_t row) {
-    return scan->of[operand].data + gw_scan_offset(scan, operand, 0, scan->layer_axes, layer) +
-           gw_scan_offset(scan, operand, scan->layer_axes, scan->axes, row);
+    const gw_operand *of = &scan->of[operand];
+    return of->data + gw_item_offset(scan->size, of->stride, 0, scan->layer_axes, layer) +
+           gw_item_offset(scan->size, of->stride, scan->layer_axes, scan->axes, row);
 }
 
-/* Piece `index` of a layer. */
-GW_INLINE gw_row_piece gw_scan_piece(const gw_scan *scan, int64_t layer, int64_t index) {
-    const int64_t row = scan->rows == 1 ? 0 : index / scan->row_pieces;
-    const int64_t x = (index - row * scan->row_pieces) * scan->piece_cells;
-    const int count = (int)gw_min(scan->piece_cells, scan->length - x);
-    gw_row_piece piece = {layer, row * scan->length + x, count, {NULL, NULL, NULL}};
+/* Up to `cells` cells of a row, from cell x. */
+GW_INLINE gw_segment gw_scan_cells(const gw_scan *scan, int64_t layer, int64_t row, int64_t x,
+                                   int64_t cells) {
+    const int count = (int)gw_min(cells, scan->length - x);
+    gw_segment segment = {layer, row * scan->length + x, count, {NULL, NULL, NULL}};
     for (int i = 0; i < GW_OPERANDS; i++)
         if (i == GW_VALUES || scan->of[i].data)
-            piece.at[i] = gw_scan_row(scan, i, layer, row) + x * scan->of[i].step;
-    return piece;
+            segment.at[i] = gw_scan_row(scan, i, layer, row) + x * scan->of[i].step;
+    return segment;
+}
+
+/* Segment `index` of a layer of a cut scan. */
+GW_INLINE gw_segment gw_scan_segment(const gw_scan *scan, int64_t layer, int64_t index) {
+    const int64_t row = scan->rows == 1 ? 0 : index / scan->row_segments;
+    const int64_t x = (index - row * scan->row_segments) * scan->segment_cells;
+    return gw_scan_cells(scan, layer, row, x, scan->segment_cells);
+}
+
+/* Up to `cells` cells of a plane, from (y, x). */
+GW_INLINE gw_segment gw_planes_row(const gw_scan *scan, const gw_planes *planes, int64_t plane,
+                                   int64_t y, int64_t x, int64_t cells) {
+    const int64_t row =
+        (plane / planes->pitch * planes->height + y) * planes->pitch + plane % planes->pitch;
+    return gw_scan_cells(scan, row / scan->rows, row % scan->rows, x, cells);
 }
 
 #endif

@@ -1,24 +1,60 @@
-/* Percentiles and Otsu's threshold from counts. */
+/* Percentiles and Otsu's threshold from counts, on the host, for a group of layers at a time. */
 #include "histogram/front.h"
+#include "runtime/pieces.h"
 
+#include <float.h>
 #include <stdlib.h>
 
-gw_distribution gw_distribution_make(const double *edges, int64_t bins, gw_dtype dtype) {
-    gw_distribution made = {.edges = edges, .bins = bins, .per_value = !gw_dtype_is_float(dtype)};
-    for (int64_t i = 0; i < bins && made.per_value; i++)
-        made.per_value = ceil(edges[i + 1]) - ceil(edges[i]) <= 1;
-    return made;
+enum {
+    HOST_GROUP_BYTES = 32 << 20,
+    GPU_GROUP_BYTES = 256 << 20 /* a GPU needs more work at once; its keys stay under 2^31 */
+};
+
+/* ---- Groups of layers ---- */
+
+gw_groups gw_groups_make(const gw_context *context, gw_device device, const gw_view *like,
+                         const gw_axes *axes, int64_t layer_bytes) {
+    const size_t budget = gw_context_memory_bytes(context) / 4;
+    const size_t usual = device.kind == GW_DEVICE_CUDA ? GPU_GROUP_BYTES : HOST_GROUP_BYTES;
+    const int64_t most = (int64_t)(budget && budget < usual ? budget : usual) / layer_bytes;
+    gw_groups groups = {.count = 1, .layers = 1};
+    for (int i = 0; i < axes->count; i++)
+        groups.step[axes->index[i]] = INT64_MAX / 2;
+    for (int axis = like->ndim - 1; axis >= 0; axis--) {
+        if (groups.step[axis])
+            continue;
+        groups.step[axis] = gw_clamp(most / groups.layers, 1, like->shape[axis]);
+        groups.layers *= groups.step[axis];
+        groups.count *= gw_divide_up(like->shape[axis], groups.step[axis]);
+    }
+    return groups;
 }
 
+gw_view gw_groups_view(const gw_groups *groups, const gw_view *view, int64_t index) {
+    const gw_piecework whole = {.ndim = view->ndim, .shape = view->shape};
+    const gw_piece piece = gw_piece_at(&whole, groups->step, index);
+    return gw_view_region(view, &piece.kept);
+}
+
+/* ---- One layer ---- */
+
+/* A layer's counts, with edges that hold values of one type. */
+typedef struct distribution {
+    const double *counts, *edges;
+    int64_t bins;
+    bool per_value; /* bin i holds no value but ceil(edges[i]) */
+    double below, above;
+} distribution;
+
 /* The value that lies `share` of the way through a bin. */
-static double value_in(const gw_distribution *of, int64_t bin, double share) {
+static double value_in(const distribution *of, int64_t bin, double share) {
     const double low = of->edges[bin], high = of->edges[bin + 1];
     if (of->per_value)
         return ceil(low) + 0.0; /* not -0 */
     return share >= 1 ? high : 2 * (low / 2 + share * (high / 2 - low / 2));
 }
 
-double gw_distribution_percentile(const gw_distribution *of, double q) {
+static double percentile_of(const distribution *of, double q) {
     double total = of->below;
     for (int64_t bin = 0; bin < of->bins; bin++)
         total += of->counts[bin];
@@ -39,48 +75,105 @@ double gw_distribution_percentile(const gw_distribution *of, double q) {
 }
 
 /* A bin's centre as a share of the range: the threshold is the same, and no square overflows. */
-static double position_of(const gw_distribution *of, int64_t bin) {
+static double position_of(const distribution *of, int64_t bin) {
     const double low = of->edges[0] / 2;
     int exponent;
     (void)frexp(of->edges[of->bins] / 2 - low, &exponent);
     return ldexp(value_in(of, bin, 0.5) / 2 - low, -exponent);
 }
 
-double gw_distribution_otsu(const gw_distribution *of) {
-    double total = 0, moment = 0;
-    int64_t last = -1;
+static double threshold_of(const distribution *of) {
+    gw_class all = {0}, dark = {0};
+    for (int64_t bin = 0; bin < of->bins; bin++)
+        if (of->counts[bin] > 0)
+            all = gw_class_add(all, of->counts[bin], position_of(of, bin));
+    double most = -1, threshold = NAN;
     for (int64_t bin = 0; bin < of->bins; bin++) {
-        if (of->counts[bin] > 0) {
-            total += of->counts[bin];
-            moment += of->counts[bin] * position_of(of, bin);
-            last = bin;
-        }
-    }
-    double dark = 0, dark_moment = 0, most = -1;
-    int64_t best = last;
-    for (int64_t bin = 0; bin < last; bin++) {
         if (of->counts[bin] == 0)
             continue;
-        dark += of->counts[bin];
-        dark_moment += of->counts[bin] * position_of(of, bin);
-        const double gap = (moment - dark_moment) / (total - dark) - dark_moment / dark;
-        const double between_classes = dark * (total - dark) * (gap * gap);
-        if (between_classes > most) {
-            most = between_classes;
-            best = bin;
+        dark = gw_class_add(dark, of->counts[bin], position_of(of, bin));
+        const double variance = gw_between_class_variance(dark, all);
+        if (variance > most) {
+            most = variance;
+            threshold = value_in(of, bin, 0.5);
         }
     }
-    return best < 0 ? NAN : value_in(of, best, 0.5);
+    return threshold;
 }
 
-static gw_status read_sums(gw_context *context, const char *name, const gw_view *view,
-                           const gw_call *call, double **sums) {
-    GW_TRY(gw_view_read_doubles(context, name, view, call, sums));
-    const int64_t count = gw_view_count(view);
-    for (int64_t i = 0; i < count; i++)
-        if (!((*sums)[i] >= 0 && isfinite((*sums)[i])))
+/* ---- All layers ---- */
+
+/* The percentiles asked for, or without any the threshold, and where the next layer's go. */
+typedef struct request {
+    distribution of;
+    const double *q;
+    int64_t q_count;
+    double *results;
+} request;
+
+static gw_status find_largest(const char *name, const double *sums, int64_t count,
+                              double *largest) {
+    for (int64_t i = 0; i < count; i++) {
+        if (!(sums[i] >= 0 && sums[i] <= DBL_MAX))
             return GW_FAIL(GW_ERROR_VALUE, "%s holds %g; statistics need finite sums of 0 or more",
-                           name, (*sums)[i]);
+                           name, sums[i]);
+        *largest = sums[i] > *largest ? sums[i] : *largest;
+    }
+    return GW_OK;
+}
+
+/* Weights of any scale are first brought near 1 by a power of two, which changes no result and
+ * keeps their totals and products within range. */
+static gw_status answer_layer(request *asked, double *sums, const double *tallies) {
+    distribution *of = &asked->of;
+    double largest = 0, largest_tally = 0;
+    GW_TRY(find_largest("counts", sums, of->bins, &largest));
+    GW_TRY(find_largest("outside", tallies, GW_OUTSIDE_TALLIES, &largest_tally));
+    largest = fmax(largest, fmax(tallies[GW_OUTSIDE_BELOW], tallies[GW_OUTSIDE_ABOVE]));
+    const double scale = ldexp(1, -ilogb(fmax(largest, DBL_MIN)));
+    for (int64_t bin = 0; bin < of->bins; bin++)
+        sums[bin] *= scale;
+    of->counts = sums;
+    of->below = scale * tallies[GW_OUTSIDE_BELOW];
+    of->above = scale * tallies[GW_OUTSIDE_ABOVE];
+    for (int64_t i = 0; i < asked->q_count; i++)
+        *asked->results++ = asked->q ? percentile_of(of, asked->q[i]) : threshold_of(of);
+    return GW_OK;
+}
+
+static gw_status answer_group(gw_context *context, const gw_view *counts, const gw_view *outside,
+                              request *asked, const gw_call *call) {
+    static const double no_tallies[GW_OUTSIDE_TALLIES];
+    const int64_t bins = asked->of.bins, layers = gw_view_count(counts) / bins;
+    double *sums = NULL, *tallies = NULL;
+    gw_status status = gw_view_read_doubles(context, "counts", counts, call, &sums);
+    if (status == GW_OK && outside)
+        status = gw_view_read_doubles(context, "outside", outside, call, &tallies);
+    for (int64_t layer = 0; status == GW_OK && layer < layers; layer++)
+        status = answer_layer(asked, sums + layer * bins,
+                              tallies ? tallies + layer * GW_OUTSIDE_TALLIES : no_tallies);
+    free(sums);
+    free(tallies);
+    return status;
+}
+
+static gw_status answer(gw_context *context, const gw_view *counts, const gw_view *outside,
+                        const double *edges, gw_dtype dtype, request asked, const gw_call *call) {
+    GW_REQUIRE(context);
+    if (gw_view_count(counts) == 0)
+        return GW_OK;
+    const int64_t bins = counts->shape[counts->ndim - 1];
+    asked.of = (distribution){.edges = edges, .bins = bins, .per_value = !gw_dtype_is_float(dtype)};
+    for (int64_t i = 0; i < bins && asked.of.per_value; i++)
+        asked.of.per_value = ceil(edges[i + 1]) - ceil(edges[i]) <= 1;
+    const gw_groups groups =
+        gw_groups_make(context, (gw_device){.kind = GW_DEVICE_CPU}, counts,
+                       &(gw_axes){1, {counts->ndim - 1}}, bins * (int64_t)sizeof(double));
+    for (int64_t i = 0; i < groups.count; i++) {
+        const gw_view group = gw_groups_view(&groups, counts, i);
+        const gw_view tallies = gw_groups_view(&groups, outside ? outside : counts, i);
+        GW_TRY(answer_group(context, &group, outside ? &tallies : NULL, &asked, call));
+    }
     return GW_OK;
 }
 
@@ -105,42 +198,20 @@ gw_status gw_histogram_percentile(gw_context *context, const gw_view *counts,
     for (int64_t i = 0; i < q_count; i++)
         if (!(q[i] >= 0 && q[i] <= 100))
             return GW_FAIL(GW_ERROR_VALUE, "q is %g; a percentile lies from 0 to 100", q[i]);
-    const int64_t bins = counts->shape[counts->ndim - 1], layers = gw_view_count(counts) / bins;
     if (outside) {
         gw_view like = *counts;
         like.shape[like.ndim - 1] = GW_OUTSIDE_TALLIES;
         GW_TRY(gw_view_check("outside", outside));
         GW_TRY(gw_view_check_shape("outside", outside, like.ndim, like.shape));
     }
-    double *sums = NULL, *tallies = NULL;
-    gw_status status = read_sums(context, "counts", counts, call, &sums);
-    if (status == GW_OK && outside)
-        status = read_sums(context, "outside", outside, call, &tallies);
-    gw_distribution of = gw_distribution_make(edges, bins, dtype);
-    for (int64_t layer = 0; status == GW_OK && layer < layers; layer++) {
-        of.counts = sums + layer * bins;
-        of.below = tallies ? tallies[layer * GW_OUTSIDE_TALLIES + GW_OUTSIDE_BELOW] : 0;
-        of.above = tallies ? tallies[layer * GW_OUTSIDE_TALLIES + GW_OUTSIDE_ABOVE] : 0;
-        for (int64_t i = 0; i < q_count; i++)
-            percentiles[layer * q_count + i] = gw_distribution_percentile(&of, q[i]);
-    }
-    free(sums);
-    free(tallies);
-    return status;
+    const request asked = {.q = q, .q_count = q_count, .results = percentiles};
+    return answer(context, counts, outside, edges, dtype, asked, call);
 }
 
 gw_status gw_histogram_otsu(gw_context *context, const gw_view *counts, const double *edges,
                             gw_dtype dtype, double *thresholds, const gw_call *call) {
     GW_TRY(check_counts(counts, edges, dtype));
     GW_REQUIRE(thresholds);
-    const int64_t bins = counts->shape[counts->ndim - 1], layers = gw_view_count(counts) / bins;
-    double *sums = NULL;
-    const gw_status status = read_sums(context, "counts", counts, call, &sums);
-    gw_distribution of = gw_distribution_make(edges, bins, dtype);
-    for (int64_t layer = 0; status == GW_OK && layer < layers; layer++) {
-        of.counts = sums + layer * bins;
-        thresholds[layer] = gw_distribution_otsu(&of);
-    }
-    free(sums);
-    return status;
+    const request asked = {.q_count = 1, .results = thresholds};
+    return answer(context, counts, NULL, edges, dtype, asked, call);
 }

@@ -21,21 +21,22 @@ typedef struct gw_by_bits {
  * Limit i is the least `real` that lies in slot i + 1 or later, so comparing with it is exact.
  *
  * With even bins, guess = (value - origin) * scale + offset, clamped to 0.5..bins + 1.5, is at most
- * `doubt` under the value's position among the slots and never over it. Its whole part is the slot
- * unless adding `doubt` changes that; then one limit decides. */
+ * `margin` under the value's position among the slots and never over it. Its whole part is the slot
+ * unless adding `margin` changes that; then one limit decides. */
 typedef struct gw_by_limits {
     gw_dtype real;      /* float32 or float64 */
     const void *limits; /* bins + 1, then a NaN that no value reaches */
     double high;        /* the last edge */
     bool can_guess;
-    double origin, scale, offset, doubt;
+    double origin, scale, offset, margin;
 } gw_by_limits;
 
 /* For finding two ranks by radix selection: the bins are the next `bits` bits of the order keys
  * that start with a layer's first prefix, then the same for its second. */
 typedef struct gw_by_digit {
-    const uint64_t *prefixes; /* two for each layer */
+    uint64_t *prefixes; /* two for each layer */
     int shift, bits;
+    bool is_first; /* digit of the keys, so both prefixes are empty and `prefixes` is not read */
 } gw_by_digit;
 
 typedef enum gw_binning_kind {

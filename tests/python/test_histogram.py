@@ -1,6 +1,8 @@
 """Histograms and contrast adjustments against NumPy and scikit-image."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -170,3 +172,87 @@ def test_gpu_arrays_stay_there(cupy, rng):
 def test_wrong_arguments_are_refused(keywords, error, words):
     with pytest.raises(error, match=words):
         gw.histogram([1.0, 2.0, 3.0], **keywords)
+
+
+def otsu_by_trial(values):
+    """The value after which a split leaves the least variance inside the two classes."""
+    levels = np.unique(values)
+    spread = [
+        sum(part.var() * part.size for part in (values[values <= t], values[values > t]))
+        for t in levels[:-1]
+    ]
+    return levels[np.argmin(spread) if spread else 0]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+@pytest.mark.parametrize("cells", [1, 40, 20000])
+def test_binarize_splits_layers_of_any_size(device, rng, dtype, cells):
+    limits = np.iinfo(dtype)
+    levels = [limits.min, limits.max, *rng.integers(limits.min, limits.max, 30)]
+    a, mask = rng.choice(levels, (5, cells)).astype(dtype), rng.random((5, cells)) < 0.8
+    mask[0], mask[1:, 0] = False, True
+    got = gw.binarize(a, axes=1, mask=mask, device=device)
+    assert np.isnan(got[0]).all()
+    for values, kept, found in zip(a[1:], mask[1:], got[1:], strict=True):
+        assert_array_equal(found, values > otsu_by_trial(values[kept].astype("float64")))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", ">i2", "float16", "float32", ">f8"])
+@pytest.mark.parametrize("adjust", [gw.stretch, gw.equalize, gw.binarize])
+def test_contrast_is_the_same_in_any_layout(device, rng, adjust, dtype):
+    a = rng.uniform(0, 250, (3, 131, 277)).astype(dtype)
+    for axes in (None, (1, 2), (0,), (1,)):
+        wanted = adjust(a, axes=axes, device="cpu")
+        for order in ((2, 1, 0), (1, 2, 0), (0, 2, 1)):
+            turned = np.ascontiguousarray(a.transpose(order))
+            got = adjust(turned.transpose(np.argsort(order)), axes=axes, device=device)
+            assert got.flags.c_contiguous
+            assert_array_equal(got, wanted)
+            moved = axes and tuple(order.index(axis) for axis in axes)
+            assert_array_equal(adjust(turned, axes=moved, device=device), wanted.transpose(order))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_many_layers_go_in_groups(device, rng, monkeypatch, dtype):
+    a = rng.uniform(0, 60000, (3, 4096, 7)).astype(dtype)
+
+    def results():
+        h = gw.histogram(a, axes=1, device="cpu")
+        adjusted = [f(a, axes=1, device=device) for f in (gw.stretch, gw.equalize, gw.binarize)]
+        return h.otsu(), h.percentile([1, 50]), *adjusted
+
+    wanted = results()
+    monkeypatch.setenv("GRIDWAVE_MEMORY", "600K" if dtype == "uint16" else "400K")
+    for got, whole in zip(results(), wanted, strict=True):
+        assert_array_equal(got, whole)
+
+
+def test_many_small_layers_take_little_memory():
+    code = """if True:
+        import numpy as np, gridwave as gw
+        for shape, dtype in ((2000, 64, 64), "uint16"), ((150000, 2, 2), "float32"):
+            a = np.random.default_rng(0).integers(0, 60000, shape, "uint16").astype(dtype)
+            for adjust in gw.binarize, gw.equalize, gw.stretch:
+                adjust(a, axes=(1, 2), device="cpu")
+        print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 250_000  # KiB
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-170, 1e170, 1e306])
+def test_statistics_do_not_depend_on_the_scale_of_weights(rng, scale):
+    a = np.concatenate([rng.integers(0, 90, 300), rng.integers(150, 250, 200)]).astype("uint8")
+    plain, weighed = gw.histogram(a), gw.histogram(a, weights=scale)
+    assert weighed.otsu() == plain.otsu()
+    assert_array_equal(weighed.percentile([10.1, 70.1]), plain.percentile([10.1, 70.1]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unit"),
+    [("float32", 2.0**125), ("float32", 2.0**-149), ("float64", 2.0**1021), ("float64", 5e-324)],
+)
+def test_contrast_at_the_limits_of_floats(device, dtype, unit):
+    a = (np.array([-7, -6, -5, 5, 6, 7]) * unit).astype(dtype)
+    assert_allclose(gw.stretch(a, 0, 100, device=device) * 14, [0, 1, 2, 12, 13, 14], rtol=1e-6)
+    assert_allclose(gw.equalize(a, device=device) * 6, [1, 2, 3, 4, 5, 6], rtol=1e-6)
+    assert_array_equal(gw.histogram(a, 2, device=device).counts, [3, 3])

@@ -1,38 +1,36 @@
-/* The CPU back end's table, and the passes that treat each piece on its own. */
+/* The CPU back end's table, and the passes that treat each segment on its own. */
 #include "histogram/cpu/cpu.h"
 
 typedef struct pass pass;
-typedef void piece_visitor(const pass *work, const gw_row_piece *piece, int worker);
+typedef void segment_visitor(const pass *work, const gw_segment *segment, int worker);
 
 struct pass {
-    piece_visitor *visit;
+    segment_visitor *visit;
     void *data;
-    const gw_curve *curve;
     int64_t *valid;
     gw_scan scan;
-    const gw_piece_kernels *kernels;
-    const gw_tile_kernels *tiles;
-    int64_t task_pieces;
+    const gw_segment_kernels *kernels;
+    int64_t task_segments;
 };
 
 static void pass_task(void *data, int64_t index, int worker) {
     const pass *work = data;
     const gw_scan *scan = &work->scan;
-    const int64_t end = gw_min((index + 1) * work->task_pieces, scan->layers * scan->layer_pieces);
-    for (int64_t i = index * work->task_pieces; i < end; i++) {
-        const gw_row_piece piece =
-            gw_scan_piece(scan, i / scan->layer_pieces, i % scan->layer_pieces);
-        work->visit(work, &piece, worker);
+    const int64_t end =
+        gw_min((index + 1) * work->task_segments, scan->layers * scan->layer_segments);
+    for (int64_t i = index * work->task_segments; i < end; i++) {
+        const gw_segment segment =
+            gw_scan_segment(scan, i / scan->layer_segments, i % scan->layer_segments);
+        work->visit(work, &segment, worker);
     }
 }
 
 static gw_status run_pass(gw_job *job, const gw_scan *scan, pass work) {
-    const gw_scan cut = gw_scan_cut(scan, GW_PIECE);
+    const gw_scan cut = gw_scan_cut(scan, GW_SEGMENT);
     work.scan = cut;
-    work.kernels = gw_pieces_for_order(job, scan);
-    work.tiles = GW_REAL_TABLE(job->isa, GW_FLOAT64, gw_tiles);
-    work.task_pieces = gw_task_pieces(&cut, GW_TASK_CELLS / 2);
-    const int64_t tasks = gw_divide_up(scan->layers * work.scan.layer_pieces, work.task_pieces);
+    work.kernels = gw_kernels_for_order(job, scan);
+    work.task_segments = gw_task_segments(&cut, GW_TASK_CELLS / 2);
+    const int64_t tasks = gw_divide_up(scan->layers * work.scan.layer_segments, work.task_segments);
     return gw_parallel_for(job, tasks, pass_task, &work);
 }
 
@@ -64,11 +62,12 @@ static gw_status count(gw_job *job, const gw_scan *scan, const gw_binning *binni
 }
 
 typedef struct worker_extremes {
-    _Alignas(64) uint64_t keys[2];
+    _Alignas(GW_LINE_BYTES) uint64_t keys[2];
 } worker_extremes;
 
-static void widen_piece(const pass *work, const gw_row_piece *piece, int worker) {
-    work->kernels->widen_extremes(&work->scan, piece, ((worker_extremes *)work->data)[worker].keys);
+static void widen_segment(const pass *work, const gw_segment *segment, int worker) {
+    work->kernels->widen_extremes(&work->scan, segment,
+                                  ((worker_extremes *)work->data)[worker].keys);
 }
 
 static gw_status extremes(gw_job *job, const gw_scan *scan, uint64_t *keys) {
@@ -77,7 +76,7 @@ static gw_status extremes(gw_job *job, const gw_scan *scan, uint64_t *keys) {
     worker_extremes *workers = buffer.data;
     for (int i = 0; i < job->threads; i++)
         workers[i] = (worker_extremes){{keys[0], keys[1]}};
-    const gw_status status = run_pass(job, scan, (pass){.visit = widen_piece, .data = workers});
+    const gw_status status = run_pass(job, scan, (pass){.visit = widen_segment, .data = workers});
     for (int i = 0; i < job->threads; i++) {
         keys[0] = workers[i].keys[0] < keys[0] ? workers[i].keys[0] : keys[0];
         keys[1] = workers[i].keys[1] > keys[1] ? workers[i].keys[1] : keys[1];
@@ -86,35 +85,23 @@ static gw_status extremes(gw_job *job, const gw_scan *scan, uint64_t *keys) {
     return status;
 }
 
-static void gather_piece(const pass *work, const gw_row_piece *piece, int worker) {
+static void gather_segment(const pass *work, const gw_segment *segment, int worker) {
     const gw_scan *scan = &work->scan;
-    const int64_t cell = piece->layer * scan->rows * scan->length + piece->first;
+    const int64_t cell = segment->layer * scan->rows * scan->length + segment->first;
     char *keys = (char *)work->data + cell * gw_sort_key_bytes(scan->of[GW_VALUES].dtype);
     (void)worker;
-    __atomic_fetch_add(&work->valid[piece->layer], work->kernels->gather(scan, piece, keys),
+    __atomic_fetch_add(&work->valid[segment->layer], work->kernels->gather(scan, segment, keys),
                        __ATOMIC_RELAXED);
 }
 
-static gw_status sort(gw_job *job, const gw_scan *scan, void *keys, int64_t *valid) {
+static gw_status sort(gw_job *job, const gw_scan *scan, const gw_buffer *room, gw_curves *curves) {
+    const pass work = {.visit = gather_segment, .data = room->data, .valid = curves->valid};
     gw_job gathering = *job;
     gathering.progress_to = gathering.progress_from;
-    memset(valid, 0, scan->layers * sizeof *valid);
-    GW_TRY(run_pass(&gathering, scan, (pass){.visit = gather_piece, .data = keys, .valid = valid}));
-    return gw_cpu_sort_keys(job, scan, keys);
+    memset(curves->valid, 0, scan->layers * sizeof *curves->valid);
+    GW_TRY(run_pass(&gathering, scan, work));
+    return gw_cpu_sort_keys(job, scan, room, curves);
 }
 
-static void map_piece(const pass *work, const gw_row_piece *piece, int worker) {
-    const gw_stack from = gw_operand_rows(&work->scan.of[GW_VALUES]);
-    const gw_stack to = gw_operand_rows(&work->scan.of[GW_PAIRED]);
-    _Alignas(64) double shares[GW_PIECE];
-    (void)worker;
-    work->tiles->load_row(&from, piece->at[GW_VALUES], piece->count, shares);
-    work->kernels->find_shares(&work->scan, piece, work->curve, shares);
-    work->tiles->store_row(&to, piece->at[GW_PAIRED], piece->count, shares);
-}
-
-static gw_status map(gw_job *job, const gw_scan *scan, const gw_curve *curve) {
-    return run_pass(job, scan, (pass){.visit = map_piece, .curve = curve});
-}
-
-const gw_histogram_backend gw_histogram_cpu = {clear, count, extremes, sort, map};
+const gw_histogram_backend gw_histogram_cpu = {clear, count,      extremes,  gw_cpu_sort_bytes,
+                                               sort,  gw_cpu_fit, gw_cpu_map};

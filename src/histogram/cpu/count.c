@@ -5,7 +5,6 @@
 #include "histogram/cpu/cpu.h"
 
 enum {
-    LINE = 64,
     BYTE_COPIES = 8,
     BYTE_PITCH = 256 + 16,    /* counters; keeps the copies of a key from aliasing in the L1 */
     FOUR_COPY_KEYS = 1 << 11, /* beyond this, four copies would crowd the L1 cache, */
@@ -18,21 +17,21 @@ enum {
 };
 
 typedef struct worker_state {
-    _Alignas(LINE) int64_t layer; /* that the counters hold */
-    int64_t pending;              /* cells in them */
-    bool started;                 /* whether they have been zeroed */
+    _Alignas(GW_LINE_BYTES) int64_t layer; /* that the counters hold */
+    int64_t pending;                       /* cells in them */
+    bool started;                          /* whether they have been zeroed */
 } worker_state;
 
 typedef struct counting {
     gw_scan scan;
     const gw_binning *binning;
     const gw_tallies *tallies;
-    const gw_piece_kernels *kernels;
+    const gw_segment_kernels *kernels;
     bool by_byte; /* counters are indexed by plain bytes, not by keys */
     bool by_word; /* word counters come first, where the data suits them */
     int indices;  /* counters in use in one copy */
     int copies;   /* a multiple of the channels; 0 to count straight into the results */
-    int64_t pitch, task_pieces;
+    int64_t pitch, task_segments;
     bool whole_layers; /* no layer is shared between tasks */
     int threads;
     worker_state *workers;
@@ -109,7 +108,7 @@ GW_INLINE void count_bytes(const uint8_t *bytes, int count, int copies, uint32_t
     };
     int x = 0;
     for (; x + TURN <= count; x += TURN) {
-        __builtin_prefetch(bytes + x + GW_PIECE);
+        __builtin_prefetch(bytes + x + GW_SEGMENT);
 #pragma GCC unroll 48
         for (int i = 0; i < TURN; i++)
             counters[i % copies * BYTE_PITCH + bytes[x + i]]++;
@@ -118,7 +117,7 @@ GW_INLINE void count_bytes(const uint8_t *bytes, int count, int copies, uint32_t
         counters[x % copies * BYTE_PITCH + bytes[x]]++;
 }
 
-/* Inlined with a constant period, 3 or 4. Meanwhile it fetches the piece that follows `cells`. */
+/* Inlined with a constant period, 3 or 4. Meanwhile it fetches the segment that follows `cells`. */
 GW_INLINE void count_keys(const counting *work, const uint32_t *keys, int count, int period,
                           const char *cells, uint32_t *counters) {
     enum {
@@ -130,7 +129,7 @@ GW_INLINE void count_keys(const counting *work, const uint32_t *keys, int count,
         copy[i] = counters + i % work->copies * work->pitch;
     int x = 0;
     for (; x + TURN <= count; x += TURN) {
-        __builtin_prefetch(cells + (x + GW_PIECE) * step);
+        __builtin_prefetch(cells + (x + GW_SEGMENT) * step);
 #pragma GCC unroll 12
         for (int i = 0; i < TURN; i++)
             copy[i % period][keys[x + i]]++;
@@ -143,19 +142,19 @@ static bool all_equal(const void *items, int count, size_t size) {
     return memcmp(items, (const char *)items + size, (count - 1) * size) == 0;
 }
 
-/* Whether the piece is a stretch of one value, as in a margin or a saturated area. */
-static bool is_flat(const counting *work, const gw_row_piece *piece) {
+/* Whether the segment is a stretch of one value, as in a margin or a saturated area. */
+static bool is_flat(const counting *work, const gw_segment *segment) {
     const gw_operand *values = &work->scan.of[GW_VALUES];
-    return work->scan.channels == 1 && !piece->at[GW_MASK] &&
+    return work->scan.channels == 1 && !segment->at[GW_MASK] &&
            (values->step == 0 || (values->step == gw_element_size(values->dtype) &&
-                                  all_equal(piece->at[GW_VALUES], piece->count, values->step)));
+                                  all_equal(segment->at[GW_VALUES], segment->count, values->step)));
 }
 
-static void count_piece(const counting *work, gw_row_piece piece, uint32_t *counters) {
-    const int count = piece.count, channels = work->scan.channels;
-    const bool flat = is_flat(work, &piece);
+static void count_segment(const counting *work, gw_segment segment, uint32_t *counters) {
+    const int count = segment.count, channels = work->scan.channels;
+    const bool flat = is_flat(work, &segment);
     if (work->by_byte) {
-        const uint8_t *bytes = (const uint8_t *)piece.at[GW_VALUES];
+        const uint8_t *bytes = (const uint8_t *)segment.at[GW_VALUES];
         if (flat)
             counters[bytes[0]] += count;
         else if (channels == 3)
@@ -164,67 +163,69 @@ static void count_piece(const counting *work, gw_row_piece piece, uint32_t *coun
             count_bytes(bytes, count, BYTE_COPIES, counters);
         return;
     }
-    _Alignas(LINE) uint32_t keys[GW_PIECE];
-    piece.count = flat ? 1 : count;
-    work->kernels->find_keys(&work->scan, &piece, work->binning, keys);
-    if (channels == 1 && all_equal(keys, piece.count, sizeof *keys))
+    _Alignas(GW_LINE_BYTES) uint32_t keys[GW_SEGMENT];
+    segment.count = flat ? 1 : count;
+    work->kernels->find_keys(&work->scan, &segment, work->binning, keys);
+    if (channels == 1 && all_equal(keys, segment.count, sizeof *keys))
         counters[keys[0]] += count;
     else if (channels == 3)
-        count_keys(work, keys, count, 3, piece.at[GW_VALUES], counters);
+        count_keys(work, keys, count, 3, segment.at[GW_VALUES], counters);
     else
-        count_keys(work, keys, count, 4, piece.at[GW_VALUES], counters);
+        count_keys(work, keys, count, 4, segment.at[GW_VALUES], counters);
 }
 
-/* Takes what it counts off the front of the piece. */
-static void count_words(const counting *work, int worker, gw_row_piece *piece) {
+/* Takes what it counts off the front of the segment. */
+static void count_words(const counting *work, int worker, gw_segment *segment) {
     const gw_word_counters words = words_of(work, worker);
     const int in_word = work->by_byte ? 2 : 1;
-    const int counted = gw_count_words(&words, piece->at[GW_VALUES], piece->count / in_word);
-    piece->at[GW_VALUES] += 2 * counted;
-    piece->count -= in_word * counted;
+    const int counted = gw_count_words(&words, segment->at[GW_VALUES], segment->count / in_word);
+    segment->at[GW_VALUES] += 2 * counted;
+    segment->count -= in_word * counted;
 }
 
-static void count_into_results(const counting *work, const gw_row_piece *piece) {
-    _Alignas(LINE) uint32_t keys[GW_PIECE];
-    work->kernels->find_keys(&work->scan, piece, work->binning, keys);
-    for (int x = 0, end; x < piece->count; x = end) {
-        for (end = x + 1; end < piece->count && keys[end] == keys[x];)
+static void count_into_results(const counting *work, const gw_segment *segment) {
+    _Alignas(GW_LINE_BYTES) uint32_t keys[GW_SEGMENT];
+    work->kernels->find_keys(&work->scan, segment, work->binning, keys);
+    for (int x = 0, end; x < segment->count; x = end) {
+        for (end = x + 1; end < segment->count && keys[end] == keys[x];)
             end++;
         if ((int)keys[x] != work->binning->keys)
-            add_to_slot(work, piece->layer, gw_key_slot(work->binning, (int)keys[x]), end - x,
+            add_to_slot(work, segment->layer, gw_key_slot(work->binning, (int)keys[x]), end - x,
                         work->whole_layers);
     }
 }
 
-static void make_room(counting *work, int worker, const gw_row_piece *piece) {
+static void make_room(counting *work, int worker, const gw_segment *segment) {
     worker_state *state = &work->workers[worker];
     if (!state->started) {
         memset(counters_of(work, worker), 0, work->worker_bytes);
-    } else if (state->layer != piece->layer || state->pending > MOST_PENDING) {
+    } else if (state->layer != segment->layer || state->pending > MOST_PENDING) {
         drain_task(work, worker, worker);
         fold(work, worker, 0, work->indices);
         state->pending = 0;
     }
     state->started = true;
-    state->layer = piece->layer;
-    state->pending += piece->count;
+    state->layer = segment->layer;
+    state->pending += segment->count;
 }
 
 static void count_task(void *data, int64_t index, int worker) {
     counting *work = data;
     const gw_scan *scan = &work->scan;
-    const int64_t end = gw_min((index + 1) * work->task_pieces, scan->layers * scan->layer_pieces);
-    for (int64_t i = index * work->task_pieces; i < end; i++) {
-        gw_row_piece piece = gw_scan_piece(scan, i / scan->layer_pieces, i % scan->layer_pieces);
+    const int64_t end =
+        gw_min((index + 1) * work->task_segments, scan->layers * scan->layer_segments);
+    for (int64_t i = index * work->task_segments; i < end; i++) {
+        gw_segment segment =
+            gw_scan_segment(scan, i / scan->layer_segments, i % scan->layer_segments);
         if (work->copies == 0) {
-            count_into_results(work, &piece);
+            count_into_results(work, &segment);
             continue;
         }
-        make_room(work, worker, &piece);
+        make_room(work, worker, &segment);
         if (work->by_word)
-            count_words(work, worker, &piece);
-        if (piece.count > 0)
-            count_piece(work, piece, counters_of(work, worker));
+            count_words(work, worker, &segment);
+        if (segment.count > 0)
+            count_segment(work, segment, counters_of(work, worker));
     }
 }
 
@@ -238,25 +239,27 @@ static void fold_task(void *data, int64_t index, int worker) {
             fold(work, other, first, (int)gw_min(first + FOLD_KEYS, work->indices));
 }
 
-static void choose_counters(counting *work, const gw_scan *scan) {
+static void choose_counters(const gw_job *job, counting *work, const gw_scan *scan) {
     const int keys = work->binning->keys;
     const int64_t cells = scan->rows * scan->length;
-    if (keys > MOST_KEYS || cells < (int64_t)keys * CELLS_PER_KEY) {
-        work->scan = gw_scan_cut(scan, GW_PIECE);
+    const int64_t room = gw_counter_room(job) / job->threads / (int64_t)sizeof(uint32_t);
+    if (keys > gw_min(MOST_KEYS, room) || cells < (int64_t)keys * CELLS_PER_KEY) {
+        work->scan = gw_scan_cut(scan, GW_SEGMENT);
         return;
     }
     const gw_scan joined = work->binning->kind == GW_BY_DIGIT ? *scan : gw_scan_interleave(scan);
     const gw_operand *values = &joined.of[GW_VALUES];
-    work->scan = gw_scan_cut(&joined, GW_PIECE);
+    work->scan = gw_scan_cut(&joined, GW_SEGMENT);
     work->by_byte = work->binning->kind == GW_BY_BITS && gw_element_size(values->dtype) == 1 &&
-                    values->step == 1 && !joined.of[GW_MASK].data && cells >= GW_PIECE;
+                    values->step == 1 && !joined.of[GW_MASK].data && cells >= GW_SEGMENT;
     if (work->by_byte) {
         work->indices = 256;
         work->pitch = BYTE_PITCH;
         work->copies = joined.channels == 3 ? 6 : BYTE_COPIES;
     } else {
         work->indices = keys;
-        work->pitch = gw_round_up(keys + 1, LINE / sizeof(uint32_t)); /* one more for left out */
+        work->pitch =
+            gw_round_up(keys + 1, GW_LINE_BYTES / sizeof(uint32_t)); /* one more for left out */
         work->copies = joined.channels;
         if (joined.channels != 3)
             work->copies = (int)gw_max(work->copies, keys <= FOUR_COPY_KEYS  ? 4
@@ -277,15 +280,15 @@ static bool suits_words(const counting *work) {
 gw_status gw_cpu_count(gw_job *job, const gw_scan *scan, const gw_binning *binning,
                        const gw_tallies *tallies, gw_buffer *scratch) {
     counting work = {
-        .binning = binning, .tallies = tallies, .kernels = gw_pieces_for_keys(job, scan, binning)};
-    choose_counters(&work, scan);
+        .binning = binning, .tallies = tallies, .kernels = gw_kernels_for_keys(job, scan, binning)};
+    choose_counters(job, &work, scan);
     /* Where layers are many or small, a task takes whole ones, so that each is folded once. */
-    const int64_t layer_pieces = work.scan.layer_pieces;
-    work.task_pieces = gw_task_pieces(&work.scan, GW_TASK_CELLS);
-    if (layer_pieces < work.task_pieces * (work.scan.layers >= 4 * job->threads ? 64 : 1))
-        work.task_pieces = gw_round_up(work.task_pieces, layer_pieces);
-    work.whole_layers = work.task_pieces % layer_pieces == 0;
-    const int64_t tasks = gw_divide_up(work.scan.layers * layer_pieces, work.task_pieces);
+    const int64_t layer_segments = work.scan.layer_segments;
+    work.task_segments = gw_task_segments(&work.scan, GW_TASK_CELLS);
+    if (layer_segments < work.task_segments * (work.scan.layers >= 4 * job->threads ? 64 : 1))
+        work.task_segments = gw_round_up(work.task_segments, layer_segments);
+    work.whole_layers = work.task_segments % layer_segments == 0;
+    const int64_t tasks = gw_divide_up(work.scan.layers * layer_segments, work.task_segments);
 
     work.threads = tasks == 1 ? 1 : job->threads;
     work.by_word = suits_words(&work);

@@ -2,12 +2,8 @@
  * chunks that count and scatter in parallel. */
 #include "histogram/cpu/cpu.h"
 
-enum {
-    GROUP_CHUNKS = 4096 /* layers are sorted in groups of about this many chunks */
-};
-
 typedef struct sorting {
-    const gw_piece_kernels *kernels;
+    const gw_segment_kernels *kernels;
     int key_bytes, shift;
     int64_t cells, layer_chunks;
     char *from, *to;
@@ -42,43 +38,38 @@ static void counts_to_places(const sorting *work, int64_t layers) {
     }
 }
 
-/* An even number of passes, so the keys end where they began. */
-static gw_status sort_group(gw_job *job, sorting *work, int64_t layers, double progress_step) {
-    for (work->shift = 0; work->shift < 8 * work->key_bytes; work->shift += 8) {
-        job->progress_to = job->progress_from;
-        work->scatters = false;
-        GW_TRY(gw_parallel_for(job, layers * work->layer_chunks, chunk_task, work));
-        counts_to_places(work, layers);
-        job->progress_to += progress_step / work->key_bytes;
-        work->scatters = true;
-        GW_TRY(gw_parallel_for(job, layers * work->layer_chunks, chunk_task, work));
-        job->progress_from = job->progress_to;
-        char *sorted = work->to;
-        work->to = work->from;
-        work->from = sorted;
-    }
+/* The room holds the keys twice, then the places. */
+gw_status gw_cpu_sort_bytes(gw_dtype dtype, int64_t layers, int64_t cells, int64_t *bytes) {
+    const int64_t places = gw_divide_up(cells, GW_TASK_CELLS) * GW_RADIX;
+    *bytes = layers * (2 * cells * gw_sort_key_bytes(dtype) + places * (int64_t)sizeof(int64_t));
     return GW_OK;
 }
 
-gw_status gw_cpu_sort_keys(gw_job *job, const gw_scan *scan, void *keys) {
-    sorting work = {.kernels = gw_pieces_for_order(job, scan),
-                    .key_bytes = gw_sort_key_bytes(scan->of[GW_VALUES].dtype),
-                    .cells = scan->rows * scan->length};
-    work.layer_chunks = gw_divide_up(work.cells, GW_TASK_CELLS);
-    const int64_t group = gw_clamp(GROUP_CHUNKS / work.layer_chunks, 1, scan->layers);
-    const double layer_share = (job->progress_to - job->progress_from) / (double)scan->layers;
-    gw_buffer spare = {0}, places = {0};
-    gw_status status = gw_buffer_reserve(job, &spare, group * work.cells, work.key_bytes);
-    if (status == GW_OK)
-        status = gw_buffer_reserve(job, &places, group * work.layer_chunks, sizeof *work.places);
-    work.to = spare.data;
-    work.places = places.data;
-    for (int64_t first = 0; status == GW_OK && first < scan->layers; first += group) {
-        const int64_t layers = gw_min(group, scan->layers - first);
-        work.from = (char *)keys + first * work.cells * work.key_bytes;
-        status = sort_group(job, &work, layers, layer_share * (double)layers);
+gw_status gw_cpu_sort_keys(gw_job *job, const gw_scan *scan, const gw_buffer *room,
+                           gw_curves *curves) {
+    sorting work = {.kernels = gw_kernels_for_order(job, scan),
+                    .key_bytes = gw_sort_key_bytes(curves->dtype),
+                    .cells = curves->entries,
+                    .layer_chunks = gw_divide_up(curves->entries, GW_TASK_CELLS),
+                    .from = room->data};
+    const int64_t bytes = scan->layers * work.cells * work.key_bytes;
+    const int passes = (int)gw_divide_up(gw_sort_key_bits(curves->dtype), 8);
+    const double progress_step = (job->progress_to - job->progress_from) / passes;
+    work.to = work.from + bytes;
+    work.places = (void *)(work.to + bytes);
+    for (; work.shift < 8 * passes; work.shift += 8) {
+        job->progress_to = job->progress_from;
+        work.scatters = false;
+        GW_TRY(gw_parallel_for(job, scan->layers * work.layer_chunks, chunk_task, &work));
+        counts_to_places(&work, scan->layers);
+        job->progress_to += progress_step;
+        work.scatters = true;
+        GW_TRY(gw_parallel_for(job, scan->layers * work.layer_chunks, chunk_task, &work));
+        job->progress_from = job->progress_to;
+        char *sorted = work.to;
+        work.to = work.from;
+        work.from = sorted;
     }
-    gw_buffer_release(&spare);
-    gw_buffer_release(&places);
-    return status;
+    curves->sorted = work.from;
+    return GW_OK;
 }

@@ -6,7 +6,7 @@
 
 enum {
     TURN = 32,          /* words; a cache line */
-    SAMPLED = 16,       /* words looked at to judge a piece */
+    SAMPLED = 16,       /* words looked at to judge a segment */
     NARROW_SPAN = 4096, /* values whose 32-bit counters fit the L1 cache */
     MOST_REPEATS = 6    /* among them: beyond this, increments would mostly wait for each other */
 };
@@ -34,7 +34,7 @@ static bool keys_are_words(const gw_by_bits *bits) {
 /* Close values would crowd into a few words of byte counters, and wait for each other there. */
 static void count_narrow(uint32_t *totals, const char *words, int count) {
     for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
-        __builtin_prefetch(words + 2 * GW_PIECE);
+        __builtin_prefetch(words + 2 * GW_SEGMENT);
 #pragma GCC unroll 32
         for (int i = 0; i < TURN; i++)
             totals[word_at(words, i)]++;
@@ -61,7 +61,7 @@ int gw_count_words(const gw_word_counters *counters, const char *words, int coun
         return count;
     }
     for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
-        __builtin_prefetch(words + 2 * GW_PIECE);
+        __builtin_prefetch(words + 2 * GW_SEGMENT);
 #pragma GCC unroll 32
         for (int i = 0; i < TURN; i++) {
             const unsigned word = word_at(words, i);

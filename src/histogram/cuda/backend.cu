@@ -34,5 +34,6 @@ static gw_status count(gw_job *job, const gw_scan *scan, const gw_binning *binni
     return gw_cuda_count_cells(job, scan, binning, tallies);
 }
 
-const gw_histogram_backend gw_histogram_cuda = {gw_cuda_clear, count, gw_cuda_extremes,
-                                                gw_cuda_sort, gw_cuda_map};
+const gw_histogram_backend gw_histogram_cuda = {gw_cuda_clear,      count,        gw_cuda_extremes,
+                                                gw_cuda_sort_bytes, gw_cuda_sort, gw_cuda_fit,
+                                                gw_cuda_map};

@@ -7,7 +7,7 @@
 enum {
     THREADS = 512,
     RESIDENT = 2, /* blocks on a multiprocessor */
-    PIECE = 4 * GW_WARP_CELLS,
+    SEGMENT = 4 * GW_WARP_CELLS,
     COPIED_BYTES = 32 << 10 /* no more copies than fill this, which leaves the L1 to the limits */
 };
 
@@ -19,7 +19,7 @@ struct arguments {
     gw_order order;
     gw_tallies tallies;
     int copies; /* 0 without shared counters */
-    int64_t block_pieces;
+    int64_t block_segments;
 };
 
 template <typename Real>
@@ -34,9 +34,9 @@ GW_DEVICE int digit_of(const arguments &all, int64_t layer, gw_element cell) {
     const int digits = 1 << by.bits, slot = 1 + ((int)(key >> by.shift) & (digits - 1));
     if (key < all.order.least || key > all.order.most)
         return all.binning.keys;
-    return prefix == __ldg(by.prefixes + 2 * layer)       ? slot
-           : prefix == __ldg(by.prefixes + 2 * layer + 1) ? slot + digits
-                                                          : all.binning.keys;
+    return by.is_first || prefix == __ldg(by.prefixes + 2 * layer) ? slot
+           : prefix == __ldg(by.prefixes + 2 * layer + 1)          ? slot + digits
+                                                                   : all.binning.keys;
 }
 
 static __device__ __noinline__ double binned_value(gw_element cell, gw_dtype dtype, double high) {
@@ -52,9 +52,10 @@ GW_DEVICE int key_of(const arguments &all, int64_t layer, gw_element cell) {
         return digit_of(all, layer, cell);
     if (binning.limits.real == GW_FLOAT32)
         return place(all, all.single, cell.f32);
-    const double value = dtype == GW_FLOAT64 ? cell.f64
-                         : dtype == GW_INT32 ? cell.i32
-                                             : binned_value(cell, dtype, binning.limits.high);
+    const double value = dtype == GW_FLOAT64  ? cell.f64
+                         : dtype == GW_INT32  ? cell.i32
+                         : dtype == GW_UINT32 ? cell.u32
+                                              : binned_value(cell, dtype, binning.limits.high);
     return place(all, all.twice, value);
 }
 
@@ -80,12 +81,12 @@ GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, i
     const gw_scan &scan = all.scan;
     int held = all.binning.keys;
     Sum sum = 0;
-    gw_for_lane_cells(scan, layer, first, end, [&](const gw_row_piece &piece, int x) {
+    gw_for_lane_cells(scan, layer, first, end, [&](const gw_segment &segment, int x) {
         gw_element cells[GW_LANE_CELLS], weights[GW_LANE_CELLS];
-        gw_load_cells(scan, piece, GW_VALUES, x, cells);
+        gw_load_lane(scan, segment, GW_VALUES, x, cells);
         if (WEIGHTED)
-            gw_load_cells(scan, piece, GW_PAIRED, x, weights);
-        const unsigned wanted = gw_cells_wanted(scan, piece, x);
+            gw_load_lane(scan, segment, GW_PAIRED, x, weights);
+        const unsigned wanted = gw_cells_wanted(scan, segment, x);
 #pragma unroll
         for (int i = 0; i < GW_LANE_CELLS; i++) {
             if (!(wanted >> i & 1))
@@ -119,31 +120,32 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT)
     count_cells_kernel(GW_PARAMETER arguments all) {
     for (int i = threadIdx.x; i < all.binning.keys * all.copies; i += THREADS)
         counters_of<Sum>()[i] = 0;
-    gw_for_block_layers(all.scan, all.block_pieces, [&](int64_t layer, int64_t first, int64_t end) {
-        if (all.copies)
-            __syncthreads();
-        count_layer<Sum>(all, layer, first, end);
-        if (all.copies) {
-            __syncthreads();
-            fold<Sum>(all, layer);
-        }
-    });
+    gw_for_block_layers(all.scan, all.block_segments,
+                        [&](int64_t layer, int64_t first, int64_t end) {
+                            if (all.copies)
+                                __syncthreads();
+                            count_layer<Sum>(all, layer, first, end);
+                            if (all.copies) {
+                                __syncthreads();
+                                fold<Sum>(all, layer);
+                            }
+                        });
 }
 
 gw_status gw_cuda_count_cells(const gw_job *job, const gw_scan *given, const gw_binning *binning,
                               const gw_tallies *tallies) {
     if (tallies->stale)
         GW_TRY(gw_cuda_clear(job, tallies));
-    const gw_scan scan = gw_scan_cut(given, PIECE);
+    const gw_scan scan = gw_scan_cut(given, SEGMENT);
     const bool weighted = scan.of[GW_PAIRED].data;
     const int64_t sum_bytes = weighted ? sizeof(double) : sizeof(unsigned);
     const int64_t keys = binning->keys, cells = scan.rows * scan.length;
     const bool in_shared = keys * sum_bytes <= (int64_t)job->gpu.shared_bytes && cells >= keys / 2;
-    const int64_t block_pieces =
-        gw_block_pieces(&scan, job->gpu.multiprocessors * RESIDENT,
-                        gw_max(in_shared ? keys : 0, THREADS * PIECE / GW_WARP));
+    const int64_t block_segments =
+        gw_block_segments(&scan, job->gpu.multiprocessors * RESIDENT,
+                          gw_max(in_shared ? keys : 0, THREADS * SEGMENT / GW_WARP));
     const int copies =
-        gw_choose_copies(keys, COPIED_BYTES / sum_bytes, gw_min(cells, block_pieces * PIECE));
+        gw_choose_copies(keys, COPIED_BYTES / sum_bytes, gw_min(cells, block_segments * SEGMENT));
     const arguments all = {scan,
                            *binning,
                            gw_placer<float>(*binning),
@@ -151,8 +153,8 @@ gw_status gw_cuda_count_cells(const gw_job *job, const gw_scan *given, const gw_
                            gw_order_of(scan.of[GW_VALUES].dtype, false),
                            *tallies,
                            in_shared ? copies : 0,
-                           block_pieces};
+                           block_segments};
     return gw_launch(
         job, "histogram", weighted ? count_cells_kernel<double> : count_cells_kernel<unsigned>,
-        gw_block_count(&scan, block_pieces), THREADS, keys * all.copies * sum_bytes, all);
+        gw_block_count(&scan, block_segments), THREADS, keys * all.copies * sum_bytes, all);
 }

@@ -1,5 +1,5 @@
 /* Counts contiguous rows of 8-bit, 16-bit and float32 values. Each lane loads a few aligned 16-byte
- * vectors of a piece, then increments the counters of counters.cuh. Memory bounds the speed. */
+ * vectors of a segment, then increments the counters of counters.cuh. Memory bounds the speed. */
 #include "histogram/cuda/counters.cuh"
 
 enum {
@@ -64,12 +64,12 @@ GW_DEVICE void count_packed(const gw_counting &all, const unsigned (&words)[4]) 
 }
 
 template <typename Cell, form FORM>
-GW_DEVICE void count_piece(const gw_counting &all, int64_t layer, int64_t piece) {
+GW_DEVICE void count_segment(const gw_counting &all, int64_t layer, int64_t segment) {
     constexpr int CELLS = VECTOR_BYTES / sizeof(Cell), IN_WORD = 4 / sizeof(Cell);
     constexpr int VECTORS = vectors_in(FORM, sizeof(Cell)), PERIOD = FORM == TRIPLES ? 3 : 4;
     const gw_scan &scan = all.scan;
-    const int64_t y = scan.rows == 1 ? 0 : piece / scan.row_pieces;
-    const int64_t part = piece - y * scan.row_pieces;
+    const int64_t y = scan.rows == 1 ? 0 : segment / scan.row_segments;
+    const int64_t part = segment - y * scan.row_segments;
     const Cell *row = (const Cell *)gw_scan_row(&scan, GW_VALUES, layer, y);
     const char *mask = FORM == MASKED ? gw_scan_row(&scan, GW_MASK, layer, y) : nullptr;
     const int head = (int)gw_min(-(uintptr_t)row % VECTOR_BYTES / sizeof(Cell), scan.length);
@@ -120,8 +120,9 @@ GW_DEVICE void count_piece(const gw_counting &all, int64_t layer, int64_t piece)
 template <typename Cell, form FORM>
 static __global__ void __launch_bounds__(GW_COUNT_THREADS)
     count_rows_kernel(GW_PARAMETER gw_counting all) {
-    gw_count_block<Cell, FORM == PACKED>(
-        all, [&](int64_t layer, int64_t piece) { count_piece<Cell, FORM>(all, layer, piece); });
+    gw_count_block<Cell, FORM == PACKED>(all, [&](int64_t layer, int64_t segment) {
+        count_segment<Cell, FORM>(all, layer, segment);
+    });
 }
 
 /* Whether the mask's bytes are aligned wherever the values' vectors are. */
@@ -162,6 +163,6 @@ gw_status gw_cuda_count_rows(const gw_job *job, const gw_scan *scan, const gw_bi
     const auto kernel = size == 1   ? kernel_for<uint8_t>(wanted)
                         : size == 2 ? kernel_for<uint16_t>(wanted)
                                     : kernel_for<uint32_t>(wanted);
-    const int piece_cells = vectors_in(wanted, size) * GW_WARP * VECTOR_BYTES / size;
-    return gw_counters_launch(job, kernel, scan, piece_cells, binning, tallies);
+    const int segment_cells = vectors_in(wanted, size) * GW_WARP * VECTOR_BYTES / size;
+    return gw_counters_launch(job, kernel, scan, segment_cells, binning, tallies);
 }

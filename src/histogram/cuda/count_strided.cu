@@ -7,7 +7,7 @@
 enum {
     CELLS = 16,
     GROUP = 8, /* packed additions made before any result is looked at */
-    TURNS = 2  /* in a piece */
+    TURNS = 2  /* in a segment */
 };
 
 template <typename Cell>
@@ -22,7 +22,7 @@ GW_DEVICE void count_packed(const gw_counting &all, const int (&indices)[GROUP])
         gw_add_packed_alike<Cell, true>(all.counters, indices[0], GROUP);
 }
 
-/* The lane's cells are a warp apart, from `at`; `left` cells of the piece lie from there on. */
+/* The lane's cells are a warp apart, from `at`; `left` cells of the segment lie from there on. */
 template <typename Cell, bool PACKED, bool MASKED>
 GW_DEVICE void count_turn(const gw_counting &all, const char *at, const char *mask, int left) {
     const int64_t step = GW_WARP * all.scan.of[GW_VALUES].step;
@@ -55,12 +55,12 @@ static __global__ void __launch_bounds__(GW_COUNT_THREADS)
     count_strided_kernel(GW_PARAMETER gw_counting all) {
     const gw_scan &scan = all.scan;
     gw_count_block<Cell, PACKED>(all, [&](int64_t layer, int64_t index) {
-        const gw_row_piece piece = gw_scan_piece(&scan, layer, index);
+        const gw_segment segment = gw_scan_segment(&scan, layer, index);
 #pragma unroll 1
-        for (int x = threadIdx.x % GW_WARP; x < piece.count; x += CELLS * GW_WARP)
-            count_turn<Cell, PACKED, MASKED>(all, piece.at[GW_VALUES] + x * scan.of[GW_VALUES].step,
-                                             piece.at[GW_MASK] + x * scan.of[GW_MASK].step,
-                                             piece.count - x);
+        for (int x = threadIdx.x % GW_WARP; x < segment.count; x += CELLS * GW_WARP)
+            count_turn<Cell, PACKED, MASKED>(
+                all, segment.at[GW_VALUES] + x * scan.of[GW_VALUES].step,
+                segment.at[GW_MASK] + x * scan.of[GW_MASK].step, segment.count - x);
     });
 }
 

@@ -32,7 +32,7 @@ static int halves_of(const gw_scan *scan, const gw_binning *binning) {
 
 int gw_counters_slices(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
     const bool is_float32 = binning->kind == GW_BY_LIMITS && binning->limits.can_guess &&
-                            binning->limits.real == GW_FLOAT32 && !scan->of[GW_VALUES].swapped;
+                            binning->limits.real == GW_FLOAT32;
     const int64_t needed = (int64_t)indices_of(scan, binning) * scan->channels;
     const bool mostly_folding = scan->rows * scan->length < needed / 4;
     if (!(is_float32 || binning->kind == GW_BY_BITS) || scan->of[GW_PAIRED].data || mostly_folding)
@@ -53,8 +53,8 @@ static gw_counters lay_out_packed(const gw_job *job, const gw_scan *scan, const 
     counters.words = (int)gw_divide_up(counters.halves, slices);
     counters.threads = GW_COUNT_THREADS;
     const int64_t blocks = job->gpu.multiprocessors / slices;
-    counters.block_pieces = gw_min(gw_block_pieces(scan, gw_max(blocks, 1), binning->keys),
-                                   GW_PACKED_BLOCK_CELLS / scan->piece_cells);
+    counters.block_segments = gw_min(gw_block_segments(scan, gw_max(blocks, 1), binning->keys),
+                                     GW_PACKED_BLOCK_CELLS / scan->segment_cells);
     return counters;
 }
 
@@ -72,30 +72,33 @@ static gw_counters lay_out_plain(const gw_job *job, const gw_scan *scan,
     const int64_t blocks = job->gpu.multiprocessors * resident;
     const int64_t waves =
         gw_clamp(scan->layers * bytes / blocks / gw_max(WAVE_BYTES, 256 * needed), 1, MOST_WAVES);
-    counters.block_pieces = gw_block_pieces(
-        scan, blocks * waves, gw_max(needed, counters.threads / GW_WARP * scan->piece_cells));
-    counters.copies = gw_choose_copies(needed, gw_min(room_words(job, resident), COPIED_WORDS),
-                                       gw_min(cells, counters.block_pieces * scan->piece_cells));
+    counters.block_segments = gw_block_segments(
+        scan, blocks * waves, gw_max(needed, counters.threads / GW_WARP * scan->segment_cells));
+    counters.copies =
+        gw_choose_copies(needed, gw_min(room_words(job, resident), COPIED_WORDS),
+                         gw_min(cells, counters.block_segments * scan->segment_cells));
     counters.words = (int)needed * counters.copies;
     return counters;
 }
 
 gw_status gw_counters_launch(const gw_job *job, void (*kernel)(gw_counting), const gw_scan *given,
-                             int piece_cells, const gw_binning *binning,
+                             int segment_cells, const gw_binning *binning,
                              const gw_tallies *tallies) {
-    const gw_scan scan = gw_scan_cut(given, piece_cells);
+    const gw_scan scan = gw_scan_cut(given, segment_cells);
     const int slices = gw_counters_slices(job, &scan, binning);
     gw_counters counters =
         slices ? lay_out_packed(job, &scan, binning, slices) : lay_out_plain(job, &scan, binning);
     counters.clears = tallies->stale && slices <= 1 && binning->bins <= scan.rows * scan.length &&
-                      counters.block_pieces % scan.layer_pieces == 0;
+                      counters.block_segments % scan.layer_segments == 0;
     if (tallies->stale && !counters.clears)
         GW_TRY(gw_cuda_clear(job, tallies));
     const bool swapped = scan.of[GW_VALUES].swapped;
-    const gw_counting all = {
-        scan,     *binning, gw_placer<float>(*binning),
-        *tallies, counters, {swapped ? 0x4401U : 0x4410U, swapped ? 0x4423U : 0x4432U}};
-    const dim3 grid(gw_block_count(&scan, counters.block_pieces), counters.slices);
+    const unsigned first = size_of(&scan) == 4 ? (swapped ? 0x0123 : 0x3210)
+                           : swapped           ? 0x4401
+                                               : 0x4410;
+    const gw_counting all = {scan,     *binning, gw_placer<float>(*binning),
+                             *tallies, counters, {first, swapped ? 0x4423U : 0x4432U}};
+    const dim3 grid(gw_block_count(&scan, counters.block_segments), counters.slices);
     const int words = counters.words + (slices ? (int)GW_WRAP_LIST_WORDS : (int)GW_WARP);
     return gw_launch(job, "histogram", kernel, grid, counters.threads, words * sizeof(unsigned),
                      all);

@@ -25,7 +25,7 @@ struct gw_counters {
     int halves; /* 0, or where packed: index i + halves is the upper half of word i */
     int slices;
     int threads;
-    int64_t block_pieces;
+    int64_t block_segments;
     bool clears; /* each block has whole layers, and zeroes their results itself */
 };
 
@@ -36,16 +36,17 @@ struct gw_counting {
     gw_placer<float> placer;
     gw_tallies tallies;
     gw_counters counters;
-    unsigned selectors[2]; /* for __byte_perm(): the 16-bit values of a word, in native order */
+    unsigned selectors[2]; /* for __byte_perm(): the wider values of a word, in native order */
 };
 
 /* How many slices the counters for a scan need: 0 if they fit unpacked, and -1 if they will not
  * serve for its type, rule or size. */
 int gw_counters_slices(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
 
-/* Lays out the counters, divides the scan into pieces of `piece_cells`, and launches. */
+/* Lays out the counters, divides the scan into segments of `segment_cells`, and launches. */
 gw_status gw_counters_launch(const gw_job *job, void (*kernel)(gw_counting), const gw_scan *scan,
-                             int piece_cells, const gw_binning *binning, const gw_tallies *tallies);
+                             int segment_cells, const gw_binning *binning,
+                             const gw_tallies *tallies);
 
 extern __shared__ unsigned gw_shared_counters[];
 
@@ -55,9 +56,9 @@ template <typename Cell, bool PACKED>
 GW_DEVICE int gw_index_of(const gw_counting &all, unsigned word, int place) {
     if (sizeof(Cell) == 1)
         return (int)__byte_perm(word, 0, 0x4440 + place);
-    if (sizeof(Cell) == 4)
-        return all.placer.guess(__uint_as_float(word));
     const unsigned bits = __byte_perm(word, 0, all.selectors[place]);
+    if (sizeof(Cell) == 4)
+        return all.placer.guess(__uint_as_float(bits));
     return PACKED ? (int)bits : gw_bits_key(&all.binning.bits, bits);
 }
 
@@ -182,25 +183,27 @@ GW_DEVICE void gw_fold_counters(const gw_counting &all, int64_t layer) {
 
 /* Zeroed just before they are added to, the results are written to memory only once. */
 GW_DEVICE void gw_clear_layer(const gw_counting &all, int64_t layer) {
+#pragma unroll 1
     for (int channel = 0; channel < all.scan.channels; channel++)
+#pragma unroll 1
         for (int slot = threadIdx.x; slot < all.binning.bins + GW_EXTRA_SLOTS; slot += blockDim.x)
             if (void *total =
                     gw_slot_address(&all.tallies, layer * all.scan.channels + channel, slot))
                 *(int64_t *)total = 0;
 }
 
-/* A kernel's body. Each warp calls count_piece(layer, piece) on its share. */
-template <typename Cell, bool PACKED, typename CountPiece>
-GW_DEVICE void gw_count_block(const gw_counting &all, CountPiece count_piece) {
+/* A kernel's body. Each warp calls count_segment(layer, segment) on its share. */
+template <typename Cell, bool PACKED, typename CountSegment>
+GW_DEVICE void gw_count_block(const gw_counting &all, CountSegment count_segment) {
     for (int i = threadIdx.x; i <= all.counters.words; i += blockDim.x)
         gw_shared_counters[i] = 0;
     gw_for_block_layers(
-        all.scan, all.counters.block_pieces, [&](int64_t layer, int64_t first, int64_t end) {
+        all.scan, all.counters.block_segments, [&](int64_t layer, int64_t first, int64_t end) {
             if (all.counters.clears)
                 gw_clear_layer(all, layer);
             __syncthreads();
             for (int64_t i = first + threadIdx.x / GW_WARP; i < end; i += blockDim.x / GW_WARP)
-                count_piece(layer, i);
+                count_segment(layer, i);
             __syncthreads();
             gw_fold_counters<Cell, PACKED>(all, layer);
         });

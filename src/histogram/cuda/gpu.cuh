@@ -1,5 +1,5 @@
-/* What the histogram's kernels share. A warp works on one piece of a row at a time, so rows of any
- * length and pitch keep it busy, and a block takes a run of consecutive pieces. */
+/* What the histogram's kernels share. A warp works on one segment of a row at a time, so rows of
+ * any length and pitch keep it busy, and a block takes a run of consecutive segments. */
 #ifndef GW_HISTOGRAM_CUDA_GPU_CUH
 #define GW_HISTOGRAM_CUDA_GPU_CUH
 
@@ -26,83 +26,98 @@ gw_cuda_counter gw_cuda_count_rows, gw_cuda_count_strided, gw_cuda_count_cells;
 
 gw_status gw_cuda_clear(const gw_job *job, const gw_tallies *tallies);
 gw_status gw_cuda_extremes(gw_job *job, const gw_scan *scan, uint64_t *keys);
-gw_status gw_cuda_sort(gw_job *job, const gw_scan *scan, void *keys, int64_t *valid);
-gw_status gw_cuda_map(gw_job *job, const gw_scan *scan, const gw_curve *curve);
-gw_status gw_cuda_sort_keys(const gw_job *job, void *keys, int key_bytes, int64_t layers,
-                            int64_t cells);
+gw_status gw_cuda_sort_bytes(gw_dtype dtype, int64_t layers, int64_t cells, int64_t *bytes);
+gw_status gw_cuda_sort(gw_job *job, const gw_scan *scan, const gw_buffer *room, gw_curves *curves);
+gw_status gw_cuda_fit(gw_job *job, const gw_curves *curves);
+gw_status gw_cuda_map(gw_job *job, const gw_scan *scan, const gw_curves *curves);
+
+/* Writes each layer's order keys, with all bits set in those that do not count. */
+gw_status gw_cuda_gather(gw_job *job, const gw_scan *scan, void *keys, int64_t *valid);
 
 /* Divides a cut scan among about `blocks`, each with at least `least_cells` and too few cells to
- * overflow a 32-bit counter. Returns the pieces for each. */
-static inline int64_t gw_block_pieces(const gw_scan *scan, int64_t blocks, int64_t least_cells) {
-    const int64_t least = gw_divide_up(least_cells, gw_min(scan->piece_cells, scan->length));
-    const int64_t even = gw_max(gw_divide_up(scan->layers * scan->layer_pieces, blocks), least);
+ * overflow a 32-bit counter. Returns the segments for each. */
+static inline int64_t gw_block_segments(const gw_scan *scan, int64_t blocks, int64_t least_cells) {
+    const int64_t least = gw_divide_up(least_cells, gw_min(scan->segment_cells, scan->length));
+    const int64_t even = gw_max(gw_divide_up(scan->layers * scan->layer_segments, blocks), least);
     /* Whole layers where that costs little balance: each is then folded only once. */
-    const int64_t whole = gw_round_up(even, scan->layer_pieces);
-    return gw_min(whole <= even + even / 8 ? whole : even, INT32_MAX / scan->piece_cells);
+    const int64_t whole = gw_round_up(even, scan->layer_segments);
+    return gw_min(whole <= even + even / 8 ? whole : even, INT32_MAX / scan->segment_cells);
 }
 
-static inline unsigned gw_block_count(const gw_scan *scan, int64_t block_pieces) {
-    return (unsigned)gw_divide_up(scan->layers * scan->layer_pieces, block_pieces);
+static inline unsigned gw_block_count(const gw_scan *scan, int64_t block_segments) {
+    return (unsigned)gw_divide_up(scan->layers * scan->layer_segments, block_segments);
 }
 
-/* Calls visit(layer, first, end) with the block's pieces in each layer that it reaches. */
+/* Calls visit(layer, first, end) with the block's segments in each layer that it reaches. */
 template <typename Visit>
-GW_DEVICE void gw_for_block_layers(const gw_scan &scan, int64_t block_pieces, Visit visit) {
-    const int64_t begin = blockIdx.x * block_pieces;
-    int64_t layer = begin / scan.layer_pieces, first = begin - layer * scan.layer_pieces;
-    for (int64_t left = block_pieces; left > 0 && layer < scan.layers; layer++, first = 0) {
-        const int64_t end = gw_min(first + left, scan.layer_pieces);
+GW_DEVICE void gw_for_block_layers(const gw_scan &scan, int64_t block_segments, Visit visit) {
+    const int64_t begin = blockIdx.x * block_segments;
+    int64_t layer = begin / scan.layer_segments, first = begin - layer * scan.layer_segments;
+    for (int64_t left = block_segments; left > 0 && layer < scan.layers; layer++, first = 0) {
+        const int64_t end = gw_min(first + left, scan.layer_segments);
         left -= end - first;
         visit(layer, first, end);
     }
 }
 
-/* Calls visit(piece, x) with the first of each GW_LANE_CELLS cells, a warp apart, that the thread
- * has in those pieces. They may lie past the piece's end. */
+/* Calls visit(segment, x) with the first of each GW_LANE_CELLS cells, a warp apart, that the thread
+ * has in those segments. They may lie past the segment's end. */
 template <typename Visit>
 GW_DEVICE void gw_for_lane_cells(const gw_scan &scan, int64_t layer, int64_t first, int64_t end,
                                  Visit visit) {
     for (int64_t i = first + threadIdx.x / GW_WARP; i < end; i += blockDim.x / GW_WARP) {
-        const gw_row_piece piece = gw_scan_piece(&scan, layer, i);
-        for (int x = threadIdx.x % GW_WARP; x < piece.count; x += GW_WARP_CELLS)
-            visit(piece, x);
+        const gw_segment segment = gw_scan_segment(&scan, layer, i);
+        for (int x = threadIdx.x % GW_WARP; x < segment.count; x += GW_WARP_CELLS)
+            visit(segment, x);
     }
 }
 
-template <typename Bits>
-GW_DEVICE void gw_load_sized(const char *at, int64_t step, int x, int count,
-                             gw_element (&cells)[GW_LANE_CELLS]) {
-#pragma unroll
-    for (int i = 0; i < GW_LANE_CELLS; i++)
-        cells[i].u64 = *(const Bits *)(at + min(x + i * GW_WARP, count - 1) * step);
+/* Calls visit(zero), of the unsigned type of the elements' size. */
+template <typename Visit>
+GW_DEVICE void gw_with_bits(gw_dtype dtype, Visit visit) {
+    switch (gw_element_size(dtype)) {
+    case 1: return visit(uint8_t());
+    case 2: return visit(uint16_t());
+    case 4: return visit(uint32_t());
+    default: return visit(uint64_t());
+    }
 }
 
-/* The thread's cells of an operand; the piece's last cell stands in for those past it. All are
- * asked for before any is looked at. */
-GW_DEVICE void gw_load_cells(const gw_scan &scan, const gw_row_piece &piece, int operand, int x,
-                             gw_element (&cells)[GW_LANE_CELLS]) {
-    const gw_operand &of = scan.of[operand];
-    const int size = gw_element_size(of.dtype);
-    switch (size) {
-    case 1: gw_load_sized<uint8_t>(piece.at[operand], of.step, x, piece.count, cells); break;
-    case 2: gw_load_sized<uint16_t>(piece.at[operand], of.step, x, piece.count, cells); break;
-    case 4: gw_load_sized<uint32_t>(piece.at[operand], of.step, x, piece.count, cells); break;
-    default: gw_load_sized<uint64_t>(piece.at[operand], of.step, x, piece.count, cells);
-    }
+/* Between the operand's byte order and the GPU's. */
+template <int COUNT>
+GW_DEVICE void gw_order_bytes(const gw_operand &of, gw_element (&cells)[COUNT]) {
     if (of.swapped)
-#pragma unroll
-        for (int i = 0; i < GW_LANE_CELLS; i++)
-            cells[i].u64 = gw_swap64(cells[i].u64) >> (64 - 8 * size);
+        for (gw_element &cell : cells)
+            cell.u64 = gw_swap64(cell.u64) >> (64 - 8 * gw_element_size(of.dtype));
 }
 
-/* Bit i is set if the thread's cell i is in the piece and not masked. */
-GW_DEVICE unsigned gw_cells_wanted(const gw_scan &scan, const gw_row_piece &piece, int x) {
+/* Cell i is cell place(i) of the row. All are asked for before any is looked at. */
+template <int COUNT, typename Place>
+GW_DEVICE void gw_load_bits(const gw_operand &of, const char *row, gw_element (&cells)[COUNT],
+                            Place place) {
+    gw_with_bits(of.dtype, [&](auto bits) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            cells[i].u64 = __ldg((const decltype(bits) *)(row + (unsigned)place(i) * of.step));
+    });
+    gw_order_bytes(of, cells);
+}
+
+/* The thread's cells of an operand; the segment's last cell stands in for those past it. */
+GW_DEVICE void gw_load_lane(const gw_scan &scan, const gw_segment &segment, int operand, int x,
+                            gw_element (&cells)[GW_LANE_CELLS]) {
+    gw_load_bits(scan.of[operand], segment.at[operand], cells,
+                 [&](int i) { return min(x + i * GW_WARP, segment.count - 1); });
+}
+
+/* Bit i is set if the thread's cell i is in the segment and not masked. */
+GW_DEVICE unsigned gw_cells_wanted(const gw_scan &scan, const gw_segment &segment, int x) {
     unsigned wanted =
-        (1U << min((piece.count - x + GW_WARP - 1) / GW_WARP, (int)GW_LANE_CELLS)) - 1;
-    if (!piece.at[GW_MASK])
+        (1U << min((segment.count - x + GW_WARP - 1) / GW_WARP, (int)GW_LANE_CELLS)) - 1;
+    if (!segment.at[GW_MASK])
         return wanted;
     gw_element mask[GW_LANE_CELLS];
-    gw_load_cells(scan, piece, GW_MASK, x, mask);
+    gw_load_lane(scan, segment, GW_MASK, x, mask);
     const gw_order order = gw_order_of(scan.of[GW_MASK].dtype, true);
 #pragma unroll
     for (int i = 0; i < GW_LANE_CELLS; i++)
@@ -127,19 +142,19 @@ template <typename Real>
 struct gw_placer {
     const Real *limits;
     int bins;
-    Real origin, scale, offset, doubt, most;
+    Real origin, scale, offset, margin, most;
 
     __host__ __device__ explicit gw_placer(const gw_binning &binning)
         : limits((const Real *)binning.limits.limits), bins(binning.bins),
           origin((Real)binning.limits.origin), scale((Real)binning.limits.scale),
-          offset((Real)binning.limits.offset), doubt((Real)binning.limits.doubt),
+          offset((Real)binning.limits.offset), margin((Real)binning.limits.margin),
           most((Real)(binning.bins + 1.5)) {
     }
 
     __device__ __forceinline__ int guess(Real value) const {
         const Real position = fmin(fmax(fma(value - origin, scale, offset), (Real)0.5), most);
         int slot = (int)position;
-        if ((int)(position + doubt) != slot)
+        if ((int)(position + margin) != slot)
             slot += value >= __ldg(limits + slot);
         return value == value ? slot : bins + 2;
     }

@@ -1,4 +1,4 @@
-/* Vector work on one piece of a row. Most loops are plain and left to the compiler. */
+/* Vector work on one segment of a row. Most loops are plain and left to the compiler. */
 #include "cpu/simd.h"
 #include "histogram/cpu/cpu.h"
 
@@ -18,7 +18,7 @@ static const order_key LAST_KEY = (order_key)-1;
 #define LOAD_BITS(type, swap)                                                                      \
     do {                                                                                           \
         typedef __typeof__(type) __attribute__((aligned(1), may_alias)) cell;                      \
-        const int64_t step = values->step, count = piece->count;                                   \
+        const int64_t step = values->step, count = segment->count;                                 \
         if (step == sizeof(type))                                                                  \
             for (int64_t x = 0; x < count; x++)                                                    \
                 buffer[x] = ((const cell *)at)[x];                                                 \
@@ -29,11 +29,11 @@ static const order_key LAST_KEY = (order_key)-1;
             buffer[x] = swap((type)buffer[x]);                                                     \
     } while (0)
 
-/* The piece's bit patterns: where they lie if that will do, else in `buffer`. */
-static const order_key *load_bits(const gw_scan *scan, const gw_row_piece *piece,
+/* The segment's bit patterns: where they lie if that will do, else in `buffer`. */
+static const order_key *load_bits(const gw_scan *scan, const gw_segment *segment,
                                   order_key *restrict buffer) {
     const gw_operand *values = &scan->of[GW_VALUES];
-    const char *at = piece->at[GW_VALUES];
+    const char *at = segment->at[GW_VALUES];
     const int size = gw_element_size(values->dtype);
     if (size == sizeof *buffer && values->step == size && !values->swapped &&
         (uintptr_t)at % sizeof *buffer == 0)
@@ -50,10 +50,10 @@ static const order_key *load_bits(const gw_scan *scan, const gw_row_piece *piece
 }
 
 /* Bytes that are non-zero where a cell counts; NULL without a mask. */
-static const uint8_t *load_mask(const gw_scan *scan, const gw_row_piece *piece, uint8_t *buffer) {
+static const uint8_t *load_mask(const gw_scan *scan, const gw_segment *segment, uint8_t *buffer) {
     const gw_operand mask = scan->of[GW_MASK];
-    const char *at = piece->at[GW_MASK];
-    const int count = piece->count;
+    const char *at = segment->at[GW_MASK];
+    const int count = segment->count;
     const bool bytes = gw_element_size(mask.dtype) == 1;
     if (!at || (bytes && mask.step == 1))
         return (const uint8_t *)at;
@@ -63,11 +63,11 @@ static const uint8_t *load_mask(const gw_scan *scan, const gw_row_piece *piece, 
 }
 
 /* The values as `real`, readable up to a whole vector. */
-static const real *load_reals(const gw_scan *scan, const gw_row_piece *piece, double high,
+static const real *load_reals(const gw_scan *scan, const gw_segment *segment, double high,
                               real *buffer) {
     const gw_operand *values = &scan->of[GW_VALUES];
-    const char *at = piece->at[GW_VALUES];
-    const int count = piece->count;
+    const char *at = segment->at[GW_VALUES];
+    const int count = segment->count;
     if (values->dtype == GW_REAL_DTYPE && values->step == sizeof(real) && !values->swapped &&
         count % GW_LANES == 0 && (uintptr_t)at % sizeof(real) == 0)
         return (const real *)at;
@@ -88,7 +88,7 @@ static void guess_slots(const gw_binning *binning, const real *values, int count
     const gw_by_limits *by = &binning->limits;
     const real *limits = by->limits;
     const real origin = (real)by->origin, scale = (real)by->scale, offset = (real)by->offset;
-    const real doubt = (real)by->doubt;
+    const real margin = (real)by->margin;
     const vreal least = vsplat((real)0.5), most = vsplat((real)(binning->bins + 1.5));
     const int32_t nan_slot = binning->bins + 2;
     for (int x = 0; x < count; x += GW_LANES) {
@@ -98,7 +98,7 @@ static void guess_slots(const gw_binning *binning, const real *values, int count
         guess = vselect(guess < most, guess, most);
         vslot slot = __builtin_convertvector(guess, vslot);
         const vint is_nan = value != value; // NOLINT(misc-redundant-expression)
-        if (vany((guess - __builtin_convertvector(slot, vreal) >= 1 - doubt) | is_nan)) {
+        if (vany((guess - __builtin_convertvector(slot, vreal) >= 1 - margin) | is_nan)) {
             vreal limit;
             for (int lane = 0; lane < GW_LANES; lane++)
                 limit[lane] = limits[slot[lane]];
@@ -130,15 +130,15 @@ static void search_slots(const gw_binning *binning, const real *restrict values,
         slots[x] = isnan(values[x]) ? nan_slot : slots[x];
 }
 
-static void find_digits(const gw_binning *binning, gw_dtype dtype, const gw_row_piece *piece,
+static void find_digits(const gw_binning *binning, gw_dtype dtype, const gw_segment *segment,
                         const order_key *restrict bits, uint32_t *restrict keys) {
     const gw_order order = gw_order_of(dtype, false);
     const gw_by_digit by = binning->digit;
     const order_key sign = order.sign, least = order.least, most = order.most;
-    const order_key first = by.prefixes[2 * piece->layer],
-                    second = by.prefixes[2 * piece->layer + 1];
+    const order_key first = by.is_first ? 0 : by.prefixes[2 * segment->layer];
+    const order_key second = by.is_first ? 0 : by.prefixes[2 * segment->layer + 1];
     const uint32_t digits = 1U << by.bits, left_out = binning->keys;
-    for (int x = 0, count = piece->count; x < count; x++) {
+    for (int x = 0, count = segment->count; x < count; x++) {
         const order_key key = GW_ORDER_KEY(bits[x], sign, order.is_float);
         const order_key prefix = key >> by.shift >> by.bits;
         const uint32_t slot = 1 + ((key >> by.shift) & (digits - 1));
@@ -149,25 +149,25 @@ static void find_digits(const gw_binning *binning, gw_dtype dtype, const gw_row_
     }
 }
 
-static void find_keys(const gw_scan *scan, const gw_row_piece *piece, const gw_binning *binning,
+static void find_keys(const gw_scan *scan, const gw_segment *segment, const gw_binning *binning,
                       uint32_t *restrict keys) {
-    const int count = piece->count;
+    const int count = segment->count;
     if (binning->kind == GW_BY_LIMITS) {
-        _Alignas(64) real buffer[GW_PIECE];
-        const real *values = load_reals(scan, piece, binning->limits.high, buffer);
+        _Alignas(GW_LINE_BYTES) real buffer[GW_SEGMENT];
+        const real *values = load_reals(scan, segment, binning->limits.high, buffer);
         (binning->limits.can_guess ? guess_slots : search_slots)(binning, values, count, keys);
     } else {
-        _Alignas(64) order_key buffer[GW_PIECE];
-        const order_key *bits = load_bits(scan, piece, buffer);
+        _Alignas(GW_LINE_BYTES) order_key buffer[GW_SEGMENT];
+        const order_key *bits = load_bits(scan, segment, buffer);
         const gw_by_bits by = binning->bits;
         if (binning->kind == GW_BY_DIGIT)
-            find_digits(binning, scan->of[GW_VALUES].dtype, piece, bits, keys);
+            find_digits(binning, scan->of[GW_VALUES].dtype, segment, bits, keys);
         else if (GW_REAL_BYTES == 4)
             for (int x = 0; x < count; x++)
                 keys[x] = gw_bits_key(&by, bits[x]);
     }
-    uint8_t buffer[GW_PIECE];
-    const uint8_t *mask = load_mask(scan, piece, buffer);
+    uint8_t buffer[GW_SEGMENT];
+    const uint8_t *mask = load_mask(scan, segment, buffer);
     const uint32_t left_out = binning->keys;
     for (int x = 0; mask && x < count; x++)
         keys[x] = mask[x] ? keys[x] : left_out;
@@ -178,22 +178,22 @@ static void find_keys(const gw_scan *scan, const gw_row_piece *piece, const gw_b
 /* The order key of each cell, and whether it counts: within the order's limits and not masked. */
 #define FOR_EACH_KEY(with_infinities, ...)                                                         \
     do {                                                                                           \
-        _Alignas(64) order_key bits_buffer[GW_PIECE];                                              \
-        uint8_t mask_buffer[GW_PIECE];                                                             \
-        const order_key *bits = load_bits(scan, piece, bits_buffer);                               \
-        const uint8_t *mask = load_mask(scan, piece, mask_buffer);                                 \
+        _Alignas(GW_LINE_BYTES) order_key bits_buffer[GW_SEGMENT];                                 \
+        uint8_t mask_buffer[GW_SEGMENT];                                                           \
+        const order_key *bits = load_bits(scan, segment, bits_buffer);                             \
+        const uint8_t *mask = load_mask(scan, segment, mask_buffer);                               \
         const gw_order order = gw_order_of(scan->of[GW_VALUES].dtype, with_infinities);            \
         const order_key sign = order.sign, least = order.least, most = order.most;                 \
         if (!mask)                                                                                 \
-            mask = memset(mask_buffer, 1, piece->count);                                           \
-        for (int x = 0, count = piece->count; x < count; x++) {                                    \
+            mask = memset(mask_buffer, 1, segment->count);                                         \
+        for (int x = 0, count = segment->count; x < count; x++) {                                  \
             const order_key key = GW_ORDER_KEY(bits[x], sign, order.is_float);                     \
             const order_key counts = -(order_key)((key - least <= most - least) & (mask[x] != 0)); \
             __VA_ARGS__                                                                            \
         }                                                                                          \
     } while (0)
 
-static void widen_extremes(const gw_scan *scan, const gw_row_piece *piece, uint64_t extremes[2]) {
+static void widen_extremes(const gw_scan *scan, const gw_segment *segment, uint64_t extremes[2]) {
     order_key low = LAST_KEY, high = 0;
     FOR_EACH_KEY(false, {
         low = (key | ~counts) < low ? key | ~counts : low;
@@ -205,7 +205,7 @@ static void widen_extremes(const gw_scan *scan, const gw_row_piece *piece, uint6
     }
 }
 
-static int gather(const gw_scan *scan, const gw_row_piece *piece, void *to) {
+static int gather(const gw_scan *scan, const gw_segment *segment, void *to) {
     order_key *restrict keys = to;
     order_key valid = 0;
     FOR_EACH_KEY(true, {
@@ -233,36 +233,35 @@ static void scatter(const void *from, int64_t count, int shift, int64_t places[G
 
 /* ---- Curves ---- */
 
-static void find_ranks(const gw_scan *scan, const gw_row_piece *piece, const gw_curve *curve,
+static void find_ranks(const gw_scan *scan, const gw_segment *segment, const gw_curves *curves,
                        double *restrict shares) {
-    const order_key *sorted = (const order_key *)curve->table + piece->layer * curve->entries;
-    const int64_t valid = curve->valid[piece->layer];
-    const int count = piece->count;
-    _Alignas(64) order_key keys[GW_PIECE];
-    _Alignas(64) int64_t ranks[GW_PIECE];
-    (void)gather(scan, piece, keys);
+    const order_key *sorted = (const order_key *)curves->sorted + segment->layer * curves->entries;
+    const int64_t valid = curves->valid[segment->layer];
+    const int count = segment->count;
+    _Alignas(GW_LINE_BYTES) order_key keys[GW_SEGMENT];
+    _Alignas(GW_LINE_BYTES) int64_t ranks[GW_SEGMENT];
+    (void)gather(scan, segment, keys);
     SEARCH(sorted, valid, keys, count, ranks);
     for (int x = 0; x < count; x++)
-        shares[x] = isnan(shares[x]) ? NAN : (double)ranks[x] / (double)valid * curve->white;
+        shares[x] = isnan(shares[x]) ? NAN : (double)ranks[x] / (double)valid * curves->white;
 }
 
-static void find_shares(const gw_scan *scan, const gw_row_piece *piece, const gw_curve *curve,
+static void find_shares(const gw_scan *scan, const gw_segment *segment, const gw_curves *curves,
                         double *restrict shares) {
-    const double white = curve->white;
-    const int count = piece->count, first = curve->first;
-    if (curve->kind == GW_CURVE_RANK) {
-        find_ranks(scan, piece, curve, shares);
-        return;
+    const double white = curves->white;
+    const int count = segment->count;
+    if (curves->kind != GW_CONTRAST_EQUALIZE) {
+        const gw_ramp ramp = gw_ramp_of(curves, segment->layer);
+        for (int x = 0; x < count; x++)
+            shares[x] = gw_ramp_share(ramp, shares[x]) * white;
+    } else if (curves->sorted) {
+        find_ranks(scan, segment, curves, shares);
+    } else {
+        const gw_element *table = curves->counts + segment->layer * curves->entries;
+        for (int x = 0, lowest = (int)curves->lowest; x < count; x++)
+            shares[x] = table[(int)shares[x] - lowest].f64 * white;
     }
-    const double *table = (const double *)curve->table + piece->layer * curve->entries;
-    const double low = table[0], high = table[1];
-    if (curve->kind == GW_CURVE_RAMP)
-        for (int x = 0; x < count; x++)
-            shares[x] = gw_ramp(shares[x], low, high) * white;
-    else
-        for (int x = 0; x < count; x++)
-            shares[x] = table[(int)shares[x] - first] * white;
 }
 
-const gw_piece_kernels GW_REAL_NAME(gw_row_pieces) = {find_keys,    widen_extremes, gather,
+const gw_segment_kernels GW_REAL_NAME(gw_segments) = {find_keys,    widen_extremes, gather,
                                                       count_digits, scatter,        find_shares};
