@@ -11,12 +11,15 @@ from histogram_rows import histogram
 from sample_rows import rotation
 from stencil_rows import stencil
 
+import gridwave as gw
+
 # Each operation's number of axes, and its job.
 OPERATIONS: dict[str, tuple[int, Callable[..., Job]]] = {
     **{
         f"convolve {side}x{side}": (2, partial(convolution, kernel=random_kernel(side, side)))
-        for side in (3, 7, 31)
+        for side in (3, 7, 31, 127)
     },
+    "convolve Gaussian of sigma 2": (2, partial(convolution, kernel=gw.kernels.gaussian(2))),
     "rotate": (2, rotation),
     "stencil 2D": (2, partial(stencil, radius=4)),
     "stencil 3D": (3, partial(stencil, radius=4)),

@@ -36,7 +36,7 @@ LINKED = {
 PERIOD = 1_048_573  # of the test data in memory; a prime, so that no two rows or layers are alike
 ROOFLINE_BYTES = 1 << 30
 BATCH_SECONDS = 0.01  # so that one wait for the GPU is under 1% of a batch
-SLOW_SECONDS = 0.3  # a call that takes longer is timed only once
+ROUND_SECONDS = 0.3  # a call that takes longer sits out some rounds
 
 
 class UnavailableError(Exception):
@@ -77,7 +77,7 @@ def need(module: str) -> Any:
     """Import a peer's package."""
     try:
         return importlib.import_module(module)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise UnavailableError(str(error)) from error
 
 
@@ -216,9 +216,14 @@ class Bench:
         samples: list[list[float]] = [[] for _ in works]
         for _ in range(self.rounds):
             for work, seconds, taken in zip(works, once, samples, strict=True):
-                if seconds < SLOW_SECONDS:
+                if seconds * (len(taken) + 1) < ROUND_SECONDS * self.rounds:
                     taken.append(self.batch(work, math.ceil(BATCH_SECONDS / seconds)))
         return [statistics.median(taken or [one]) for taken, one in zip(samples, once, strict=True)]
+
+    def free_memory(self) -> None:
+        """Hands back what CuPy's pool keeps, which the other libraries could not use."""
+        if self.gpu:
+            self.xp.get_default_memory_pool().free_all_blocks()
 
     def fastest(self, *tunings: Way) -> Way:
         return min(tunings, key=lambda way: min(self.batch(way.call) for _ in range(3)))

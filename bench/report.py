@@ -1,93 +1,217 @@
-"""Write the figures that run.py saved into docs/performance.md, and draw its chart."""
-
-from __future__ import annotations
+"""Rewrite the README's ranges, and the tables and chart of docs/performance.md, from saved runs."""
 
 import argparse
 import json
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
-from run import rate_text
+ROOT = Path(__file__).parents[1]
+Run = dict[str, Any]  # as run.py saves it
+Figures = dict[str, Any]  # one of its rows
 
-DOCS = Path(__file__).parents[1] / "docs"
-Row = dict[str, Any]
-# Yardsticks that rows list among their peers, but that are no other way to do the job.
-YARDSTICKS = ("allowance", "one image", "our CPU", "pageable copy", "pinned copy")
-CHARTED = re.compile(r"uniform$|^(convolve|deconvolve|rotate|sample|stencil|wave)")
+PLAIN = "gridwave"  # the plain call's name among a row's ways
+DEVICES = {"cuda": "GPU", "cpu": "CPU"}
+PLAN_GAIN = 1.15  # a plan's rate is shown from here on; less may be noise
 
-
-def rivals(row: Row) -> dict[str, float]:
-    """How many times as fast we are as each, the fastest first."""
-    ratios = {name: row["rate"] / rate for name, rate in row["peers"].items()}
-    return {name: ratios[name] for name in sorted(ratios, key=ratios.get) if name not in YARDSTICKS}
-
-
-def target_text(row: Row) -> str:
-    if not row.get("ratio"):
-        return ""
-    ratio, target, against = row["ratio"], row["target"], row["against"]
-    wanted = f"{target:.0%}" if against == "roofline" else f"{target:g}x {against}"
-    if against in YARDSTICKS:
-        wanted += f" (is {ratio:.2f}x)"
-    return wanted if ratio >= target else f"**missed:** {wanted}"
+# The README and the chart give a range for each of these, over all the rows that it matches.
+GROUPS = {
+    "Histogram, 256 bins": r"histogram .* 256 bins",
+    "Histogram, 4,096 or 65,536 bins": r"histogram .* (4096|65536) bins",
+    "Percentile stretch": r"stretch",
+    "Convolution, 3x3 to 7x7": r"convolve .*, \dx\d$",
+    "Convolution, 31x31 and larger": r"convolve .*, \d\d+(x\d+)+$",
+    "Gaussian blur": r"convolve .*Gaussian",
+    "Deconvolution": r"deconvolve",
+    "Rotation and sampling": r"rotate|sample",
+    "Stencil": r"stencil",
+    "Wave step": r"wave",
+}
 
 
-def table(part: dict[str, Any]) -> str:
-    lines = [
-        f"{part['hardware']}. It copies at {part['copy'] / 1e9:,.0f} GB/s and reads at "
-        f"{part['read'] / 1e9:,.0f} GB/s.\n",
-        "| Case | Rate | Of roofline | Times as fast as | Target |\n|---|---|---|---|---|",
-    ]
-    for row in part["rows"]:
-        cells = (
-            row["name"],
-            rate_text(row["rate"], row["unit"]),
-            f"{row['rate'] / row['roofline']:.0%}" if row["roofline"] else "",
-            ", ".join(f"{name} {ratio:.3g}" for name, ratio in rivals(row).items()),
-            target_text(row),
-        )
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+def times(ratio: float) -> str:
+    return f"{ratio:.{0 if ratio >= 9.95 else 1 if ratio >= 0.995 else 2}f}x"
 
 
-def draw(report: dict[str, Any]) -> None:
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gridwave", "font.size": 8})
-    figure, panels = plt.subplots(1, len(report), figsize=(13, 6), layout="constrained")
-    for panel, part in zip(panels, report.values(), strict=True):
-        rows = [row for row in part["rows"] if rivals(row) and CHARTED.search(row["name"])]
-        names, ratios = zip(*(next(iter(rivals(row).items())) for row in rows), strict=True)
-        colours = ["#2a6f97" if ratio >= 1 else "#c1440e" for ratio in ratios]
-        labels = [row["name"].removesuffix(", uniform") for row in rows]
-        bars = panel.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
-        for bar, name, ratio in zip(bars, names, ratios, strict=True):
-            place = max(ratio, 1) * 1.04, bar.get_center()[1]
-            panel.text(*place, f"{ratio:.2f}x {name}", verticalalignment="center")
-        panel.set(xscale="log", xlim=(0.6, 60), title=part["hardware"])
-        panel.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
-        panel.set(xlabel="times as fast as the fastest peer", ylim=(len(rows) - 0.4, -0.6))
+def rate_text(rate: float) -> str:
+    return f"{float(f'{rate / 1e9:.3g}'):,g}"
+
+
+def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    rows = header, ["---"] * len(header), *lines
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+
+
+def rows_of(run: Run, name: str) -> list[Figures]:
+    return [row for row in run["rows"] if row["table"] == name and row.get("rate")]
+
+
+def case_of(row: Figures) -> str:
+    return str(row["name"].removeprefix(f"{row['table']}, "))
+
+
+def leads(row: Figures) -> list[tuple[float, str]]:
+    """How many times as fast we are as each peer, the fastest peer first."""
+    return sorted((row["rate"] / rate, name) for name, rate in row["peers"].items())
+
+
+def leads_text(row: Figures) -> str:
+    return ", ".join(f"{times(ratio)} {name}" for ratio, name in leads(row))
+
+
+def group_leads(run: Run, group: str) -> list[tuple[float, str]]:
+    """Over the fastest peer, for each row of a group."""
+    rows = [row for row in rows_of(run, "rates") if re.match(GROUPS[group], row["name"])]
+    return sorted(leads(row)[0] for row in rows if row["peers"])
+
+
+def range_text(found: list[tuple[float, str]]) -> str:
+    ends = dict.fromkeys(times(ratio) for ratio, _ in found[:1] + found[-1:])
+    return " to ".join(ends)
+
+
+def ranges(runs: dict[str, Run]) -> str:
+    def cell(run: Run, group: str) -> str:
+        found = group_leads(run, group)
+        peers = {re.sub(r"^(CuPy|OpenCV|SciPy) .*", r"\1", name) for _, name in found}
+        return f"{range_text(found)} ({', '.join(sorted(peers))})" if found else ""
+
+    header = ["Times as fast as the fastest peer", *(run["hardware"] for run in runs.values())]
+    return table(header, ([name, *(cell(run, name) for run in runs.values())] for name in GROUPS))
+
+
+def rates(run: Run) -> str:
+    def line(row: Figures) -> list[str]:
+        rate, plan = row["rate"], row["others"].get("plan", 0)
+        planned = f" ({rate_text(plan)} with a plan)" if plan > PLAN_GAIN * rate else ""
+        share = f"{rate / row['roofline']:.0%}" if row["roofline"] else ""
+        return [row["name"], rate_text(rate) + planned, share, leads_text(row)]
+
+    speeds = f"copies at {run['copy'] / 1e9:,.0f} GB/s and reads at {run['read'] / 1e9:,.0f} GB/s"
+    header = ["Case", "Billion points a second", "Of roofline", "Times as fast as"]
+    return f"{run['hardware']}: it {speeds}.\n\n{table(header, map(line, rows_of(run, 'rates')))}"
+
+
+def variants(rows: Iterable[Figures]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row["others"]))
+
+
+def layout_header(names: list[str]) -> list[str]:
+    return ["Billion values a second", *(n.replace("int32", "int32, of float64") for n in names)]
+
+
+def layout_cells(row: Figures, names: list[str]) -> list[str]:
+    """Each variant's rate over float32's; int32, which is computed in float64, over float64's."""
+
+    def share(name: str) -> str:
+        base = row["others"].get("float64") if name == "int32" else row["rate"]
+        return f"{row['others'][name] / base:.0%}" if base and name in row["others"] else ""
+
+    return [rate_text(row["rate"]), *map(share, names)]
+
+
+def layouts(run: Run) -> str:
+    rows = rows_of(run, "layouts")
+    names = variants(rows)
+    lines = ([case_of(row), *layout_cells(row, names)] for row in rows)
+    return table([DEVICES[run["device"]], *layout_header(names)], lines)
+
+
+def overhead(runs: dict[str, Run]) -> str:
+    columns: dict[str, dict[str, str]] = {}
+    for row in (row for run in runs.values() for row in rows_of(run, "overhead")):
+        operation, library = case_of(row).split(", ")
+        column = columns.setdefault(library, {"`a + a`": f"{1e6 / row['others']['a + a']:.1f}"})
+        column[f"`{operation}`"] = f"{1e6 / row['rate']:.1f}"
+    calls = dict.fromkeys(call for column in columns.values() for call in column)
+    lines = ([call, *(column.get(call, "") for column in columns.values())] for call in calls)
+    return table(["Microseconds a call", *columns], lines)
+
+
+def host(run: Run) -> str:
+    lines = ([case_of(r), rate_text(r["rate"]), leads_text(r)] for r in rows_of(run, "host"))
+    return table(["Case", "Billion points a second", "Times as fast as"], lines)
+
+
+def draw(runs: dict[str, Run], path: Path) -> None:
+    import matplotlib.pyplot as plt  # here, so that the other scripts run without it
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gridwave"})
+    figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+    for panel, run in zip(panels, runs.values(), strict=True):
+        for place, group in enumerate(GROUPS):
+            if not (found := group_leads(run, group)):
+                continue
+            ratios = [ratio for ratio, _ in found]
+            colours = ["#2a6f97" if ratio >= 1 else "#c1440e" for ratio in ratios]
+            panel.hlines(place, ratios[0], ratios[-1], "#b9d3e3", linewidth=6)
+            panel.scatter(ratios, [place] * len(ratios), 24, colours, zorder=2)
+            panel.text(max(ratios[-1], 1) * 1.15, place, range_text(found), va="center")
+        panel.axvline(1, color="0.4", linewidth=0.8, zorder=1)
+        panel.set(xscale="log", xlim=(min(panel.dataLim.x0 * 0.8, 0.7), panel.dataLim.x1 * 4))
+        ticks = [tick for tick in (1, 2, 5, 10, 20, 50) if tick < panel.get_xlim()[1]]
+        panel.set_xticks(ticks, map(str, ticks))
+        panel.minorticks_off()
+        panel.set(title=run["hardware"], xlabel="Times as fast as the fastest peer, for each case")
         panel.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "performance.svg", metadata={"Date": None, "Creator": None})
+    panels[0].set_yticks(range(len(GROUPS)), GROUPS)
+    panels[0].invert_yaxis()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def fill(path: Path, parts: dict[str, str]) -> None:
+    """Replaces what lies between each pair of markers."""
+    page = path.read_text()
+    for name, text in parts.items():
+        before, _, after = page.split(marker := f"<!-- {name} -->")
+        page = f"{before}{marker}\n{text}\n{marker}{after}"
+    path.write_text(page)
+
+
+def merged(paths: Iterable[Path]) -> dict[str, Run]:
+    """A run for each device. A later file's rows replace those of an earlier one."""
+    runs: dict[str, Run] = {}
+    for run in (json.loads(path.read_text()) for path in paths):
+        first = runs.setdefault(run["device"], run)
+        first["rows"] = list({row["name"]: row for row in first["rows"] + run["rows"]}.values())
+    return runs
+
+
+def gaps(run: Run) -> list[str]:
+    """What a run lacks. Takes out the rates of the peers that were wrong."""
+    rows = {row["name"]: row for row in run["rows"]}
+    found = [f"{name} was not run" for name in run["all"] if name not in rows]
+    for name, row in rows.items():
+        found += [f"{name}: {way} was wrong" for way in row["wrong"]]
+        for way in row["wrong"]:
+            row.get("peers", {}).pop(way, None)
+        found += [f"{name}: {way} was not run: {why}" for way, why in row["missing"].items()]
+    return [f"{run['device']}: {fault}" for fault in found]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="a later file's rows replace earlier")
-    report: dict[str, Any] = {}
-    for path in parser.parse_args().files:
-        for device, part in json.loads(path.read_text()).items():
-            rows = report.setdefault(device, part)["rows"] + part["rows"]
-            report[device]["rows"] = list({row["name"]: row for row in rows}.values())
-    wrong = [row["name"] for part in report.values() for row in part["rows"] if not row["verified"]]
-    if wrong or set(report) != {"cpu", "cuda"}:
-        parser.error(f"both devices are needed, with every row verified; failed: {wrong}")
-    page = (DOCS / "performance.md").read_text()
-    for device, part in report.items():
-        before, _, after = page.split(marker := f"<!-- {device} figures -->")
-        page = f"{before}{marker}\n{table(part)}\n{marker}{after}"
-    (DOCS / "performance.md").write_text(page)
-    draw(report)
+    parser.add_argument("--incomplete", action="store_true", help="do without some rows or peers")
+    arguments = parser.parse_args()
+    found = merged(arguments.files)
+    if set(found) != set(DEVICES):
+        parser.error(f"a file for each of {', '.join(DEVICES)} is needed")
+    runs = {device: found[device] for device in DEVICES}
+    for row in (row for run in runs.values() for row in run["rows"]):
+        if row["wrong"].keys() & {PLAIN, *row.get("others", ())}:
+            parser.error(f"gridwave's own result is wrong in the row {row['name']!r}")
+    if lacking := [gap for run in runs.values() for gap in gaps(run)]:
+        print("\n".join(lacking))
+        if not arguments.incomplete:
+            parser.error("the runs lack what is listed above; --incomplete leaves it out")
+    parts = {f"{device} rates": rates(run) for device, run in runs.items()}
+    parts["layouts"] = "\n\n".join(map(layouts, runs.values()))
+    parts |= {"overhead": overhead(runs), "host": host(runs["cuda"])}
+    fill(ROOT / "docs/performance.md", parts)
+    fill(ROOT / "README.md", {"ranges": ranges(runs)})
+    draw(runs, ROOT / "docs/performance.svg")
 
 
 if __name__ == "__main__":

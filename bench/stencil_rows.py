@@ -94,10 +94,8 @@ def raced(bench: Bench, side: int) -> Job:
         return bench.fastest(*(from_c(build.stencil_loop, size, rows) for build, rows in tunings))
 
     def jax() -> Way:
-        step, u = (
-            need("jax").jit(lambda u: step_inside(u, weights)),
-            need("jax").dlpack.from_dlpack(a),
-        )
+        step = need("jax").jit(lambda u: step_inside(u, weights))
+        u = need("jax.dlpack").from_dlpack(a)
         return way(lambda: step(u).block_until_ready(), 0)
 
     cells = {"thread per cell": lambda: from_c(compiled("stencil_cells.cu").stencil_cells, side)}

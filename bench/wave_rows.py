@@ -4,6 +4,7 @@ A point is one cell, absorbing layers included, for one step.
 """
 
 import ctypes
+import itertools
 import math
 import os
 import warnings
@@ -103,7 +104,7 @@ def peers(bench: Bench, velocity: Any, steps: int) -> dict[str, Any]:
         step = library.jit(
             lambda v, u, f: 2 * u[inside] - v[inside] + f[inside] * step_inside(u, ORDER_8)
         )
-        arrays = [library.dlpack.from_dlpack(a) for a in (older, now, factor)]
+        arrays = [need("jax.dlpack").from_dlpack(a) for a in (older, now, factor)]
 
         def error(got: Any) -> float:
             newer = np.pad(corner(got, CHECKED_SIDE - 8), 4)
@@ -125,7 +126,8 @@ def stepping(bench: Bench, shape: Shape, steps: int, order: int, absorb: int, dt
     )
     points[0] = middle
     sources, receivers = np.split(SPACING * points, [SOURCES])
-    wavelet = np.pad(PULSE, (0, 8 * steps * (bench.rounds + 1)))
+    calls = itertools.count(most_calls := 8 * (bench.rounds + 1), -1)
+    wavelet = np.pad(PULSE, (0, most_calls * steps))
     settings = {"dt": DT, "step": DT, "correct": False, "order": order, "absorb": absorb}
     with warnings.catch_warnings(action="ignore"):  # so short a pulse disperses
         sim = gw.WaveSimulation(
@@ -142,7 +144,11 @@ def stepping(bench: Bench, shape: Shape, steps: int, order: int, absorb: int, dt
         weights = np.linalg.solve(distances ** (2 * distances[:, None]), np.eye(radius)[0])
         return step_error(*fields, read(velocity, box), [-2 * len(shape) * sum(weights), *weights])
 
-    plain = Way(partial(sim.advance, steps), error, 1e-12 if dtype == "float64" else 1e-6)
+    def advance() -> None:
+        assert next(calls) > 0, "past the shot's end, advance() would do nothing"
+        sim.advance(steps)
+
+    plain = Way(advance, error, 1e-12 if dtype == "float64" else 1e-6)
     roofline = bench.copy_rate / (4 * velocity.itemsize)
     raced = (len(shape), order, absorb, dtype) == (3, 8, 0, "float32")
     cells = math.prod(sim.info.grid)
