@@ -18,6 +18,8 @@ import gridwave as gw
 
 SHAPE, PERIOD, ITERATIONS = (128, 512, 512), (32, 64, 64), 20
 PEER_ITERATIONS = 2  # scikit-image's take over a second each, so a few are timed and scaled up
+# After 20 iterations a zero boundary has moved the middle by 2e-3. One iteration fewer gives 2e-2.
+LOOP_TOLERANCE = 5e-3
 
 
 def cone_of_light() -> Any:
@@ -84,7 +86,8 @@ def deconvolution(bench: Bench) -> Job:
     plain = Way(lambda: gw.deconvolve(a, psf, ITERATIONS), error(anywhere, ITERATIONS), 1e-5)
     if not bench.gpu:
         return Job(a.size, plain, peers={"scikit-image": scikit_image})
-    loop = {"CuPy loop": lambda: Way(cupy_loop(bench.xp, a, psf), error(middle, ITERATIONS), 1e-3)}
+    checked = error(middle, ITERATIONS), LOOP_TOLERANCE
+    loop = {"CuPy loop": lambda: Way(cupy_loop(bench.xp, a, psf), *checked)}
     plan = {"plan": lambda: replace(plain, call=partial(gw.DeconvolvePlan(a, psf, ITERATIONS), a))}
     return Job(a.size, plain, peers=loop, others=plan)
 
