@@ -52,7 +52,8 @@ foreach(isa ${instruction_sets})
   add_objects(gridwave_${isa}_8 ${real_sources})
   foreach(bytes 4 8)
     target_compile_definitions(gridwave_${isa}_${bytes} PRIVATE GW_REAL_BYTES=${bytes})
-    # Nothing reads errno or floating-point flags, and keeping them stops loops from vectorising.
+    # Keeping errno and exact floating-point flags stops loops from vectorising. The one flag that
+    # is read (cpu/simd_overflow.h) may be set needlessly.
     target_compile_options(gridwave_${isa}_${bytes} PRIVATE
                            ${${isa}_flags} -ffp-contract=fast -fno-math-errno -fno-trapping-math)
   endforeach()

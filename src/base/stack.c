@@ -69,6 +69,10 @@ int gw_stack_colours(const gw_stack *stack) {
     return colours <= GW_MOST_COLOURS && step > 0 && step < pixel ? (int)colours : 1;
 }
 
+int64_t gw_stack_layer_run(const gw_stack *a, const gw_stack *b) {
+    return gw_common_divisor(a->layer_size[a->layer_axes - 1], b->layer_size[b->layer_axes - 1]);
+}
+
 static void swap(int64_t *values, int a, int b) {
     const int64_t first = values[a];
     values[a] = values[b];

@@ -44,6 +44,9 @@ int gw_stack_fast_axis(const gw_stack *stack);
  * to GW_MOST_COLOURS, or else 1. */
 int gw_stack_colours(const gw_stack *stack);
 
+/* Layers come in runs of this many that are evenly spaced in both stacks. */
+int64_t gw_stack_layer_run(const gw_stack *a, const gw_stack *b);
+
 void gw_stack_swap_axes(gw_stack *stack, int a, int b);
 
 /* Reorders and joins the axes of a copy, so that the last is the output's fastest and as long as it
@@ -51,6 +54,15 @@ void gw_stack_swap_axes(gw_stack *stack, int a, int b);
 void gw_order_copy(gw_view *input, gw_view *output);
 
 GW_END_C
+
+GW_INLINE int64_t gw_common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
 
 /* The layer's cell (0, 0, 0). */
 GW_INLINE char *gw_stack_layer(const gw_stack *stack, int64_t layer) {

@@ -1,236 +1,288 @@
-/* The tile loader. The loops are plain; each is inlined with a constant type and step, which lets
- * the compiler vectorise it. Contiguous rows of every type are vectorised, and so are loads from
- * interleaved RGB and RGBA images. */
-#include "cpu/simd_integer.h"
+/* The tile loader's walk. The boundary rules cut a box into blocks whose cells are evenly spaced in
+ * the array. A block moves one sheet at a time: x by whichever other axis suits its strides. A
+ * sheet is interleaved colours, a transposed plane, or plain rows. */
+#include "cpu/cells.h"
 #include "cpu/simd_transpose.h"
 #include "cpu/tile.h"
 
 #include <stdlib.h>
 
-#if GW_REAL_BYTES == 8
-#define load_real gw_load_double
-#define store_real gw_store_double
-#else
-#define load_real gw_load_float
-#define store_real gw_store_float
-#endif
-
 enum {
-    SWAP_BYTES = 2048, /* put in order at a time */
-    BAND_ROWS = 64     /* of a transposed array, loaded at a time */
+    /* Columns and rows of a transposed sheet that move together, through the L1 cache. */
+    BAND_COLUMNS = GW_LINE_CELLS,
+    BAND_ROWS = 1024 / GW_REAL_BYTES,
+    COLUMN_PITCH = BAND_ROWS + GW_LINE_CELLS,
+    FETCH_BYTES = 2048, /* how far prefetches run ahead of a column: a memory latency's worth */
+    PIXELS = 512        /* split or joined at a time */
 };
 
-#define FOR_EACH_DTYPE(DO)                                                                         \
-    DO(GW_BOOL)                                                                                    \
-    DO(GW_UINT8)                                                                                   \
-    DO(GW_INT8)                                                                                    \
-    DO(GW_UINT16)                                                                                  \
-    DO(GW_INT16)                                                                                   \
-    DO(GW_UINT32)                                                                                  \
-    DO(GW_INT32)                                                                                   \
-    DO(GW_UINT64)                                                                                  \
-    DO(GW_INT64)                                                                                   \
-    DO(GW_FLOAT16)                                                                                 \
-    DO(GW_FLOAT32)                                                                                 \
-    DO(GW_FLOAT64)
+typedef struct block {
+    const gw_stack *stack; /* for its type */
+    char *at;
+    real *tile;
+    gw_extent outer[3], x; /* layers, z and y */
+    bool stream;
+} block;
 
-GW_INLINE void load_cells(const char *restrict at, int64_t step, gw_dtype dtype, int64_t count,
-                          real *restrict row) {
-    if (vload_integers(at, step, dtype, count, row))
-        return;
-    for (int64_t x = 0; x < count; x++)
-        row[x] = load_real(at + x * step, dtype, false);
+typedef void sheet_mover(const block *cells, char *at, real *tile, gw_extent rows);
+
+static const gw_extent ONE_ROW = {.count = 1};
+static const gw_stack REALS = {.dtype = GW_REAL_DTYPE};
+
+/* ---- Interleaved colours ---- */
+
+static bool are_colours(const block *cells, gw_extent rows) {
+    return rows.count <= GW_MOST_COLOURS && cells->x.count >= GW_LANES &&
+           llabs(rows.stride) == gw_element_size(cells->stack->dtype) &&
+           cells->x.stride == rows.count * llabs(rows.stride);
 }
 
-GW_INLINE void load_typed(const char *at, int64_t step, gw_dtype dtype, int64_t count, real *row) {
-    const int64_t size = gw_element_size(dtype);
-    const bool colour = dtype == GW_UINT8 || dtype == GW_UINT16 || dtype == GW_FLOAT32;
-    if (step == size)
-        load_cells(at, size, dtype, count, row);
-    else if (colour && step == 3 * size)
-        load_cells(at, 3 * size, dtype, count, row);
-    else if (colour && step == 4 * size)
-        load_cells(at, 4 * size, dtype, count, row);
-    else
-        load_cells(at, step, dtype, count, row);
-}
-
-static void load_native(const char *at, int64_t step, gw_dtype dtype, int64_t count, real *row) {
-#define LOAD(dtype)                                                                                \
-    case dtype: load_typed(at, step, dtype, count, row); break;
-    switch (dtype) {
-        FOR_EACH_DTYPE(LOAD)
-    default: break;
-    }
-}
-
-/* Byte by byte, which compilers turn into one shuffle for a vector of cells. */
-GW_INLINE void swap_cells(const char *restrict at, int64_t step, int size, int64_t count,
-                          char *restrict to) {
-    for (int64_t x = 0; x < count; x++)
-        GW_UNROLL for (int i = 0; i < size; i++) to[x * size + i] = at[x * step + size - 1 - i];
-}
-
-static void load_swapped(const char *at, int64_t step, gw_dtype dtype, int64_t count, real *row) {
-    const int size = gw_element_size(dtype);
-    char native[SWAP_BYTES];
-    for (int64_t x = 0, length; x < count; x += length, at += length * step) {
-        length = gw_min(SWAP_BYTES / size, count - x);
-        if (step == 2 && size == 2)
-            swap_cells(at, 2, 2, length, native);
-        else if (step == 4 && size == 4)
-            swap_cells(at, 4, 4, length, native);
-        else if (step == 8 && size == 8)
-            swap_cells(at, 8, 8, length, native);
+/* For a vector of pixels or more. The last vector overlaps the one before it. */
+GW_INLINE void shuffle_pixels(bool split, int colours, real *pixels, int64_t count, real *tile,
+                              int64_t pitch) {
+    for (int64_t next = 0; next < count; next += GW_LANES) {
+        const int64_t x = gw_min(next, count - GW_LANES);
+        vreal vectors[GW_MOST_COLOURS];
+        GW_UNROLL for (int c = 0; c < colours; c++) vectors[c] =
+            vload(split ? pixels + x * colours + c * GW_LANES : tile + c * pitch + x);
+        if (split)
+            vdeinterleave(vectors, colours);
         else
-            for (int64_t i = 0; i < length; i++)
-                gw_element_write(native + i * size, dtype, false,
-                                 gw_element_read(at + i * step, dtype, true));
-        load_native(native, size, dtype, length, row + x);
+            vinterleave(vectors, colours);
+        GW_UNROLL for (int c = 0; c < colours; c++)
+            vstore(split ? tile + c * pitch + x : pixels + x * colours + c * GW_LANES, vectors[c]);
     }
 }
 
-static void load_along(const gw_stack *stack, int axis, const char *at, int64_t count, real *row) {
-    (stack->swapped ? load_swapped : load_native)(at, stack->stride[axis], stack->dtype, count,
-                                                  row);
-}
-
-static void load_row(const gw_stack *stack, const char *at, int64_t count, void *row) {
-    load_along(stack, GW_X, at, count, row);
-}
-
-GW_INLINE void store_cells(char *restrict at, int64_t step, gw_dtype dtype, bool swapped,
-                           int64_t count, const real *restrict row) {
-    if (!swapped && vstore_integers(at, step, dtype, count, row))
-        return;
-    for (int64_t x = 0; x < count; x++)
-        store_real(at + x * step, dtype, swapped, row[x]);
-}
-
-GW_INLINE void store_typed(char *at, int64_t step, gw_dtype dtype, int64_t count, const real *row) {
-    const int64_t size = gw_element_size(dtype);
-    if (step == size)
-        store_cells(at, size, dtype, false, count, row);
-    else
-        store_cells(at, step, dtype, false, count, row);
-}
-
-static void store_row(const gw_stack *stack, char *at, int64_t count, const void *row) {
-    const int64_t step = stack->stride[GW_X];
-    if (stack->swapped) {
-        store_cells(at, step, stack->dtype, true, count, row);
-        return;
-    }
-#define STORE(dtype)                                                                               \
-    case dtype: store_typed(at, step, dtype, count, row); break;
-    switch (stack->dtype) {
-        FOR_EACH_DTYPE(STORE)
-    default: break;
-    }
-}
-
-static void fill_row(real *row, int64_t count, real value) {
-    for (int64_t x = 0; x < count; x++)
-        row[x] = value;
-}
-
-/* Fills row[from..to), all on one side of the image. row[0] stands at column `origin`, and the
- * columns inside the image are already loaded. */
-static void load_margin(const gw_stack *stack, const char *line, const gw_border *border,
-                        int64_t origin, int64_t width, int64_t from, int64_t to, real *row) {
-    const gw_boundary rule = border->rule[GW_X];
-    const int64_t n = stack->size[GW_X];
-    const bool uniform = gw_boundary_period(rule, n) == 0;
-    for (int64_t i = from; i < to; i++) {
-        const int64_t x = gw_boundary_index(rule, origin + i, n);
-        if (x == GW_OUTSIDE)
-            row[i] = (real)border->fill;
-        else if (x >= origin && x < origin + width)
-            row[i] = row[x - origin];
+GW_INLINE void move_colours(bool load, const block *cells, char *at, real *tile, gw_extent rows) {
+    const bool plain = load && cells->stack->dtype == GW_REAL_DTYPE && !cells->stack->swapped &&
+                       (uintptr_t)at % GW_REAL_BYTES == 0;
+    _Alignas(GW_LINE_BYTES) real buffer[GW_MOST_COLOURS * (PIXELS + GW_LANES)];
+    for (int64_t x = 0, count; x < cells->x.count; x += count) {
+        count = cells->x.count - x < PIXELS + GW_LANES ? cells->x.count - x : PIXELS;
+        char *first = at + x * cells->x.stride;
+        real *pixels = plain ? (real *)first : buffer;
+        if (load && !plain)
+            gw_load_reals(cells->stack, first, &ONE_ROW, rows.stride, count * rows.count, buffer);
+        if (rows.count == 2)
+            shuffle_pixels(load, 2, pixels, count, tile + x, rows.pitch);
+        else if (rows.count == 3)
+            shuffle_pixels(load, 3, pixels, count, tile + x, rows.pitch);
         else
-            row[i] = load_real(line + x * stack->stride[GW_X], stack->dtype, stack->swapped);
-        if (uniform) {
-            fill_row(row + i, to - i, row[i]);
-            return;
-        }
+            shuffle_pixels(load, 4, pixels, count, tile + x, rows.pitch);
+        if (!load)
+            gw_store_reals(cells->stack, first, &ONE_ROW, rows.stride, count * rows.count, buffer,
+                           cells->stream);
     }
 }
 
-/* Loads a transposed array down its columns, and turns squares of it in registers. The band has
- * GW_LANES to BAND_ROWS rows, and GW_LANES columns or more; its last squares overlap the others. */
-static void load_turned(const gw_stack *stack, const char *corner, int64_t rows, int64_t columns,
-                        real *to, int64_t pitch) {
-    real lines[GW_LANES][BAND_ROWS];
-    for (int64_t left = 0; left < columns; left += GW_LANES) {
-        const int64_t x = gw_min(left, columns - GW_LANES);
-        for (int i = 0; i < GW_LANES; i++)
-            load_along(stack, GW_Y, corner + (x + i) * stack->stride[GW_X], rows, lines[i]);
-        for (int64_t top = 0; top < rows; top += GW_LANES) {
-            const int64_t y = gw_min(top, rows - GW_LANES);
-            vreal square[GW_LANES];
-            GW_UNROLL for (int i = 0; i < GW_LANES; i++) square[i] = vload(lines[i] + y);
-            vtranspose(square);
-            GW_UNROLL for (int i = 0; i < GW_LANES; i++)
-                vstore(to + (y + i) * pitch + x, square[i]);
-        }
-    }
+/* ---- Transposed planes ---- */
+
+static bool are_transposed(const block *cells, gw_extent rows) {
+    return rows.count >= GW_LANES && cells->x.count >= GW_LANES && rows.stride != 0 &&
+           llabs(rows.stride) < llabs(cells->x.stride);
 }
 
-/* The rows from row j of a box on that load_turned() should take: 0 if it does not suit. */
-static int64_t rows_to_turn(const gw_stack *stack, const gw_box *box, int64_t j, int64_t columns) {
-    const int64_t y = box->origin[GW_Y] + j;
-    const int64_t rows = gw_min(BAND_ROWS, gw_min(box->size[GW_Y] - j, stack->size[GW_Y] - y));
-    const bool transposed = stack->stride[GW_Y] == gw_element_size(stack->dtype) &&
-                            llabs(stack->stride[GW_X]) > stack->stride[GW_Y];
-    return transposed && y >= 0 && rows >= GW_LANES && columns >= GW_LANES ? rows : 0;
-}
-
-/* `plane` is NULL outside the layer. */
-static void load_plane(const gw_stack *stack, const char *plane, const gw_border *border,
-                       const gw_box *box, real *row) {
-    const int64_t origin = box->origin[GW_X], width = box->size[GW_X];
-    const int64_t first = gw_clamp(-origin, 0, width);
-    const int64_t end = gw_clamp(stack->size[GW_X] - origin, first, width);
-    for (int64_t j = 0, loaded = 0; j < box->size[GW_Y]; j++, row += box->row_pitch) {
-        const int64_t y =
-            gw_boundary_index(border->rule[GW_Y], box->origin[GW_Y] + j, stack->size[GW_Y]);
-        if (!plane || y == GW_OUTSIDE) {
-            fill_row(row, width, (real)border->fill);
-            continue;
-        }
-        const char *line = plane + y * stack->stride[GW_Y];
-        if (first < end && j >= loaded) {
-            const char *inside = line + (origin + first) * stack->stride[GW_X];
-            loaded = j + rows_to_turn(stack, box, j, end - first);
-            if (loaded > j)
-                load_turned(stack, inside, loaded - j, end - first, row + first, box->row_pitch);
+/* Of `width` columns of `height` cells, both a vector or more. The last squares overlap. */
+GW_INLINE void transpose(bool load, real *columns, int64_t width, int64_t height, real *tile,
+                         int64_t pitch) {
+    for (int64_t top = 0; top < height; top += GW_LANES)
+        for (int64_t left = 0; left < width; left += GW_LANES) {
+            const int64_t y = gw_min(top, height - GW_LANES), x = gw_min(left, width - GW_LANES);
+            real *in_columns = columns + x * COLUMN_PITCH + y, *in_tile = tile + y * pitch + x;
+            if (load)
+                vtranspose_cells(in_columns, COLUMN_PITCH, in_tile, pitch);
             else
-                load_row(stack, inside, end - first, row + first);
+                vtranspose_cells(in_tile, pitch, in_columns, COLUMN_PITCH);
         }
-        if (first > 0)
-            load_margin(stack, line, border, origin, width, 0, first, row);
-        if (end < width)
-            load_margin(stack, line, border, origin, width, end, width, row);
+}
+
+/* Columns a power of two apart share the caches' sets, so each is read whole before the next. */
+static void load_columns(const block *cells, const char *at, int64_t step, int64_t width,
+                         int64_t height, real *columns) {
+    const int64_t bytes = height * step, ahead = gw_divide_up(FETCH_BYTES, bytes) * cells->x.stride;
+    for (int64_t x = 0; x < width; x++, at += cells->x.stride) {
+        for (int64_t byte = 0; byte < bytes + GW_LINE_BYTES && step < GW_LINE_BYTES;
+             byte += GW_LINE_BYTES)
+            __builtin_prefetch((const void *)((uintptr_t)at + ahead + gw_min(byte, bytes - 1)));
+        gw_load_reals(cells->stack, at, &ONE_ROW, step, height, columns + x * COLUMN_PITCH);
     }
+}
+
+GW_INLINE void move_transposed(bool load, const block *cells, char *at, real *tile,
+                               gw_extent rows) {
+    _Alignas(GW_LINE_BYTES) real columns[BAND_COLUMNS * COLUMN_PITCH];
+    for (int64_t y = 0, height; y < rows.count; y += height) {
+        height = rows.count - y < BAND_ROWS + GW_LANES ? rows.count - y : BAND_ROWS;
+        for (int64_t left = 0; left < cells->x.count; left += BAND_COLUMNS) {
+            const int64_t x = gw_min(left, cells->x.count - GW_LANES);
+            const gw_extent band = {gw_min(BAND_COLUMNS, cells->x.count - x), cells->x.stride,
+                                    COLUMN_PITCH};
+            char *corner = at + y * rows.stride + x * cells->x.stride;
+            if (load)
+                load_columns(cells, corner, rows.stride, band.count, height, columns);
+            transpose(load, columns, band.count, height, tile + y * rows.pitch + x, rows.pitch);
+            if (!load)
+                gw_store_reals(cells->stack, corner, &band, rows.stride, height, columns,
+                               cells->stream);
+        }
+    }
+}
+
+/* ---- Blocks ---- */
+
+static void load_colours(const block *cells, char *at, real *tile, gw_extent rows) {
+    move_colours(true, cells, at, tile, rows);
+}
+
+static void store_colours(const block *cells, char *at, real *tile, gw_extent rows) {
+    move_colours(false, cells, at, tile, rows);
+}
+
+static void load_transposed(const block *cells, char *at, real *tile, gw_extent rows) {
+    move_transposed(true, cells, at, tile, rows);
+}
+
+static void store_transposed(const block *cells, char *at, real *tile, gw_extent rows) {
+    move_transposed(false, cells, at, tile, rows);
+}
+
+GW_INLINE void move_block(bool load, const block *cells) {
+    sheet_mover *move = NULL; /* for plain rows */
+    int inner = 2;
+    for (int i = 2; i >= 0; i--) {
+        const gw_extent rows = cells->outer[i];
+        if (rows.count == 1)
+            continue;
+        if (are_colours(cells, rows)) {
+            move = load ? load_colours : store_colours;
+            inner = i;
+            break;
+        }
+        if (are_transposed(cells, rows) &&
+            (!move || llabs(rows.stride) < llabs(cells->outer[inner].stride))) {
+            move = load ? load_transposed : store_transposed;
+            inner = i;
+        } else if (cells->outer[inner].count == 1) {
+            inner = i;
+        }
+    }
+    const gw_extent a = cells->outer[inner == 0], b = cells->outer[inner == 2 ? 1 : 2];
+    gw_extent rows = cells->outer[inner];
+    const int64_t first = move && rows.stride < 0 ? rows.count - 1 : 0; /* the lowest in memory */
+    char *corner = cells->at + first * rows.stride;
+    real *tile_corner = cells->tile + first * rows.pitch;
+    if (first)
+        rows = (gw_extent){rows.count, -rows.stride, -rows.pitch};
+    for (int64_t i = 0; i < a.count; i++)
+        for (int64_t j = 0; j < b.count; j++) {
+            char *at = corner + i * a.stride + j * b.stride;
+            real *tile = tile_corner + i * a.pitch + j * b.pitch;
+            if (move)
+                move(cells, at, tile, rows);
+            else if (load)
+                gw_load_reals(cells->stack, at, &rows, cells->x.stride, cells->x.count, tile);
+            else
+                gw_store_reals(cells->stack, at, &rows, cells->x.stride, cells->x.count, tile,
+                               cells->stream);
+        }
+}
+
+/* Cells that repeat along z or y are loaded once, and then copied within the tile. */
+static void load_block(block *cells) {
+    for (int axis = 1; axis < 3 && cells->x.stride != 0; axis++) {
+        const gw_extent repeated = cells->outer[axis];
+        if (repeated.stride != 0 || repeated.count == 1)
+            continue;
+        block copies = {&REALS, (char *)cells->tile, cells->tile + repeated.pitch,
+                        .x = {cells->x.count, GW_REAL_BYTES, 1}};
+        for (int i = 0; i < 3; i++) {
+            copies.outer[i] = cells->outer[i];
+            copies.outer[i].stride = copies.outer[i].pitch * GW_REAL_BYTES;
+        }
+        copies.outer[axis] = (gw_extent){repeated.count - 1, 0, repeated.pitch};
+        cells->outer[axis].count = 1;
+        load_block(cells);
+        *cells = copies;
+        break;
+    }
+    move_block(true, cells);
+}
+
+/* ---- Boxes ---- */
+
+/* Places along an axis that a boundary rule fills from evenly spaced cells. */
+typedef struct run {
+    int64_t source; /* the first one's cell, or GW_OUTSIDE */
+    int64_t count, direction;
+} run;
+
+/* The run from place `at` of a box on. */
+GW_INLINE run run_from(const gw_stack *stack, const gw_border *border, const gw_box *box, int axis,
+                       int64_t at) {
+    const gw_boundary rule = border->rule[axis];
+    const int64_t n = stack->size[axis], index = box->origin[axis] + at,
+                  rest = box->size[axis] - at;
+    if (index >= 0 && index < n)
+        return (run){index, gw_min(rest, n - index), 1};
+    const int64_t source = gw_boundary_index(rule, index, n);
+    const int64_t most = index < 0 ? gw_min(rest, -index) : rest;
+    if (most == 1 || n == 1 || gw_boundary_period(rule, n) == 0)
+        return (run){source, most, 0};
+    const int64_t direction =
+        rule == GW_BOUNDARY_WRAP ? 1 : gw_boundary_index(rule, index + 1, n) - source;
+    const int64_t room = direction > 0 ? n - source : direction < 0 ? source + 1 : 1;
+    return (run){source, gw_min(most, room), direction};
 }
 
 static void load_box(const gw_stack *stack, const char *layer, const gw_border *border,
                      const gw_box *box, void *tile) {
-    for (int64_t k = 0; k < box->size[GW_Z]; k++) {
-        const int64_t z =
-            gw_boundary_index(border->rule[GW_Z], box->origin[GW_Z] + k, stack->size[GW_Z]);
-        load_plane(stack, z == GW_OUTSIDE ? NULL : layer + z * stack->stride[GW_Z], border, box,
-                   (real *)tile + k * box->plane_pitch);
+    const real fill = (real)border->fill;
+    run z, y, x;
+    for (int64_t k = 0; k < box->size[GW_Z]; k += z.count) {
+        z = run_from(stack, border, box, GW_Z, k);
+        for (int64_t j = 0; j < box->size[GW_Y]; j += y.count) {
+            y = run_from(stack, border, box, GW_Y, j);
+            for (int64_t i = 0; i < box->size[GW_X]; i += x.count) {
+                x = run_from(stack, border, box, GW_X, i);
+                const bool held = (z.source | y.source | x.source) >= 0;
+                block cells = {
+                    .stack = held ? stack : &REALS,
+                    .at = held
+                              ? (char *)layer + gw_stack_offset(stack, z.source, y.source, x.source)
+                              : (char *)&fill,
+                    .tile = (real *)tile + k * box->plane_pitch + j * box->row_pitch + i,
+                    .outer = {{gw_max(box->layers, 1), held * gw_stack_layer_step(stack),
+                               box->layer_pitch},
+                              {z.count, held * z.direction * stack->stride[GW_Z], box->plane_pitch},
+                              {y.count, held * y.direction * stack->stride[GW_Y], box->row_pitch}},
+                    .x = {x.count, held * x.direction * stack->stride[GW_X], 1}};
+                load_block(&cells);
+            }
+        }
     }
 }
 
 static void store_box(const gw_stack *stack, char *layer, const gw_box *box, const void *tile) {
-    char *corner =
-        layer + gw_stack_offset(stack, box->origin[GW_Z], box->origin[GW_Y], box->origin[GW_X]);
-    for (int64_t k = 0; k < box->size[GW_Z]; k++)
-        for (int64_t j = 0; j < box->size[GW_Y]; j++)
-            store_row(stack, corner + gw_stack_offset(stack, k, j, 0), box->size[GW_X],
-                      (const real *)tile + k * box->plane_pitch + j * box->row_pitch);
+    const int64_t *origin = box->origin;
+    const block cells = {
+        .stack = stack,
+        .at = layer + gw_stack_offset(stack, origin[GW_Z], origin[GW_Y], origin[GW_X]),
+        .tile = (real *)tile,
+        .outer = {{gw_max(box->layers, 1), gw_stack_layer_step(stack), box->layer_pitch},
+                  {box->size[GW_Z], stack->stride[GW_Z], box->plane_pitch},
+                  {box->size[GW_Y], stack->stride[GW_Y], box->row_pitch}},
+        .x = {box->size[GW_X], stack->stride[GW_X], 1},
+        .stream = gw_stack_is_large(stack)};
+    move_block(false, &cells);
+}
+
+static void load_row(const gw_stack *stack, const char *at, int64_t count, void *row) {
+    gw_load_reals(stack, at, &ONE_ROW, stack->stride[GW_X], count, row);
+}
+
+static void store_row(const gw_stack *stack, char *at, int64_t count, const void *row) {
+    gw_store_reals(stack, at, &ONE_ROW, stack->stride[GW_X], count, row, false);
 }
 
 const gw_tile_kernels GW_REAL_NAME(gw_tiles) = {load_row, store_row, load_box, store_box};

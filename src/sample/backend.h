@@ -77,6 +77,7 @@ typedef struct gw_resizing {
     gw_stack input, output;
     gw_dtype real;
     gw_windows axis[3];
+    gw_buffer *scratch; /* the plan's */
 } gw_resizing;
 
 /* No stack is empty. `scratch` is the plan's, for a back end to reserve as it needs. */

@@ -134,6 +134,7 @@ static gw_status run(gw_job *job, gw_resize_plan *plan, const gw_view *input,
     GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
     plan->work.input = sampler->work.input;
     plan->work.output = gw_stack_from_view(&staged, &sampler->axes);
+    plan->work.scratch = &sampler->scratch;
     plan->work.real = gw_sampler_real(sampler, output);
     GW_TRY(GW_BACKEND(job->device, gw_sample)->resize(job, &plan->work));
     return gw_stage_finish(job, &staged, output);

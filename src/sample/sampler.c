@@ -105,20 +105,9 @@ gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output) {
     return wide && !sampler->work.coarse ? GW_FLOAT64 : GW_FLOAT32;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* `sharing` consecutive layers have the same positions. */
 static int64_t layer_run(const gw_sampling *work, int64_t sharing) {
-    const gw_stack *input = &work->input, *output = &work->output;
-    return common_divisor(common_divisor(sharing, input->layer_size[input->layer_axes - 1]),
-                          output->layer_size[output->layer_axes - 1]);
+    return gw_common_divisor(sharing, gw_stack_layer_run(&work->input, &work->output));
 }
 
 /* ---- Through matrices ---- */

@@ -1,8 +1,7 @@
 #include "sample/cpu/boxes.h"
 
 enum {
-    BOX_PER_POINT = 12, /* cells; a sparser tile is not worth copying */
-    LINE = 64
+    BOX_PER_POINT = 12 /* cells; a sparser tile is not worth copying */
 };
 
 /* The least and greatest finite positions among evenly spread cells, the corners included. */
@@ -11,7 +10,7 @@ static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, 
     const int steps = work->matrices.bounded ? 1 : work->output.size[GW_Z] > 1 ? 2 : 4;
     int along[3];
     for (int i = GW_Z; i <= GW_X; i++)
-        along[i] = (int)gw_min(at->size[i] - 1, steps);
+        along[i] = (int)gw_min(at->made.size[i] - 1, steps);
     *low = INFINITY;
     *high = -INFINITY;
     for (int k = 0; k <= along[GW_Z]; k++)
@@ -20,8 +19,8 @@ static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, 
                 const int index[] = {k, j, i};
                 int64_t cell[3];
                 for (int a = GW_Z; a <= GW_X; a++)
-                    cell[a] =
-                        at->origin[a] + (index[a] ? (at->size[a] - 1) * index[a] / along[a] : 0);
+                    cell[a] = at->made.origin[a] +
+                              (index[a] ? (at->made.size[a] - 1) * index[a] / along[a] : 0);
                 const double found = gw_position(work, at->matrix, axis, cell[0], cell[1], cell[2]);
                 *low = isfinite(found) && found < *low ? found : *low;
                 *high = isfinite(found) && found > *high ? found : *high;
@@ -31,9 +30,10 @@ static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, 
 /* Whether the box lies inside an RGB or RGBA picture of bytes, and the filter is the linear one. */
 static bool holds_pixels(const gw_sampling *work, const gw_sample_tile *at) {
     const gw_stack *input = &work->input;
-    bool suits = at->kind == GW_TILE_BOXED && input->dtype == GW_UINT8 && at->group.layers >= 3 &&
-                 gw_stack_layer_step(input) == 1 && input->stride[GW_X] == at->group.layers &&
-                 work->dims == 2 && work->taps == 2 && !work->coarse;
+    bool suits = at->kind == GW_TILE_BOXED && input->dtype == GW_UINT8 && at->made.layers >= 3 &&
+                 at->made.layers <= GW_MOST_COLOURS && gw_stack_layer_step(input) == 1 &&
+                 input->stride[GW_X] == at->made.layers && work->dims == 2 && work->taps == 2 &&
+                 !work->coarse;
     for (int axis = GW_Y; axis <= GW_X; axis++)
         suits &= at->box.origin[axis] >= 0 &&
                  at->box.origin[axis] + at->box.size[axis] <= input->size[axis];
@@ -45,7 +45,7 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
     const double margin = work->matrices.bounded ? 0.01 : 4, bias = gw_cell_bias(work->taps, 0);
     const int before = gw_taps_before(work->taps);
     double cells = 1;
-    at->box = (gw_box){.size = {1, 1, 1}};
+    at->box = (gw_box){.size = {1, 1, 1}, .layers = at->made.layers};
     at->kind = at->layer == GW_OUTSIDE ? GW_TILE_BLANK
                : picking               ? GW_TILE_SCATTERED
                                        : GW_TILE_BOXED;
@@ -69,12 +69,14 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
             cells *= high - low + 1;
         }
     }
-    const int64_t points = at->size[GW_Z] * at->size[GW_Y] * at->size[GW_X];
+    const int64_t points = at->made.size[GW_Z] * at->made.size[GW_Y] * at->made.size[GW_X];
     if (at->kind == GW_TILE_BOXED &&
-        cells > (double)gw_min(points * BOX_PER_POINT + GW_MOST_TAPS, GW_BOX_CELLS))
+        cells > (double)gw_min(points * BOX_PER_POINT + GW_MOST_TAPS,
+                               gw_min(GW_BOX_CELLS, GW_BOXES_CELLS / at->made.layers)))
         at->kind = GW_TILE_SCATTERED;
     at->box.row_pitch = at->box.size[GW_X];
     at->box.plane_pitch = at->kind == GW_TILE_BOXED ? at->box.row_pitch * at->box.size[GW_Y] : 0;
+    at->box.layer_pitch = at->box.plane_pitch * at->box.size[GW_Z];
     at->pixels = holds_pixels(work, at);
 }
 
@@ -84,31 +86,4 @@ void gw_sample_copy_pixels(const gw_stack *input, const gw_sample_tile *at, char
         gw_stack_layer(input, at->layer) + gw_stack_offset(input, 0, origin[GW_Y], origin[GW_X]);
     for (int64_t y = 0; y < at->box.size[GW_Y]; y++)
         memcpy(to + y * bytes, from + y * input->stride[GW_Y], bytes);
-}
-
-void gw_sample_prefetch_box(const gw_stack *input, const gw_sample_tile *at, int64_t part,
-                            int64_t parts) {
-    const gw_box *box = &at->box;
-    const int64_t step = input->stride[GW_X], rows = box->size[GW_Z] * box->size[GW_Y];
-    const int64_t left = gw_max(box->origin[GW_X], 0);
-    const int64_t right = gw_min(box->origin[GW_X] + box->size[GW_X], input->size[GW_X]);
-    if (at->kind != GW_TILE_BOXED || step <= 0 || step > LINE || left >= right)
-        return;
-    const int layers =
-        gw_stack_layer_step(input) < step ? 1 : at->group.layers; /* interleaved or not */
-    const char *layer = gw_stack_layer(input, at->layer);
-    for (int row = (int)(rows * part / parts), end = (int)(rows * (part + 1) / parts); row < end;
-         row++) {
-        const int64_t z = box->origin[GW_Z] + row / (int)box->size[GW_Y];
-        const int64_t y = box->origin[GW_Y] + row % (int)box->size[GW_Y];
-        if (z < 0 || z >= input->size[GW_Z] || y < 0 || y >= input->size[GW_Y])
-            continue;
-        for (int l = 0; l < layers; l++) {
-            const uintptr_t line = (uintptr_t)(layer + l * gw_stack_layer_step(input) +
-                                               gw_stack_offset(input, z, y, 0));
-            for (uintptr_t byte = (line + left * step) & -(uintptr_t)LINE;
-                 byte < line + right * step; byte += LINE)
-                __builtin_prefetch((const void *)byte, 0, 2);
-        }
-    }
 }

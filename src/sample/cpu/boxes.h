@@ -2,19 +2,19 @@
 #ifndef GW_SAMPLE_CPU_BOXES_H
 #define GW_SAMPLE_CPU_BOXES_H
 
-#include "cpu/tile.h"
+#include "cpu/partition.h"
 #include "sample/backend.h"
 
 enum {
-    GW_BOX_CELLS = 1 << 16, /* of one layer; a box stays in the L2 cache */
+    GW_BOX_CELLS = 1 << 16,                          /* of one layer; a box stays in the L2 cache */
+    GW_BOXES_CELLS = GW_MOST_COLOURS * GW_BOX_CELLS, /* of all layers */
     GW_MOST_TAPS = 64
 };
 
 typedef struct gw_sample_tile {
-    gw_group group;
-    int64_t layer; /* the group's first in the input, or GW_OUTSIDE */
+    gw_box made;                 /* the output cells */
+    int64_t output_layer, layer; /* the first in the output, and in the input or GW_OUTSIDE */
     const gw_matrix *matrix;
-    int64_t origin[3], size[3];
     enum {
         GW_TILE_BOXED,
         GW_TILE_SCATTERED,
@@ -29,9 +29,5 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
 
 /* For a tile with `pixels`. */
 void gw_sample_copy_pixels(const gw_stack *input, const gw_sample_tile *at, char *to);
-
-/* Asks for part `part` of `parts` of the cache lines under a tile's box. */
-void gw_sample_prefetch_box(const gw_stack *input, const gw_sample_tile *at, int64_t part,
-                            int64_t parts);
 
 #endif

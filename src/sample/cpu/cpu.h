@@ -9,6 +9,10 @@ enum {
     GW_POINT_ROW = 128 /* points that go through the vector loops together; they stay in L1 */
 };
 
+/* Keeps a filter's partial sums in range: the magnitudes of the cubic's weights add up to 1.25
+ * along an axis, and so to less than 2 in a volume. */
+#define GW_FILTER_SCALE 0.25
+
 /* Input cells as plain float32 or float64 memory. */
 typedef struct gw_tap_source {
     int64_t pitch[3];       /* elements; 1 along x */
@@ -24,7 +28,7 @@ enum {
 
 /* A row of points on its way from positions to values. */
 typedef struct gw_points {
-    _Alignas(64) double position[3][GW_POINT_ROW];
+    _Alignas(GW_LINE_BYTES) double position[3][GW_POINT_ROW];
     double
         layer_offset[GW_POINT_ROW]; /* elements, or -infinity for no layer; if layers are picked */
     int64_t offset[GW_POINT_ROW];   /* of the first tap */
@@ -68,13 +72,17 @@ typedef struct gw_point_kernels {
     /* Sets offsets and fractions. Returns whether any point is unheld or blank. */
     bool (*locate)(const gw_sampling *work, const gw_tap_source *cells, bool picking,
                    gw_points *points);
-    /* Unheld and blank points get some value. `values` has room for GW_POINT_ROW. */
+    /* Unheld and blank points get some value. `values` has room for whole vectors. */
     void (*blend)(const gw_sampling *work, const gw_tap_source *cells, const void *base,
                   const gw_points *points, const int64_t *offsets, void *values);
+    /* After `blend`, takes the values that are not finite again as cpu/simd_overflow.h says. */
+    void (*rescale)(const gw_sampling *work, const gw_tap_source *cells, const void *base,
+                    const gw_points *points, const int64_t *offsets, void *values);
     /* Linear, in a layer of pixels of 3 or 4 bytes, which must have 8 bytes to spare after it.
-     * `values` has a row of GW_POINT_ROW for each colour. */
+     * `values` has a row for each colour, `apart` cells apart. */
     void (*blend_pixels)(const gw_tap_source *cells, const char *base, int colours,
-                         const gw_points *points, const int64_t *offsets, void *values);
+                         const gw_points *points, const int64_t *offsets, void *values,
+                         int64_t apart);
 } gw_point_kernels;
 
 typedef struct gw_sample_kernels {

@@ -1,6 +1,7 @@
 /* A row of points in three steps: their positions, in float64; each one's first tap and fractions;
  * and the filter over gathered taps, which bounds the speed. */
 #include "cpu/simd_gather.h"
+#include "cpu/simd_overflow.h"
 #include "cpu/tile.h"
 #include "sample/cpu/cpu.h"
 
@@ -157,24 +158,46 @@ GW_INLINE vreal blend_plane(const real *base, int64_t pitch, const int64_t *offs
     return apply_filter(down, taps, rows);
 }
 
-GW_INLINE void blend_points(const gw_tap_source *cells, const real *base, const gw_points *points,
-                            const int64_t *offsets, int dims, int taps, real *values) {
+GW_INLINE vreal blend_vector(const gw_tap_source *cells, const real *base, const gw_points *points,
+                             const int64_t *offsets, int i, int dims, int taps, real scale) {
     const int64_t pitch = cells->pitch[GW_Y], plane_pitch = cells->pitch[GW_Z];
-    const int count = padded(points);
-    for (int i = 0; i < count; i += GW_LANES) {
-        const filter down = make_filter(taps, &FRACTIONS(points)[GW_Y][i]);
-        const filter across = make_filter(taps, &FRACTIONS(points)[GW_X][i]);
-        if (dims == 2) {
-            vstore(values + i, blend_plane(base, pitch, offsets + i, taps, &down, &across));
+    const filter down = make_filter(taps, &FRACTIONS(points)[GW_Y][i]);
+    filter across = make_filter(taps, &FRACTIONS(points)[GW_X][i]);
+    GW_UNROLL
+    for (int tap = 0; tap < taps && scale != 1; tap++)
+        across.weights[tap] *= scale;
+    if (dims == 2)
+        return blend_plane(base, pitch, offsets + i, taps, &down, &across);
+    const filter deep = make_filter(taps, &FRACTIONS(points)[GW_Z][i]);
+    vreal planes[4];
+    for (int k = 0; k < taps; k++)
+        planes[k] = blend_plane(base + k * plane_pitch, pitch, offsets + i, taps, &down, &across);
+    return apply_filter(&deep, taps, planes);
+}
+
+GW_INLINE void blend_points(const gw_tap_source *source, const real *base, const gw_points *points,
+                            const int64_t *offsets, int dims, int taps, bool again, real *values) {
+    const gw_tap_source cells = *source; /* which no store can change */
+    const real scale = again ? (real)GW_FILTER_SCALE : 1;
+    for (int i = 0, count = padded(points); i < count; i += GW_LANES) {
+        if (again && !vany(~vis_finite(vload(values + i))))
             continue;
-        }
-        const filter deep = make_filter(taps, &FRACTIONS(points)[GW_Z][i]);
-        vreal planes[4];
-        for (int k = 0; k < taps; k++)
-            planes[k] =
-                blend_plane(base + k * plane_pitch, pitch, offsets + i, taps, &down, &across);
-        vstore(values + i, apply_filter(&deep, taps, planes));
+        const vreal sum = blend_vector(&cells, base, points, offsets, i, dims, taps, scale);
+        vstore(values + i, again ? vrescale(vload(values + i), sum, scale) : sum);
     }
+}
+
+GW_INLINE void blend_filtered(const gw_sampling *work, const gw_tap_source *cells, const real *base,
+                              const gw_points *points, const int64_t *offsets, bool again,
+                              real *values) {
+    if (work->taps == 2 && work->dims == 2)
+        blend_points(cells, base, points, offsets, 2, 2, again, values);
+    else if (work->taps == 2)
+        blend_points(cells, base, points, offsets, 3, 2, again, values);
+    else if (work->dims == 2)
+        blend_points(cells, base, points, offsets, 2, 4, again, values);
+    else
+        blend_points(cells, base, points, offsets, 3, 4, again, values);
 }
 
 static void blend_coarsely(const real *base, int64_t pitch, const gw_points *points,
@@ -203,16 +226,15 @@ static void blend(const gw_sampling *work, const gw_tap_source *cells, const voi
             ((real *)values)[i] = ((const real *)base)[offsets[i]];
     } else if (GW_REAL_BYTES == 4 && work->coarse) {
         blend_coarsely(base, cells->pitch[GW_Y], points, offsets, values);
-    } else if (work->taps == 2) {
-        if (work->dims == 2)
-            blend_points(cells, base, points, offsets, 2, 2, values);
-        else
-            blend_points(cells, base, points, offsets, 3, 2, values);
-    } else if (work->dims == 2) {
-        blend_points(cells, base, points, offsets, 2, 4, values);
     } else {
-        blend_points(cells, base, points, offsets, 3, 4, values);
+        blend_filtered(work, cells, base, points, offsets, false, values);
     }
+}
+
+static void rescale(const gw_sampling *work, const gw_tap_source *cells, const void *base,
+                    const gw_points *points, const int64_t *offsets, void *values) {
+    if (work->taps > 1)
+        blend_filtered(work, cells, base, points, offsets, true, values);
 }
 
 GW_INLINE vreal nth_byte(const vreal bits[2], int nth) {
@@ -222,7 +244,7 @@ GW_INLINE vreal nth_byte(const vreal bits[2], int nth) {
 
 /* One gather brings both taps of every colour. */
 GW_INLINE void blend_colours(const char *base, int64_t pitch, int colours, const gw_points *points,
-                             const int64_t *offsets, real *values) {
+                             const int64_t *offsets, real *values, int64_t apart) {
     for (int i = 0, count = padded(points); i < count; i += GW_LANES) {
         const filter down = make_filter(2, &FRACTIONS(points)[GW_Y][i]);
         const filter across = make_filter(2, &FRACTIONS(points)[GW_X][i]);
@@ -237,17 +259,19 @@ GW_INLINE void blend_colours(const char *base, int64_t pitch, int colours, const
                 const vreal taps[] = {nth_byte(bits[j], c), nth_byte(bits[j], c + colours)};
                 rows[j] = apply_filter(&across, 2, taps);
             }
-            vstore(values + c * GW_POINT_ROW + i, apply_filter(&down, 2, rows));
+            vstore(values + c * apart + i, apply_filter(&down, 2, rows));
         }
     }
 }
 
 static void blend_pixels(const gw_tap_source *cells, const char *base, int colours,
-                         const gw_points *points, const int64_t *offsets, void *values) {
+                         const gw_points *points, const int64_t *offsets, void *values,
+                         int64_t apart) {
     if (colours == 3)
-        blend_colours(base, cells->pitch[GW_Y], 3, points, offsets, values);
+        blend_colours(base, cells->pitch[GW_Y], 3, points, offsets, values, apart);
     else
-        blend_colours(base, cells->pitch[GW_Y], 4, points, offsets, values);
+        blend_colours(base, cells->pitch[GW_Y], 4, points, offsets, values, apart);
 }
 
-const gw_point_kernels GW_REAL_NAME(gw_point_rows) = {position, locate, blend, blend_pixels};
+const gw_point_kernels GW_REAL_NAME(gw_point_rows) = {position, locate, blend, rescale,
+                                                      blend_pixels};

@@ -5,8 +5,7 @@
  * Otherwise the taps come from the input itself, if it is plain. A point that neither serves is a
  * unheld, whose taps are collected one by one. All three go through the same arithmetic. */
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
-#include "cpu/tile.h"
+#include "cpu/simd_overflow.h"
 #include "sample/cpu/boxes.h"
 #include "sample/cpu/cpu.h"
 
@@ -15,33 +14,29 @@
 #define TILES GW_REAL_NAME(gw_tiles)
 
 enum {
-    GROUP_LAYERS = 4, /* the colours of a pixel */
     TASK_CELLS = 1 << 17,
-    STREAM_BYTES = 1 << 24, /* an output this large would only push the input out of the caches */
-    LINE = 64
+    STORED_CELLS = 512,    /* of each layer at a time, so that stores overlap the arithmetic */
+    RESULT_CELLS = 1 << 15 /* of a whole tile, in all its layers */
 };
 
 typedef struct scratch {
-    _Alignas(LINE) real boxes[GROUP_LAYERS * GW_BOX_CELLS];
+    _Alignas(GW_LINE_BYTES) real boxes[GW_BOXES_CELLS];
+    real results[RESULT_CELLS + GW_MOST_TILE_LAYERS * GW_LINE_CELLS];
     real unheld_taps[GW_POINT_ROW * GW_MOST_TAPS];
     real unheld_values[GW_POINT_ROW];
-    real values[GROUP_LAYERS][GW_POINT_ROW];
-    real interleaved[GROUP_LAYERS * GW_POINT_ROW];
     int64_t served[GW_POINT_ROW]; /* offsets, with 0 for the points that are not */
     double picks[GW_POINT_ROW];
     int64_t unheld_offsets[GW_POINT_ROW];
     gw_points points;
+    bool rescales; /* the task is repeated because a sum overflowed */
 } scratch;
 
 typedef struct pass {
     const gw_sampling *work;
-    gw_grouping grouping;
-    int64_t tile[3], tiles[3], count, per_task;
-    int64_t lead; /* cells by which the first column of tiles is short, to align the others */
+    gw_partition partition;
     bool picking; /* the layer varies from point to point */
     bool plain;   /* taps can be read from the input itself */
     bool narrow;  /* points can be located in 32-bit lanes */
-    bool streams;
     scratch *scratch;
 } pass;
 
@@ -49,19 +44,11 @@ typedef struct pass {
 
 static gw_sample_tile find_tile(const pass *run, int64_t index) {
     const gw_sampling *work = run->work;
-    gw_sample_tile found;
-    for (int axis = GW_X; axis >= GW_Z; axis--) {
-        const int64_t start =
-            index % run->tiles[axis] * run->tile[axis] - (axis == GW_X ? run->lead : 0);
-        found.origin[axis] = gw_max(start, 0);
-        found.size[axis] =
-            gw_min(start + run->tile[axis], work->output.size[axis]) - found.origin[axis];
-        index /= run->tiles[axis];
-    }
-    found.group = gw_group_at(work, &run->grouping, index);
+    gw_sample_tile found = {0};
+    found.output_layer = gw_partition_tile(&run->partition, index, &found.made);
     found.layer =
-        work->map.picks.data && !run->picking ? gw_picked_layer(work, 0, 0, 0) : found.group.first;
-    found.matrix = gw_layer_matrix(&work->matrices, found.group.first);
+        work->map.picks.data && !run->picking ? gw_picked_layer(work, 0, 0, 0) : found.output_layer;
+    found.matrix = gw_layer_matrix(&work->matrices, found.output_layer);
     return found;
 }
 
@@ -86,13 +73,12 @@ static bool open_cells(const pass *run, const gw_sample_tile *at, scratch *own,
     }
     if (at->pixels)
         gw_sample_copy_pixels(input, at, (char *)own->boxes);
-    for (int l = 0; l < at->group.layers && any && !at->pixels; l++) {
-        const char *layer = gw_stack_layer(input, at->layer + l);
-        real *box = own->boxes + l * box_pitch[GW_Z] * at->box.size[GW_Z];
-        if (boxed)
-            TILES.load_box(input, layer, &work->border, &at->box, box);
-        bases[l] = boxed ? box : (const real *)layer;
-    }
+    else if (boxed)
+        TILES.load_box(input, gw_stack_layer(input, at->layer), &work->border, &at->box,
+                       own->boxes);
+    for (int l = 0; l < at->made.layers && any; l++)
+        bases[l] = boxed ? own->boxes + l * at->box.layer_pitch
+                         : (const real *)gw_stack_layer(input, at->layer + l);
     return any;
 }
 
@@ -138,6 +124,13 @@ static void collect_taps(const gw_sampling *work, const char *layer, const gw_po
             }
 }
 
+static void blend(const gw_sampling *work, const gw_tap_source *cells, const real *base,
+                  const scratch *own, const int64_t *offsets, real *values) {
+    ROWS.blend(work, cells, base, &own->points, offsets, values);
+    if (own->rescales)
+        ROWS.rescale(work, cells, base, &own->points, offsets, values);
+}
+
 /* Gives the unheld and blank points their values. */
 static void complete_row(const pass *run, int64_t layer, scratch *own, real *values) {
     const gw_sampling *work = run->work;
@@ -162,7 +155,7 @@ static void complete_row(const pass *run, int64_t layer, scratch *own, real *val
         used += each;
     }
     const gw_tap_source packed = {.pitch = {taps * taps, taps, 1}};
-    ROWS.blend(work, &packed, own->unheld_taps, points, own->unheld_offsets, own->unheld_values);
+    blend(work, &packed, own->unheld_taps, own, own->unheld_offsets, own->unheld_values);
     for (int i = 0; i < points->count; i++)
         values[i] = points->offset[i] == GW_UNHELD ? own->unheld_values[i] : values[i];
 }
@@ -180,43 +173,6 @@ static void scale_row(const pass *run, int64_t layer, const scratch *own, real *
             values[i] = gain * values[i] + offset;
 }
 
-static void store_cells(const pass *run, const gw_stack *output, char *to, int count,
-                        const real *values) {
-    if (run->streams && (uintptr_t)to % LINE == 0 && count * GW_REAL_BYTES % LINE == 0)
-        for (int i = 0; i < count; i += GW_LANES)
-            vstream((real *)to + i, vload(values + i));
-    else
-        TILES.store_row(output, to, count, values);
-}
-
-GW_INLINE void interleave(scratch *own, int colours) {
-    for (int i = 0; i < own->points.count; i++)
-        for (int c = 0; c < colours; c++)
-            own->interleaved[i * colours + c] = own->values[c][i];
-}
-
-static void store_row(const pass *run, const gw_sample_tile *at, const int64_t first[3],
-                      scratch *own) {
-    const gw_stack *output = &run->work->output;
-    const int size = gw_element_size(output->dtype), layers = at->group.layers;
-    char *to = gw_stack_layer(output, at->group.first) +
-               gw_stack_offset(output, first[0], first[1], first[2]);
-    if (layers >= 3 && gw_stack_layer_step(output) == size &&
-        output->stride[GW_X] == layers * size) {
-        const gw_stack cells = {
-            .dtype = output->dtype, .swapped = output->swapped, .stride = {0, 0, size}};
-        if (layers == 3)
-            interleave(own, 3);
-        else
-            interleave(own, 4);
-        TILES.store_row(&cells, to, own->points.count * layers, own->interleaved);
-        return;
-    }
-    for (int l = 0; l < layers; l++)
-        store_cells(run, output, to + l * gw_stack_layer_step(output), own->points.count,
-                    own->values[l]);
-}
-
 /* Returns whether any point is unheld or blank. */
 static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
                        const int64_t first[3], scratch *own) {
@@ -232,63 +188,87 @@ static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_tap_s
     return ROWS.locate(work, cells, run->picking, &own->points);
 }
 
+/* Makes a row at `values`, its layers `pitch` apart. */
 static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
-                       const real **bases, const int64_t first[3], scratch *own) {
+                       const real **bases, const int64_t first[3], scratch *own, real *values,
+                       int64_t pitch) {
     const gw_sampling *work = run->work;
     gw_points *points = &own->points;
-    const bool incomplete = locate_row(run, at, cells, first, own);
+    const bool blank = at->kind == GW_TILE_BLANK;
+    const bool incomplete = !blank && locate_row(run, at, cells, first, own);
     if (incomplete)
         for (int i = 0; i < GW_POINT_ROW; i++)
             own->served[i] = gw_max(points->offset[i], 0);
     const int64_t *offsets = incomplete ? own->served : points->offset;
     if (at->pixels)
-        ROWS.blend_pixels(cells, (const char *)own->boxes, at->group.layers, points, offsets,
-                          own->values);
-    for (int l = 0; l < at->group.layers; l++) {
+        ROWS.blend_pixels(cells, (const char *)own->boxes, at->made.layers, points, offsets, values,
+                          pitch);
+    for (int l = 0; l < at->made.layers; l++, values += pitch) {
+        if (blank)
+            for (int i = 0, count = points->count; i < count; i++)
+                values[i] = (real)work->border.fill;
         if (bases && !at->pixels)
-            ROWS.blend(work, cells, bases[l], points, offsets, own->values[l]);
+            blend(work, cells, bases[l], own, offsets, values);
         if (incomplete)
-            complete_row(run, at->layer + l, own, own->values[l]);
+            complete_row(run, at->layer + l, own, values);
         if (work->scaled)
-            scale_row(run, at->layer + l, own, own->values[l]);
-    }
-}
-
-static void fill_rows(const pass *run, const gw_sample_tile *at, scratch *own) {
-    for (int l = 0; l < at->group.layers; l++) {
-        for (int i = 0; i < GW_POINT_ROW; i++)
-            own->values[l][i] = (real)run->work->border.fill;
-        scale_row(run, at->layer + l, own, own->values[l]);
+            scale_row(run, at->layer + l, own, values);
     }
 }
 
 /* ---- Passes ---- */
 
+/* The part of a tile that is stored at a time: all of it if the output is transposed. */
+static gw_box first_part(const pass *run, const gw_sample_tile *at) {
+    gw_box part = at->made;
+    part.row_pitch = gw_round_up(part.size[GW_X], GW_LINE_CELLS);
+    if (gw_stack_fast_axis(&run->work->output) == GW_X) {
+        part.size[GW_Z] = 1;
+        part.size[GW_Y] = gw_min(part.size[GW_Y], STORED_CELLS / part.row_pitch);
+    }
+    part.plane_pitch = part.size[GW_Y] * part.row_pitch;
+    part.layer_pitch = part.size[GW_Z] * part.plane_pitch + GW_LINE_CELLS;
+    return part;
+}
+
 static void sample_tile(const pass *run, const gw_sample_tile *at, const gw_sample_tile *next,
                         scratch *own) {
+    const gw_sampling *work = run->work;
+    const int64_t *origin = at->made.origin, *size = at->made.size;
     gw_tap_source cells = {0};
-    const real *bases[GROUP_LAYERS];
+    const real *bases[GW_MOST_TILE_LAYERS];
     const bool readable = open_cells(run, at, own, &cells, bases);
-    own->points.count = (int)at->size[GW_X];
-    if (at->kind == GW_TILE_BLANK)
-        fill_rows(run, at, own);
-    else if (run->narrow && run->work->matrices.bounded)
-        NARROW.begin_tile(run->work, at->matrix, at->origin[GW_X], &own->points);
-    for (int64_t k = 0; k < at->size[GW_Z]; k++)
-        for (int64_t j = 0; j < at->size[GW_Y]; j++) {
-            const int64_t first[] = {at->origin[GW_Z] + k, at->origin[GW_Y] + j, at->origin[GW_X]};
-            if (next)
-                gw_sample_prefetch_box(&run->work->input, next, k * at->size[GW_Y] + j,
-                                       at->size[GW_Z] * at->size[GW_Y]);
-            if (at->kind != GW_TILE_BLANK)
-                sample_row(run, at, &cells, readable ? bases : NULL, first, own);
-            store_row(run, at, first, own);
+    gw_prefetch fetch = {0};
+    if (next && next->kind == GW_TILE_BOXED)
+        fetch = gw_prefetch_aim(&work->input, gw_stack_layer(&work->input, next->layer), &next->box,
+                                size[GW_Z] * size[GW_Y]);
+    own->points.count = (int)size[GW_X];
+    if (at->kind != GW_TILE_BLANK && run->narrow && work->matrices.bounded)
+        NARROW.begin_tile(work, at->matrix, origin[GW_X], &own->points);
+    const gw_box most = first_part(run, at);
+    gw_box part = most;
+    for (int64_t z = 0; z < size[GW_Z]; z += most.size[GW_Z])
+        for (int64_t y = 0; y < size[GW_Y]; y += most.size[GW_Y]) {
+            part.origin[GW_Z] = origin[GW_Z] + z;
+            part.origin[GW_Y] = origin[GW_Y] + y;
+            part.size[GW_Y] = gw_min(most.size[GW_Y], size[GW_Y] - y);
+            for (int64_t k = 0; k < part.size[GW_Z]; k++)
+                for (int64_t j = 0; j < part.size[GW_Y]; j++) {
+                    const int64_t first[] = {part.origin[GW_Z] + k, part.origin[GW_Y] + j,
+                                             origin[GW_X]};
+                    gw_prefetch_part(&fetch);
+                    sample_row(run, at, &cells, readable ? bases : NULL, first, own,
+                               own->results + k * part.plane_pitch + j * part.row_pitch,
+                               part.layer_pitch);
+                }
+            TILES.store_box(&work->output, gw_stack_layer(&work->output, at->output_layer), &part,
+                            own->results);
         }
 }
 
-static void sample_task(void *data, int64_t task, int worker) {
-    const pass *run = data;
-    const int64_t first = task * run->per_task, end = gw_min(first + run->per_task, run->count);
+static void sample_tiles(const pass *run, int64_t task, scratch *own) {
+    const int64_t first = task * run->partition.per_task,
+                  end = gw_partition_end(&run->partition, task);
     gw_sample_tile next = find_tile(run, first);
     gw_sample_find_box(run->work, run->picking, &next);
     for (int64_t index = first + 1; index <= end; index++) {
@@ -297,38 +277,43 @@ static void sample_task(void *data, int64_t task, int worker) {
             next = find_tile(run, index);
             gw_sample_find_box(run->work, run->picking, &next);
         }
-        sample_tile(run, &at, index < end ? &next : NULL, &run->scratch[worker]);
+        sample_tile(run, &at, index < end ? &next : NULL, own);
     }
-    vstream_fence();
+    gw_store_fence();
 }
 
-static pass plan_pass(const gw_sampling *work) {
-    /* A longer row spreads the cost of each step; a squarer tile has a tighter box. */
-    static const int64_t LAYER_TILE[] = {1, 64, GW_POINT_ROW}, VOLUME_TILE[] = {16, 16, 32};
-    const gw_stack *output = &work->output;
-    pass run = {.work = work, .grouping = gw_group_layers(work, GROUP_LAYERS)};
-    run.streams = gw_stack_has_plain_rows(output, GW_REAL_DTYPE, GW_REAL_BYTES) &&
-                  output->layers * output->size[GW_Z] * output->size[GW_Y] * output->size[GW_X] >=
-                      STREAM_BYTES / GW_REAL_BYTES;
-    if (run.streams && output->size[GW_X] > 4 * GW_POINT_ROW)
-        run.lead = (int64_t)((uintptr_t)output->data % LINE / GW_REAL_BYTES);
-    int64_t cells = run.grouping.size;
-    run.count = run.grouping.count;
-    for (int axis = GW_Z; axis <= GW_X; axis++) {
-        const int64_t size = output->size[axis] + (axis == GW_X ? run.lead : 0);
-        run.tile[axis] =
-            work->dims == 3 && output->size[GW_Z] > 1 ? VOLUME_TILE[axis] : LAYER_TILE[axis];
-        run.tiles[axis] = gw_divide_up(size, run.tile[axis]);
-        run.count *= run.tiles[axis];
-        cells *= gw_min(size, run.tile[axis]);
-    }
-    run.per_task = gw_divide_up(TASK_CELLS / work->taps, cells);
-    return run;
+static void sample_task(void *data, int64_t task, int worker) {
+    const pass *run = data;
+    scratch *own = &run->scratch[worker];
+    own->rescales = false;
+    gw_overflow_watch();
+    sample_tiles(run, task, own);
+    own->rescales = gw_overflow_seen();
+    if (own->rescales)
+        sample_tiles(run, task, own);
+}
+
+static gw_partition cut_tiles(const gw_sampling *work) {
+    /* A longer row spreads the cost of each step; a squarer tile has a tighter box. Many layers
+     * take a smaller tile, and a volume's is long where its input or output runs. */
+    static const int64_t TILE[][3] = {
+        {1, 64, GW_POINT_ROW}, {1, 32, 64}, {16, 16, 32}, {8, 8, 32}, {32, 8, 32}};
+    const bool volume = work->dims == 3 && work->output.size[GW_Z] > 1;
+    const bool deep =
+        gw_stack_fast_axis(&work->input) == GW_Z || gw_stack_fast_axis(&work->output) == GW_Z;
+    const int64_t most =
+        gw_max(gw_partition_layers(&work->input, &work->output).layers, GW_MOST_COLOURS);
+    gw_partition partition = {
+        .run = work->run, .layers = gw_even_part(work->run, most), .aligns = true};
+    const bool many = partition.layers > GW_MOST_COLOURS;
+    memcpy(partition.tile, TILE[!volume ? many : many ? 3 : deep ? 4 : 2], sizeof partition.tile);
+    gw_partition_cut(&partition, &work->output, TASK_CELLS / work->taps);
+    return partition;
 }
 
 static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer) {
     const gw_stack *input = &work->input, *picks = &work->map.picks;
-    pass run = plan_pass(work);
+    pass run = {.work = work, .partition = cut_tiles(work)};
     run.plain = gw_stack_has_plain_rows(input, GW_REAL_DTYPE, GW_REAL_BYTES);
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         run.picking |= picks->data && picks->size[axis] > 1 && picks->stride[axis] != 0;
@@ -341,7 +326,7 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer)
                  GW_REAL_BYTES == 4;
     GW_TRY(gw_buffer_reserve(job, buffer, job->threads, sizeof(scratch)));
     run.scratch = buffer->data;
-    return gw_parallel_for(job, gw_divide_up(run.count, run.per_task), sample_task, &run);
+    return gw_parallel_for(job, run.partition.tasks, sample_task, &run);
 }
 
 static void mask_tile(const pass *run, const gw_sample_tile *at) {
@@ -349,10 +334,11 @@ static void mask_tile(const pass *run, const gw_sample_tile *at) {
     const gw_stack *output = &work->output;
     gw_points points;
     real inside[GW_POINT_ROW];
-    points.count = (int)at->size[GW_X];
-    for (int64_t row = 0; row < at->size[GW_Z] * at->size[GW_Y]; row++) {
-        const int64_t first[] = {at->origin[GW_Z] + row / at->size[GW_Y],
-                                 at->origin[GW_Y] + row % at->size[GW_Y], at->origin[GW_X]};
+    points.count = (int)at->made.size[GW_X];
+    for (int64_t row = 0; row < at->made.size[GW_Z] * at->made.size[GW_Y]; row++) {
+        const int64_t first[] = {at->made.origin[GW_Z] + row / at->made.size[GW_Y],
+                                 at->made.origin[GW_Y] + row % at->made.size[GW_Y],
+                                 at->made.origin[GW_X]};
         ROWS.position(work, at->matrix, first, &points);
         for (int i = 0; i < points.count; i++)
             inside[i] = 1;
@@ -362,9 +348,9 @@ static void mask_tile(const pass *run, const gw_sample_tile *at) {
                 inside[i] =
                     gw_position_is_inside(points.position[axis][i], n, work->slack) ? inside[i] : 0;
         }
-        for (int l = 0; l < at->group.layers; l++)
+        for (int l = 0; l < at->made.layers; l++)
             TILES.store_row(output,
-                            gw_stack_layer(output, at->group.first + l) +
+                            gw_stack_layer(output, at->output_layer + l) +
                                 gw_stack_offset(output, first[0], first[1], first[2]),
                             points.count, inside);
     }
@@ -373,7 +359,7 @@ static void mask_tile(const pass *run, const gw_sample_tile *at) {
 static void mask_task(void *data, int64_t task, int worker) {
     const pass *run = data;
     (void)worker;
-    for (int64_t i = task * run->per_task; i < gw_min((task + 1) * run->per_task, run->count);
+    for (int64_t i = task * run->partition.per_task; i < gw_partition_end(&run->partition, task);
          i++) {
         const gw_sample_tile at = find_tile(run, i);
         mask_tile(run, &at);
@@ -381,8 +367,8 @@ static void mask_task(void *data, int64_t task, int worker) {
 }
 
 static gw_status mask(gw_job *job, const gw_sampling *work) {
-    pass run = plan_pass(work);
-    return gw_parallel_for(job, gw_divide_up(run.count, run.per_task), mask_task, &run);
+    pass run = {.work = work, .partition = cut_tiles(work)};
+    return gw_parallel_for(job, run.partition.tasks, mask_task, &run);
 }
 
 const gw_sample_kernels GW_REAL_NAME(gw_sample_tiles) = {sample, mask};

@@ -4,13 +4,12 @@
  * fills the next step's; the last step stores its rows. An earlier step covers R more cells at each
  * side than the one after it. The tile loader fills the first ring, unless the input can be read
  * where it lies. Sums prefetch the input to come, so that memory and arithmetic overlap. */
-#include "cpu/tile.h"
+#include "cpu/simd_overflow.h"
 #include "stencil/cpu/rows.h"
 
 enum {
     BATCH = GW_STENCIL_BATCH,
-    LINE_CELLS = GW_STENCIL_LINE / sizeof(real),
-    OVERREAD = 3 * LINE_CELLS, /* how far beyond its cells the sum of a row may read */
+    OVERREAD = 3 * GW_LINE_CELLS, /* how far beyond its cells the sum of a row may read */
     /* Addresses this far apart share a set of the L1 cache, which has so many ways on most
      * processors with vectors this wide. */
     SET_BYTES = 4096,
@@ -25,16 +24,17 @@ typedef struct span {
 
 typedef struct march {
     const gw_stencil_pass *pass;
-    const gw_stencil_tile *tile;
+    gw_box tile;
     int radius, slots;
-    const char *input_layer, *input; /* the layer's first cell, and the tile's */
-    char *output;                    /* the tile's first cell */
-    real *rings;                     /* the same in the first plane of the first ring */
-    bool in_place;                   /* the first step reads the input itself */
+    const char *input_layer, *input; /* the first layer's first cell, and the tile's */
+    char *output_layer;
+    real *rings;   /* the tile's first cell in the first plane of the first ring */
+    bool in_place; /* the first step reads the input itself */
     span live[3];
     span known[3]; /* cells beyond these are never read for a live one */
     gw_row_source source;
-    gw_row_sum *sum;
+    gw_row_form form;
+    real scale; /* 0, or what keeps sums from overflowing */
     /* The input row to prefetch next, in a batch of planes, and the sums to let pass before it. */
     int64_t fetch_z, fetch_y;
     int fetch_wait;
@@ -52,18 +52,24 @@ static bool holds(span range, int64_t index) {
 
 /* What the later steps need of an axis, once `step` steps are taken. */
 static span needed(const march *m, int axis, int step) {
-    const bool flat = axis == GW_Y && m->pass->star->axes == 2;
+    const bool flat = axis == GW_Y && m->pass->star.axes == 2;
     const int64_t reach = flat ? 0 : (m->pass->steps - step) * m->radius;
-    return overlap((span){-reach, m->tile->size[axis] + reach}, m->known[axis]);
+    return overlap((span){-reach, m->tile.size[axis] + reach}, m->known[axis]);
 }
 
-/* The slot of plane z in every ring. */
-static int slot_of(const march *m, int64_t z) {
-    return (int)(z + 2 * m->pass->steps * m->radius + BATCH) % m->slots;
+static int slots_in(const march *m, int step) {
+    return step == 0 ? (int)m->pass->load_slots : m->slots;
+}
+
+/* The slot of plane z in the ring that holds `step` steps' results. */
+static int slot_of(const march *m, int step, int64_t z) {
+    const int slots = slots_in(m, step);
+    return (int)(z + m->pass->steps * m->radius + slots) % slots;
 }
 
 static real *ring_plane(const march *m, int step, int slot) {
-    return m->rings + (step * m->slots + slot) * m->pass->plane_pitch;
+    const int before = step == 0 ? 0 : slots_in(m, 0) + (step - 1) * m->slots;
+    return m->rings + (before + slot) * m->pass->plane_pitch;
 }
 
 /* Cells between the start of a vector and `at`. */
@@ -73,21 +79,27 @@ static int64_t phase_of(const void *at) {
 
 /* ---- In and out ---- */
 
-static void load_plane(const march *m, int64_t z) {
-    const int64_t *first = m->tile->first, pitch = m->pass->row_pitch;
+/* The planes' slots do not wrap round. */
+static void load_planes(const march *m, span planes) {
+    const gw_stencil_pass *pass = m->pass;
+    const int64_t *first = m->tile.origin;
     const span rows = m->loaded_rows, columns = needed(m, GW_X, 0);
     const gw_box box = {
-        .origin = {first[GW_Z] + z, first[GW_Y] + rows.low, first[GW_X] + columns.low},
-        .size = {1, rows.high - rows.low, columns.high - columns.low},
-        .row_pitch = pitch};
-    real *corner = ring_plane(m, 0, slot_of(m, z)) + rows.low * pitch + columns.low;
-    GW_REAL_NAME(gw_tiles).load_box(m->pass->input, m->input_layer, &m->pass->star->border, &box,
-                                    corner);
+        {first[GW_Z] + planes.low, first[GW_Y] + rows.low, first[GW_X] + columns.low},
+        {planes.high - planes.low, rows.high - rows.low, columns.high - columns.low},
+        pass->row_pitch,
+        pass->plane_pitch,
+        m->tile.layers,
+        pass->layer_pitch};
+    real *corner =
+        ring_plane(m, 0, slot_of(m, 0, planes.low)) + rows.low * pass->row_pitch + columns.low;
+    GW_REAL_NAME(gw_tiles).load_box(&pass->input, m->input_layer, &pass->star.border, &box, corner);
 }
 
-/* Hands the next input rows to one sum in every few, so as to spread them over all the steps. */
+/* Hands the next input rows to one sum in every few, so as to spread them over all the steps. The
+ * sums for each layer fetch as many bytes as a row of `real` has. */
 static void next_fetch(march *m, const real *idle, uintptr_t ahead[BATCH]) {
-    const gw_stack *input = m->pass->input;
+    const gw_stack *input = &m->pass->input;
     const bool due = m->fetch_y < m->loaded_rows.high && --m->fetch_wait <= 0;
     for (int j = 0; j < BATCH; j++)
         ahead[j] = due ? (uintptr_t)m->input + gw_stack_offset(input, m->fetch_z + j, m->fetch_y, 0)
@@ -100,75 +112,82 @@ static void next_fetch(march *m, const real *idle, uintptr_t ahead[BATCH]) {
 
 /* Aims the prefetches for the sums that follow the arrival of the batch at z. */
 static void start_fetch(march *m, int64_t z) {
-    const int64_t rows = gw_divide_up(FETCH_BYTES, m->tile->size[GW_X] * (int64_t)sizeof(real));
-    const bool same_planes = m->in_place && m->pass->steps == 1 && 2 * rows < m->tile->size[GW_Y];
+    const int64_t rows = gw_divide_up(FETCH_BYTES, m->tile.size[GW_X] * (int64_t)sizeof(real));
+    const bool same_planes = m->in_place && m->pass->steps == 1 && 2 * rows < m->tile.size[GW_Y];
     m->fetch_z = same_planes ? z : z + BATCH;
     m->fetch_y = same_planes ? rows : m->loaded_rows.low;
     m->fetch_wait = 0;
-    if (m->pass->input->stride[GW_X] != sizeof(real))
+    if (m->pass->input.stride[GW_X] != m->tile.layers * (int64_t)sizeof(real))
         m->fetch_y = m->loaded_rows.high;
 }
 
-/* Streams the whole cache lines of a row. */
-static void stream_row(real *to, const real *row, int64_t count) {
-    const int64_t head = gw_min((int64_t)(-(uintptr_t)to % GW_STENCIL_LINE / sizeof(real)), count);
-    const int64_t tail = count - (count - head) % LINE_CELLS;
-    for (int64_t x = head; x < tail; x += GW_LANES)
-        vstream(to + x, vload(row + x));
-    memcpy(to, row, head * sizeof(real));
-    memcpy(to + tail, row + tail, (count - tail) * sizeof(real));
-}
-
-static void store_row(const march *m, int64_t z, int64_t y, const real *row) {
-    const gw_stack *output = m->pass->output;
-    const int64_t count = m->tile->size[GW_X];
-    char *to = m->output + gw_stack_offset(output, z, y, 0);
-    if (!m->pass->stream) {
-        GW_REAL_NAME(gw_tiles).store_row(output, to, count, row);
-        return;
-    }
+/* Stores row y of some planes of a batch, the first of which is at `results`. */
+static void store_rows(const march *m, span planes, int64_t y, const real *results) {
+    const gw_stencil_pass *pass = m->pass;
+    const int64_t *first = m->tile.origin;
+    const gw_box box = {{first[GW_Z] + planes.low, first[GW_Y] + y, first[GW_X]},
+                        {planes.high - planes.low, 1, m->tile.size[GW_X]},
+                        0,
+                        pass->plane_pitch,
+                        m->tile.layers,
+                        pass->layer_pitch};
     /* The part-filled lines at the ends of a row must be read, so fetch the next batch's now. */
-    const uintptr_t next = (uintptr_t)to + BATCH * output->stride[GW_Z];
-    const uintptr_t end = next + count * sizeof(real);
-    if (next % GW_STENCIL_LINE)
-        __builtin_prefetch((void *)next, 1, 2);
-    if (end % GW_STENCIL_LINE)
-        __builtin_prefetch((void *)end, 1, 2);
-    stream_row((real *)to, row, count);
+    for (int64_t z = box.origin[GW_Z] + BATCH; z < box.origin[GW_Z] + 2 * BATCH; z++) {
+        const uintptr_t next = (uintptr_t)m->output_layer +
+                               gw_stack_offset(&pass->output, z, box.origin[GW_Y], first[GW_X]);
+        const uintptr_t end = next + box.size[GW_X] * pass->output.stride[GW_X];
+        if (next % GW_LINE_BYTES)
+            __builtin_prefetch((void *)next, 1, 2);
+        if (end % GW_LINE_BYTES)
+            __builtin_prefetch((void *)end, 1, 2);
+    }
+    GW_REAL_NAME(gw_tiles).store_box(&pass->output, m->output_layer, &box, results);
 }
 
 /* ---- Steps ---- */
 
 /* Points the source at what step number `step` reads for the batch at z. */
 static void aim_source(march *m, int step, int64_t z) {
-    const gw_stack *input = m->pass->input;
+    const gw_stack *input = &m->pass->input;
     const bool in_place = m->in_place && step == 1;
     const span loaded = needed(m, GW_Z, 0);
     m->source.pitch = in_place ? input->stride[GW_Y] / (int64_t)sizeof(real) : m->pass->row_pitch;
-    for (int k = 0, slot = slot_of(m, z - m->radius); k < m->slots; k++) {
+    m->source.layer_pitch =
+        in_place ? gw_stack_layer_step(input) / (int64_t)sizeof(real) : m->pass->layer_pitch;
+    for (int k = 0, slot = slot_of(m, step - 1, z - m->radius); k < m->slots; k++) {
         /* Sums that would read a plane beyond the loaded ones are thrown away. */
         const int64_t plane = gw_clamp(z - m->radius + k, loaded.low, loaded.high - 1);
         m->source.planes[k] = in_place ? (const real *)(m->input + plane * input->stride[GW_Z])
                                        : ring_plane(m, step - 1, slot);
-        slot = slot + 1 < m->slots ? slot + 1 : 0;
+        slot = slot + 1 < slots_in(m, step - 1) ? slot + 1 : 0;
     }
 }
 
-static void copy_cells(real *to, const real *from, int64_t low, int64_t high) {
-    if (low < high)
-        memcpy(to + low, from + low, (high - low) * sizeof(real));
+/* Cells that are not live keep their values. */
+GW_INLINE void keep_cells(const march *m, real *to, const real *from, int64_t low, int64_t high) {
+    for (int l = 0; l < m->tile.layers && low < high; l++)
+        memcpy(to + l * m->pass->layer_pitch + low, from + l * m->source.layer_pitch + low,
+               (high - low) * sizeof(real));
 }
 
-/* Sums the `live` columns of row y, from the start of a vector. */
+/* Sums the `live` columns of row y in every layer, from the start of a vector. */
 static void sum_rows(march *m, int64_t y, span live, real *const rows[BATCH]) {
     const real *middle = m->source.planes[m->radius] + y * m->source.pitch;
-    const int64_t first = live.low - phase_of(middle + live.low);
-    real *out[BATCH];
+    const int64_t first = live.low - phase_of(middle + live.low), count = live.high - first;
     uintptr_t ahead[BATCH];
-    for (int j = 0; j < BATCH; j++)
-        out[j] = rows[j] + first;
     next_fetch(m, middle, ahead);
-    m->sum(&m->source, y * m->source.pitch + first, live.high - first, out, ahead);
+    for (int l = 0; l < m->tile.layers; l++) {
+        const int64_t offset = l * m->source.layer_pitch + y * m->source.pitch + first;
+        real *out[BATCH];
+        for (int j = 0; j < BATCH; j++)
+            out[j] = rows[j] + l * m->pass->layer_pitch + first;
+        GW_REAL_NAME(gw_row_sums)[m->radius - 1][m->form](&m->source, offset, count, out, ahead);
+        if (m->scale != 0)
+            GW_REAL_NAME(gw_row_rescale)
+            (&m->source, m->form, m->radius, m->scale, offset, count, out);
+        for (int j = 0; j < BATCH; j++)
+            ahead[j] += m->tile.size[GW_X] * sizeof(real);
+    }
 }
 
 /* Takes step number `step`, from 1, for the batch of planes at z. */
@@ -182,8 +201,9 @@ static void step_batch(march *m, int step, int64_t z) {
     aim_source(m, step, z);
     real *out[BATCH];
     for (int j = 0; j < BATCH; j++)
-        out[j] = last ? ring_plane(m, step, j)
-                      : ring_plane(m, step, slot_of(m, z + j)) + rows.low * m->pass->row_pitch;
+        out[j] = last
+                     ? ring_plane(m, step, j)
+                     : ring_plane(m, step, slot_of(m, step, z + j)) + rows.low * m->pass->row_pitch;
     for (int64_t y = rows.low; y < rows.high; y++) {
         const bool moves =
             live_planes.low < live_planes.high && holds(m->live[GW_Y], y) && live.low < live.high;
@@ -193,11 +213,11 @@ static void step_batch(march *m, int step, int64_t z) {
             const real *old = m->source.planes[m->radius + j] + y * m->source.pitch;
             const span summed =
                 moves && holds(live_planes, z + j) ? live : (span){columns.low, columns.low};
-            copy_cells(out[j], old, columns.low, summed.low);
-            copy_cells(out[j], old, summed.high, columns.high);
-            if (last)
-                store_row(m, z + j, y, out[j]);
+            keep_cells(m, out[j], old, columns.low, summed.low);
+            keep_cells(m, out[j], old, summed.high, columns.high);
         }
+        if (last)
+            store_rows(m, planes, y, out[planes.low - z]);
         for (int j = 0; j < BATCH && !last; j++)
             out[j] += m->pass->row_pitch;
     }
@@ -208,13 +228,13 @@ static void step_batch(march *m, int step, int64_t z) {
 /* Whether the cells that the tile needs, and `spare` more each way, lie inside an axis. */
 static bool lies_inside(const march *m, int axis, int64_t spare) {
     const span cells = needed(m, axis, 0);
-    return m->tile->first[axis] + cells.low >= spare &&
-           m->tile->first[axis] + cells.high + spare <= m->pass->input->size[axis];
+    return m->tile.origin[axis] + cells.low >= spare &&
+           m->tile.origin[axis] + cells.high + spare <= m->pass->input.size[axis];
 }
 
 /* Sums read past the ends of their rows, which must not leave the array. */
 static bool can_read_in_place(const march *m) {
-    const gw_stack *input = m->pass->input;
+    const gw_stack *input = &m->pass->input;
     const int64_t row_bytes = input->size[GW_X] * (int64_t)sizeof(real);
     if (!gw_stack_has_plain_rows(input, GW_REAL_DTYPE, sizeof(real)) || !lies_inside(m, GW_Z, 0) ||
         !lies_inside(m, GW_Y, 0) || !lies_inside(m, GW_X, 0))
@@ -229,51 +249,76 @@ static bool can_read_in_place(const march *m) {
     /* A star has no corners, so in 3D it misses the first and last rows of a layer; but at radius 1
      * the spare plane of a batch may not. */
     const bool misses_ends = lies_inside(m, GW_Z, 1) || lies_inside(m, GW_Y, 1) ||
-                             (m->pass->star->axes == 3 && m->radius > 1);
+                             (m->pass->star.axes == 3 && m->radius > 1);
     return gapless && misses_ends;
 }
 
-static void start_march(march *m, void *scratch) {
+static void start_march(march *m, int64_t layer, void *scratch) {
     const gw_stencil_pass *pass = m->pass;
-    const gw_star *star = pass->star;
-    const int64_t *first = m->tile->first;
+    const gw_star *star = &pass->star;
+    const int64_t *first = m->tile.origin;
     m->radius = star->radius;
     m->slots = gw_stencil_ring_planes(star);
-    m->sum = GW_REAL_NAME(gw_row_sums)[star->radius - 1][star->axes - 2];
+    m->form = star->axes == 2 ? GW_ROW_2D : pass->turned ? GW_ROW_TURNED : GW_ROW_3D;
     m->source.centre = (real)star->centre;
     for (int axis = 0; axis < 3; axis++) {
-        const gw_live live = gw_star_live(star, axis, pass->input->size[axis]);
+        const gw_live live = gw_star_live(star, axis, pass->input.size[axis]);
         m->live[axis] = (span){live.low - first[axis], live.high - first[axis]};
         m->known[axis] = (span){m->live[axis].low - m->radius, m->live[axis].high + m->radius};
         for (int r = 1; r <= m->radius; r++)
             m->source.along[axis][r] = (real)star->along[axis][r];
     }
     m->loaded_rows = needed(m, GW_Y, 0);
-    m->input_layer = gw_stack_layer(pass->input, m->tile->layer);
-    m->input = m->input_layer + gw_stack_offset(pass->input, first[GW_Z], first[GW_Y], first[GW_X]);
-    m->output = gw_stack_layer(pass->output, m->tile->layer) +
-                gw_stack_offset(pass->output, first[GW_Z], first[GW_Y], first[GW_X]);
+    m->input_layer = gw_stack_layer(&pass->input, layer);
+    m->input =
+        m->input_layer + gw_stack_offset(&pass->input, first[GW_Z], first[GW_Y], first[GW_X]);
+    m->output_layer = gw_stack_layer(&pass->output, layer);
     m->in_place = can_read_in_place(m);
     /* Rings that share the input's phase take aligned stores from its aligned sums. */
     m->rings = (real *)scratch - m->loaded_rows.low * pass->row_pitch + pass->margin +
                (m->in_place ? phase_of(m->input) : 0);
 }
 
-static void march_tile(const gw_stencil_pass *pass, const gw_stencil_tile *tile, void *scratch) {
-    march m = {.pass = pass, .tile = tile};
-    start_march(&m, scratch);
+static void march_tile(const gw_stencil_pass *pass, int64_t index, real scale, void *scratch) {
+    march m = {.pass = pass, .scale = scale};
+    start_march(&m, gw_partition_tile(&pass->partition, index, &m.tile), scratch);
     const int64_t reach = pass->steps * m.radius;
     const span loaded = needed(&m, GW_Z, 0);
-    for (int64_t z = -reach; z < tile->size[GW_Z] + reach; z += BATCH) {
-        for (int j = 0; j < BATCH && !m.in_place; j++)
-            if (holds(loaded, z + j))
-                load_plane(&m, z + j);
+    for (int64_t z = -reach, next_load = z; z < m.tile.size[GW_Z] + reach; z += BATCH) {
+        if (!m.in_place && z == next_load) {
+            next_load += pass->load_planes;
+            load_planes(&m, overlap((span){z, next_load}, loaded));
+        }
         start_fetch(&m, z);
         for (int step = 1; step <= pass->steps; step++)
             step_batch(&m, step, z - step * m.radius);
     }
-    if (pass->stream)
-        vstream_fence();
 }
 
-const gw_stencil_kernels GW_REAL_NAME(gw_stencil_vector) = {march_tile};
+/* A power of two that keeps every pair of cells and every partial sum of a star in range. */
+static real safe_scale(const gw_star *star) {
+    double gain = 1 + fabs(star->centre);
+    for (int axis = GW_Z; axis <= GW_X; axis++)
+        for (int r = 1; r <= star->radius; r++)
+            gain += 2 * fabs(star->along[axis][r]);
+    return (real)ldexp(1, -2 - ilogb(fmin(gain, GW_REAL_BYTES == 8 ? 0x1p1000 : 0x1p120)));
+}
+
+static void march_task(void *data, int64_t task, int worker) {
+    const gw_stencil_pass *pass = data;
+    const int64_t first = task * pass->partition.per_task,
+                  end = gw_partition_end(&pass->partition, task);
+    char *scratch = pass->scratch + worker * pass->scratch_bytes;
+    gw_overflow_watch();
+    for (int64_t index = first; index < end; index++)
+        march_tile(pass, index, 0, scratch);
+    gw_store_fence();
+    if (!gw_overflow_seen())
+        return;
+    for (int64_t index = first; index < end; index++)
+        march_tile(pass, index, safe_scale(&pass->star), scratch);
+    gw_store_fence();
+    memset(scratch, 0, pass->scratch_bytes); /* or spare lanes would overflow in later tasks */
+}
+
+const gw_stencil_kernels GW_REAL_NAME(gw_stencil_vector) = {march_task};

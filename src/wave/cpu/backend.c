@@ -16,7 +16,7 @@ enum {
     TASK_TAPS = 16 << 10,
     TASK_SOURCE_CELLS = 2048,
     TASK_BYTES = 2 << 20,
-    PIECE_CELLS = 1024 /* of the velocity, held as float64 on the stack */
+    RUN_CELLS = 1024 /* of the velocity, held as float64 on the stack */
 };
 
 /* ---- The model ---- */
@@ -43,11 +43,11 @@ static void survey_rows(void *data, int64_t index, int worker) {
     const gw_stack *velocity = pass->velocity;
     const int64_t width = velocity->size[GW_X], height = velocity->size[GW_Y];
     gw_wave_survey part = gw_wave_survey_empty();
-    double values[PIECE_CELLS];
+    double values[RUN_CELLS];
     for (int64_t row = index * pass->task_rows;
          row < gw_min((index + 1) * pass->task_rows, pass->rows); row++) {
-        for (int64_t x = 0; x < width; x += PIECE_CELLS) {
-            const int64_t count = gw_min(width - x, PIECE_CELLS);
+        for (int64_t x = 0; x < width; x += RUN_CELLS) {
+            const int64_t count = gw_min(width - x, RUN_CELLS);
             const int64_t offset = gw_stack_offset(velocity, row / height, row % height, x);
             pass->tiles->load_row(velocity, velocity->data + offset, count, values);
             for (int64_t i = 0; i < count; i++)
@@ -81,20 +81,18 @@ static void fill_rows(void *data, int64_t index, int worker) {
     static const gw_border clamp = {{GW_BOUNDARY_CLAMP, GW_BOUNDARY_CLAMP, GW_BOUNDARY_CLAMP}, 0};
     const model_pass *pass = data;
     const gw_wave_grid *grid = pass->grid;
-    const int64_t size[] = {1, 1, PIECE_CELLS};
+    const int64_t size[] = {1, 1, RUN_CELLS};
     const gw_stack factors = gw_stack_dense(grid->factor, grid->dtype, 1, size);
-    double values[PIECE_CELLS];
+    double values[RUN_CELLS];
     for (int64_t row = index * pass->task_rows;
          row < gw_min((index + 1) * pass->task_rows, pass->rows); row++) {
         const int z = grid->owned[0] + (int)(row / grid->size[GW_Y]),
                   y = (int)(row % grid->size[GW_Y]);
-        for (int x = 0; x < grid->size[GW_X]; x += PIECE_CELLS) {
-            const int count = (int)gw_min(grid->size[GW_X] - x, PIECE_CELLS);
-            const gw_box box = {
-                {z - grid->layer[GW_Z][0], y - grid->layer[GW_Y][0], x - grid->layer[GW_X][0]},
-                {1, 1, count},
-                count,
-                count};
+        for (int x = 0; x < grid->size[GW_X]; x += RUN_CELLS) {
+            const int count = (int)gw_min(grid->size[GW_X] - x, RUN_CELLS);
+            const gw_box box = {.origin = {z - grid->layer[GW_Z][0], y - grid->layer[GW_Y][0],
+                                           x - grid->layer[GW_X][0]},
+                                .size = {1, 1, count}};
             pass->tiles->load_box(pass->velocity, pass->velocity->data, &clamp, &box, values);
             for (int i = 0; i < count; i++)
                 values[i] = gw_wave_factor(grid, z, y, x + i, values[i] * pass->scale);
@@ -111,7 +109,7 @@ static gw_status fill(gw_job *job, const gw_wave_grid *grid, const gw_stack *vel
                     grid->size[GW_X], fill_rows);
 }
 
-static void zero_piece(void *data, int64_t index, int worker) {
+static void zero_task(void *data, int64_t index, int worker) {
     (void)worker;
     const gw_buffer *whole = data;
     memset((char *)whole->data + index * TASK_BYTES, 0,
@@ -120,7 +118,7 @@ static void zero_piece(void *data, int64_t index, int worker) {
 
 static gw_status zero(gw_job *job, void *data, size_t bytes) {
     gw_buffer whole = {.data = data, .bytes = bytes};
-    return gw_parallel_for(job, gw_divide_up((int64_t)bytes, TASK_BYTES), zero_piece, &whole);
+    return gw_parallel_for(job, gw_divide_up((int64_t)bytes, TASK_BYTES), zero_task, &whole);
 }
 
 /* ---- Stepping ---- */

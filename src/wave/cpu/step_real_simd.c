@@ -1,6 +1,6 @@
 /* The wave step, a row at a time. Most of a row is plain: three second differences and the update,
- * with the weights in registers. Vectors in an absorbing layer or near a pressure-free face take a
- * second form of the same sums, which tests for each. Memory bounds both on large grids. */
+ * with the weights in registers. Vectors in an absorbing layer (PML) or near a pressure-free face
+ * take a second form of the same sums, which tests for each. Memory bounds both on large grids. */
 #include "cpu/simd_denormal.h"
 #include "cpu/simd_shift.h"
 #include "wave/cpu/cpu.h"
