@@ -7,7 +7,7 @@ device
     Where host arrays are computed: "auto", "cpu", "cuda" or "cuda:N". The default is
     $GRIDWAVE_DEVICE, else "auto". A GPU array is computed where it lies.
 threads
-    CPU threads. The default is $OMP_NUM_THREADS, else every core.
+    CPU threads. The default is $OMP_NUM_THREADS, else the cores that the process may use.
 stream
     The CUDA stream to queue on. The default is the current stream of the array's library.
 """

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 from collections.abc import Hashable
+from operator import attrgetter
 from pathlib import Path
 
 from gridwave import _core
@@ -14,9 +15,9 @@ MOST_BYTES = 1 << 30
 # Where NVIDIA's pip packages put cuFFT, by the major version of CUDA.
 _CUFFT_IN_PACKAGE = {12: "cufft/lib/libcufft.so.11", 13: "cu13/lib/libcufft.so.12"}
 
-# Least recently used first. Every step on it is atomic, so there is no lock for a fork or a signal
-# handler to find held. A key names its thread, so no two threads contend for a plan.
-_plans: dict[Hashable, _core.Plan] = {}
+# Each plan is its own key; Call.plan() searches and adds. Every step on it is atomic, so there is
+# no lock for a fork or a signal handler to find held. A plan serves only the thread that made it.
+_plans: dict[_core.Plan, _core.Plan] = {}
 
 
 def packaged_cufft(cuda_major: int) -> bytes | None:
@@ -35,28 +36,21 @@ def context(device: str | None, threads: int | None, environment: Hashable) -> H
     return _core.context_create(device, threads, packaged_cufft(_core.CUDA_MAJOR))
 
 
-def find(key: Hashable) -> _core.Plan | None:
-    plan = _plans.pop(key, None)
-    if plan is not None:
-        _plans[key] = plan
-    return plan
+class Trimmer:
+    """Drops the least recently used plans that are beyond the bounds, when it is itself dropped.
 
+    A call that makes a plan holds one, since the workspace is only complete once the plan has run.
+    """
 
-def keep(key: Hashable, plan: _core.Plan) -> None:
-    _plans[key] = plan
-    trim()
-
-
-def trim() -> None:
-    """Drops the least recently used plans that are beyond the bounds."""
-    plans = held = 0
-    for key, plan in reversed(_plans.copy().items()):
-        size = plan.workspace_bytes
-        if plans < MOST_PLANS and held + size <= MOST_BYTES:
-            plans += 1
-            held += size
-        else:
-            _plans.pop(key, None)
+    def __del__(self) -> None:
+        plans = held = 0
+        for plan in sorted(_plans.copy(), key=attrgetter("last_use"), reverse=True):
+            size = plan.workspace_bytes
+            if plans < MOST_PLANS and held + size <= MOST_BYTES:
+                plans += 1
+                held += size
+            else:
+                _plans.pop(plan, None)
 
 
 def clear_cache() -> None:

@@ -1,8 +1,9 @@
-from collections.abc import Hashable
-from typing import final
+from collections.abc import Callable, Hashable
+from typing import Concatenate, ParamSpec, Self, final
 
-from gridwave._call import Call
-from gridwave._types import Axes
+from gridwave._types import Array, Axes, DType, Stream
+
+_Options = ParamSpec("_Options")
 
 VERSION: str
 CUDA_MAJOR: int  # 0 in a build without CUDA
@@ -29,10 +30,56 @@ class View:
 class Plan:
     @property
     def workspace_bytes(self) -> int: ...
+    @property
+    def last_use(self) -> int: ...  # grows with each use of any plan in the cache
+
+class Call:
+    """The base of `_call.Call`.
+
+    `like` is the call's main array: results come from its library and lie on its device, and its
+    library's current stream is the default. `progress` is told the share done, from 0 to 1.
+
+    Reporting progress means waiting for the GPU. So without `progress`, a call on a GPU array only
+    queues its work, and it is the caller's later wait that Ctrl-C interrupts.
+    """
+
+    def __new__(
+        cls,
+        like: Array,
+        device: str | None = None,
+        threads: int | None = None,
+        stream: Stream = None,
+        progress: Callable[[float], object] | None = None,
+        /,
+    ) -> Self: ...
+    @property
+    def gpu(self) -> int: ...  # of `like`; -1 on the host
+    def input(self, name: str, array: Array, /) -> View:
+        """A view of an argument, without a copy, ready to be read on the call's stream."""
+
+    def table(self, name: str, array: Array, /) -> View:
+        """A small argument, such as a matrix, as dense float64 on the host."""
+
+    def output(
+        self, shape: tuple[int, ...], usual: str, dtype: DType = None, out: Array = None, /
+    ) -> tuple[Array, View]:
+        """The result and its view: `out`, or a new array of `dtype`, which defaults to `usual`."""
+
+    def plan(
+        self,
+        create: Callable[Concatenate[Call, View, _Options], Plan],
+        like: View,
+        /,
+        *options: _Options.args,
+        **none: _Options.kwargs,
+    ) -> Plan:
+        """`create(self, like, *options)`, or the plan that an equal call left in the cache.
+
+        `like` counts by its shape, type and device, and a View among the options by its contents.
+        A plan's workspace serves one stream and one thread, so those count too.
+        """
 
 def context_create(device: str | None, threads: int | None, cufft: bytes | None, /) -> Hashable: ...
-def environment() -> Hashable: ...
-def fingerprint(call: Call, like: View, options: tuple[object, ...], /) -> Hashable: ...
 def describe_cpu(call: Call, /) -> tuple[str, int]: ...
 def count_gpus() -> int: ...
 def describe_gpu(index: int, /) -> tuple[str, int, int, int]: ...

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gridwave._libraries import NUMPY, library_of
 from gridwave._types import Array, Axes
 
 Keywords = dict[str, Any]
@@ -37,9 +38,11 @@ def _stand_in(a: Array, shape: Sequence[int]) -> Array:
     return np.broadcast_to(np.zeros((), a.dtype), shape)
 
 
-def _alike(companion: Array, a: Array) -> Array:
+def _alike(name: str, companion: Array, a: Array) -> Array:
     import dask.array as da
 
+    if library_of(type(companion)) is NUMPY and not is_lazy(companion):
+        companion = NUMPY.export(name, companion, None)
     return da.broadcast_to(da.asarray(companion), a.shape).rechunk(a.chunks)
 
 
@@ -47,7 +50,7 @@ def convolve(function: Callable[..., Array], a: Array, kernel: Array, **keywords
     """Each chunk takes a halo from its neighbours, and none at a true edge unless that wraps."""
     import dask.array as da
 
-    keywords, kernel = _for_chunks(a, keywords), np.asarray(kernel)
+    keywords, kernel = _for_chunks(a, keywords), NUMPY.export("kernel", kernel, None)
     mask, extent = keywords.pop("mask"), keywords["extent"]
     trial = keywords | {"extent": "same" if extent == "valid" else extent}
     dtype = function(_stand_in(a, (0,) * a.ndim), kernel, **trial).dtype
@@ -75,7 +78,7 @@ def convolve(function: Callable[..., Array], a: Array, kernel: Array, **keywords
         return function(block, kernel, mask=valid, **keywords)[tuple(crop)]
 
     source = a.rechunk(tuple(chunks))
-    inputs = [source] if mask is None else [source, _alike(mask, source)]
+    inputs = [source] if mask is None else [source, _alike("mask", mask, source)]
     padded = [da.overlap.overlap(x, depth, edge, allow_rechunk=False) for x in inputs]
     meta = a._meta.astype(dtype)
     result = da.map_blocks(on_chunk, *padded, chunks=tuple(kept), meta=meta)
@@ -89,7 +92,7 @@ def warp(
     import dask.array as da
 
     keywords = _for_chunks(a, keywords)
-    given = np.asarray(keywords.pop(name))
+    given = NUMPY.export(name, keywords.pop(name), None)
     own_shape = given.shape[max(given.ndim - own_axes, 0) :]
     with_mask, shape = keywords.pop("return_mask"), keywords.get("shape")
     first = given[(0,) * (given.ndim - own_axes)][()]
@@ -134,7 +137,7 @@ def histogram(
     axes, span = keywords.pop("axes"), keywords.pop("range")
     dtype = "int64" if keywords["weights"] is None else "float64"
     given = {name: keywords.pop(name) for name in ("mask", "weights")}
-    companions = {name: _alike(x, a) for name, x in given.items() if x is not None}
+    companions = {name: _alike(name, x, a) for name, x in given.items() if x is not None}
     like = function(_stand_in(a, (1,) * a.ndim), bins, span, axes=axes, **keywords)
     if span is None and np.ndim(bins) == 0 and (a.dtype.itemsize > 2 or a.dtype.kind == "f"):
         arrays = [a, companions["mask"]] if "mask" in companions else [a]

@@ -125,7 +125,7 @@ class Histogram:
         if source.dtype != self._dtype:
             raise TypeError(f"a is {source.dtype}; this histogram counts {self._dtype}")
         results = [
-            call.output(tuple(result.shape), "int64", out=result)[1]
+            call.output(tuple(result.shape), "int64", None, result)[1]
             for result in (self.counts, self._outside)
         ]
         plan = call.plan(_core.histogram_plan, source, axes, *self._bins.options(), True)

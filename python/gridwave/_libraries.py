@@ -22,30 +22,36 @@ _DTYPES = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float3
 _DTYPE_NAMES = frozenset(_DTYPES.split())
 
 
+def _has_masked_values(array: Array, ndim: int) -> bool:
+    """As in NumPy's masked arrays, astropy's images, and lists of either."""
+    if isinstance(array, (list, tuple)):
+        return ndim > 1 and any(_has_masked_values(item, ndim - 1) for item in array)
+    mask = getattr(array, "mask", None)
+    return mask is not None and not callable(mask) and bool(np.any(mask))  # pandas's is a method
+
+
 class Library:
     """NumPy, and whatever it can convert. Subclasses serve the other libraries."""
 
     mutable = True
-    tells_stream = False
+    tells_stream = False  # if it does, it has current_stream(gpu) and address(array)
 
     def gpu(self, array: Array) -> int:
         """The number of the GPU that holds the array, or HOST."""
         return HOST
 
-    def current_stream(self, gpu: int) -> int | None:
-        """The stream that the library is queueing on, if it tells."""
-        return None
-
-    def export(self, name: str, array: Array, stream: int | None) -> object:
+    def export(self, name: str, array: Array, stream: int | None) -> Any:
         """A buffer or capsule, ready on `stream`. None means the host, or the current stream."""
-        if isinstance(array, np.ma.MaskedArray) and array.mask.any():
-            raise TypeError(
-                f"{name} is a masked array; use its filled() values, or its data with mask="
-            )
         try:
-            return np.asarray(array)
+            values = np.asanyarray(array)
         except ValueError as error:
             raise ValueError(f"{name} is not a regular array: {error}") from None
+        plain = type(values) is np.ndarray
+        if _has_masked_values(array, values.ndim) or (not plain and _has_masked_values(values, 0)):
+            raise TypeError(
+                f"{name} is a masked array; fill its masked values, or use its data with mask="
+            )
+        return values if plain else np.asarray(values)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
         """An uninitialised array on the device of `like`."""
@@ -104,6 +110,9 @@ class _CuPy(_DLPack):
     def current_stream(self, gpu: int) -> int:
         return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
     def export(self, name: str, array: Array, stream: int | None) -> object:
         if stream is None:
             return array.__dlpack__(stream=-1)  # no ordering is needed
@@ -124,6 +133,7 @@ class _Torch(_DLPack):
         import torch.utils.dlpack
 
         self._torch = torch
+        self._dtypes = {name: getattr(torch, name, name) for name in _DTYPE_NAMES}
         self._to_dlpack = torch.utils.dlpack.to_dlpack
 
     def gpu(self, array: Array) -> int:
@@ -133,6 +143,9 @@ class _Torch(_DLPack):
         # As in the code that torch.compile generates: 0.1 us, to current_stream()'s 2.7.
         handle: int = self._torch._C._cuda_getCurrentRawStream(gpu)
         return handle
+
+    def address(self, array: Array) -> int:
+        return int(array.data_ptr())
 
     def export(self, name: str, array: Array, stream: int | None) -> object:
         if array.requires_grad and self._torch.is_grad_enabled():
@@ -145,7 +158,7 @@ class _Torch(_DLPack):
             return super().export(name, array.detach(), stream)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
-        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
+        return like.new_empty(shape, dtype=self._dtypes[dtype])
 
 
 NUMPY = Library()

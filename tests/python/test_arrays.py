@@ -172,3 +172,49 @@ def test_a_wrong_dtype_is_named(dtype):
 def test_dtype_must_agree_with_out():
     with pytest.raises(TypeError, match="out is float64 but dtype is uint8"):
         gw.convert([1], "uint8", out=np.empty(1))
+
+
+class Image:
+    """Carries a mask beside its values, as astropy's CCDData does, and drops it on conversion."""
+
+    def __init__(self, values, mask):
+        self.values, self.mask = values, mask
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+class Variable:
+    """Converts to a masked array, as a netCDF variable does."""
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ma.masked_less(image(), 5)
+
+
+MASKED = {
+    "image": lambda: Image(image(), image() < 5),
+    "variable": Variable,
+    "list of layers": lambda: [image(), np.ma.masked_less(image(), 5)],
+    "nested rows": lambda: [list(np.ma.masked_less(image(), 5))],
+    "CCDData": lambda: pytest.importorskip("astropy.nddata").CCDData(
+        image(), unit="adu", mask=image() < 5
+    ),
+    "Masked": lambda: pytest.importorskip("astropy.utils.masked").Masked(image(), image() < 5),
+}
+
+
+@pytest.mark.parametrize("make", MASKED.values(), ids=MASKED)
+def test_masked_values_are_refused_in_any_wrapping_and_argument(make):
+    for name, call in [
+        ("a", gw.histogram),
+        ("a", lambda x: gw.rotate(x, 10)),
+        ("kernel", lambda x: gw.convolve(image(), x)),
+        ("weights", lambda x: gw.histogram(image(), weights=x)),
+    ]:
+        with pytest.raises(TypeError, match=f"^{name} is a masked array"):
+            call(make())
+
+
+@pytest.mark.parametrize("mask", [None, False, np.zeros((40, 56), bool), print])
+def test_a_mask_that_hides_nothing_is_no_obstacle(mask):
+    np.testing.assert_array_equal(gw.convert(Image(image(), mask)), image())

@@ -100,3 +100,12 @@ def test_cufft_is_found_in_nvidias_package(tmp_path, monkeypatch, cuda, path):
     monkeypatch.delitem(sys.modules, "nvidia", raising=False)
     assert _cache.packaged_cufft(cuda) == os.fsencode(library)
     assert _cache.packaged_cufft(25 - cuda) is None
+
+
+def test_long_kernels_that_differ_in_one_tap_keep_a_plan_each():
+    a, kernels = np.ones(5), np.ones((3, 2000))
+    kernels[1, 0], kernels[2, -1] = 2, 3
+    for _ in range(2):
+        sums = [gw.convolve(a, kernel)[0] for kernel in kernels]
+        np.testing.assert_allclose(sums, [2000, 2001, 2002])
+        assert len(plans()) == 3

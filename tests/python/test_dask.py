@@ -85,3 +85,16 @@ def test_mistakes_are_found_before_anything_is_computed():
         gw.convolve(LAZY, np.ones(31), extent="valid")
     with pytest.raises(TypeError, match="out="):
         gw.rotate(LAZY, 3, out=STACK.copy())
+
+
+def test_masked_values_are_refused():
+    a, masked = da.ones((6, 6), chunks=3), np.ma.masked_less(np.eye(6), 1)
+    for call in [
+        lambda: gw.convolve(a, masked[:3, :3]),
+        lambda: gw.warp(a, masked[:2, :3]),
+        lambda: gw.histogram(a, 4, (0, 1), weights=masked),
+        lambda: gw.convolve(da.from_array(masked, 3), np.ones((3, 3))).compute(),
+        lambda: gw.histogram(da.from_array(masked, 3), 4, (0, 1)).counts.compute(),
+    ]:
+        with pytest.raises(TypeError, match="masked array"):
+            call()

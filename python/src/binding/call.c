@@ -1,42 +1,25 @@
 /* Running library code from Python: the GIL, Ctrl-C, progress and errors. */
 #include "binding/internal.h"
 
-enum {
-    CONTEXT,
-    STREAM,
-    PROGRESS,
-    GPU,
-    WAIT_FOR,
-    ATTRIBUTES
-};
-
-/* The Call's attributes, borrowed: the Call outlives the bound function. */
-static bool read_attributes(PyObject *given, PyObject *values[ATTRIBUTES]) {
-    static const char *const names[] = {"context", "stream", "progress", "gpu", "wait_for"};
-    static PyObject *interned[ATTRIBUTES]; /* a fresh string would miss Python's look-up cache */
-    for (int i = 0; i < ATTRIBUTES; i++) {
-        if (!interned[i])
-            interned[i] = PyUnicode_InternFromString(names[i]);
-        values[i] = interned[i] ? PyObject_GetAttr(given, interned[i]) : NULL;
-        if (!values[i])
-            return false;
-        Py_DECREF(values[i]);
-    }
-    return true;
+gwpy_call gwpy_begin_with(gwpy_call_object *owner) {
+    return (gwpy_call){.context = owner->context,
+                       .how = {.size = sizeof(gw_call), .stream = owner->stream},
+                       .context_owner = owner->context_owner,
+                       .progress = owner->progress,
+                       .wait_for = owner->wait_for,
+                       .reports = owner->progress != Py_None || owner->gpu == GWPY_HOST};
 }
 
 gwpy_call gwpy_begin(PyObject *arguments) {
     gwpy_call call = gwpy_begin_bare(arguments);
-    PyObject *given = gwpy_object(&call), *values[ATTRIBUTES];
-    if (given && read_attributes(given, values)) {
-        call.context_owner = values[CONTEXT];
-        call.context = PyCapsule_GetPointer(values[CONTEXT], GWPY_CONTEXT_CAPSULE);
-        call.how = (gw_call){.size = sizeof call.how, .stream = PyLong_AsVoidPtr(values[STREAM])};
-        call.progress = values[PROGRESS];
-        call.reports = call.progress != Py_None || PyLong_AsLong(values[GPU]) < 0;
-        call.wait_for = (int)PyLong_AsLong(values[WAIT_FOR]);
+    PyObject *given = gwpy_object(&call);
+    if (!given || !PyObject_TypeCheck(given, gwpy_call_type)) {
+        gwpy_fail(&call, PyExc_TypeError, "call is %R; use a Call", given);
+        return call;
     }
-    call.failed = PyErr_Occurred() != NULL;
+    call = gwpy_begin_with((gwpy_call_object *)given);
+    call.arguments = arguments;
+    call.next = 1;
     return call;
 }
 

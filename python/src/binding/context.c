@@ -28,12 +28,6 @@ static PyObject *context_create(PyObject *Py_UNUSED(module), PyObject *arguments
     return capsule;
 }
 
-/* The variables that a new context would read. os.environ takes ten times as long. */
-static PyObject *environment(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    return Py_BuildValue("(yyy)", getenv("GRIDWAVE_DEVICE"), getenv("GRIDWAVE_ISA"),
-                         getenv("GRIDWAVE_MEMORY"));
-}
-
 static PyObject *describe_cpu(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const gwpy_call call = gwpy_begin(arguments);
     if (call.failed)
@@ -60,7 +54,6 @@ static PyObject *describe_gpu(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 PyMethodDef gwpy_context_methods[] = {
     {"context_create", context_create, METH_VARARGS, NULL},
-    {"environment", environment, METH_NOARGS, NULL},
     {"describe_cpu", describe_cpu, METH_VARARGS, NULL},
     {"count_gpus", count_gpus, METH_VARARGS, NULL},
     {"describe_gpu", describe_gpu, METH_VARARGS, NULL},

@@ -62,7 +62,7 @@ static bool read_tensor(const dl_tensor *tensor, const char *name, gw_view *view
 }
 
 bool gwpy_view_from_dlpack(gwpy_view_object *self, const char *name, PyObject *capsule) {
-    self->capsule = Py_NewRef(capsule);
+    self->owner = Py_NewRef(capsule);
     if (PyCapsule_IsValid(capsule, "dltensor")) {
         self->writable = true;
         return read_tensor(PyCapsule_GetPointer(capsule, "dltensor"), name, &self->view);

@@ -1,101 +1,177 @@
-/* The key of a cached plan. Two keys are equal only if the arguments had the same types and bits:
- * Python's own equality takes 1 for 1.0 and -0.0 for 0.0, never matches a NaN, and does not see
- * into an array. */
+/* Finding a cached plan. Two fingerprints are equal only if the arguments had the same types and
+ * bits: Python's own equality takes 1 for 1.0 and -0.0 for 0.0, never matches a NaN, and does not
+ * see into an array.
+ *
+ * The cache is small, so it is searched in turn. A comparison stops at the first difference, where
+ * a hash would read all of a large kernel. */
 #include "binding/internal.h"
 
-/* What a plan fixes about an array. */
-typedef struct form {
-    int32_t dtype, swapped, gpu, ndim;
-    int64_t shape[GW_MAX_AXES];
-} form;
+enum {
+    DEEPEST = 4 /* no option nests further, and a list may hold itself */
+};
 
-static form form_of(const gw_view *view) {
-    const int gpu = view->device.kind == GW_DEVICE_CUDA ? view->device.index : -1;
-    form made = {view->dtype, view->swapped, gpu, view->ndim, {0}};
-    memcpy(made.shape, view->shape, view->ndim * sizeof *view->shape);
-    return made;
+/* Room for more bytes at the end, or NULL with an exception. */
+static char *extend(gwpy_fingerprint *print, size_t bytes) {
+    const size_t start = print->bytes;
+    if (bytes > print->room - start) {
+        const bool on_heap = print->data != print->at_first;
+        const size_t room = 2 * start + bytes;
+        char *data = PyMem_Realloc(on_heap ? print->data : NULL, room);
+        if (!data)
+            return (char *)PyErr_NoMemory();
+        print->data = on_heap ? data : memcpy(data, print->data, start);
+        print->room = room;
+    }
+    print->bytes += bytes;
+    return print->data + start;
 }
 
-static bool is_dense_on_host(const gw_view *view, const gw_view *dense) {
-    return view->device.kind == GW_DEVICE_CPU &&
-           memcmp(view->strides, dense->strides, view->ndim * sizeof *view->strides) == 0;
+static bool add(gwpy_fingerprint *print, char tag, const void *data, size_t bytes) {
+    char *at = extend(print, 1 + bytes);
+    if (at) {
+        at[0] = tag;
+        memcpy(at + 1, data, bytes);
+    }
+    return at != NULL;
 }
 
-static PyObject *contents_key(gwpy_call *call, const gw_view *view) {
-    const form head = form_of(view);
-    const size_t bytes = gw_view_count(view) * gw_dtype_size(view->dtype);
-    PyObject *key = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof head + bytes));
-    if (!key)
-        return NULL;
-    char *text = PyBytes_AsString(key);
-    memcpy(text, &head, sizeof head);
-    gw_view dense = gw_view_dense(text + sizeof head, view->dtype, view->ndim, view->shape);
-    dense.swapped = view->swapped;
-    if (bytes > 0 && is_dense_on_host(view, &dense))
-        memcpy(dense.data, view->data, bytes);
-    else if (!GWPY_RUN(call, gw_copy(call->context, view, &dense, &call->how)))
-        Py_CLEAR(key);
-    return key;
-}
-
-/* An object that equals nothing else, so that the plan is never found again. */
-static PyObject *unique_key(void) {
+/* For a value that cannot be told from others. Its plan is not kept. */
+static bool add_unknown(gwpy_fingerprint *print) {
     PyErr_Clear();
-    return PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
+    print->complete = false;
+    return true;
+}
+
+/* What a plan fixes about an array. */
+static bool add_form(gwpy_fingerprint *print, const gw_view *view) {
+    const int form[] = {view->dtype, view->swapped, gwpy_gpu_of(view), view->ndim};
+    return add(print, 'a', form, sizeof form) &&
+           add(print, 'x', view->shape, view->ndim * sizeof *view->shape);
+}
+
+/* `lasts` if the view outlives the fingerprint. */
+static bool add_contents(gwpy_fingerprint *print, gwpy_call *call, const gw_view *view,
+                         bool lasts) {
+    const size_t bytes = gw_view_count(view) * gw_dtype_size(view->dtype);
+    if (!add_form(print, view) || bytes == 0)
+        return !PyErr_Occurred();
+    if (gwpy_is_dense_on_host(view)) {
+        if (!lasts || print->table_bytes)
+            return add(print, 'c', view->data, bytes);
+        print->table = view->data;
+        print->table_bytes = bytes;
+        return add(print, 't', "", 0);
+    }
+    char *at = add(print, 'c', "", 0) ? extend(print, bytes) : NULL;
+    gw_view dense = gw_view_dense(at, view->dtype, view->ndim, view->shape);
+    dense.swapped = view->swapped;
+    return at && GWPY_RUN(call, gw_copy(call->context, view, &dense, &call->how));
 }
 
 /* For a NumPy array or scalar given as an option. */
-static PyObject *buffer_key(gwpy_call *call, PyObject *value) {
+static bool add_buffer(gwpy_fingerprint *print, gwpy_call *call, PyObject *value) {
     PyObject *view = PyObject_CallFunction((PyObject *)gwpy_view_type, "sO", "an option", value);
     if (!view)
-        return unique_key();
-    PyObject *contents = contents_key(call, &((gwpy_view_object *)view)->view);
+        return add_unknown(print);
+    const uintptr_t type = (uintptr_t)Py_TYPE(value);
+    const bool added = add(print, 'b', &type, sizeof type) &&
+                       add_contents(print, call, &((gwpy_view_object *)view)->view, false);
     Py_DECREF(view);
-    return contents ? Py_BuildValue("(ON)", Py_TYPE(value), contents) : NULL;
+    return added;
 }
 
-static PyObject *value_key(gwpy_call *call, PyObject *value, int depth);
+static bool add_value(gwpy_fingerprint *print, gwpy_call *call, PyObject *value, int depth);
 
-static PyObject *sequence_key(gwpy_call *call, PyObject *values, int depth) {
+static bool add_sequence(gwpy_fingerprint *print, gwpy_call *call, PyObject *values, int depth) {
     const Py_ssize_t count = PySequence_Size(values);
-    PyObject *key = PyTuple_New(count);
-    for (Py_ssize_t i = 0; key && i < count; i++) {
+    bool added = count >= 0 && add(print, '(', &count, sizeof count);
+    for (Py_ssize_t i = 0; added && i < count; i++) {
         PyObject *value = PySequence_GetItem(values, i);
-        PyObject *item = value ? value_key(call, value, depth + 1) : NULL;
+        added = value && add_value(print, call, value, depth + 1);
         Py_XDECREF(value);
-        if (!item || PyTuple_SetItem(key, i, item) < 0)
-            Py_CLEAR(key);
     }
-    return key;
+    return added;
 }
 
-static PyObject *value_key(gwpy_call *call, PyObject *value, int depth) {
-    enum {
-        DEEPEST = 4 /* no option nests further, and a list may hold itself */
-    };
-    if (value == Py_None || PyLong_Check(value) || PyUnicode_Check(value))
-        return Py_NewRef(value);
-    if (PyFloat_Check(value)) {
-        const double number = PyFloat_AsDouble(value);
-        return PyBytes_FromStringAndSize((const char *)&number, sizeof number);
+static bool add_value(gwpy_fingerprint *print, gwpy_call *call, PyObject *value, int depth) {
+    if (value == Py_None)
+        return add(print, 'n', "", 0);
+    if (PyUnicode_Check(value)) {
+        Py_ssize_t length;
+        const char *text = PyUnicode_AsUTF8AndSize(value, &length);
+        return text ? add(print, 'l', &length, sizeof length) && add(print, 's', text, length)
+                    : add_unknown(print);
+    }
+    if (PyLong_Check(value)) {
+        int overflow;
+        const long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        return overflow ? add_unknown(print) : add(print, 'i', &number, sizeof number);
     }
     if (Py_IS_TYPE(value, gwpy_view_type))
-        return contents_key(call, &((gwpy_view_object *)value)->view);
+        return add_contents(print, call, &((gwpy_view_object *)value)->view, depth == 0);
+    if (PyFloat_Check(value)) {
+        const double number = PyFloat_AsDouble(value);
+        return add(print, 'f', &number, sizeof number);
+    }
     if (PyTuple_Check(value) || PyList_Check(value))
-        return depth < DEEPEST ? sequence_key(call, value, depth) : unique_key();
-    return buffer_key(call, value);
+        return depth < DEEPEST ? add_sequence(print, call, value, depth) : add_unknown(print);
+    return add_buffer(print, call, value);
 }
 
-static PyObject *fingerprint(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    const gw_view *like = gwpy_view(&call);
-    PyObject *options = gwpy_object(&call);
-    PyObject *values = call.failed ? NULL : value_key(&call, options, 0);
-    if (!values)
-        return NULL;
-    const form head = form_of(like);
-    return Py_BuildValue("(NN)", PyBytes_FromStringAndSize((const char *)&head, sizeof head),
-                         values);
+bool gwpy_fingerprint_take(gwpy_fingerprint *print, gwpy_call_object *owner, PyObject *const *given,
+                           Py_ssize_t count) {
+    print->data = print->at_first;
+    print->room = sizeof print->at_first;
+    print->table = "";
+    print->bytes = print->table_bytes = 0;
+    print->complete = PyCFunction_Check(given[0]);
+    gwpy_call call = gwpy_begin_with(owner);
+    if (!Py_IS_TYPE(given[1], gwpy_view_type))
+        return gwpy_fail(&call, PyExc_TypeError, "like is %R; use a View", given[1]);
+    /* A plan keeps its context, and the module its functions, so addresses tell them apart. */
+    const uintptr_t user[] = {(uintptr_t)given[0], (uintptr_t)owner->context,
+                              (uintptr_t)owner->stream, PyThread_get_thread_ident()};
+    bool added = add(print, 'u', user, sizeof user) &&
+                 add_form(print, &((gwpy_view_object *)given[1])->view);
+    for (Py_ssize_t i = 2; added && i < count; i++)
+        added = add_value(print, &call, given[i], 0);
+    return added;
 }
 
-PyMethodDef gwpy_fingerprint_methods[] = {{"fingerprint", fingerprint, METH_VARARGS, NULL}, {0}};
+void gwpy_fingerprint_release(gwpy_fingerprint *print) {
+    if (print->data != print->at_first)
+        PyMem_Free(print->data);
+}
+
+static void note_use(gwpy_plan_object *plan) {
+    static unsigned long long uses; /* under the GIL */
+    plan->last_use = ++uses;
+}
+
+PyObject *gwpy_fingerprint_find(const gwpy_fingerprint *print, PyObject *plans) {
+    PyObject *value;
+    for (Py_ssize_t at = 0; print->complete && PyDict_Next(plans, &at, NULL, &value);) {
+        gwpy_plan_object *plan = (gwpy_plan_object *)value;
+        if (plan->fingerprint_bytes == print->bytes + print->table_bytes &&
+            memcmp(plan->fingerprint, print->data, print->bytes) == 0 &&
+            memcmp(plan->fingerprint + print->bytes, print->table, print->table_bytes) == 0) {
+            note_use(plan);
+            return Py_NewRef(value);
+        }
+    }
+    return NULL;
+}
+
+bool gwpy_fingerprint_keep(const gwpy_fingerprint *print, PyObject *plans, PyObject *made) {
+    gwpy_plan_object *plan = (gwpy_plan_object *)made;
+    if (!print->complete || !Py_IS_TYPE(made, gwpy_plan_type))
+        return true;
+    plan->fingerprint = PyMem_Malloc(print->bytes + print->table_bytes);
+    if (!plan->fingerprint)
+        return PyErr_NoMemory() != NULL;
+    plan->fingerprint_bytes = print->bytes + print->table_bytes;
+    memcpy(plan->fingerprint, print->data, print->bytes);
+    memcpy(plan->fingerprint + print->bytes, print->table, print->table_bytes);
+    note_use(plan);
+    return PyDict_SetItem(plans, made, made) == 0;
+}

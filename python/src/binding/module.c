@@ -8,9 +8,9 @@
 
 GWPY_OPERATIONS(DECLARE)
 
-static PyMethodDef *const tables[] = {LIST(context) LIST(fingerprint) GWPY_OPERATIONS(LIST) NULL};
+static PyMethodDef *const tables[] = {LIST(context) GWPY_OPERATIONS(LIST) NULL};
 
-PyTypeObject *gwpy_view_type, *gwpy_plan_type;
+PyTypeObject *gwpy_call_type, *gwpy_view_type, *gwpy_plan_type;
 
 void gwpy_object_free(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
@@ -27,7 +27,8 @@ static bool fill_module(PyObject *module) {
     for (PyMethodDef *const *table = tables; *table; table++)
         if (PyModule_AddFunctions(module, *table) < 0)
             return false;
-    return add_type(module, &gwpy_view_spec, &gwpy_view_type) &&
+    return gwpy_call_prepare() && add_type(module, &gwpy_call_spec, &gwpy_call_type) &&
+           add_type(module, &gwpy_view_spec, &gwpy_view_type) &&
            add_type(module, &gwpy_plan_spec, &gwpy_plan_type) &&
            PyModule_AddStringConstant(module, "VERSION", gw_version()) == 0 &&
            PyModule_AddIntConstant(module, "CUDA_MAJOR", GWPY_CUDA_MAJOR) == 0;

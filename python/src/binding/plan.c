@@ -31,6 +31,7 @@ static void plan_free(PyObject *object) {
     PyThreadState *thread = PyEval_SaveThread(); /* freeing GPU memory waits for queued work */
     self->kind->destroy(self->plan);
     PyEval_RestoreThread(thread);
+    PyMem_Free(self->fingerprint);
     Py_DECREF(self->context_owner);
     gwpy_object_free(object);
 }
@@ -41,7 +42,13 @@ static PyObject *get_workspace_bytes(PyObject *object, void *Py_UNUSED(closure))
     return PyLong_FromSize_t(kind->workspace_bytes ? kind->workspace_bytes(self->plan) : 0);
 }
 
-static PyGetSetDef properties[] = {{.name = "workspace_bytes", .get = get_workspace_bytes}, {0}};
+static PyObject *get_last_use(PyObject *object, void *Py_UNUSED(closure)) {
+    return PyLong_FromUnsignedLongLong(((gwpy_plan_object *)object)->last_use);
+}
+
+static PyGetSetDef properties[] = {{.name = "workspace_bytes", .get = get_workspace_bytes},
+                                   {.name = "last_use", .get = get_last_use},
+                                   {0}};
 
 static PyType_Slot slots[] = {{Py_tp_dealloc, plan_free}, {Py_tp_getset, properties}, {0}};
 

@@ -65,16 +65,35 @@ bool gwpy_view_from_buffer(gwpy_view_object *self, const char *name, PyObject *a
     return true;
 }
 
-static PyObject *view_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    const char *name;
-    PyObject *source;
-    if (!PyArg_ParseTuple(arguments, "sO", &name, &source))
-        return NULL;
-    gwpy_view_object *self = (gwpy_view_object *)PyType_GenericAlloc(type, 0);
+PyObject *gwpy_view_new(const char *name, PyObject *source) {
+    gwpy_view_object *self = (gwpy_view_object *)PyType_GenericAlloc(gwpy_view_type, 0);
     if (self && !(PyCapsule_CheckExact(source) ? gwpy_view_from_dlpack(self, name, source)
                                                : gwpy_view_from_buffer(self, name, source)))
         Py_CLEAR(self);
     return (PyObject *)self;
+}
+
+PyObject *gwpy_view_wrap(const gw_view *view, PyObject *owner) {
+    gwpy_view_object *self = (gwpy_view_object *)PyType_GenericAlloc(gwpy_view_type, 0);
+    if (self) {
+        self->view = *view;
+        self->writable = true;
+        self->owner = Py_NewRef(owner);
+    }
+    return (PyObject *)self;
+}
+
+bool gwpy_is_dense_on_host(const gw_view *view) {
+    const gw_view dense = gw_view_dense(NULL, view->dtype, view->ndim, view->shape);
+    return view->device.kind == GW_DEVICE_CPU &&
+           memcmp(view->strides, dense.strides, view->ndim * sizeof *view->strides) == 0;
+}
+
+static PyObject *view_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                          PyObject *Py_UNUSED(keywords)) {
+    const char *name;
+    PyObject *source;
+    return PyArg_ParseTuple(arguments, "sO", &name, &source) ? gwpy_view_new(name, source) : NULL;
 }
 
 static void view_free(PyObject *object) {
@@ -82,7 +101,7 @@ static void view_free(PyObject *object) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback); /* the array's owner may run Python code */
     PyBuffer_Release(&self->buffer);
-    Py_XDECREF(self->capsule);
+    Py_XDECREF(self->owner);
     PyErr_Restore(type, value, traceback);
     gwpy_object_free(object);
 }
@@ -108,8 +127,7 @@ static PyObject *get_result_dtype(PyObject *self, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *get_gpu(PyObject *self, void *Py_UNUSED(closure)) {
-    const gw_device device = view_of(self)->device;
-    return PyLong_FromLong(device.kind == GW_DEVICE_CUDA ? device.index : -1);
+    return PyLong_FromLong(gwpy_gpu_of(view_of(self)));
 }
 
 static PyObject *get_writable(PyObject *self, void *Py_UNUSED(closure)) {
