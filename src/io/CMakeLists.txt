@@ -39,8 +39,8 @@ if(TIFF_FOUND AND EXPAT_FOUND)
   set(tiff_usable TRUE)
 endif()
 add_format(TIFF FOUND tiff_usable PACKAGE "libtiff-dev and libexpat1-dev"
-           SOURCES tiff/describe.c tiff/files.c tiff/interpret.c tiff/ome.c tiff/page.c
-                   tiff/series.c tiff/tags.c tiff/tiff.c tiff/write.c tiff/xml.c
+           SOURCES tiff/describe.c tiff/files.c tiff/geotiff.c tiff/interpret.c tiff/ome.c
+                   tiff/page.c tiff/series.c tiff/tags.c tiff/tiff.c tiff/write.c tiff/xml.c
            LIBRARIES ${TIFF_LIBRARIES} ${EXPAT_LIBRARIES}
            INCLUDES ${TIFF_INCLUDE_DIRS} ${EXPAT_INCLUDE_DIRS})
 

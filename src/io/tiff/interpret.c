@@ -173,8 +173,23 @@ static void name_from_json(const char *text, gw_tiff_stack *stack) {
         memcpy(stack->axes, letters, sizeof letters);
 }
 
-static void interpret_json(const char *text, const gw_tiff_page *plane, int64_t count,
-                           gw_tiff_stack *result) {
+/* Makes an axis of the series, if the pages are several of `stack` that each start with a shape. */
+static bool repeat_stack(const gw_tiff_series *series, gw_tiff_stack *stack) {
+    bool repeats =
+        stack->planes > 1 && series->count % stack->planes == 0 && stack->ndim < GW_MAX_AXES;
+    for (int64_t i = 0; repeats && i < series->count; i += stack->planes)
+        repeats = series->planes[i].page->series == series->first.page->series;
+    gw_tiff_stack all = {.planes = series->count};
+    add_axis(&all, series->count / stack->planes, 'I');
+    for (int axis = 0; repeats && axis < stack->ndim; axis++)
+        add_axis(&all, stack->shape[axis], stack->axes[axis]);
+    *stack = all;
+    return repeats;
+}
+
+static void interpret_json(const char *text, const gw_tiff_page *plane,
+                           const gw_tiff_series *series, gw_tiff_stack *result) {
+    const int64_t count = series->count;
     gw_tiff_stack stack = {.planes = 1};
     const char *at = json_value(text, "\"shape\"", '[');
     for (char *end; at && *at != ']'; at = end + strspn(end, ", ")) {
@@ -204,8 +219,6 @@ static void interpret_json(const char *text, const gw_tiff_page *plane, int64_t 
     for (int axis = 0; axis < leading; axis++)
         if (__builtin_mul_overflow(stack.planes, stack.shape[axis], &stack.planes))
             return;
-    if (stack.planes != count && !(count == 1 && strstr(text, "\"truncated\": true")))
-        return;
     if (leading == 1)
         stack.axes[0] = 'I';
     memcpy(stack.axes + leading, page.axes, page.ndim);
@@ -214,7 +227,10 @@ static void interpret_json(const char *text, const gw_tiff_page *plane, int64_t 
     name_from_json(text, &named);
     if (plane->planar)
         memcpy(named.axes + leading, page.axes, page.ndim);
-    *result = gw_letters_are_valid(named.axes, named.ndim) ? named : stack;
+    stack = gw_letters_are_valid(named.axes, named.ndim) ? named : stack;
+    if (stack.planes == count || (count == 1 && strstr(text, "\"truncated\": true")) ||
+        (stack.axes[0] != 'I' && repeat_stack(series, &stack)))
+        *result = stack;
 }
 
 /* FNV-1a. */
@@ -239,14 +255,15 @@ static bool says_more(const char *text) {
 }
 
 gw_tiff_stack gw_tiff_interpret(gw_reader *reader, const char *description,
-                                const gw_tiff_page *plane, int64_t count) {
+                                const gw_tiff_page *plane, const gw_tiff_series *series) {
+    const int64_t count = series->count;
     gw_tiff_stack stack = gw_tiff_flat_stack(plane, count, 'I');
     if (strncmp(description, "ImageJ=", 7) == 0) {
         interpret_imagej(reader, description, plane, count, &stack);
         return stack;
     }
     if (description[0] == '{')
-        interpret_json(description, plane, count, &stack);
+        interpret_json(description, plane, series, &stack);
     if (says_more(description))
         gw_list_add(&reader->image.metadata->lost, "the TIFF description");
     return stack;

@@ -186,7 +186,7 @@ static bool are_alike(const ome_state *state, int64_t a, int64_t b) {
         alike &= fabs(step - other) <= STEP_TOLERANCE * step;
     }
     while ((a = next(state, a, GW_OME_CHANNEL)) >= 0 && (b = next(state, b, GW_OME_CHANNEL)) >= 0)
-        alike &= agree(state, a, b, "Name");
+        alike &= agree(state, a, b, "Name") && agree(state, a, b, "SamplesPerPixel");
     return alike;
 }
 

@@ -121,9 +121,11 @@ static double most_ratio(uint16_t compression) {
     }
 }
 
-/* GDAL and slide scanners leave out a block that holds nothing, and give it no place. */
+/* GDAL and slide scanners leave out a block that holds nothing, and give it no bytes. libtiff
+ * also answers 0 for one that a cut-off list does not reach. */
 static bool is_sparse(TIFF *tiff, int64_t block) {
-    return TIFFGetStrileOffset(tiff, block) == 0 && TIFFGetStrileByteCount(tiff, block) == 0;
+    int failed = 0;
+    return TIFFGetStrileByteCountWithErr(tiff, block, &failed) == 0 && !failed;
 }
 
 gw_status gw_tiff_page_require(TIFF *tiff, const gw_source *source, int64_t *sparse) {

@@ -76,7 +76,7 @@ static gw_status read_entry(gw_tiff_files *files, int64_t at, gw_tiff_tag *entry
     return GW_OK;
 }
 
-static const gw_tiff_tag *find_tag(const gw_tiff_detail *detail, int code) {
+const gw_tiff_tag *gw_tiff_find_tag(const gw_tiff_detail *detail, int code) {
     for (const gw_tiff_tag *tag = detail->tags; tag < detail->tags + detail->tag_count; tag++)
         if (tag->code == code)
             return tag;
@@ -107,7 +107,7 @@ static gw_status take_entry(gw_metadata *metadata, gw_tiff_files *files, gw_tiff
     const int64_t bytes = entry.count * TIFFDataWidth(entry.type);
     if (!rule)
         gw_list_add(&metadata->lost, "TIFF tag %d", entry.code);
-    if (!rule || !rule->name || find_tag(metadata->detail, entry.code))
+    if (!rule || !rule->name || gw_tiff_find_tag(metadata->detail, entry.code))
         return GW_OK;
     const bool kept = rule->kept_as == entry.type && bytes > 0 && bytes <= MOST_KEPT_BYTES &&
                       gw_source_require(&files->source, entry.at, bytes, 1) == GW_OK;
@@ -130,7 +130,7 @@ static gw_status take_metamorph_planes(gw_tiff_files *files, gw_tiff_tag entry,
 gw_status gw_tiff_read_tags(gw_reader *reader, gw_tiff_files *files, bool colours,
                             gw_tiff_stack *stack) {
     const int count_bytes = TIFFIsBigTIFF(files->tiff) ? 8 : 2;
-    int64_t at = (int64_t)TIFFCurrentDirOffset(files->tiff), used = 0;
+    int64_t at = (int64_t)TIFFCurrentDirOffset(files->tiff), used = GW_GEOTIFF_ROOM;
     uint8_t count[8];
     GW_TRY(gw_source_read(&files->source, at, count, count_bytes));
     at += count_bytes;
@@ -147,7 +147,7 @@ gw_status gw_tiff_read_tags(gw_reader *reader, gw_tiff_files *files, bool colour
 }
 
 double gw_tiff_no_data(const gw_tiff_detail *detail) {
-    const gw_tiff_tag *tag = find_tag(detail, NO_DATA_TAG);
+    const gw_tiff_tag *tag = gw_tiff_find_tag(detail, NO_DATA_TAG);
     return tag ? strtod((const char *)detail->values + tag->at, NULL) : 0;
 }
 
@@ -160,15 +160,6 @@ bool gw_tiff_tag_holds(gw_writer *writer, const gw_tiff_tag *tag) {
     if (!holds)
         gw_list_add_once(&writer->lost, NO_DATA);
     return holds;
-}
-
-static bool remove_geotiff(gw_tiff_detail *detail) {
-    const int count = detail->tag_count;
-    detail->tag_count = 0;
-    for (int i = 0; i < count; i++)
-        if (find_rule(detail->tags[i].code)->name != GEOTIFF)
-            detail->tags[detail->tag_count++] = detail->tags[i];
-    return detail->tag_count < count;
 }
 
 /* ImageJ's origin follows a shift or a scaling of its axis. */
@@ -194,8 +185,7 @@ gw_status gw_tiff_warp(gw_metadata *metadata, const gw_change *change, const cha
     if (!time.linear && detail->interval > 0)
         gw_metadata_drop(metadata, dropped, GW_TIFF_INTERVAL);
     detail->interval *= time.linear ? fabs(time.matrix[0][0]) : 0;
-    if (!(gw_change_spares(change, axes[GW_SIZE_X]) && gw_change_spares(change, axes[GW_SIZE_Y])) &&
-        remove_geotiff(detail))
+    if (!gw_geotiff_warp(detail, change, axes))
         gw_metadata_drop(metadata, dropped, "the GeoTIFF georeferencing");
     return GW_OK;
 }

@@ -47,7 +47,7 @@ static bool is_plain(const tiff_state *state, gw_dtype dtype) {
     TIFFGetFieldDefaulted(tiff, TIFFTAG_FILLORDER, &order);
     return page.compression == COMPRESSION_NONE && !page.planar && !state->colours &&
            page.photometric != PHOTOMETRIC_YCBCR && order == FILLORDER_MSB2LSB && !page.tiled &&
-           page.bits == 8 * gw_dtype_size(dtype) && TIFFGetStrileOffset(tiff, 0) != 0 &&
+           page.bits == 8 * gw_dtype_size(dtype) && TIFFGetStrileByteCount(tiff, 0) != 0 &&
            state->files.current == 0;
 }
 
@@ -152,7 +152,7 @@ static gw_status declare(gw_reader *reader, bool ome) {
     ((gw_tiff_detail *)metadata->detail)->dtype = dtype;
     keep_resolution(state->files.tiff, metadata);
     if (stack->ndim == 0)
-        *stack = gw_tiff_interpret(reader, description, &plane, state->series.count);
+        *stack = gw_tiff_interpret(reader, description, &plane, &state->series);
     list_held(metadata);
     GW_TRY(gw_tiff_read_tags(reader, &state->files, state->colours, stack));
     GW_TRY(gw_reader_declare(reader, dtype, stack->ndim, stack->shape, stack->axes));

@@ -9,7 +9,8 @@
 enum {
     GW_TIFF_WORD_BYTES = 128,
     GW_TIFF_NAMED_CHANNELS = 256,
-    GW_TIFF_KEPT_TAGS = 16
+    GW_TIFF_KEPT_TAGS = 16,
+    GW_GEOTIFF_ROOM = 16 * sizeof(double) /* for a new placement, before the values of any tag */
 };
 
 /* Whose way of describing a stack the first page's description follows. */
@@ -153,11 +154,11 @@ gw_status gw_tiff_choose_pages(gw_tiff_files *files, gw_tiff_series *series);
 gw_status gw_tiff_note_other_pages(gw_reader *reader, const gw_tiff_file *file,
                                    const gw_tiff_series *series);
 
-/* The axes of `count` pages by ImageJ's or tifffile's description, whose other facts go to the
+/* The axes of the pages by ImageJ's or tifffile's description, whose other facts go to the
  * reader's metadata. `plane` is one page as it is returned. A description that does not fit the
  * pages leaves them as one axis of unknown meaning. */
 gw_tiff_stack gw_tiff_interpret(gw_reader *reader, const char *description,
-                                const gw_tiff_page *plane, int64_t count);
+                                const gw_tiff_page *plane, const gw_tiff_series *series);
 
 uint64_t gw_tiff_series_hash(const char *description);
 
@@ -171,17 +172,23 @@ int64_t gw_tiff_count(const char *text, int64_t absent);
 /* A positive length or time, or 0. */
 double gw_tiff_measure(const char *text);
 
-/* ---- Tags (tags.c) ---- */
+/* ---- Tags (tags.c, geotiff.c) ---- */
 
 /* Keeps or names the current page's tags. A MetaMorph file's planes replace `*stack`. */
 gw_status gw_tiff_read_tags(gw_reader *reader, gw_tiff_files *files, bool colours,
                             gw_tiff_stack *stack);
+
+/* A kept one, or NULL. */
+const gw_tiff_tag *gw_tiff_find_tag(const gw_tiff_detail *detail, int code);
 
 /* GDAL's value for missing data, or 0. */
 double gw_tiff_no_data(const gw_tiff_detail *detail);
 
 /* Whether a kept tag still holds for what is being written. If not, it is named as lost. */
 bool gw_tiff_tag_holds(gw_writer *writer, const gw_tiff_tag *tag);
+
+/* `axes` are those of the columns and the rows. False if the GeoTIFF tags had to be removed. */
+bool gw_geotiff_warp(gw_tiff_detail *detail, const gw_change *change, const int axes[2]);
 
 gw_status gw_tiff_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
 

@@ -39,9 +39,21 @@ def tiff(folder):
         {"ome": True, "metadata": {"axes": "CZYX", "PhysicalSizeX": 0.5}},
         {"photometric": "rgb", "planarconfig": "separate", "bigtiff": True, "byteorder": ">"},
         {"photometric": "minisblack", "tile": (16, 16), "compression": "zlib", "predictor": True},
+        {
+            "extratags": [
+                (33550, "d", 3, (2, 2, 0)),
+                (33922, "d", 6, range(6)),
+                (42113, "s", 0, "9"),
+            ]
+        },
+        {"imagej": True, "metadata": {"cf": 0, "c0": 1, "xorigin": 2, "order": "zct"}},
     ]
     for i, way in enumerate(ways):
         tifffile.imwrite(folder / f"{i}.tif", VALUES[..., :2, :5], **way)
+    for name, ome in (("series", False), ("series.ome", True)):
+        with tifffile.TiffWriter(folder / f"{name}.tif", ome=ome) as file:
+            for axes in ("ZYX", "ZYX", "TYX"):
+                file.write(VALUES[:, 0, :2, :5], metadata={"axes": axes})
     for mode in ("1", "P"):
         Image.fromarray(SMALL.astype(np.uint8)).convert(mode).save(folder / f"{mode}.tif")
 
@@ -51,11 +63,13 @@ def nifti(folder):
         image = kind(VALUES[..., :2, :2] / 7, np.diag([2.0, 3, 4, 1]))
         image.set_data_dtype(np.int16)
         image.set_qform(image.affine, 1)
+        image.header.extensions.append(nibabel.nifti1.Nifti1Extension(6, b"note"))
         image.to_filename(folder / f"{i}.nii")
 
 
 def cards(folder):
     forms = [{"CD1_1": 2.0, "CD2_2": 1.0}, {"CROTA2": 9.0, "CRPIX1A": 1}, {"A_ORDER": 2, "LTV1": 1}]
+    forms.append({"CPDIS1": "Lookup", "CTYPE2": "WAVE-TAB", "BMAJ": 1, "AMDX1": 2})
     for i, form in enumerate(forms):
         header = fits.Header({"CRPIX1": 2.0, "CDELT2": 0.1, "CTYPE1": "RA---TAN", **form})
         fits.writeto(folder / f"{i}.fits", SMALL, header, overwrite=True)
