@@ -7,6 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* As CASA, MIRIAD, AIPS and single-dish pipelines name them. */
+#define BEAM_CARDS "BMAJ BMIN BPA CLEANB* BEAM* PPBEAM"
+
+gw_card_value gw_card_keyword(const gw_card *card) {
+    gw_card_value keyword = {""};
+    for (int i = 0; i < GW_KEYWORD_BYTES && card->text[i] != ' '; i++)
+        keyword.text[i] = card->text[i];
+    return keyword;
+}
+
 static bool fits_pattern(const char *keyword, const char *pattern, gw_keyword *parts) {
     *parts = (gw_keyword){.version = ' '};
     for (int numbers = 0; *pattern && *pattern != ' '; pattern++) {
@@ -23,15 +33,14 @@ static bool fits_pattern(const char *keyword, const char *pattern, gw_keyword *p
             return false;
         }
     }
-    return *keyword == ' ' || *keyword == '\0';
+    return *keyword == '\0';
 }
 
 bool gw_card_is(const gw_card *card, const char *patterns, gw_keyword *parts) {
-    char keyword[GW_KEYWORD_BYTES + 1] = "";
-    memcpy(keyword, card->text, GW_KEYWORD_BYTES);
+    const gw_card_value keyword = gw_card_keyword(card);
     gw_keyword unused;
     for (; *patterns; patterns += strcspn(patterns, " "), patterns += *patterns == ' ')
-        if (fits_pattern(keyword, patterns, parts ? parts : &unused))
+        if (fits_pattern(keyword.text, patterns, parts ? parts : &unused))
             return true;
     return false;
 }
@@ -127,8 +136,8 @@ static gw_status write_cards(gw_writer *writer, const gw_cards *cards) {
             gw_list_add_once(&writer->lost, "the unit (BUNIT)");
             continue;
         }
-        if (gw_card_is(card, "BMAJ BMIN BPA", NULL))
-            gw_list_add(&beam, "%.*s", card->text[3] == ' ' ? 3 : 4, card->text);
+        if (gw_card_is(card, BEAM_CARDS, NULL))
+            gw_list_add(&beam, "%s", gw_card_keyword(card).text);
         else if (gw_card_is(card, "BUNIT", NULL) && strcasestr(gw_card_text(card).text, "beam"))
             gw_list_add(&beam, "BUNIT");
         GW_TRY(gw_sink_write(&writer->sink, card->text, GW_CARD_BYTES));

@@ -85,21 +85,17 @@ static gw_status map_file(const gw_source *source, fits_state *state) {
     return GW_OK;
 }
 
-/* cfitsio calls some of these damaged, and returns others as whatever was in memory. */
-static gw_status refuse_tiles(const gw_hdu *hdu) {
-    const gw_card_value method = gw_hdu_text(hdu, "ZCMPTYPE");
-    const bool wide = gw_hdu_number(hdu, "ZBITPIX", 0) == 64;
-    if (!wide && strcmp(method.text, "NOCOMPRESS") != 0)
-        return GW_OK;
+static gw_status refuse_tiles(const char *method, const char *content) {
     return GW_BAD_FILE("holds %s tiles%s, which cfitsio cannot unpack; save it without tile "
                        "compression, as with astropy",
-                       method.text, wide ? " of 64-bit integers" : "");
+                       method, content);
 }
 
 /* Rice's parameters are named, in any order; cfitsio goes by their place. */
 static gw_status prepare_tiles(const gw_hdu *hdu, FITSfile *tiles) {
     const int method = tiles->compress_type;
-    if (tiles->zbitpix < 0 && !tiles->cn_zscale && method != GZIP_1 && method != GZIP_2)
+    if (tiles->zbitpix < 0 && !tiles->cn_zscale && method != GZIP_1 && method != GZIP_2 &&
+        method != NOCOMPRESS)
         return GW_BAD_FILE("holds floats in %s tiles without a scale (ZSCALE), and that method "
                            "takes only integers",
                            gw_hdu_text(hdu, "ZCMPTYPE").text);
@@ -123,8 +119,9 @@ static gw_status find_image(const fits_state *state, gw_hdu *primary, gw_hdu *hd
             return GW_BAD_FILE("holds no image: it has only headers and tables, or is cut off");
         *primary = hdu->index == 0 ? *hdu : *primary;
     }
-    if (hdu->tiled)
-        GW_TRY(refuse_tiles(hdu));
+    /* cfitsio calls some of these damaged, and returns others as whatever was in memory. */
+    if (hdu->tiled && gw_hdu_number(hdu, "ZBITPIX", 0) == 64)
+        return refuse_tiles(gw_hdu_text(hdu, "ZCMPTYPE").text, " of 64-bit integers");
     int kind, status = 0;
     if (state->move_to_hdu(state->file, hdu->index + 1, &kind, &status) != 0)
         return failure(state, status);
@@ -175,6 +172,9 @@ static gw_status declare(gw_reader *reader) {
     if (!strchr(reader->image.axes, 'S'))
         memcpy(reader->image.axes, &"?????ZYX"[GW_MAX_AXES - ndim], ndim);
     GW_TRY(require_data(reader, bitpix));
+    if (bitpix == 64 && reader->image.view.dtype == GW_FLOAT64)
+        gw_notes_add(&reader->notes, "its 64-bit integers have a BLANK, BSCALE or BZERO, so they "
+                                     "are read as float64, which rounds those beyond 2^53");
     gw_fits_note_other_hdus(state->bytes, state->size, &hdu, &reader->notes);
     return gw_fits_keep_cards(&primary, &hdu, reader->image.metadata);
 }
@@ -206,6 +206,9 @@ static gw_status fits_pixels(gw_reader *reader) {
     int any_blank, status = 0;
     state->read_image(state->file, CODES[view->dtype], 1, gw_view_count(view),
                       state->has_blanks ? blank : NULL, view->data, &any_blank, &status);
+    /* cfitsio takes them only from UNCOMPRESSED_DATA, and astropy uses COMPRESSED_DATA. */
+    if (status == DATA_DECOMPRESSION_ERR && state->file->Fptr->compress_type == NOCOMPRESS)
+        return refuse_tiles("NOCOMPRESS", " in the column for compressed ones");
     return status == 0 ? GW_OK : failure(state, status);
 }
 

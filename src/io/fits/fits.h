@@ -55,6 +55,8 @@ typedef struct gw_card_value {
     char text[GW_CARD_BYTES];
 } gw_card_value;
 
+gw_card_value gw_card_keyword(const gw_card *card);
+
 /* Without quotes, comment and padding. */
 gw_card_value gw_card_text(const gw_card *card);
 

@@ -100,13 +100,12 @@ static bool describes_storage(const gw_hdu *hdu, const gw_card *card) {
 }
 
 static bool is_overridden(const gw_card *card, const gw_hdu *by) {
-    char keyword[GW_KEYWORD_BYTES + 1] = "";
-    memcpy(keyword, card->text, GW_KEYWORD_BYTES);
     if (gw_card_is(card, GW_WCS_CARDS, NULL)) /* a mixture of two would be neither */
         for (const gw_card *own = by->cards; own < by->cards + by->count; own++)
             if (gw_card_is(own, GW_WCS_CARDS, NULL))
                 return true;
-    return !gw_card_is(card, "COMMENT HISTORY HIERARCH", NULL) && gw_hdu_find(by, keyword);
+    return !gw_card_is(card, "COMMENT HISTORY HIERARCH", NULL) &&
+           gw_hdu_find(by, gw_card_keyword(card).text);
 }
 
 /* Appends the cards that carry over, less those that `overriding` has too. */
@@ -131,6 +130,7 @@ static void append_cards(gw_cards *to, const gw_hdu *from, const gw_hdu *overrid
 /* An output has one HDU, so no card may point to a table in another. */
 static void remove_table_cards(gw_metadata *metadata) {
     gw_cards *cards = metadata->detail;
+    gw_cards_remove(cards, "CASAMBM", 0); /* a beam for each channel; the read names that table */
     bool removed = gw_cards_remove(cards, "D2IMDIS# D2IM# D2IMERR* D2IMEXT AXISCORR NPOLEXT", 0);
     for (int64_t i = 0; i < cards->count; i++) {
         const gw_card *card = &cards->card[i];
