@@ -167,3 +167,64 @@ def test_segy_headers(tool):
         assert (after.text[0], segyio.tools.dt(after)) == (before.text[0], 2500)
         assert dict(after.header[4]) == dict(before.header[4])
     assert "SEG-Y headers" in warp(tool, "in.sgy", "out.sgy", SHIFT)
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image, nibabel.Nifti1Pair])
+@pytest.mark.parametrize("order", "<>")
+def test_nifti_extensions(tool, kind, order):
+    image = kind(np.zeros((4, 5, 6), np.int16), np.eye(4), kind.header_class(endianness=order))
+    wanted = [(6, b"a comment"), (4, b"<AFNI/>" * 9)]
+    image.header.extensions += [nibabel.nifti1.Nifti1Extension(*pair) for pair in wanted]
+    path = "in.img" if kind is nibabel.Nifti1Pair else "in.nii.gz"
+    image.to_filename(path)
+    blur(tool, path, "out.nii")
+    kept = nibabel.load("out.nii").header.extensions
+    assert [(extension.code, extension.content) for extension in kept] == wanted
+    assert "NIfTI extensions" in tool("convert", path, "out.tif").stderr
+    assert "NIfTI extensions" in warp(tool, path, "out.nii", SCALE)
+    assert not nibabel.load("out.nii").header.extensions
+
+
+def test_nifti_meaning_of_the_values(tool):
+    image = nibabel.Nifti1Image(np.arange(120, dtype=np.float32).reshape(4, 5, 6), np.eye(4))
+    image.header.set_intent("t test", (12,))
+    image.header["cal_max"] = 50
+    image.to_filename("in.nii")
+    assert "leaves out" not in tool("convert", "in.nii", "out.nii").stderr
+    header = nibabel.load("out.nii").header
+    assert (header.get_intent()[:2], header["cal_max"]) == (("t test", (12,)), 50)
+    assert "intent" in tool("contrast", "in.nii", "out.nii", "--otsu").stderr
+    header = nibabel.load("out.nii").header
+    assert (header.get_intent()[0], header["cal_max"]) == ("none", 0)
+
+
+def test_analyze_origin_is_named(tool):
+    image = nibabel.Spm99AnalyzeImage(np.zeros((4, 5, 6), np.int16), None)
+    image.header["origin"][:3] = 2, 3, 4
+    image.to_filename("in.img")
+    assert "origin" in tool("convert", "in.hdr", "out.nii").stderr
+
+
+def test_segy_extended_text_headers(tool):
+    form = segyio.spec()
+    form.samples, form.tracecount, form.format, form.ext_headers = range(10), 8, 5, 2
+    with segyio.create("in.sgy", form) as file:
+        file.trace = PLANE + 1
+        file.text[1], file.text[2] = b"first".ljust(3200), b"second".ljust(3200)
+    warp(tool, "in.sgy", "out.sgy", np.eye(2, 3))
+    with segyio.open("out.sgy", ignore_geometry=True) as file:
+        assert [bytes(file.text[i]).strip() for i in (1, 2)] == [b"first", b"second"]
+        np.testing.assert_array_equal(file.trace.raw[:], PLANE + 1)
+    assert "extended text headers" in tool("convert", "in.sgy", "out.npy").stderr
+
+
+@pytest.mark.parametrize(("traces", "samples"), [(6, 20), (6, 80), (6, 64), (3, 20)])
+def test_segy_events_keep_their_times(tool, traces, samples):
+    times = 100 + 4 * np.arange(40, dtype=np.float32)
+    segyio.tools.from_array2D("in.sgy", np.tile(times, (6, 1)), dt=4000, delrt=100)
+    said = tool("warp", "in.sgy", "out.sgy", "--resize", f"{samples},{traces}").stderr
+    assert "--axes 1,0" in said
+    assert ("SEG-Y headers" in said) == (traces != 6)
+    with segyio.open("out.sgy", ignore_geometry=True) as file:
+        assert file.trace.raw[:].shape == (traces, samples)
+        np.testing.assert_allclose(file.trace[1][4:-4], file.samples[4:-4], atol=0.01)

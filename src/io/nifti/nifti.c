@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <math.h>
 #include <nifti2_io.h>
+#include <stddef.h>
 #include <string.h>
 
 enum {
@@ -37,7 +38,7 @@ static const struct {
     X(datatype) X(bitpix) X(intent_p1) X(intent_p2) X(intent_p3) X(intent_code) X(scl_slope)       \
     X(scl_inter) X(slice_duration) X(slice_start) X(slice_end) X(slice_code) X(toffset)            \
     X(xyzt_units) X(dim_info) X(qform_code) X(sform_code) X(quatern_b) X(quatern_c) X(quatern_d)   \
-    X(qoffset_x) X(qoffset_y) X(qoffset_z)
+    X(qoffset_x) X(qoffset_y) X(qoffset_z) X(cal_min) X(cal_max)
 #define SHARED_ARRAYS(X)                                                                           \
     X(dim) X(pixdim) X(srow_x) X(srow_y) X(srow_z) X(descrip) X(aux_file) X(intent_name)
 /* clang-format on */
@@ -60,7 +61,8 @@ static void narrow(const nifti_2_header *from, nifti_1_header *to) {
 
 /* ---- Reading ---- */
 
-static gw_status load_header(gw_source *source, nifti_2_header *header, bool *swapped) {
+static gw_status load_header(gw_source *source, nifti_2_header *header, bool *swapped,
+                             gw_list *lost) {
     int32_t size;
     GW_TRY(gw_source_read(source, 0, &size, sizeof size));
     *swapped = size != sizeof(nifti_1_header) && size != sizeof(nifti_2_header);
@@ -77,7 +79,11 @@ static gw_status load_header(gw_source *source, nifti_2_header *header, bool *sw
     GW_TRY(gw_source_read(source, 0, &old, size));
     if (*swapped)
         swap_nifti_header(&old, 1);
-    if (!NIFTI_VERSION(old)) { /* Analyze has other things in NIfTI's fields */
+    if (!NIFTI_VERSION(old)) {         /* Analyze has other things in NIfTI's fields */
+        static const char NO_PLACE[7]; /* a byte for the orientation, and SPM's three shorts */
+        if (memcmp((char *)&old + offsetof(nifti_1_header, qform_code), NO_PLACE,
+                   sizeof NO_PLACE) != 0)
+            gw_list_add(lost, "the Analyze orientation and origin");
         nifti_1_header kept = {.datatype = old.datatype,
                                .vox_offset = old.vox_offset,
                                .scl_slope = old.scl_slope,
@@ -143,7 +149,7 @@ static gw_status open_files(gw_reader *reader) {
     gw_source *source = given_values ? &state->header_file : &reader->source;
     if (given_values)
         GW_TRY(open_partner(reader->path, ".img", ".hdr", source));
-    GW_TRY(load_header(source, &header, &state->block.swapped));
+    GW_TRY(load_header(source, &header, &state->block.swapped, &metadata->lost));
     const bool single = !given_values && header.magic[1] == '+';
     if (single && header.vox_offset >= 0 && header.vox_offset < header.sizeof_hdr)
         header.vox_offset = header.sizeof_hdr + EXTENSION_FLAG_BYTES;
@@ -261,6 +267,20 @@ static gw_status nifti_check(gw_writer *writer) {
     return GW_OK;
 }
 
+static void remove_stale_fields(gw_writer *writer, nifti_2_header *header) {
+    if (!writer->options.rescaled && !writer->options.filtered)
+        return;
+    if (header->cal_min != 0 || header->cal_max != 0)
+        gw_list_add(&writer->lost, "the NIfTI display range");
+    header->cal_min = header->cal_max = 0;
+    if (!writer->options.rescaled || header->intent_code == NIFTI_INTENT_NONE)
+        return;
+    gw_list_add(&writer->lost, "the NIfTI intent");
+    header->intent_code = NIFTI_INTENT_NONE;
+    header->intent_p1 = header->intent_p2 = header->intent_p3 = 0;
+    memset(header->intent_name, 0, sizeof header->intent_name);
+}
+
 static gw_status nifti_write(gw_writer *writer) {
     const gw_image *image = &writer->image;
     const int type = find_type(image), ndim = voxel_axes(image);
@@ -278,7 +298,8 @@ static gw_status nifti_write(gw_writer *writer) {
     header.datatype = (int16_t)TYPES[type].code;
     header.bitpix = (int16_t)(8 * gw_dtype_size(TYPES[type].dtype) * TYPES[type].samples);
     header.scl_slope = 1;
-    header.scl_inter = header.cal_min = header.cal_max = 0;
+    header.scl_inter = 0;
+    remove_stale_fields(writer, &header);
     header.sizeof_hdr = wide ? sizeof header : sizeof(nifti_1_header);
     header.vox_offset = header.sizeof_hdr + EXTENSION_FLAG_BYTES + extension_bytes;
     memcpy(header.magic, "n+2\0\r\n\032\n", sizeof header.magic);
