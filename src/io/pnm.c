@@ -171,7 +171,6 @@ static gw_status pnm_write(gw_writer *writer) {
 }
 
 const gw_codec gw_pnm_codec = {.state_bytes = sizeof(pnm_state),
-                               .compact = true,
                                .header = pnm_header,
                                .pixels = pnm_pixels,
                                .check = pnm_check,

@@ -80,7 +80,6 @@ static gw_status text_write(gw_writer *writer) {
 }
 
 const gw_codec gw_text_codec = {.state_bytes = sizeof(gw_table),
-                                .compact = true,
                                 .header = text_header,
                                 .pixels = text_pixels,
                                 .close = text_close,

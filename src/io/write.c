@@ -35,8 +35,12 @@ static gw_status prepare(gw_writer *writer, const gw_image *image, const gw_writ
 /* Opens the output, or with NULL only tries to, unless it is sure not to fit its disk. */
 static gw_status begin(gw_writer *writer, const gw_format *format, gw_output **output) {
     const gw_view *view = &writer->image.view;
-    const bool compact = format->codec->compact || gw_path_ends_with(writer->path, ".gz");
-    const int64_t bytes = compact ? 0 : gw_view_count(view) * (int64_t)gw_dtype_size(view->dtype);
+    const bool compact = format->codec->compact || gw_path_ends_with(writer->path, ".gz") ||
+                         gw_path_ends_with(writer->path, ".pbm");
+    /* Text has at least a digit and a separator for each value. */
+    const int64_t value_bytes =
+        format->codec == &gw_text_codec ? 2 : (int64_t)gw_dtype_size(view->dtype);
+    const int64_t bytes = compact ? 0 : gw_view_count(view) * value_bytes;
     return gw_output_begin(writer->path, bytes, writer->sink.watch, output, &writer->sink.stream);
 }
 
