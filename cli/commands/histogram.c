@@ -3,7 +3,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 enum {
     MOST_LISTED_EDGES = 4096,
@@ -44,17 +43,6 @@ static gw_status read_bins(cli_run *run, gw_histogram_options *options) {
     if (gw_histogram_shape(&like, options, &ndim, shape) != GW_OK)
         return CLI_USAGE(run, "%s", gw_last_error());
     return GW_OK;
-}
-
-/* A path without an extension, such as /dev/stdout, will do too. */
-static gw_status check_path(cli_run *run, const char *flag, const char *ending, const char *hint) {
-    const char *path = cli_text(run, flag);
-    if (!path)
-        return GW_OK;
-    const char *dot = strrchr(path, '.');
-    if (dot && !strchr(dot, '/') && strcasecmp(dot, ending) != 0)
-        return CLI_USAGE(run, "--%s is %s; its name must end in %s%s", flag, path, ending, hint);
-    return gw_output_check(path);
 }
 
 /* ---- Counting ---- */
@@ -130,7 +118,7 @@ static void write_csv(FILE *stream, const void *data) {
     for (int64_t layer = 0; layer < histogram->layers; layer++)
         fprintf(stream, ",%s",
                 histogram->layer_ndim ? cli_layer_name(histogram, layer).text : "count");
-    for (int64_t bin = 0; bin < histogram->bins; bin++) {
+    for (int64_t bin = 0; bin < histogram->bins && !cli_write_is_stopped(); bin++) {
         /* Reading one count from each layer would page mapped counts in again for every row. */
         for (int64_t layer = 0; bin % block == 0 && layer < histogram->layers; layer++)
             memcpy(found->turned + layer * block, histogram->counts + layer * histogram->bins + bin,
@@ -226,8 +214,6 @@ static gw_status run_histogram(cli_run *run) {
     gw_histogram_options options = {.size = sizeof options};
     result found;
     GW_TRY(read_bins(run, &options));
-    GW_TRY(check_path(run, "output", ".csv", " (--json prints JSON)"));
-    GW_TRY(check_path(run, "plot", ".svg", ""));
     GW_TRY(count(run, &options, &found));
     found.turned_bins = gw_divide_up(TURNED_COUNTS, gw_max(found.histogram.layers, 1));
     found.turned =
@@ -260,8 +246,13 @@ static const cli_option options[] = {
     {.name = "output",
      .value = "CSV",
      .help = "write each bin's edges and counts",
-     .kind = CLI_OUTPUT},
-    {.name = "plot", .value = "SVG", .help = "draw a labelled chart", .kind = CLI_OUTPUT},
+     .kind = CLI_OUTPUT,
+     .ending = ".csv"},
+    {.name = "plot",
+     .value = "SVG",
+     .help = "draw a labelled chart",
+     .kind = CLI_OUTPUT,
+     .ending = ".svg"},
     {.name = "log", .help = "chart the counts on a log scale"},
     {0},
 };

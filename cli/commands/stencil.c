@@ -18,7 +18,7 @@ static bool is_list(const char *text) {
 }
 
 static gw_status read_file(cli_run *run, const char *path, gw_view *table) {
-    GW_TRY(cli_read_doubles(run, path, (gw_table_options){0}, table));
+    GW_TRY(cli_read_doubles(run, path, (gw_table_options){.unit = ""}, table));
     if (table->ndim == 2 && (table->shape[0] == 1 || table->shape[1] == 1))
         *table = gw_view_dense(table->data, table->dtype, 1, &(int64_t){gw_view_count(table)});
     return GW_OK;

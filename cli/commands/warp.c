@@ -102,13 +102,12 @@ static gw_status read_matrices(cli_run *run, request *asked) {
 /* A header may give the columns in any order, among others. */
 static gw_status read_shift_table(cli_run *run, const gw_image *input, request *asked) {
     gw_table_options options = BY_FRAME;
-    options.names = "dz,dy,dx";
-    if (cli_read_table(run, asked->text, options, &asked->array) == GW_OK)
-        return GW_OK;
+    const gw_table_options probe = {.names = "dz,dy,dx"};
+    const bool deep = cli_read_table(run, asked->text, probe, &asked->array) == GW_OK;
     /* A damaged dz column must not pass for none. */
-    if (cli_spatial_axes(input, GW_MAX_SPATIAL_AXES).count == 3)
-        GW_TRY(cli_read_table(run, asked->text, BY_FRAME, &asked->array));
-    options.names = "dy,dx";
+    if (!deep && cli_spatial_axes(input, GW_MAX_SPATIAL_AXES).count == 3)
+        GW_TRY(cli_read_table(run, asked->text, (gw_table_options){0}, &asked->array));
+    options.names = deep ? probe.names : "dy,dx";
     return cli_read_table(run, asked->text, options, &asked->array);
 }
 

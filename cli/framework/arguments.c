@@ -40,7 +40,7 @@ static const struct {
      {"device", "NAME", "auto, cpu, cuda or cuda:N (default: $GRIDWAVE_DEVICE, else auto)",
       .kind = CLI_MANNER}},
     {0,
-     {"threads", "N", "CPU threads (default: $OMP_NUM_THREADS, else every core)",
+     {"threads", "N", "CPU threads (default: $OMP_NUM_THREADS, else the cores that it may use)",
       .kind = CLI_MANNER}},
     {0, {"quiet", NULL, "print no notes and no progress bar", .kind = CLI_MANNER}},
     {0, {"json", NULL, "print the result as one JSON object", .kind = CLI_MANNER}},

@@ -23,6 +23,7 @@ typedef struct cli_option {
     const char *help;  /* a phrase without a full stop */
     cli_option_kind kind;
     bool repeats;
+    const char *ending; /* of an output that has one format, such as ".csv" */
 } cli_option;
 
 #define CLI_BOUNDARY_HELP "constant, clamp, wrap, symmetric or reflect101, or one for each axis"
@@ -65,6 +66,8 @@ struct cli_run {
     bool json, quiet;
     bool writes;               /* this process writes the outputs */
     bool json_despite_failure; /* the object is the report of what failed */
+    /* Of a command that handles signals itself: non-zero cancels the write in hand. */
+    gw_progress_fn *is_stopped;
     struct cli_state *state;
 };
 
@@ -138,7 +141,7 @@ gw_status cli_read_input(cli_run *run, gw_image **image);
 /* Whether the name ends in .csv, .tsv, .txt or .dat. */
 bool cli_names_a_table(const char *path);
 
-/* As 2D float64. The options need no size, and without a `unit` they ask for "". */
+/* As 2D float64. The options need no size. */
 gw_status cli_read_table(cli_run *run, const char *path, gw_table_options options, gw_view *view);
 
 /* An array file, or a number table if its name says so. A large array stays in its file. */
@@ -223,9 +226,13 @@ gw_status cli_check_output(cli_run *run, const gw_image *output, const gw_write_
  */
 gw_status cli_write_output(cli_run *run, const gw_image *output, const gw_write_options *options);
 
-/* Writes a text file whole or not at all. Check the path before the work with gw_output_check(). */
+/* Writes a text file whole or not at all. A long `write` gives up once cli_write_is_stopped(). */
 gw_status cli_write_text(const char *path, void (*write)(FILE *stream, const void *data),
                          const void *data);
+bool cli_write_is_stopped(void);
+
+/* Refuses a series of files, named like `path`, that its disk cannot hold together. */
+gw_status cli_check_room(const char *path, int64_t files, double bytes);
 
 /* ---- Reporting (report.c, json.c) ---- */
 

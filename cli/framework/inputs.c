@@ -80,7 +80,6 @@ gw_status cli_read_table(cli_run *run, const char *path, gw_table_options option
     if (!table)
         return GW_ERROR_MEMORY;
     options.size = sizeof options;
-    options.unit = options.unit ? options.unit : "";
     GW_TRY(gw_table_read(path, &options, table));
     *view = gw_view_dense(table->values, GW_FLOAT64, 2, (int64_t[]){table->rows, table->columns});
     return cli_own(run, table, release_table);
@@ -95,7 +94,7 @@ gw_status cli_read_array(cli_run *run, const char *path, gw_image **image) {
     if (!*image)
         return GW_ERROR_MEMORY;
     **image = (gw_image){.axes = "??"};
-    return cli_read_table(run, path, (gw_table_options){0}, &(*image)->view);
+    return cli_read_table(run, path, (gw_table_options){.unit = ""}, &(*image)->view);
 }
 
 gw_status cli_to_doubles(cli_run *run, gw_view *view) {

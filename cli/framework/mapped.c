@@ -53,7 +53,8 @@ static void *keep_evicting(void *data) {
             continue;
         for (const cli_mapped *mapped = state->mapped; mapped; mapped = mapped->earlier)
             evict(&mapped->view);
-        least = resident_file_bytes();
+        /* What stays is libraries' code, or was touched meanwhile; so it is believed bit by bit. */
+        least = gw_min(resident_file_bytes(), least + most / 8);
     }
     return NULL;
 }

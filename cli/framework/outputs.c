@@ -5,16 +5,42 @@
 #include <signal.h>
 #include <string.h>
 
+static const int STOPS[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t stop_signal;
 
 static void note_stop(int number) {
     stop_signal = number;
 }
 
-static int is_stopped(void *data, double done) {
-    (void)data;
-    (void)done;
+/* Where a draft cannot be nameless, dying in mid-write would leave it behind. So between these two
+ * a stop cancels the write, and then takes effect. A signal that is ignored, or that the command
+ * handles, stays so. */
+static void defer_stops(void) {
+    const struct sigaction cancel = {.sa_handler = note_stop,
+                                     .sa_flags = SA_RESTART | SA_RESETHAND};
+    struct sigaction now;
+    for (int i = 0; i < GW_COUNT_OF(STOPS); i++)
+        if (sigaction(STOPS[i], NULL, &now) == 0 && now.sa_handler == SIG_DFL)
+            sigaction(STOPS[i], &cancel, NULL);
+}
+
+static gw_status allow_stops(gw_status status) {
+    struct sigaction now;
+    for (int i = 0; i < GW_COUNT_OF(STOPS); i++)
+        if (sigaction(STOPS[i], NULL, &now) == 0 && now.sa_handler == note_stop)
+            (void)signal(STOPS[i], SIG_DFL);
+    if (stop_signal)
+        (void)raise(stop_signal);
+    return status;
+}
+
+bool cli_write_is_stopped(void) {
     return stop_signal;
+}
+
+static int is_stopped(void *data, double done) {
+    const cli_run *run = data;
+    return stop_signal || (run->is_stopped && run->is_stopped(NULL, done));
 }
 
 /* A side output, such as a mask, holds other values than the input and needs no notes. */
@@ -25,7 +51,7 @@ static gw_write_options options_for(cli_run *run, const char *path, const gw_wri
     options.filtered = !side && run->command->filters;
     options.rescaled = side || run->command->rescales;
     options.note = side ? NULL : cli_pass_note;
-    options.note_data = run;
+    options.note_data = options.progress_data = run;
     options.progress = is_stopped;
     return options;
 }
@@ -85,29 +111,14 @@ gw_status cli_check_output(cli_run *run, const gw_image *output, const gw_write_
     return preview ? cli_write_preview(run, preview, &form) : GW_OK;
 }
 
-/* Where a draft cannot be nameless, dying in mid-write would leave it behind. So a stop cancels the
- * write and then takes effect. A signal that is ignored, or that the command handles, stays so. */
 gw_status cli_save(cli_run *run, const char *path, const gw_image *output,
                    const gw_write_options *given) {
     if (!run->writes)
         return GW_OK;
     gw_output *mapped = cli_take_mapped(run, &output->view);
     const gw_write_options options = options_for(run, path, given);
-    static const int stops[] = {SIGINT, SIGTERM, SIGHUP};
-    const struct sigaction cancel = {.sa_handler = note_stop,
-                                     .sa_flags = SA_RESTART | SA_RESETHAND};
-    struct sigaction before[GW_COUNT_OF(stops)];
-    for (int i = 0; i < GW_COUNT_OF(stops); i++)
-        if (sigaction(stops[i], NULL, &before[i]) == 0 && before[i].sa_handler == SIG_DFL)
-            sigaction(stops[i], &cancel, NULL);
-    const gw_status status =
-        mapped ? gw_output_commit(mapped) : gw_image_write(path, output, &options);
-    for (int i = 0; i < GW_COUNT_OF(stops); i++)
-        if (before[i].sa_handler == SIG_DFL)
-            sigaction(stops[i], &before[i], NULL);
-    if (stop_signal)
-        (void)raise(stop_signal);
-    return status;
+    defer_stops();
+    return allow_stops(mapped ? gw_output_commit(mapped) : gw_image_write(path, output, &options));
 }
 
 gw_status cli_write_output(cli_run *run, const gw_image *output, const gw_write_options *options) {
@@ -129,6 +140,10 @@ gw_status cli_write_text(const char *path, void (*write)(FILE *stream, const voi
     gw_output *output;
     FILE *stream;
     GW_TRY(gw_output_open(path, &output, &stream));
+    defer_stops();
     write(stream, data);
-    return gw_output_commit(output);
+    if (!stop_signal)
+        return allow_stops(gw_output_commit(output));
+    gw_output_discard(output);
+    return allow_stops(GW_FAIL(GW_ERROR_CANCELLED, "cancelled"));
 }

@@ -1,9 +1,12 @@
-/* No output may take the place of an input or of another output, however its path is spelled. */
+/* Checks of outputs' paths. None may take the place of an input or of another output, however
+ * it is spelled. */
 #include "framework/state.h"
 
 #include <limits.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 /* An existing file, or a name in an existing folder. */
@@ -68,6 +71,15 @@ static gw_status add(cli_run *run, const char *prefix, const char *role, const c
     return GW_OK;
 }
 
+/* A path without an extension, such as /dev/stdout, will do too. */
+static gw_status check_ending(cli_run *run, const cli_flag *flag) {
+    const char *dot = strrchr(flag->value + folder_length(flag->value), '.');
+    if (dot && strcasecmp(dot, flag->option->ending) != 0)
+        return CLI_USAGE(run, "--%s is %s; its name must end in %s", flag->option->name,
+                         flag->value, flag->option->ending);
+    return gw_output_check(flag->value);
+}
+
 gw_status cli_check_paths(cli_run *run) {
     cli_state *state = run->state;
     const cli_command *command = run->command;
@@ -79,10 +91,13 @@ gw_status cli_check_paths(cli_run *run) {
     /* Giving a filter one name as IN and OUT asks for the file to be replaced. */
     if (run->operands[1] && !command->derives_names)
         GW_TRY(add(run, "", command->operands[1], run->operands[1], true, 1));
-    for (const cli_flag *flag = state->flags; flag < state->flags + state->flag_count; flag++)
+    for (const cli_flag *flag = state->flags; flag < state->flags + state->flag_count; flag++) {
+        if (flag->option->ending)
+            GW_TRY(check_ending(run, flag));
         if (flag->option->kind == CLI_INPUT || flag->option->kind == CLI_OUTPUT)
             GW_TRY(add(run, "--", flag->option->name, flag->value, flag->option->kind == CLI_OUTPUT,
                        0));
+    }
     return GW_OK;
 }
 
@@ -96,4 +111,17 @@ gw_status cli_check_derived_path(cli_run *run, const char *role, const char *pat
 
 gw_status cli_claim_path(cli_run *run, const char *role, const char *path) {
     return add(run, "", role, path, true, 0);
+}
+
+gw_status cli_check_room(const char *path, int64_t files, double bytes) {
+    char folder[PATH_MAX];
+    struct statvfs disk;
+    (void)snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path);
+    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0) /* some network disks do not tell */
+        return GW_OK;
+    const double room = (double)disk.f_bavail * (double)disk.f_frsize;
+    if (bytes > room)
+        return GW_FAIL(GW_ERROR_FILE, "%lld files such as %s need %s, but the disk has %s free",
+                       (long long)files, path, gw_bytes_text(bytes).text, gw_bytes_text(room).text);
+    return GW_OK;
 }

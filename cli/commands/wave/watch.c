@@ -110,7 +110,7 @@ static gw_status write_checkpoint(const cli_wave_watch *watch) {
     return status;
 }
 
-static gw_status save(cli_wave_watch *watch) {
+gw_status cli_wave_watch_save(cli_wave_watch *watch) {
     GW_TRY(write_checkpoint(watch));
     watch->saved_at = cli_seconds();
     const gw_wave_info info = cli_wave_info(watch->wave);
@@ -124,6 +124,17 @@ static gw_status save(cli_wave_watch *watch) {
 static bool must_save(const cli_wave_watch *watch) {
     return watch->checkpoint &&
            (stop_signal || cli_seconds() - watch->saved_at > watch->save_every);
+}
+
+static int is_stopped(void *data, double done) {
+    (void)data;
+    (void)done;
+    return stop_signal;
+}
+
+/* A team's other ranks have left by then and could not help to save, so it finishes instead. */
+void cli_wave_watch_writes(cli_wave_watch *watch) {
+    watch->run->is_stopped = watch->team ? NULL : is_stopped;
 }
 
 void cli_wave_watch_end(cli_wave_watch *watch) {
@@ -161,7 +172,7 @@ gw_status cli_wave_watch_run(cli_wave_watch *watch, int64_t samples, double dt,
     gw_status status;
     do {
         if (watch->checkpoint && gw_team_any(watch->team, must_save(watch)))
-            GW_TRY(save(watch));
+            GW_TRY(cli_wave_watch_save(watch));
         const gw_wave_info info = cli_wave_info(watch->wave);
         watch->call_from = info.steps_done;
         watch->call_to = traces ? info.steps : (samples - 1) * llround(dt / info.step);

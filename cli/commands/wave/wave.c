@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct job {
     cli_run *run;
@@ -111,6 +112,32 @@ static gw_status check_outputs(job *work) {
     return GW_OK;
 }
 
+/* Counts a file unless it is there already, as after a resumed run, or may be compressed. */
+static void count_file(const char *name, const gw_view *view, int64_t *files, double *bytes) {
+    const char *dot = strrchr(name, '.');
+    if (access(name, F_OK) == 0 || (dot && strcmp(dot, ".gz") == 0))
+        return;
+    ++*files;
+    *bytes += (double)gw_view_count(view) * (double)gw_dtype_size(view->dtype);
+}
+
+/* Each file fits its disk; this is for all the snapshots, and all the gathers. */
+static gw_status check_room(job work) {
+    const int64_t every = work.snapshot_every;
+    int64_t snapshots = 0, gathers = 0;
+    double snapshot_bytes = 0, gather_bytes = 0;
+    for (work.shot = 0; work.shot < work.shots; work.shot++) {
+        count_file(name_file(&work, work.output, "", NULL).text, &work.traces.view, &gathers,
+                   &gather_bytes);
+        for (int64_t sample = 0; every && sample < work.setup.samples; sample += every)
+            count_file(name_snapshot(&work, sample).text, &work.field.view, &snapshots,
+                       &snapshot_bytes);
+    }
+    work.shot = 0;
+    GW_TRY(cli_check_room(name_snapshot(&work, 0).text, snapshots, snapshot_bytes));
+    return cli_check_room(name_file(&work, work.output, "", NULL).text, gathers, gather_bytes);
+}
+
 static void release_wave(void *wave) {
     gw_wave_destroy(wave);
 }
@@ -161,6 +188,7 @@ static gw_status prepare(job *work) {
     cli_run *run = work->run;
     GW_TRY(check_names(*work));
     GW_TRY(check_outputs(work));
+    GW_TRY(check_room(*work));
     GW_TRY(start_shot(work));
     GW_TRY(cli_own(run, work->wave, release_wave));
     const gw_wave_info info = cli_wave_info(work->wave);
@@ -173,7 +201,7 @@ static gw_status prepare(job *work) {
     for (work->shot = 1; work->shot < work->shots; work->shot++)
         GW_TRY(start_shot(work));
     const gw_view traces = work->traces.view;
-    GW_TRY(cli_allocate_view(run, traces.dtype, 2, traces.shape, &work->traces.view));
+    GW_TRY(cli_allocate_scratch(run, traces.dtype, 2, traces.shape, &work->traces.view));
     report_setup(work);
     return cli_wave_watch_resume(&work->watch, work->wave,
                                  gw_divide_up(work->shots, work->shots_apart));
@@ -225,16 +253,10 @@ static gw_status write_map(job *work, gw_wave_map_kind kind, const char *tag) {
     return GW_OK;
 }
 
-static gw_status run_shot(job *work) {
+static gw_status write_results(job *work) {
     cli_run *run = work->run;
     const gw_write_options geometry = geometry_of(work);
     const path output = name_file(work, work->output, "", NULL);
-    if (work->shots > 1)
-        GW_TRY(start_shot(work));
-    work->watch.before_shot = work->shot / work->shots_apart * cli_wave_info(work->wave).steps;
-    GW_TRY(run_samples(work));
-    GW_TRY(cli_wave_watch_run(&work->watch, work->setup.samples, work->setup.options.dt,
-                              &work->traces.view));
     if (work->snapshot_every)
         cli_note(run, "wrote %s and on, numbered by sample", name_snapshot(work, 0).text);
     GW_TRY(write_map(work, GW_WAVE_PEAK, "-peak"));
@@ -248,6 +270,18 @@ static gw_status run_shot(job *work) {
     const gw_status status = cli_write_output(run, &work->traces, &geometry);
     run->operands[1] = work->output;
     return status;
+}
+
+static gw_status run_shot(job *work) {
+    if (work->shots > 1)
+        GW_TRY(start_shot(work));
+    work->watch.before_shot = work->shot / work->shots_apart * cli_wave_info(work->wave).steps;
+    GW_TRY(run_samples(work));
+    GW_TRY(cli_wave_watch_run(&work->watch, work->setup.samples, work->setup.options.dt,
+                              &work->traces.view));
+    cli_wave_watch_writes(&work->watch);
+    const gw_status status = write_results(work);
+    return status == GW_ERROR_CANCELLED ? cli_wave_watch_save(&work->watch) : status;
 }
 
 static gw_status run_separate_shots(job *work) {

@@ -47,6 +47,12 @@ gw_status cli_wave_watch_resume(cli_wave_watch *watch, gw_wave_simulation *wave,
 gw_status cli_wave_watch_run(cli_wave_watch *watch, int64_t samples, double dt,
                              const gw_view *traces);
 
+/* From here on a stop cancels a write. Before, a resumed run would lack that snapshot. */
+void cli_wave_watch_writes(cli_wave_watch *watch);
+
+/* Writes the checkpoint, and fails if a signal asked for that. */
+gw_status cli_wave_watch_save(cli_wave_watch *watch);
+
 /* Removes the checkpoint, once every output is written. */
 void cli_wave_watch_end(cli_wave_watch *watch);
 

@@ -65,8 +65,8 @@ static gw_status check_times(const char *path, const gw_view *times, double dt, 
 static gw_status read_series(cli_run *run, const char *path, double dt, gw_table *column,
                              wavelets *given) {
     gw_view read;
-    GW_TRY(
-        cli_read_doubles(run, path, (gw_table_options){.ordered = true, .times = column}, &read));
+    GW_TRY(cli_read_doubles(
+        run, path, (gw_table_options){.unit = "", .ordered = true, .times = column}, &read));
     if (read.ndim < 1 || read.ndim > 2 || gw_view_count(&read) == 0)
         return GW_FAIL(GW_ERROR_VALUE, "%s is %s; --wavelet needs 1 or 2 axes of amplitudes", path,
                        cli_shape_text(&read).text);

@@ -312,14 +312,15 @@ static bool is_label_column(const survey *table, int column) {
     return headed || column < table->start || (column >= table->stop && table->region->rows > 1);
 }
 
-/* A table's only column of numbers is its values, whatever it is headed. */
+/* A lone column headed "sample" or the like is the values. */
 static void find_keys(const survey *table) {
     gw_region *region = table->region;
     for (gw_key key = 0; key < GW_KEYS; key++) {
         const int cell =
             table->ordered && region->header ? find_key(table->sheet, region->header, key) : -1;
         const int column = cell + region->header_shift;
-        const bool alone = column == table->start && table->stop == column + 1;
+        const bool alone =
+            key == GW_KEY_INDEX && column == table->start && table->stop == column + 1;
         region->keys[key] = cell >= 0 && column < table->width && !alone ? column : -1;
     }
 }
@@ -340,6 +341,39 @@ static bool needs_no_values(const gw_cell *heading) {
                                    "|unnamed:|...|column");
 }
 
+/* Whether two like headings run backwards: m10 before m01, b before
+ * a, or tx before ty. */
+static bool are_out_of_order(const gw_cell *a, const gw_cell *b) {
+    int at = 0;
+    while (at < a->length && at < b->length && a->text[at] == b->text[at])
+        at++;
+    if (a->length != b->length || at == a->length)
+        return false;
+    const int first = tolower((unsigned char)a->text[at]),
+              second = tolower((unsigned char)b->text[at]);
+    if (strchr("xyz", first) && strchr("xyz", second))
+        return first < second &&
+               strncmp(a->text + at + 1, b->text + at + 1, a->length - at - 1) == 0;
+    return first > second && (a->length == 1 || (isdigit(first) && isdigit(second)));
+}
+
+/* A series' unnamed columns are taken as they stand, as a matrix's entries are. */
+static gw_status require_plain_order(const survey *table) {
+    const gw_region *region = table->region;
+    for (int i = 0; i < region->count && region->count <= GW_MOST_NAMES; i++) {
+        for (int j = i + 1; j < region->count; j++) {
+            const gw_cell *a = heading(table, region->columns[i]),
+                          *b = heading(table, region->columns[j]);
+            if (are_out_of_order(a, b))
+                return GW_BAD_FILE(
+                    "line %d has %s before %s, but the columns are taken as they stand: row by "
+                    "row, and z, y, x; reorder them, or remove the header",
+                    region->header->line, gw_cell_shown(a).text, gw_cell_shown(b).text);
+        }
+    }
+    return GW_OK;
+}
+
 static gw_status choose_columns(survey *table, const gw_names *names) {
     find_header(table, names);
     find_keys(table);
@@ -354,7 +388,8 @@ static gw_status choose_columns(survey *table, const gw_names *names) {
     const gw_cell *beyond = table->region->header ? heading(table, table->width) : NULL;
     if (beyond && !needs_no_values(beyond) && table->region->top->separated > table->width)
         table->region->columns[table->region->count++] = table->width;
-    return GW_OK;
+    return table->ordered && table->region->header && !names->count ? require_plain_order(table)
+                                                                    : GW_OK;
 }
 
 /* ---- Checks ---- */
