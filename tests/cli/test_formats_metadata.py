@@ -117,7 +117,7 @@ def test_fits_coordinates_that_cannot_follow_are_dropped(tool):
     assert_same_sky(SHIFT)
     for matrix in (SCALE, PROJECTIVE):
         assert "WCS" in warp(tool, "in.fits", "out.fits", matrix)
-        assert list(fits.getheader("out.fits"))[5:] == ["OBJECT"]
+        assert list(fits.getheader("out.fits"))[5:] == ["OBJECT", "HISTORY"]
 
 
 def test_fits_header_survives_without_its_storage_cards(tool):
@@ -131,7 +131,9 @@ def test_fits_header_survives_without_its_storage_cards(tool):
         header = file[0].header
         np.testing.assert_allclose(file[0].data, 40000, rtol=1e-6)
     assert {key: header[key] for key in SKY} == SKY
-    assert (header["TELESCOP"], header["HISTORY"]) == (primary.header["TELESCOP"], ["flat-fielded"])
+    *earlier, added = header["HISTORY"]
+    assert (header["TELESCOP"], earlier) == (primary.header["TELESCOP"], ["flat-fielded"])
+    assert added.startswith("gridwave")
     assert not {"BZERO", "CHECKSUM", "ZIMAGE", "XTENSION"} & set(header)
 
 

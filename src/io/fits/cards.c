@@ -142,8 +142,7 @@ static gw_status write_cards(gw_writer *writer, const gw_cards *cards) {
             gw_list_add(&beam, "BUNIT");
         GW_TRY(gw_sink_write(&writer->sink, card->text, GW_CARD_BYTES));
     }
-    if (!cards->lost_wcs)
-        GW_TRY(write_history(&writer->sink, options->history));
+    GW_TRY(write_history(&writer->sink, options->history));
     if (!options->filtered || beam.count == 0)
         return GW_OK;
     gw_notes_add(&writer->notes,

@@ -18,7 +18,6 @@ typedef struct gw_card {
 /* A FITS file's metadata: its header, less the cards that describe how the data is stored. */
 typedef struct gw_cards {
     int64_t count;
-    bool lost_wcs; /* to a warp */
     gw_card card[];
 } gw_cards;
 

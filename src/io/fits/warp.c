@@ -186,10 +186,7 @@ gw_status gw_fits_warp(gw_metadata *metadata, const gw_change *change, const cha
                     (is_diagonal(&turned, true) || !gw_cards_have(metadata->detail, GW_SIP_CARDS));
     for (const char *version = " ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *version && followed; version++)
         GW_TRY(follow(metadata, *version, &turned, &followed));
-    gw_cards *cards = metadata->detail;
-    if (!followed && gw_cards_remove(cards, GW_WCS_CARDS, 0)) {
-        cards->lost_wcs = true;
+    if (!followed && gw_cards_remove(metadata->detail, GW_WCS_CARDS, 0))
         gw_metadata_drop(metadata, dropped, "the world coordinates (WCS)");
-    }
     return GW_OK;
 }
