@@ -75,6 +75,15 @@ def test_64_bit_integers_are_exact_or_called_rounded(tool):
     np.testing.assert_array_equal(np.load("a.npy"), [[2.0**62, np.nan]])
 
 
+def test_header_padded_with_zeros(tool):
+    fits.writeto("a.fits", PLANE, fits.Header({"END-DATE": 1, "OBJECT": "M 13"}))
+    whole = Path("a.fits").read_bytes()
+    Path("a.fits").write_bytes(whole[:2880].rstrip().ljust(2880, b"\0") + whole[2880:])
+    tool("convert", "a.fits", "b.fits")
+    assert list(fits.getheader("b.fits"))[5:] == ["END-DATE", "OBJECT", "HISTORY"]
+    np.testing.assert_array_equal(fits.getdata("b.fits"), PLANE)
+
+
 def test_other_hdus_are_named(tool):
     images = [fits.ImageHDU(PLANE, name="SCI"), fits.CompImageHDU(PLANE, name="ERR")]
     table = fits.BinTableHDU.from_columns([fits.Column("a", "J", array=[1])], name="BEAMS")

@@ -54,13 +54,17 @@ static double count_values(const gw_hdu *hdu, const char *stem, int first) {
     return count;
 }
 
+/* Some programs fill the rest of the header with zeros instead of spaces. */
+static bool is_end(const gw_card *card) {
+    return memcmp(card->text, "END", 3) == 0 && strchr(" =", card->text[3]);
+}
+
 bool gw_hdu_next(const char *file, int64_t size, gw_hdu *hdu) {
     const int64_t start = hdu->end, most = (size - start) / GW_CARD_BYTES;
     if (most < 1 || (start > 0 && memcmp(file + start, "XTENSION", GW_KEYWORD_BYTES) != 0))
         return false;
     *hdu = (gw_hdu){.index = start ? hdu->index + 1 : 0, .cards = (const gw_card *)(file + start)};
-    while (hdu->count < most &&
-           memcmp(hdu->cards[hdu->count].text, "END     ", GW_KEYWORD_BYTES) != 0)
+    while (hdu->count < most && !is_end(&hdu->cards[hdu->count]))
         hdu->count++;
     const double values = count_values(hdu, "NAXIS", says(hdu, "GROUPS", "T") ? 2 : 1);
     const double bytes = fabs(gw_hdu_number(hdu, "BITPIX", 8)) / 8 *
