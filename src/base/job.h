@@ -3,6 +3,7 @@
 #ifndef GW_BASE_JOB_H
 #define GW_BASE_JOB_H
 
+#include "base/probe.h"
 #include "base/view.h"
 
 typedef struct gw_gpu_limits {
@@ -20,6 +21,7 @@ typedef struct gw_job {
     gw_gpu_limits gpu;        /* CUDA jobs only */
     struct gw_pinned *pinned; /* the context's buffers for transfers */
     const char *cufft_path;   /* the context's, or NULL */
+    gw_probe *probe;          /* the context's, or NULL */
     gw_call call;
     /* The part of the whole call, within 0..1, that the present stage reports its progress in. */
     double progress_from, progress_to;

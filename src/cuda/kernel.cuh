@@ -1,11 +1,14 @@
-/* What the .cu files share: launching, and the cells of a stack of any type and layout. */
+/* What the .cu files share: qualifiers, limits and launching. */
 #ifndef GW_CUDA_KERNEL_CUH
 #define GW_CUDA_KERNEL_CUH
 
 #include "cuda/check.h"
 #include "cuda/runtime.h"
-#include "rules/boundary.h"
-#include "rules/element.h"
+
+#define GW_DEVICE static __device__ __forceinline__
+
+/* For rare cases, which would otherwise be copied into every unrolled step. */
+#define GW_RARELY [[maybe_unused]] static __device__ __noinline__
 
 /* Lets a kernel take the address of a struct parameter, or index it, without a local copy. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
@@ -16,9 +19,34 @@
 
 enum {
     GW_WARP = 32,
+    GW_VECTOR_BYTES = 16,              /* the widest load */
     GW_MAX_GRID_YZ = 65535,            /* blocks along a grid's y or z */
     GW_PLAIN_SHARED_BYTES = 48 * 1024, /* what a block may have without asking */
 };
+
+/* As many of `blocks` as a multiprocessor of the architecture being compiled can hold, by the table
+ * of compute capabilities in the CUDA programming guide. */
+constexpr int gw_resident_blocks(int threads, int blocks) {
+#if __CUDA_ARCH__ == 750
+    const int most_threads = 1024, most_blocks = 16;
+#elif (__CUDA_ARCH__ > 800 && __CUDA_ARCH__ < 900) || __CUDA_ARCH__ >= 1100
+    const int most_threads = 1536, most_blocks = 16;
+#else
+    const int most_threads = 2048, most_blocks = 32;
+#endif
+    const int fitting = most_threads / threads < most_blocks ? most_threads / threads : most_blocks;
+    return blocks < fitting ? blocks : fitting;
+}
+
+/* Leaves a kernel few enough registers for that many blocks on a multiprocessor. */
+#define GW_BOUNDS(threads, blocks) __launch_bounds__(threads, gw_resident_blocks(threads, blocks))
+
+/* The block's dynamic shared memory. */
+template <typename Item>
+GW_DEVICE Item *gw_shared() {
+    extern __shared__ __align__(128) char gw_shared_memory[];
+    return (Item *)gw_shared_memory;
+}
 
 /* Queues a kernel on the job's stream. `shared_bytes` is at most job->gpu.shared_bytes. */
 template <typename... Parameters, typename... Arguments>
@@ -41,37 +69,9 @@ static gw_status gw_launch(const gw_job *job, const char *name, void (*kernel)(P
                                      (int)(limits.shared_bytes - attributes.sharedSizeBytes)));
         }
     }
+    gw_probe_launched(job->probe, name);
     kernel<<<grid, block, shared_bytes, (cudaStream_t)job->call.stream>>>(arguments...);
     return gw_cuda_check(cudaGetLastError(), name);
-}
-
-/* The cell at `at`, as float or double. The branch on the type is the same for every thread. */
-template <typename Real>
-static __device__ __forceinline__ Real gw_load(const gw_stack &stack, const char *at) {
-    if (sizeof(Real) == sizeof(float))
-        return (Real)gw_load_float(at, stack.dtype, stack.swapped);
-    return (Real)gw_load_double(at, stack.dtype, stack.swapped);
-}
-
-static __device__ __forceinline__ void gw_store(const gw_stack &stack, char *at, float value) {
-    gw_store_float(at, stack.dtype, stack.swapped, value);
-}
-
-static __device__ __forceinline__ void gw_store(const gw_stack &stack, char *at, double value) {
-    gw_store_double(at, stack.dtype, stack.swapped, value);
-}
-
-/* The value at any (z, y, x) of a layer, under the boundary rules. */
-template <typename Real>
-static __device__ __forceinline__ Real gw_load_bounded(const gw_stack &stack, const char *layer,
-                                                       const gw_border &border, int64_t z,
-                                                       int64_t y, int64_t x) {
-    z = gw_boundary_index(border.rule[GW_Z], z, stack.size[GW_Z]);
-    y = gw_boundary_index(border.rule[GW_Y], y, stack.size[GW_Y]);
-    x = gw_boundary_index(border.rule[GW_X], x, stack.size[GW_X]);
-    if (z == GW_OUTSIDE || y == GW_OUTSIDE || x == GW_OUTSIDE)
-        return (Real)border.fill;
-    return gw_load<Real>(stack, layer + gw_stack_offset(&stack, z, y, x));
 }
 
 #endif

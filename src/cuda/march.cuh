@@ -1,155 +1,182 @@
-/* The parts of a kernel that marches a star stencil along z; the update is the caller's:
+/* How a march divides a grid between blocks and threads, and how it is launched.
  *
- *     const gw_place place = gw_march_place<T>(march);
- *     gw_ring<T> ring = gw_ring_start<T>(march, source, place);
- *     gw_pending<T> pending = {};
- *     for (int z = -2 * T::RADIUS; z < place.size[GW_Z]; z++) {
- *         const Real *plane = gw_ring_next(ring, march, source);     plane z + RADIUS
- *         const gw_patch<T> value = gw_patch_read<T>(plane);
- *         const gw_patch<T> sum =                                    the star at plane z
- *             gw_star_z(pending, weights.along[GW_Z], value, gw_star_plane(weights, plane, value));
- *         if (z >= 0)
- *             update and store;
- *     }
- *
- * Each plane is read from shared memory once, on arrival, and added to the sums of the planes
- * around it, which wait in registers. So the ring needs no plane but the newest, and the queue of
- * sums moves along by way of the multiply-adds, without copies. */
+ * A block owns a tile of (y, x) cells and walks it along z through one chunk of planes. A 2D grid
+ * is given as (rows, 1, columns), so that its rows are the planes. */
 #ifndef GW_CUDA_MARCH_CUH
 #define GW_CUDA_MARCH_CUH
 
-#include "cuda/ring.cuh"
+#include "cuda/walk.cuh"
 
-#include "gridwave/stencil.h"
+enum {
+    GW_MARCH_MAX_AHEAD = 3 /* planes on their way to shared memory */
+};
 
-/* along[axis][r] weighs the neighbours at distance r >= 1. In 2D, along[GW_Y] is not read. */
-template <typename Real>
-struct gw_star_weights {
-    Real centre;
-    Real along[3][GW_STENCIL_MAX_RADIUS + 1];
+/* Makes the compiler keep a value in a register, where it would work it out anew for each plane. */
+template <typename Word>
+GW_DEVICE Word gw_keep(Word word) {
+    return __shfl_xor_sync(~0U, word, 0);
+}
+
+/* The opposite, for a mask: its bits are tested where they are used, not each kept in a register.
+ */
+GW_DEVICE unsigned gw_fresh(unsigned mask) {
+    asm volatile("" : "+r"(mask));
+    return mask;
+}
+
+/* Indices from `low` up to `high`. */
+typedef struct gw_range {
+    int low, high;
+} gw_range;
+
+GW_DEVICE bool gw_range_holds(gw_range range, int index) {
+    return index >= range.low && index < range.high;
+}
+
+/* Each of THREADS_X by THREADS_Y threads owns ROWS rows of vectors; in 2D both THREADS_Y and ROWS
+ * are 1. Shared memory holds the tile with a halo of RADIUS, and keeps KEPT planes before the
+ * newest. A kernel that takes STEPS at once has no halo there: its tiles overlap instead. One
+ * that CONVERTS reads any type. */
+template <typename Real_, int AXES_, int RADIUS_, int THREADS_X_, int THREADS_Y_, int ROWS_,
+          int KEPT_ = 0, int STEPS_ = 1, bool CONVERTS_ = false>
+struct gw_march_shape {
+    typedef Real_ Real;
+    typedef gw_vector<Real> Vector;
+    static constexpr int AXES = AXES_, RADIUS = RADIUS_, ROWS = ROWS_, KEPT = KEPT_, STEPS = STEPS_;
+    static constexpr int THREADS_X = THREADS_X_, THREADS_Y = THREADS_Y_;
+    static constexpr bool CONVERTS = CONVERTS_;
+    static constexpr int THREADS = THREADS_X * THREADS_Y;
+    static constexpr int LANES = GW_LANES<Real>;
+    static constexpr int WIDTH = THREADS_X * LANES, HEIGHT = THREADS_Y * ROWS;
+    /* How far a result depends on cells around it; along x, in whole vectors. */
+    static constexpr int REACH = RADIUS * STEPS;
+    static constexpr int REACH_X = (REACH + LANES - 1) / LANES * LANES;
+    static constexpr int REACH_Y = AXES == 3 ? REACH : 0;
+    static constexpr int HALO_X = STEPS == 1 ? REACH_X : 0, HALO_Y = STEPS == 1 ? REACH_Y : 0;
+    /* A plane in shared memory. */
+    static constexpr int PITCH = WIDTH + 2 * HALO_X, LINES = HEIGHT + 2 * HALO_Y;
+    static constexpr int PLANE = PITCH * LINES;
+    /* The cells of a tile that yield results. */
+    static constexpr int YIELD_X = PITCH - 2 * REACH_X, YIELD_Y = LINES - 2 * REACH_Y;
+};
+
+/* A thread's cells of one plane. */
+template <typename T>
+struct gw_patch {
+    typename T::Vector row[T::ROWS];
+};
+
+#define GW_FOR_PATCH(T, j, i)                                                                      \
+    _Pragma("unroll") for (int j = 0; j < T::ROWS; j++)                                            \
+        _Pragma("unroll") for (int i = 0; i < T::LANES; i++)
+
+/* The first parameter of a marching kernel. */
+typedef struct gw_march {
+    /* The caller's part: the cells to compute in each layer, and the planes to load ahead.
+     * first[GW_X] is a multiple of the shape's LANES. */
+    int64_t first[3], end[3], layers;
+    int ahead, least_ahead;
+    int colours; /* interleaved layers, whose blocks run side by side to share the cache; or 0 */
+    int chunk;   /* planes for each block; 0 to have it chosen */
+    /* Set by gw_march_launch(). */
+    unsigned tiles_x;
+    int64_t first_layer;
+} gw_march;
+
+/* The part of a march that is one block's and one thread's. */
+typedef struct gw_place {
+    int64_t layer;
+    int64_t first[3]; /* the block's first result */
+    int size[3];      /* its results, within the march's end */
+    int y, x;         /* the thread's first cell, from `first`; negative where tiles overlap */
+} gw_place;
+
+template <typename T>
+GW_DEVICE gw_place gw_march_place(const gw_march &march) {
+    const int step[3] = {march.chunk, T::YIELD_Y, T::YIELD_X};
+    const unsigned index = blockIdx.x / march.colours;
+    const unsigned tile[3] = {blockIdx.y, index / march.tiles_x, index % march.tiles_x};
+    gw_place place;
+    place.layer = march.first_layer + blockIdx.z * march.colours + blockIdx.x % march.colours;
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        place.first[axis] = march.first[axis] + (int64_t)tile[axis] * step[axis];
+        place.size[axis] = (int)gw_min(march.end[axis] - place.first[axis], step[axis]);
+    }
+    place.y = (int)(threadIdx.x / T::THREADS_X) * T::ROWS + T::HALO_Y - T::REACH_Y;
+    place.x = (int)(threadIdx.x % T::THREADS_X) * T::LANES + T::HALO_X - T::REACH_X;
+    return place;
+}
+
+/* The lines or columns of a plane's rim: `count` from `first`, with the body after `before`. */
+typedef struct gw_ring_gap {
+    int first, before, body, count;
+} gw_ring_gap;
+
+/* What a ring seldom needs, kept ahead of its planes in shared memory to spare registers. */
+template <typename T>
+struct alignas(128) gw_ring_tables {
+    gw_ring_gap lines, columns;
+    const char *layer;
+    int64_t first_plane;
+    int64_t offset[T::PITCH + T::LINES]; /* in the grid: of each column, then of each line */
 };
 
 template <typename T>
-GW_DEVICE gw_patch<T> gw_patch_read(const typename T::Real *plane) {
-    gw_patch<T> patch;
-#pragma unroll
-    for (int j = 0; j < T::ROWS; j++)
-        patch.row[j] = *(const typename T::Cells *)(plane + j * T::PITCH);
-    return patch;
+static __host__ __device__ constexpr size_t gw_ring_bytes(int ahead) {
+    return sizeof(gw_ring_tables<T>) + (ahead + 1 + T::KEPT) * T::PLANE * sizeof(typename T::Real);
 }
 
-/* Adds the cell in `column`, counted from the thread's first, to the sums of its neighbours along
- * x. With SIGN -1 it is subtracted from those after it, as in a first derivative. */
-template <typename T, int SIGN = 1>
-GW_DEVICE void gw_star_add_cell(const typename T::Real *weight, int column, typename T::Real cell,
-                                typename T::Cells &sum) {
-#pragma unroll
-    for (int i = 0; i < T::LANES; i++) {
-        const int r = column - i;
-        if (r != 0 && r >= -T::RADIUS && r <= T::RADIUS)
-            sum.at[i] += (r > 0 ? weight[r] : SIGN * weight[-r]) * cell;
-    }
-}
-
-/* The same along y, for the cells in `line`. */
-template <int SIGN = 1, typename T>
-GW_DEVICE void gw_star_add_line(const typename T::Real *weight, int line,
-                                const typename T::Cells cells, gw_patch<T> &sum) {
-    GW_FOR_PATCH(T, j, i) {
-        const int r = line - j;
-        if (r != 0 && r >= -T::RADIUS && r <= T::RADIUS)
-            sum.row[j].at[i] += (r > 0 ? weight[r] : SIGN * weight[-r]) * cells.at[i];
-    }
-}
-
-/* Adds weight[r] times the neighbours at distance r along x to `sum`. `value` is the thread's own
- * patch of `plane`. */
-template <int SIGN = 1, typename T>
-GW_DEVICE void gw_star_x(const typename T::Real *weight, const typename T::Real *plane,
-                         const gw_patch<T> &value, gw_patch<T> &sum) {
-    constexpr int SIDE = T::HALO_X / T::LANES;
-#pragma unroll
-    for (int j = 0; j < T::ROWS; j++) {
-#pragma unroll
-        for (int k = -SIDE; k <= SIDE; k++) {
-            const typename T::Cells cells =
-                k == 0 ? value.row[j] : ((const typename T::Cells *)(plane + j * T::PITCH))[k];
-#pragma unroll
-            for (int i = 0; i < T::LANES; i++)
-                gw_star_add_cell<T, SIGN>(weight, k * T::LANES + i, cells.at[i], sum.row[j]);
+/* Planes in a chunk. Long chunks waste less on the `lead` planes that only start a march; short
+ * ones fill the GPU's `slots` for blocks, and leave less of it idle at the end. */
+static inline int gw_march_chunk(int64_t planes, int64_t tiles, int64_t slots, int lead) {
+    /* Beyond it, neighbours drift apart and miss each other's halo. */
+    const int64_t longest = lead > 8 ? 512 : 128;
+    const int64_t fewest = gw_min(gw_divide_up(planes, longest), GW_MAX_GRID_YZ);
+    int64_t best = planes, least = INT64_MAX;
+    const int64_t first_round = gw_divide_up(tiles * fewest, slots);
+    for (int64_t rounds = first_round; rounds < first_round + 8; rounds++) {
+        const int64_t chunks = gw_min(rounds * slots / tiles, GW_MAX_GRID_YZ);
+        const int64_t chunk = gw_divide_up(planes, chunks);
+        if (rounds * (chunk + lead) < least) {
+            least = rounds * (chunk + lead);
+            best = chunk;
         }
     }
+    return (int)best;
 }
 
-/* The same along y; nothing in 2D. */
-template <int SIGN = 1, typename T>
-GW_DEVICE void gw_star_y(const typename T::Real *weight, const typename T::Real *plane,
-                         const gw_patch<T> &value, gw_patch<T> &sum) {
-#pragma unroll
-    for (int line = -T::HALO_Y; line < T::ROWS + T::HALO_Y; line++)
-        gw_star_add_line<SIGN>(weight, line,
-                               line >= 0 && line < T::ROWS
-                                   ? value.row[line]
-                                   : *(const typename T::Cells *)(plane + line * T::PITCH),
-                               sum);
-}
-
-/* The part of the star that lies in one plane, centre included. */
-template <typename T>
-GW_DEVICE gw_patch<T> gw_star_plane(const gw_star_weights<typename T::Real> &weights,
-                                    const typename T::Real *plane, const gw_patch<T> &value) {
-    gw_patch<T> sum;
-    GW_FOR_PATCH(T, j, i) {
-        sum.row[j].at[i] = weights.centre * value.row[j].at[i];
+/* Queues kernel(march, arguments...), `resident` blocks of which fit a multiprocessor: the figure
+ * in its GW_BOUNDS. `extra_bytes` of shared memory follow the ring. */
+template <typename T, typename... Parameters, typename... Arguments>
+static gw_status
+gw_march_launch(const gw_job *job, const char *name, void (*kernel)(gw_march, Parameters...),
+                int resident, size_t extra_bytes, gw_march march, const Arguments &...arguments) {
+    const int64_t planes = march.end[GW_Z] - march.first[GW_Z];
+    const int64_t tiles_x = gw_divide_up(march.end[GW_X] - march.first[GW_X], T::YIELD_X);
+    const int64_t tiles = tiles_x * gw_divide_up(march.end[GW_Y] - march.first[GW_Y], T::YIELD_Y);
+    if (planes == 0 || tiles == 0 || march.layers == 0)
+        return GW_OK;
+    const size_t reserved_bytes = 1024; /* what the GPU keeps of each block's share */
+    const size_t share = (job->gpu.shared_bytes + reserved_bytes) / resident - reserved_bytes;
+    while (march.ahead > gw_max(march.least_ahead, 1) &&
+           gw_ring_bytes<T>(march.ahead) + extra_bytes > share)
+        march.ahead--;
+    if (march.chunk == 0)
+        march.chunk = gw_march_chunk(planes, tiles * march.layers,
+                                     (int64_t)job->gpu.multiprocessors * resident, T::REACH + 2);
+    march.tiles_x = (unsigned)tiles_x;
+    march.colours = (int)gw_max(march.colours, 1);
+    const int64_t most_layers = GW_MAX_GRID_YZ * march.colours;
+    for (march.first_layer = 0; march.first_layer < march.layers;
+         march.first_layer += most_layers) {
+        const dim3 grid(
+            (unsigned)(tiles * march.colours), (unsigned)gw_divide_up(planes, march.chunk),
+            (unsigned)(gw_min(march.layers - march.first_layer, most_layers) / march.colours));
+        GW_TRY(gw_launch(job, name, kernel, grid, T::THREADS,
+                         gw_ring_bytes<T>(march.ahead) + extra_bytes, march, arguments...));
     }
-    gw_star_x(weights.along[GW_X], plane, value, sum);
-    gw_star_y(weights.along[GW_Y], plane, value, sum);
-    return sum;
-}
-
-/* The unfinished sums of the planes from RADIUS before the next to arrive. */
-template <typename T>
-struct gw_pending {
-    gw_patch<T> sum[2 * T::RADIUS];
-};
-
-/* Takes in a plane: its `value` goes to the sums of the planes around it, and `own` to its own.
- * Returns the sum that this completes, RADIUS planes back. SIGN is as for gw_star_x(). */
-template <int SIGN = 1, typename T>
-GW_DEVICE gw_patch<T> gw_star_z(gw_pending<T> &pending, const typename T::Real *weight,
-                                const gw_patch<T> &value, const gw_patch<T> &own) {
-    constexpr int R = T::RADIUS;
-    gw_patch<T> done;
-    GW_FOR_PATCH(T, j, i) {
-        const typename T::Real cell = value.row[j].at[i];
-        done.row[j].at[i] = pending.sum[0].row[j].at[i] + weight[R] * cell;
-#pragma unroll
-        for (int k = 1; k < 2 * R; k++) {
-            const typename T::Real so_far = pending.sum[k].row[j].at[i];
-            pending.sum[k - 1].row[j].at[i] = k == R  ? so_far + own.row[j].at[i]
-                                              : k < R ? so_far + weight[R - k] * cell
-                                                      : so_far + SIGN * weight[k - R] * cell;
-        }
-        pending.sum[2 * R - 1].row[j].at[i] = SIGN * weight[R] * cell;
-    }
-    return done;
-}
-
-/* Holds patches back, for an update that needs the value beside its finished sum. */
-template <typename T, int PLANES = T::RADIUS>
-struct gw_delay {
-    gw_patch<T> held[PLANES];
-};
-
-/* Returns the patch that was pushed PLANES calls ago. */
-template <typename T, int PLANES>
-GW_DEVICE gw_patch<T> gw_delay_push(gw_delay<T, PLANES> &delay, const gw_patch<T> &value) {
-    const gw_patch<T> oldest = delay.held[0];
-#pragma unroll
-    for (int k = 1; k < PLANES; k++)
-        delay.held[k - 1] = delay.held[k];
-    delay.held[PLANES - 1] = value;
-    return oldest;
+    return GW_OK;
 }
 
 #endif

@@ -1,44 +1,34 @@
 /* Streams a block's tile, plane by plane, through a ring in shared memory, with the boundary rules
  * applied, at one barrier a plane.
  *
- * The body of a plane, the part inside the grid, is copied at fixed distances from one pointer in
- * each thread, under a mask: 16 bytes at a time from aligned rows, else cell by cell. Only tiles at
- * the grid's edge have a rim beyond that, whose cells are looked up in tables. */
+ * The body of a plane is the part inside the grid. From aligned rows of the kernel's own type it is
+ * copied in vectors, at fixed distances from one pointer in each thread and under a mask. From any
+ * other, each thread loads a run (cells.cuh). Only tiles at the grid's edge have a rim beyond the
+ * body, whose cells are looked up in tables. */
 #ifndef GW_CUDA_RING_CUH
 #define GW_CUDA_RING_CUH
 
-#include "cuda/async.cuh"
+#include "cuda/march.cuh"
 
-typedef enum gw_ring_mode {
-    GW_RING_ALIGNED,
-    GW_RING_UNALIGNED,
-    GW_RING_UINT8,
-    GW_RING_UINT16
-} gw_ring_mode;
-
-/* What a ring reads: a stack in any layout, of the kernel's own type or, for a float32 kernel, of
- * uint8 or uint16. Under the fixed rule, cells outside hold anything. */
+/* Under the fixed rule, cells outside hold anything. */
 typedef struct gw_ring_source {
     gw_stack stack;
     gw_border border;
-    gw_ring_mode mode;
-    bool packed; /* rows have no gaps; otherwise the whole plane counts as rim */
+    gw_layout layout;
+    bool plain; /* aligned, and of the kernel's own type */
 } gw_ring_source;
 
-static inline gw_ring_source gw_ring_source_from(const gw_stack *stack, const gw_border *border) {
-    const bool aligned = gw_stack_has_plain_rows(stack, stack->dtype, GW_CELLS_BYTES);
-    const gw_ring_mode mode = stack->dtype == GW_UINT8    ? GW_RING_UINT8
-                              : stack->dtype == GW_UINT16 ? GW_RING_UINT16
-                              : aligned                   ? GW_RING_ALIGNED
-                                                          : GW_RING_UNALIGNED;
-    return {*stack, *border, mode, stack->stride[GW_X] == gw_element_size(stack->dtype)};
+template <typename Real>
+static gw_ring_source gw_ring_source_from(const gw_stack *stack, const gw_border *border) {
+    const gw_layout layout = gw_layout_of(stack, GW_LANES<Real>);
+    return {*stack, *border, layout, layout.aligned && gw_is_native<Real>(*stack)};
 }
 
 template <typename T>
 struct gw_ring {
     const char *from; /* the thread's first cell of the body, in the next plane to load */
     int64_t corner;   /* bytes to there from the plane's cell (0, 0) */
-    unsigned wanted;  /* a bit for each of the thread's copies */
+    unsigned wanted;  /* a bit for each of the thread's copies, or the length of its run */
     int to;           /* where its first copy goes in a slot */
     int own;          /* the thread's first cell in a slot */
     int z, end;       /* the next plane to load and the last, from the block's first result */
@@ -52,8 +42,7 @@ struct gw_ring {
 
 template <typename T>
 GW_DEVICE gw_ring_tables<T> &gw_ring_shared() {
-    extern __shared__ __align__(128) char gw_ring_memory[];
-    return *(gw_ring_tables<T> *)gw_ring_memory;
+    return *gw_shared<gw_ring_tables<T>>();
 }
 
 template <typename T>
@@ -66,7 +55,7 @@ GW_DEVICE int gw_ring_slots(const gw_march &march) {
     return march.ahead + 1 + T::KEPT;
 }
 
-/* The `extra_bytes` of gw_march_launch(), aligned for gw_cells. */
+/* The `extra_bytes` of gw_march_launch(), aligned for vectors. */
 template <typename T>
 GW_DEVICE void *gw_ring_extra(const gw_march &march) {
     return gw_ring_slot<T>(gw_ring_slots<T>(march));
@@ -74,32 +63,23 @@ GW_DEVICE void *gw_ring_extra(const gw_march &march) {
 
 template <typename T>
 GW_DEVICE void gw_ring_fill(typename T::Real *planes, int count, double fill) {
-    typename T::Cells cells;
+    typename T::Vector cells;
 #pragma unroll
     for (int i = 0; i < T::LANES; i++)
         cells.at[i] = (typename T::Real)fill;
 #pragma unroll 1
     for (int i = threadIdx.x; i < count * T::PLANE / T::LANES; i += T::THREADS)
-        ((typename T::Cells *)planes)[i] = cells;
+        ((typename T::Vector *)planes)[i] = cells;
 }
 
 /* ---- The body ---- */
 
-/* Threads stand ACROSS to a line, and copy items of CELLS cells at a time. */
-template <typename T, int CELLS>
+/* Threads stand ACROSS to a line, and copy a vector at a time. */
+template <typename T>
 struct gw_ring_copies {
-    static constexpr int LINE_CELLS = T::PITCH / T::LANES;
-    static constexpr int ACROSS = T::THREADS < LINE_CELLS ? T::THREADS : LINE_CELLS;
-    static constexpr int DOWN = T::THREADS / ACROSS, STEP = ACROSS * CELLS;
-    static constexpr int ALONG = (T::PITCH + STEP - 1) / STEP;
-    static constexpr int COUNT = (T::LINES + DOWN - 1) / DOWN * ALONG;
+    static constexpr int ACROSS = T::PITCH / T::LANES, DOWN = T::THREADS / ACROSS;
+    static constexpr int COUNT = (T::LINES + DOWN - 1) / DOWN;
     static_assert(COUNT <= 32, "each copy has a bit");
-    GW_DEVICE int line(int k) {
-        return k / ALONG * DOWN;
-    }
-    GW_DEVICE int column(int k) {
-        return k % ALONG * STEP;
-    }
 };
 
 /* Whether a single step never reads this place of a plane: a star has no corners. */
@@ -109,54 +89,81 @@ GW_DEVICE bool gw_ring_is_corner(int line, int column) {
            (column < T::HALO_X || column >= T::PITCH - T::HALO_X);
 }
 
-/* Shares out the body. Returns the thread's first cell: y for its line, and x for its column. */
-template <typename T, int CELLS>
-GW_DEVICE int2 gw_ring_assign(gw_ring<T> &ring, gw_range lines, gw_range columns) {
-    typedef gw_ring_copies<T, CELLS> C;
-    const int line = threadIdx.x / C::ACROSS, column = threadIdx.x % C::ACROSS * CELLS;
+/* Shares out a plain body. Returns the thread's first cell: y for its line, x for its column. */
+template <typename T>
+GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_range lines, gw_range columns) {
+    typedef gw_ring_copies<T> C;
+    const int first = threadIdx.x / C::ACROSS, column = threadIdx.x % C::ACROSS * T::LANES;
     ring.wanted = 0;
 #pragma unroll
-    for (int k = 0; k < C::COUNT; k++)
-        if (line < C::DOWN && gw_range_holds(lines, line + C::line(k)) &&
-            gw_range_holds(columns, column + C::column(k)) &&
-            !gw_ring_is_corner<T>(line + C::line(k), column + C::column(k)))
+    for (int k = 0, line = first; k < C::COUNT; k++, line += C::DOWN)
+        if (first < C::DOWN && gw_range_holds(lines, line) && gw_range_holds(columns, column) &&
+            !gw_ring_is_corner<T>(line, column))
             ring.wanted |= 1U << k;
-    return make_int2(column, line);
+    return make_int2(column, first);
 }
 
-template <typename T, typename Item>
+template <typename T>
 GW_DEVICE void gw_ring_copy_body(const gw_ring<T> &ring, int64_t stride, typename T::Real *to) {
-    typedef gw_ring_copies<T, sizeof(Item) / sizeof(*to)> C;
+    typedef gw_ring_copies<T> C;
     const char *from = ring.from;
     const unsigned wanted = gw_fresh(ring.wanted);
 #pragma unroll
-    for (int k = 0; k < C::COUNT; k++) {
-        if (k > 0 && C::column(k) == 0)
-            from += C::DOWN * stride;
+    for (int k = 0; k < C::COUNT; k++, from += C::DOWN * stride)
         if (wanted >> k & 1)
-            gw_async_copy((Item *)(to + C::line(k) * T::PITCH + C::column(k)),
-                          from + C::column(k) * sizeof(*to));
-    }
+            gw_async_copy((typename T::Vector *)(to + k * C::DOWN * T::PITCH), from);
 }
 
-/* Integers pass through registers, all the loads before the first store. */
-template <typename T, typename Item>
-GW_DEVICE void gw_ring_convert_body(const gw_ring<T> &ring, int64_t stride, typename T::Real *to) {
-    typedef gw_ring_copies<T, 1> C;
-    const char *from = ring.from;
-    const unsigned wanted = gw_fresh(ring.wanted);
-    unsigned items[C::COUNT];
-#pragma unroll
-    for (int k = 0; k < C::COUNT; k++) {
-        if (k > 0 && C::column(k) == 0)
-            from += C::DOWN * stride;
-        items[k] = wanted >> k & 1 ? __ldg((const Item *)from + C::column(k)) : 0;
-    }
-    const unsigned loaded = gw_keep(wanted);
-#pragma unroll
-    for (int k = 0; k < C::COUNT; k++)
-        if (loaded >> k & 1)
-            to[C::line(k) * T::PITCH + C::column(k)] = (typename T::Real)items[k];
+/* Runs go down the columns, unless the plane is transposed or is a single line. */
+template <typename T>
+GW_DEVICE bool gw_ring_runs_along_x(const gw_ring_source &source) {
+    return T::LINES == 1 || source.layout.transposed;
+}
+
+/* The threads that share a line or a column, taking every so-manyth cell of it. Four to a line
+ * keep a warp's stores apart in the banks. */
+template <typename T>
+GW_DEVICE int gw_ring_sharers(const gw_ring_source &source) {
+    constexpr int FITTING = T::THREADS / T::LINES;
+    static_assert(FITTING > 0 && (T::LINES == 1 || T::PITCH <= T::THREADS), "one run a thread");
+    if (gw_ring_runs_along_x<T>(source))
+        return T::LINES > 1 && FITTING > 4 ? 4 : FITTING;
+    return source.layout.aligned ? gw_ring_copies<T>::DOWN : T::THREADS / T::PITCH;
+}
+
+/* Shares out any other body, as gw_ring_assign_copies() does. */
+template <typename T>
+GW_DEVICE int2 gw_ring_assign_run(gw_ring<T> &ring, const gw_ring_source &source, gw_range lines,
+                                  gw_range columns) {
+    const bool along_x = gw_ring_runs_along_x<T>(source);
+    const int sharers = gw_ring_sharers<T>(source), lanes = source.layout.aligned ? T::LANES : 1;
+    const int divisor = along_x ? sharers : T::PITCH / lanes;
+    const int slow = gw_small_quotient(threadIdx.x, divisor), fast = threadIdx.x - slow * divisor;
+    const int cross = along_x ? slow : fast * lanes, turn = along_x ? fast : slow;
+    const gw_range along = along_x ? columns : lines;
+    const int first = along.low + turn;
+    ring.wanted = turn < sharers && gw_range_holds(along_x ? lines : columns, cross)
+                      ? gw_steps_before(along.high - first, sharers, T::PITCH + T::LINES)
+                      : 0;
+    return along_x ? make_int2(first, cross) : make_int2(cross, first);
+}
+
+template <typename T>
+GW_DEVICE void gw_ring_load_run(const gw_ring<T> &ring, const gw_ring_source &source,
+                                typename T::Real *to) {
+    const bool along_x = gw_ring_runs_along_x<T>(source);
+    const int sharers = gw_ring_sharers<T>(source), step = along_x ? sharers : sharers * T::PITCH;
+    const int64_t stride = sharers * source.stack.stride[along_x ? GW_X : GW_Y];
+    if constexpr (!T::CONVERTS)
+        gw_run_copy(ring.from, stride, ring.wanted, to, step);
+    else if (source.layout.aligned)
+        gw_run_visit<typename T::Real, T::LANES>(source.stack, ring.from, stride, ring.wanted,
+                                                 [&](typename T::Vector values) {
+                                                     *(typename T::Vector *)to = values;
+                                                     to += step;
+                                                 });
+    else
+        gw_run_load(source.stack, ring.from, stride, ring.wanted, to, step);
 }
 
 /* ---- The rim ---- */
@@ -216,7 +223,7 @@ GW_DEVICE int gw_ring_gap_index(gw_ring_gap gap, int nth) {
 
 /* Whole columns at the sides, then the lines above and below the body. */
 template <typename T>
-GW_DEVICE void gw_ring_copy_rim(gw_ring_mode mode, const char *from, typename T::Real *plane) {
+GW_DEVICE void gw_ring_copy_rim(const gw_stack &stack, const char *from, typename T::Real *plane) {
     const gw_ring_tables<T> &tables = gw_ring_shared<T>();
     const gw_ring_gap lines = tables.lines, columns = tables.columns;
     const int sides = columns.count * T::LINES;
@@ -231,9 +238,8 @@ GW_DEVICE void gw_ring_copy_rim(gw_ring_mode mode, const char *from, typename T:
             continue;
         const char *cell = from + down + across;
         typename T::Real *to = plane + line * T::PITCH + column;
-        if (T::CONVERTS && mode >= GW_RING_UINT8)
-            *to = mode == GW_RING_UINT8 ? __ldg((const uint8_t *)cell)
-                                        : __ldg((const uint16_t *)cell);
+        if (T::CONVERTS && !gw_is_native<typename T::Real>(stack))
+            *to = gw_load_any<typename T::Real>(stack.dtype, stack.swapped, cell);
         else
             gw_async_copy(to, cell);
     }
@@ -250,15 +256,12 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
     const gw_ring_axis columns = gw_ring_axis_of(source, place, GW_X, T::REACH_X, T::REACH);
     gw_ring<T> ring;
     gw_range body = columns.inside;
-    int2 first;
-    if (source.mode == GW_RING_ALIGNED) { /* whole gw_cells, within the row */
+    if (source.layout.aligned) { /* whole vectors, within the row */
         const int64_t width = source.stack.size[GW_X] / T::LANES * T::LANES;
         body.high = (int)gw_min(width - columns.origin, gw_round_up(body.high, T::LANES));
-        first = gw_ring_assign<T, T::LANES>(ring, lines.inside, body);
-    } else {
-        body.high = source.packed ? body.high : body.low;
-        first = gw_ring_assign<T, 1>(ring, lines.inside, body);
     }
+    const int2 first = source.plain ? gw_ring_assign_copies(ring, lines.inside, body)
+                                    : gw_ring_assign_run(ring, source, lines.inside, body);
     ring.corner =
         gw_stack_offset(&source.stack, 0, lines.origin + first.y, columns.origin + first.x);
     ring.from = NULL;
@@ -310,17 +313,12 @@ GW_DEVICE bool gw_ring_seek(gw_ring<T> &ring, const gw_ring_source &source) {
 template <typename T>
 GW_DEVICE void gw_ring_load(gw_ring<T> &ring, const gw_ring_source &source) {
     typename T::Real *plane = gw_ring_slot<T>(ring.slot);
-    const int64_t stride = source.stack.stride[GW_Y];
-    if (source.mode == GW_RING_ALIGNED)
-        gw_ring_copy_body<T, typename T::Cells>(ring, stride, plane + ring.to);
-    else if (!T::CONVERTS || source.mode == GW_RING_UNALIGNED)
-        gw_ring_copy_body<T, typename T::Real>(ring, stride, plane + ring.to);
-    else if (source.mode == GW_RING_UINT8)
-        gw_ring_convert_body<T, uint8_t>(ring, stride, plane + ring.to);
+    if (source.plain)
+        gw_ring_copy_body(ring, source.stack.stride[GW_Y], plane + ring.to);
     else
-        gw_ring_convert_body<T, uint16_t>(ring, stride, plane + ring.to);
+        gw_ring_load_run(ring, source, plane + ring.to);
     if (ring.has_rim)
-        gw_ring_copy_rim<T>(source.mode, ring.from - ring.corner, plane);
+        gw_ring_copy_rim<T>(source.stack, ring.from - ring.corner, plane);
     ring.from += source.stack.stride[GW_Z];
 }
 

@@ -14,6 +14,7 @@ struct gw_context {
     size_t host_limit;          /* gw_host_memory_limit() */
     gw_pool pool;
     gw_pinned pinned;
+    gw_probe *probe;
 };
 
 #endif

@@ -56,6 +56,7 @@ gw_status gw_job_begin(gw_job *job, gw_context *context, gw_device device, const
                     .threads = context->options.threads,
                     .pool = &context->pool,
                     .isa = context->options.isa,
+                    .probe = context->probe,
                     .pinned = &context->pinned,
                     .cufft_path = context->options.cufft_path,
                     .progress_to = 1};

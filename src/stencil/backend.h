@@ -63,12 +63,6 @@ GW_BEGIN_C
 
 extern const gw_stencil_backend gw_stencil_cpu, gw_stencil_cuda;
 
-/* The kernels behind gw_stencil_cuda. */
-gw_status gw_stencil_step_f32(const gw_job *job, const gw_star *star, const gw_stack *input,
-                              const gw_stack *output);
-gw_status gw_stencil_step_f64(const gw_job *job, const gw_star *star, const gw_stack *input,
-                              const gw_stack *output);
-
 GW_END_C
 
 #endif

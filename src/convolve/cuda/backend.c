@@ -88,20 +88,20 @@ static gw_status run(gw_job *job, void *state, const gw_correlation_arrays *arra
     gpu_plan *plan = state;
     const gw_correlation *problem = &plan->arranged.problem;
     const gw_stack *output = &arrays->output;
-    gw_cells cells = {.arrays = *arrays,
-                      .sums = plan->sums.data ? gw_stack_dense(plan->sums.data, problem->real,
-                                                               output->layers, output->size)
-                                              : *output,
-                      .weighting = problem->weighting,
-                      .flag = plan->flag.data,
-                      .stamp = ++plan->stamp};
+    gw_operands operands = {.arrays = *arrays,
+                            .sums = plan->sums.data ? gw_stack_dense(plan->sums.data, problem->real,
+                                                                     output->layers, output->size)
+                                                    : *output,
+                            .weighting = problem->weighting,
+                            .flag = plan->flag.data,
+                            .stamp = ++plan->stamp};
     for (int i = 0; i < plan->arranged.swaps; i++)
-        gw_cells_swap_axes(&cells, plan->arranged.swapped[i], plan->arranged.swapped[i] + 1);
-    cells.border = problem->border;
-    gw_cells_set_extent(&cells, problem);
+        gw_operands_swap_axes(&operands, plan->arranged.swapped[i], plan->arranged.swapped[i] + 1);
+    operands.padding.border = problem->border;
+    gw_operands_set_extent(&operands, problem);
     if (plan->by_fft)
-        return gw_fft_run(job, &plan->fft, problem, &cells);
-    return gw_direct_run(job, &plan->direct, &cells);
+        return gw_fft_run(job, &plan->fft, problem, &operands);
+    return gw_direct_run(job, &plan->direct, &operands);
 }
 
 static size_t workspace_bytes(const void *state) {

@@ -1,9 +1,10 @@
 /* Planning and running the stages of the direct and separable methods. */
 #include "convolve/cuda/direct.h"
 #include "convolve/cuda/speed.h"
+#include "convolve/taps.h"
+#include "cuda/headroom.h"
 
 enum {
-    THREADS = 128,
     STAGE_SHARED_BYTES = 36 * 1024, /* six blocks then share a multiprocessor of the largest GPUs */
     TAPS_PER_SUM = 256              /* keeps float32's rounding error under 3e-7 */
 };
@@ -17,14 +18,16 @@ static int64_t piece_count(const gw_stage *stage) {
     return stage->kernel_size[GW_Z] * pieces_along(stage, GW_Y) * pieces_along(stage, GW_X);
 }
 
-static void lay_out_shared(gw_stage *stage, gw_dtype real) {
+/* Returns the bytes. */
+static int64_t lay_out_shared(gw_stage *stage, gw_dtype real) {
     const int tap_pitch = (int)gw_round_up(stage->piece_width, GW_QUAD);
     const int64_t rows = gw_round_up(stage->height + stage->piece_height - 1, GW_QUAD);
     stage->piece_taps = stage->separable ? tap_pitch + GW_QUAD * stage->piece_height
                                          : tap_pitch * stage->piece_height;
-    stage->pitch = (1 << stage->width_shift) + (int)gw_round_up(stage->piece_width - 1, GW_QUAD);
-    stage->halo_shift = (int)gw_min(gw_shift_for(stage->piece_width - 1), stage->width_shift);
-    stage->shared_bytes = (stage->piece_taps + rows * stage->pitch) * gw_element_size(real);
+    stage->pitch =
+        ((1 << stage->width_shift) + (int)gw_round_up(stage->piece_width - 1, GW_QUAD)) | GW_QUAD;
+    stage->plane = gw_colour_plane((int)rows * stage->pitch);
+    return (int64_t)(stage->piece_taps + stage->plane) * gw_element_size(real);
 }
 
 /* Halves the pieces until they fit. A separable stage cannot be cut. */
@@ -32,8 +35,7 @@ static bool cut_pieces(gw_stage *stage, gw_dtype real) {
     const int too_long = STAGE_SHARED_BYTES / 64;
     stage->piece_height = (int)gw_min(stage->kernel_size[GW_Y], too_long);
     stage->piece_width = (int)gw_min(stage->kernel_size[GW_X], too_long);
-    for (lay_out_shared(stage, real); stage->shared_bytes > STAGE_SHARED_BYTES;
-         lay_out_shared(stage, real)) {
+    while (lay_out_shared(stage, real) > STAGE_SHARED_BYTES) {
         int *longer =
             stage->piece_height >= stage->piece_width ? &stage->piece_height : &stage->piece_width;
         *longer = (*longer + 1) / 2;
@@ -56,7 +58,7 @@ static double stage_seconds(const gw_job *job, const gw_correlation *problem,
     const double loads = pieces * rows * (width + stage->piece_width - 1);
     const gw_work work = {
         .blocks = (double)problem->layers * (double)gw_tiling_count(&stage->tiling),
-        .threads = stage->threads,
+        .threads = GW_DIRECT_THREADS,
         .operations =
             width * height *
                 (GW_DIRECT_CELL_OPERATIONS +
@@ -82,10 +84,9 @@ static double shape_stage(const gw_job *job, const gw_correlation *problem, bool
     for (int i = 0; i < GW_COUNT_OF(SHAPES); i++) {
         gw_stage stage = {.kernel_size = {(int)kernel[GW_Z], (int)kernel[GW_Y], (int)kernel[GW_X]},
                           .separable = separable,
-                          .threads = THREADS,
                           .width_shift = SHAPES[i].width_shift,
                           .folded = SHAPES[i].folded};
-        stage.height = stage.threads * GW_QUAD * GW_QUAD >> stage.width_shift;
+        stage.height = GW_DIRECT_THREADS * GW_QUAD * GW_QUAD >> stage.width_shift;
         if ((stage.folded && kernel[GW_Y] > 1) || !cut_pieces(&stage, problem->real))
             continue;
         const int64_t width = 1 << stage.width_shift, height = stage.height;
@@ -142,67 +143,87 @@ static double design(const gw_job *job, const gw_correlation *problem, bool sepa
     }
     gw_direct_plan fused = {0};
     const double apart = add_separable_stages(job, problem, false, plan);
-    const double together = kernel[GW_X] > 1 && kernel[GW_Y] > 1
-                                ? add_separable_stages(job, problem, true, &fused)
-                                : INFINITY;
+    const double together =
+        kernel[GW_X] > 1 && kernel[GW_Y] > 1 && !gw_probe_bars(job->probe, GW_SEPARABLE_KERNEL)
+            ? add_separable_stages(job, problem, true, &fused)
+            : INFINITY;
     if (together < apart)
         *plan = fused;
     return GW_SEPARABLE_WEIGHT * fmin(together, apart);
 }
 
-static bool suits_strips(const gw_correlation *problem, bool separable) {
+static bool suits_small(const gw_job *job, const gw_correlation *problem, bool separable) {
     const int64_t *kernel = problem->kernel_size;
     return !separable && problem->real == GW_FLOAT32 && !problem->weighting.masked &&
-           kernel[GW_Z] == 1 && kernel[GW_Y] <= GW_STRIP_MAX_SIDE &&
-           kernel[GW_X] <= GW_STRIP_MAX_SIDE && problem->output_size[GW_Y] >= 2 * GW_QUAD;
+           kernel[GW_Z] == 1 && kernel[GW_Y] <= GW_SMALL_SIDE && kernel[GW_X] <= GW_SMALL_SIDE &&
+           problem->output_size[GW_Y] >= 2 * GW_QUAD && !gw_probe_bars(job->probe, GW_SMALL_KERNEL);
 }
 
-static void keep_small_taps(const gw_correlation *problem, gw_strip_taps *taps) {
+static void keep_small_taps(const gw_correlation *problem, gw_small_taps *taps) {
     taps->height = (int)problem->kernel_size[GW_Y];
     taps->width = (int)problem->kernel_size[GW_X];
+    taps->exponent = gw_headroom_exponent(problem->norms.sum);
     for (int i = 0; i < taps->height * taps->width; i++)
-        taps->at[i / taps->width][i % taps->width] = (float)problem->taps[i];
+        taps->column[i % taps->width][i / taps->width] =
+            (float)ldexp(problem->taps[i], -taps->exponent);
 }
 
 double gw_direct_seconds(const gw_job *job, const gw_correlation *problem, bool separable) {
     gw_direct_plan plan = {0};
-    if (!suits_strips(problem, separable) || !gw_strips_read(problem->input_dtype))
+    if (!suits_small(job, problem, separable))
         return design(job, problem, separable, &plan);
     const int64_t *size = problem->output_size;
     const double cells = gw_cell_count(
         problem->layers, (int64_t[]){size[GW_Z], size[GW_Y], gw_round_up(size[GW_X], 32)});
-    const gw_work work = {.blocks = cells / (THREADS * GW_QUAD * GW_QUAD),
-                          .threads = THREADS,
+    const gw_work work = {.blocks = cells / (GW_DIRECT_THREADS * GW_QUAD * GW_QUAD),
+                          .threads = GW_DIRECT_THREADS,
                           .operations =
-                              THREADS * GW_QUAD * GW_QUAD *
-                              (GW_STRIP_CELL_OPERATIONS +
-                               GW_STRIP_TAP_OPERATIONS * gw_cell_count(1, problem->kernel_size)),
+                              GW_DIRECT_THREADS * GW_QUAD * GW_QUAD *
+                              (GW_SMALL_CELL_OPERATIONS +
+                               GW_SMALL_TAP_OPERATIONS * gw_cell_count(1, problem->kernel_size)),
                           .bytes = 2 * sizeof(float) * cells};
     return gw_work_seconds(job, &work);
 }
 
-static double factor(const gw_correlation *part, int axis, int64_t i) {
-    return part->factors[axis] ? part->factors[axis][i] : 1;
+/* A stage's taps with headroom: the problem's own, or the product of its factors. */
+typedef struct scaled_taps {
+    const gw_correlation *part;
+    bool factored;
+    int exponent[3]; /* of each factor; for the problem's own taps, in x alone */
+} scaled_taps;
+
+static scaled_taps scale_taps(const gw_correlation *part, bool factored) {
+    scaled_taps taps = {
+        part, factored, {0, 0, factored ? 0 : gw_headroom_exponent(part->norms.sum)}};
+    for (int axis = 0; axis < 3 && factored; axis++)
+        if (part->factors[axis])
+            taps.exponent[axis] = gw_headroom_exponent(
+                gw_taps_norms(part->factors[axis], part->kernel_size[axis]).sum);
+    return taps;
 }
 
-static double factor_sum(const gw_correlation *part, int axis) {
+static double factor(const scaled_taps *taps, int axis, int64_t i) {
+    const double *factors = taps->part->factors[axis];
+    return factors ? ldexp(factors[i], -taps->exponent[axis]) : 1;
+}
+
+static double factor_sum(const scaled_taps *taps, int axis) {
     double sum = 0;
-    for (int64_t i = 0; i < part->kernel_size[axis]; i++)
-        sum += factor(part, axis, i);
+    for (int64_t i = 0; i < taps->part->kernel_size[axis]; i++)
+        sum += factor(taps, axis, i);
     return sum;
 }
 
-static void pack_factors(const gw_correlation *part, const gw_stage *stage, double *table) {
+static void pack_factors(const scaled_taps *taps, const gw_stage *stage, double *table) {
     double *down = table + gw_round_up(stage->piece_width, GW_QUAD);
     for (int64_t x = 0; x < stage->piece_width; x++)
-        table[x] = factor(part, GW_X, x);
+        table[x] = factor(taps, GW_X, x);
     for (int64_t y = 0; y < stage->piece_height; y++)
-        down[y * GW_QUAD] = factor(part, GW_Y, y);
+        down[y * GW_QUAD] = factor(taps, GW_Y, y);
 }
 
-static void pack_pieces(const gw_correlation *part, bool factored, const gw_stage *stage,
-                        double *table) {
-    const int64_t *size = part->kernel_size, pitch = gw_round_up(stage->piece_width, GW_QUAD);
+static void pack_pieces(const scaled_taps *taps, const gw_stage *stage, double *table) {
+    const int64_t *size = taps->part->kernel_size, pitch = gw_round_up(stage->piece_width, GW_QUAD);
     for (int64_t row = 0; row < size[GW_Z] * size[GW_Y]; row++) {
         const int64_t z = row / size[GW_Y], y = row % size[GW_Y];
         const int64_t band = z * pieces_along(stage, GW_Y) + y / stage->piece_height;
@@ -210,24 +231,26 @@ static void pack_pieces(const gw_correlation *part, bool factored, const gw_stag
                      y % stage->piece_height * pitch;
         for (int64_t x = 0; x < size[GW_X]; x++)
             to[x / stage->piece_width * stage->piece_taps + x % stage->piece_width] =
-                factored ? factor(part, GW_Z, z) * factor(part, GW_Y, y) * factor(part, GW_X, x)
-                         : part->taps[row * size[GW_X] + x];
+                taps->factored
+                    ? factor(taps, GW_Z, z) * factor(taps, GW_Y, y) * factor(taps, GW_X, x)
+                    : ldexp(taps->part->taps[row * size[GW_X] + x], -taps->exponent[GW_X]);
     }
 }
 
 static gw_status upload_taps(const gw_job *job, bool factored, struct gw_direct_step *step) {
-    const gw_correlation *part = &step->problem;
+    const scaled_taps taps = scale_taps(&step->problem, factored || step->stage.separable);
     const int64_t count = piece_count(&step->stage) * step->stage.piece_taps;
     double *table;
     GW_TRY(gw_table_allocate(count, &table));
     if (step->stage.separable)
-        pack_factors(part, &step->stage, table);
+        pack_factors(&taps, &step->stage, table);
     else
-        pack_pieces(part, factored, &step->stage, table);
-    const gw_status status = gw_table_upload(job, &step->taps, part->real, table, count);
+        pack_pieces(&taps, &step->stage, table);
+    const gw_status status = gw_table_upload(job, &step->taps, step->problem.real, table, count);
     free(table);
     step->stage.taps = step->taps.data;
-    step->gain = factor_sum(part, GW_Z) * factor_sum(part, GW_Y) * factor_sum(part, GW_X);
+    step->stage.exponent += taps.exponent[GW_Z] + taps.exponent[GW_Y] + taps.exponent[GW_X];
+    step->gain = factor_sum(&taps, GW_Z) * factor_sum(&taps, GW_Y) * factor_sum(&taps, GW_X);
     return status;
 }
 
@@ -235,11 +258,12 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
                            gw_direct_plan *plan) {
     if (isinf(design(job, problem, separable, plan)))
         return GW_FAIL(GW_ERROR_VALUE, "kernel has 2^31 taps or more; only method fft allows that");
-    if (suits_strips(problem, separable))
+    if (suits_small(job, problem, separable))
         keep_small_taps(problem, &plan->small);
     for (int i = 0; i < plan->stages; i++) {
         struct gw_direct_step *step = &plan->step[i];
         step->stage.first = i == 0;
+        step->stage.exponent = i == 0 ? 0 : plan->step[i - 1].stage.exponent;
         step->stage.last = i == plan->stages - 1;
         GW_TRY(upload_taps(job, plan->stages > 1, step));
         if (!step->stage.last)
@@ -250,29 +274,29 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
     return GW_OK;
 }
 
-/* Each stage sees the whole run's cells with its own input, output and extent put in. */
-static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const gw_cells *whole,
+/* Each stage sees the whole run's operands with its own input, output and extent put in. */
+static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const gw_operands *whole,
                            gw_round round) {
     gw_stack input = whole->arrays.input;
-    double fill = whole->border.fill;
+    double fill = whole->padding.border.fill;
     for (int i = 0; i < plan->stages; i++) {
         const struct gw_direct_step *step = &plan->step[i];
         const gw_correlation *part = &step->problem;
-        gw_cells cells = *whole;
-        cells.arrays.input = input;
-        cells.border.fill = fill;
+        gw_operands operands = *whole;
+        operands.arrays.input = input;
+        operands.padding.border.fill = fill;
         if (step->along_z)
-            gw_cells_swap_axes(&cells, GW_Z, GW_Y);
-        gw_cells_set_extent(&cells, part);
+            gw_operands_swap_axes(&operands, GW_Z, GW_Y);
+        gw_operands_set_extent(&operands, part);
         if (!step->stage.last) {
             input = gw_stack_dense(step->output.data, part->real, input.layers, part->output_size);
-            cells.sums = cells.arrays.output = input;
-            cells.arrays.floors = NULL;
+            operands.sums = operands.arrays.output = input;
+            operands.arrays.observed.data = NULL;
         }
         const bool late =
             !step->stage.first && round == GW_ROUND_PLAIN && whole->weighting.interpolate;
-        GW_TRY(
-            gw_stage_launch(job, part->real, &step->stage, &cells, late ? GW_ROUND_VALUES : round));
+        GW_TRY(gw_stage_launch(job, part->real, &step->stage, &operands,
+                               late ? GW_ROUND_VALUES : round));
 
         /* Later stages see what this one would make of the fill. */
         if (step->stage.first && gw_weighting_is_on(&whole->weighting)) {
@@ -284,16 +308,17 @@ static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const 
     return GW_OK;
 }
 
-gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan, const gw_cells *cells) {
-    const gw_weighting *weighting = &cells->weighting;
-    if (plan->small.width && gw_strips_accept(job, cells))
-        return gw_strips_launch(job, &plan->small, cells);
-    GW_TRY(run_round(job, plan, cells, weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN));
+gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
+                        const gw_operands *operands) {
+    const gw_weighting *weighting = &operands->weighting;
+    if (plan->small.width && !operands->arrays.observed.data)
+        return gw_small_launch(job, &plan->small, operands);
+    GW_TRY(run_round(job, plan, operands, weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN));
     if (plan->stages == 1 || !gw_weighting_is_on(weighting))
         return GW_OK;
     /* Only the first stage raises the flag, and it does not see the fill along the other axes. */
-    gw_cells weights = *cells;
-    if (weighting->masked || !gw_fill_is_finite(&cells->border))
+    gw_operands weights = *operands;
+    if (weighting->masked || !gw_fill_is_finite(&operands->padding.border))
         weights.flag = NULL;
     return run_round(job, plan, &weights, GW_ROUND_WEIGHTS);
 }

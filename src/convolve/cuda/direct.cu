@@ -5,15 +5,12 @@
  * zero tap is ever added that would widen the reach of a NaN. Memory bounds it up to 7x7, and
  * arithmetic beyond. */
 #include "convolve/cuda/direct.h"
-#include "convolve/cuda/walk.cuh"
-
-enum {
-    CELLS_PER_LANE = 5, /* a row of the widest tile, with a halo of up to 32 */
-    ROWS_IN_FLIGHT = 6  /* all of a warp's rows under a small kernel */
-};
+#include "convolve/cuda/rounds.cuh"
+#include "cuda/headroom.h"
+#include "cuda/tile.cuh"
 
 template <typename Real>
-struct alignas(16) quad {
+struct alignas(GW_VECTOR_BYTES) quad {
     Real at[GW_QUAD];
 };
 
@@ -96,108 +93,19 @@ GW_DEVICE int own_column(const gw_stage &stage) {
     return threadIdx.x * GW_QUAD & ((1 << stage.width_shift) - 1);
 }
 
-/* This thread's share of a strip of 2^shift columns of the tile. */
-struct strip {
-    gw_walk walk;
-    int column, start, step; /* the last two in shared memory */
-};
-
-GW_DEVICE strip strip_at(const gw_stage &stage, const gw_corner &corner, int first_column,
-                         int shift, int rows) {
-    const int row = threadIdx.x >> shift, row_shift = 31 - __clz(stage.threads) - shift;
-    const int column = first_column + (threadIdx.x & ((1 << shift) - 1));
-    const int count = ((rows - row - 1) >> row_shift) + 1;
-    const int64_t x = corner.x + column;
-    const gw_walk down = {corner.layer, corner.z, x, corner.y + row, GW_Y, row_shift, count};
-    const gw_walk along = {corner.layer, corner.z,
-                           corner.y,     x + (row << stage.width_shift),
-                           GW_X,         row_shift + stage.width_shift,
-                           count};
-    return {stage.folded ? along : down, column, row * stage.pitch + column,
-            stage.pitch << row_shift};
-}
-
-/* The bytes from a row of the tile to the next. */
-GW_DEVICE int64_t row_stride(const gw_stage &stage, const gw_stack &stack) {
-    return stage.folded ? stack.stride[GW_X] * (1 << stage.width_shift) : stack.stride[GW_Y];
-}
-
-GW_DEVICE bool covers_tile(const gw_stage &stage, const gw_stack &stack, const gw_corner &corner,
-                           int rows, int columns) {
-    return gw_stack_covers(stack, corner, stage.folded ? 1 : rows,
-                           columns + (stage.folded ? (rows - 1) << stage.width_shift : 0));
-}
-
-/* Loads plain rows, a warp to each. The cells of a lane are then at constant offsets. */
-template <typename Element, typename Real>
-GW_DEVICE void load_rows(const gw_stage &stage, const char *from, int64_t stride, int rows,
-                         int columns, Real *to) {
-    constexpr bool COPIES = GW_COPIES_IN_BACKGROUND && sizeof(Element) == sizeof(Real);
-    constexpr int BATCH = COPIES ? 1 : ROWS_IN_FLIGHT;
-    const int warp = threadIdx.x / GW_WARP, lane = threadIdx.x % GW_WARP;
-    const int warps = stage.threads / GW_WARP, pitch = stage.pitch * warps;
-    from += warp * stride + lane * sizeof(Element);
-    to += warp * stage.pitch + lane;
-    stride *= warps;
-#pragma unroll 1
-    for (int top = warp; top < rows; top += BATCH * warps) {
-        Element batch[BATCH][CELLS_PER_LANE];
-#pragma unroll
-        for (int row = 0; row < BATCH; row++, from += stride)
-#pragma unroll
-            for (int i = 0; i < CELLS_PER_LANE; i++) {
-                const bool wanted = top + row * warps < rows && lane + i * GW_WARP < columns;
-                if (COPIES && wanted)
-                    gw_copy_start(to + i * GW_WARP, (const Element *)from + i * GW_WARP);
-                batch[row][i] = !COPIES && wanted ? __ldg((const Element *)from + i * GW_WARP) : 0;
-            }
-#pragma unroll
-        for (int row = 0; row < BATCH; row++, to += pitch)
-#pragma unroll
-            for (int i = 0; i < CELLS_PER_LANE; i++)
-                if (!COPIES && top + row * warps < rows && lane + i * GW_WARP < columns)
-                    to[i * GW_WARP] = batch[row][i];
-    }
-}
-
-/* The usual case: a tile away from the borders, in plain rows of a common type. */
+/* The tile from `corner` on, with the halo of `height` by `width` taps. */
 template <typename Real>
-GW_DEVICE bool load_inner_tile(const gw_stage &stage, const gw_cells &cells,
-                               const gw_corner &corner, int rows, int columns, Real *tile) {
-    const gw_stack &input = cells.arrays.input;
-    const gw_corner at = gw_input_corner(cells, corner);
-    if (!stage.plain_rows || !covers_tile(stage, input, at, rows, columns))
-        return false;
-    const char *from = gw_cell_at(input, at);
-    if (gw_holds_real<Real>(input))
-        load_rows<Real>(stage, from, row_stride(stage, input), rows, columns, tile);
-    else if (input.dtype == GW_UINT16)
-        load_rows<uint16_t>(stage, from, row_stride(stage, input), rows, columns, tile);
-    else
-        load_rows<uint8_t>(stage, from, row_stride(stage, input), rows, columns, tile);
-    return true;
+GW_DEVICE gw_tile<Real> tile_at(const gw_stage &stage, const gw_corner &corner, int height,
+                                int width) {
+    return {gw_shared<Real>() + stage.piece_taps,     corner,      stage.height + height - 1,
+            (1 << stage.width_shift) + width - 1,     stage.pitch, stage.plane,
+            stage.folded ? 1 << stage.width_shift : 0};
 }
 
-/* Loads the inputs under a piece of `height` by `width` taps, whose first lies over `corner`. */
 template <typename Real>
-GW_DEVICE void load_tile(const gw_stage &stage, const gw_cells &cells, const gw_corner &corner,
-                         int height, int width, gw_round round, Real *tile) {
-    const int rows = stage.height + height - 1;
-    const int columns = (1 << stage.width_shift) + width - 1;
-    if (round == GW_ROUND_PLAIN && load_inner_tile(stage, cells, corner, rows, columns, tile))
-        return;
-#pragma unroll 1
-    for (int column = 0, shift = stage.width_shift; column < columns;
-         column += 1 << shift, shift = stage.halo_shift) {
-        const strip own = strip_at(stage, corner, column, shift, rows);
-        if (own.column >= columns)
-            continue;
-        gw_walk_load(cells, own.walk, tile + own.start, own.step);
-        if (round != GW_ROUND_PLAIN) {
-            gw_copies_wait();
-            gw_walk_sift(cells, own.walk, round, false, tile + own.start, own.step);
-        }
-    }
+GW_DEVICE Real *own_cells(const gw_stage &stage) {
+    return gw_shared<Real>() + stage.piece_taps + threadIdx.z * stage.plane +
+           own_row(stage) * stage.pitch + own_column(stage);
 }
 
 /* Applies the x factors to the tile in place. No row is shared between warps. */
@@ -230,10 +138,10 @@ GW_DEVICE void bank_sums(quad<Real> (&sums)[GW_QUAD], volatile Real *totals, boo
 }
 
 template <typename Real>
-GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_cells &cells, const gw_corner &corner,
-                              gw_round round, Real *taps, quad<Real> (&sums)[GW_QUAD]) {
-    Real *tile = taps + stage.piece_taps;
-    Real *own = tile + own_row(stage) * stage.pitch + own_column(stage);
+GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands,
+                              const gw_corner &corner, gw_round round,
+                              quad<Real> (&sums)[GW_QUAD]) {
+    Real *taps = gw_shared<Real>(), *own = own_cells<Real>(stage);
     const int tap_pitch = (stage.piece_width + GW_QUAD - 1) & -GW_QUAD;
     volatile Real totals[GW_QUAD * GW_QUAD];
     int z = 0, y = 0, x = 0;
@@ -242,12 +150,17 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_cells &cells, cons
         const int height = min(stage.piece_height, stage.kernel_size[GW_Y] - y);
         const int width = min(stage.piece_width, stage.kernel_size[GW_X] - x);
 #pragma unroll 1
-        for (int i = threadIdx.x; i < stage.piece_taps; i += stage.threads)
-            gw_copy_start(taps + i,
+        for (int i = threadIdx.x; i < stage.piece_taps && threadIdx.z == 0; i += GW_DIRECT_THREADS)
+            gw_async_copy(taps + i,
                           (const Real *)stage.taps + (int64_t)piece * stage.piece_taps + i);
-        load_tile(stage, cells, {corner.layer, corner.z + z, corner.y + y, corner.x + x}, height,
-                  width, round, tile);
-        gw_copies_wait();
+        const gw_tile<Real> tile = tile_at<Real>(
+            stage, {corner.layer, corner.z + z, corner.y + y, corner.x + x}, height, width);
+        gw_tile_load(operands.arrays.input, operands.padding, stage.reading, tile);
+        if (round != GW_ROUND_PLAIN)
+            gw_tile_revise(tile, [&](const gw_walk &walk, Real *cells, int step) {
+                gw_round_prepare(operands, walk, round, false, cells, step);
+            });
+        gw_async_wait_all();
         __syncthreads();
         if (stage.separable)
             filter_rows(stage, taps, own);
@@ -265,63 +178,55 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_cells &cells, cons
     }
 }
 
-/* Stores a whole tile straight from registers. */
+/* Straight from registers where it can; else by way of shared memory. */
 template <typename Real>
-GW_DEVICE void store_quads(const gw_stage &stage, const gw_stack &output, const gw_corner &corner,
-                           const quad<Real> (&sums)[GW_QUAD]) {
-    const int64_t stride = row_stride(stage, output);
-    char *to =
-        gw_cell_at(output, corner) + own_row(stage) * stride + own_column(stage) * sizeof(Real);
+GW_DEVICE void store_tile(const gw_stage &stage, const gw_operands &operands, gw_corner corner,
+                          gw_round round, const quad<Real> (&sums)[GW_QUAD]) {
+    const gw_stack &output = operands.arrays.output;
+    const gw_tile<Real> tile = tile_at<Real>(stage, corner, 1, 1);
+    if (stage.writing.aligned && gw_stores_plainly<Real>(operands, round) &&
+        gw_tile_is_inside(output, tile, corner, tile.columns)) {
+        const int64_t stride = stage.folded ? tile.fold * sizeof(Real) : output.stride[GW_Y];
+        corner.layer += threadIdx.z;
+        char *to =
+            gw_cell_at(output, corner) + own_row(stage) * stride + own_column(stage) * sizeof(Real);
 #pragma unroll
-    for (int i = 0; i < GW_QUAD; i++, to += stride)
-        *(quad<Real> *)to = sums[i];
-}
-
-/* Stores by way of shared memory, so that neighbouring threads write neighbouring cells. */
-template <typename Real>
-GW_DEVICE void store_tile(const gw_stage &stage, const gw_cells &cells, const gw_corner &corner,
-                          gw_round round, Real *tile, const quad<Real> (&sums)[GW_QUAD]) {
+        for (int i = 0; i < GW_QUAD; i++, to += stride)
+            *(quad<Real> *)to = sums[i];
+        return;
+    }
     __syncthreads();
-    write_quads(tile + own_row(stage) * stage.pitch + own_column(stage), stage.pitch, sums);
+    write_quads(own_cells<Real>(stage), stage.pitch, sums);
     __syncthreads();
-    const strip own = strip_at(stage, corner, 0, stage.width_shift, stage.height);
-    gw_walk_store(cells, own.walk, round, tile + own.start, own.step);
+    gw_tile_store(output, stage.writing, tile, [&](const gw_walk &walk, Real *cells, int step) {
+        return gw_round_finish(operands, walk, round, (Real)0, cells, step);
+    });
 }
 
+/* The bounds leave each thread 80 registers in float32, and 128 in float64. */
 template <typename Real>
-GW_DEVICE bool all_finite(const quad<Real> (&sums)[GW_QUAD]) {
-    Real probe = 0;
-#pragma unroll
-    for (int i = 0; i < GW_QUAD * GW_QUAD; i++)
-        probe += 0 * sums[i / GW_QUAD].at[i % GW_QUAD];
-    return probe == 0;
-}
-
-template <typename Real>
-static __global__ void __launch_bounds__(GW_DIRECT_MAX_THREADS, sizeof(Real) == 4 ? 3 : 2)
-    direct_kernel(GW_PARAMETER gw_stage stage, GW_PARAMETER gw_cells cells, gw_round first_round,
-                  int64_t tiles) {
-    extern __shared__ __align__(16) char shared[];
-    Real *taps = (Real *)shared;
-    if (first_round == GW_ROUND_WEIGHTS && !gw_flag_is_up(cells))
+static __global__ void GW_BOUNDS(sizeof(Real) == 4 ? 768 : 512, 1)
+    direct_kernel(GW_PARAMETER gw_stage stage, GW_PARAMETER gw_operands operands,
+                  gw_headroom<Real> headroom, gw_round first_round, int64_t tiles) {
+    if (first_round == GW_ROUND_WEIGHTS && !gw_flag_is_up(operands))
         return;
     gw_round round = first_round;
     for (int64_t index = blockIdx.x;; __syncthreads()) {
-        const gw_corner corner = gw_tiling_corner(stage.tiling, index);
+        gw_corner corner = gw_tiling_corner(stage.tiling, index);
+        corner.layer *= blockDim.z;
         quad<Real> sums[GW_QUAD] = {};
-        correlate_tile(stage, cells, corner, stage.first ? round : GW_ROUND_PLAIN, taps, sums);
-        if (round == GW_ROUND_PLAIN && stage.first && cells.weighting.interpolate &&
-            __syncthreads_or(!all_finite(sums))) {
-            gw_flag_raise(cells);
+        correlate_tile(stage, operands, corner, stage.first ? round : GW_ROUND_PLAIN, sums);
+        if (round == GW_ROUND_PLAIN && stage.first && operands.weighting.interpolate &&
+            __syncthreads_or(!(gw_all_finite(sums[0].at) & gw_all_finite(sums[1].at) &
+                               gw_all_finite(sums[2].at) & gw_all_finite(sums[3].at)))) {
+            gw_flag_raise(operands);
             round = GW_ROUND_VALUES;
             continue;
         }
-        const gw_round stored = stage.last ? round : GW_ROUND_PLAIN;
-        if (stage.aligned_rows && stored <= GW_ROUND_VALUES &&
-            covers_tile(stage, cells.arrays.output, corner, stage.height, 1 << stage.width_shift))
-            store_quads(stage, cells.arrays.output, corner, sums);
-        else
-            store_tile(stage, cells, corner, stored, taps + stage.piece_taps, sums);
+#pragma unroll
+        for (int i = 0; i < GW_QUAD * GW_QUAD && stage.last; i++)
+            sums[i / GW_QUAD].at[i % GW_QUAD] = headroom.restore(sums[i / GW_QUAD].at[i % GW_QUAD]);
+        store_tile(stage, operands, corner, stage.last ? round : GW_ROUND_PLAIN, sums);
         if (round == GW_ROUND_VALUES && stage.first && stage.last) {
             round = GW_ROUND_WEIGHTS;
             continue;
@@ -332,20 +237,28 @@ static __global__ void __launch_bounds__(GW_DIRECT_MAX_THREADS, sizeof(Real) == 
     }
 }
 
-gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *planned,
-                          const gw_cells *cells, gw_round round) {
-    const gw_stack *input = &cells->arrays.input, *output = &cells->arrays.output;
-    gw_stage stage = *planned;
-    stage.tiling.z_fastest = stage.kernel_size[GW_Z] > 1 || gw_stack_is_interleaved(input);
-    stage.plain_rows =
-        stage.pitch <= CELLS_PER_LANE * GW_WARP &&
-        (gw_stack_has_plain_rows(input, real, 1) || gw_stack_has_plain_rows(input, GW_UINT16, 1) ||
-         gw_stack_has_plain_rows(input, GW_UINT8, 1));
-    stage.aligned_rows =
-        !cells->arrays.floors && gw_stack_has_plain_rows(output, real, alignof(quad<float>));
-    const int64_t tiles = output->layers * gw_tiling_count(&stage.tiling);
-    return gw_launch(job, "direct correlation",
-                     real == GW_FLOAT32 ? direct_kernel<float> : direct_kernel<double>,
-                     gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && cells->flag),
-                     stage.threads, stage.shared_bytes, stage, *cells, round, tiles);
+template <typename Real>
+static gw_status launch(const gw_job *job, gw_stage stage, const gw_operands *operands,
+                        gw_round round) {
+    const gw_stack *input = &operands->arrays.input, *output = &operands->arrays.output;
+    const int room = (int)(job->gpu.shared_bytes / sizeof(Real) - stage.piece_taps) / stage.plane;
+    const int colours = gw_tile_colours(input, output, room);
+    stage.tiling.z_fastest = stage.kernel_size[GW_Z] > 1 || gw_stack_fast_axis(input) == GW_Z;
+    stage.reading = gw_layout_of(input, GW_LANES<Real>);
+    stage.writing = gw_layout_of(output, GW_LANES<Real>);
+    stage.reading.transposed &= !stage.folded;
+    stage.writing.transposed &= !stage.folded;
+    const int64_t tiles = output->layers / colours * gw_tiling_count(&stage.tiling);
+    return gw_launch(job, stage.separable ? GW_SEPARABLE_KERNEL : GW_DIRECT_KERNEL,
+                     direct_kernel<Real>,
+                     gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands->flag),
+                     dim3(GW_DIRECT_THREADS, 1, colours),
+                     (stage.piece_taps + colours * stage.plane) * sizeof(Real), stage, *operands,
+                     gw_headroom<Real>::from(stage.exponent), round, tiles);
+}
+
+gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
+                          const gw_operands *operands, gw_round round) {
+    return real == GW_FLOAT32 ? launch<float>(job, *stage, operands, round)
+                              : launch<double>(job, *stage, operands, round);
 }

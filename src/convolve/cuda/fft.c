@@ -65,9 +65,10 @@ static gw_status reserve_workspace(const gw_job *job, const gw_correlation *prob
 }
 
 static gw_status run_batch(const gw_job *job, const gw_fft_plan *plan, gw_dtype real,
-                           const gw_blocks *blocks, const gw_cells *cells, const gw_batch *batch) {
+                           const gw_blocks *blocks, const gw_operands *operands,
+                           const gw_batch *batch) {
     if (plan->route == GW_FFT_TILES)
-        return gw_tiles_launch(job, blocks, cells, batch);
+        return gw_tiles_launch(job, blocks, operands, batch);
     for (int i = 0; i < plan->passes; i++) {
         const gw_pass *pass = &plan->pass[i];
         if (plan->route == GW_FFT_LIBRARY && pass->scatters) {
@@ -78,7 +79,7 @@ static gw_status run_batch(const gw_job *job, const gw_fft_plan *plan, gw_dtype 
             GW_TRY(gw_multiply_launch(job, real, blocks, batch));
             GW_TRY(gw_cufft_run(job, plan->library, batch->workspace, true));
         }
-        GW_TRY(gw_pass_launch(job, real, pass, blocks, cells, batch));
+        GW_TRY(gw_pass_launch(job, real, pass, blocks, operands, batch));
         if (batch->keeps && pass->multiplies)
             break;
     }
@@ -106,23 +107,25 @@ static gw_status make_spectrum(const gw_job *job, const gw_correlation *problem,
         gw_buffer_fill(job, &uploaded, taps ? taps : &one, count * (int64_t)sizeof one);
 
     gw_blocks blocks = plan->blocks;
-    gw_cells cells = {.arrays.input =
-                          gw_stack_dense(uploaded.data, GW_FLOAT64, 1, problem->kernel_size)};
-    gw_stack *input = &cells.arrays.input;
+    gw_operands operands = {.arrays.input =
+                                gw_stack_dense(uploaded.data, GW_FLOAT64, 1, problem->kernel_size)};
+    gw_stack *input = &operands.arrays.input;
     for (int axis = 0; axis < 3; axis++) {
         const bool repeats = problem->kernel_size[axis] == 1;
-        cells.reach[axis] = input->size[axis] = repeats ? blocks.size[axis] : input->size[axis];
+        operands.padding.reach[axis] = input->size[axis] =
+            repeats ? blocks.size[axis] : input->size[axis];
         input->stride[axis] = repeats || !taps ? 0 : input->stride[axis];
-        cells.border.rule[axis] = GW_BOUNDARY_CONSTANT;
+        operands.padding.border.rule[axis] = GW_BOUNDARY_CONSTANT;
         blocks.apart[axis] = blocks.size[axis];
     }
-    cells.sums = cells.arrays.output = gw_stack_dense(NULL, problem->real, 1, (int64_t[]){0, 0, 0});
+    operands.sums = operands.arrays.output =
+        gw_stack_dense(NULL, problem->real, 1, (int64_t[]){0, 0, 0});
     gw_batch batch = batch_of(plan);
     batch.count = 1;
     batch.spectrum = spectrum->data;
     batch.keeps = true;
     if (status == GW_OK)
-        status = run_batch(job, plan, problem->real, &blocks, &cells, &batch);
+        status = run_batch(job, plan, problem->real, &blocks, &operands, &batch);
     if (status == GW_OK)
         status = gw_cuda_wait(job->call.stream);
     gw_buffer_release(&uploaded);
@@ -153,34 +156,35 @@ gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft
 }
 
 static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, gw_dtype real,
-                           const gw_cells *cells, gw_round round) {
+                           const gw_operands *operands, gw_round round) {
     gw_blocks blocks = plan->blocks;
-    blocks.tiling.z_fastest = gw_stack_is_interleaved(&cells->arrays.input);
-    const int64_t count = cells->arrays.input.layers * gw_tiling_count(&blocks.tiling);
+    blocks.tiling.z_fastest = gw_stack_fast_axis(&operands->arrays.input) == GW_Z;
+    const int64_t count = operands->arrays.input.layers * gw_tiling_count(&blocks.tiling);
     gw_batch batch = batch_of(plan);
     batch.round = round;
     for (; batch.first < count; batch.first += batch.count) {
         batch.count =
             plan->route == GW_FFT_TILES ? count : gw_min(plan->batch, count - batch.first);
-        GW_TRY(run_batch(job, plan, real, &blocks, cells, &batch));
+        GW_TRY(run_batch(job, plan, real, &blocks, operands, &batch));
     }
     return GW_OK;
 }
 
 gw_status gw_fft_run(const gw_job *job, const gw_fft_plan *plan, const gw_correlation *problem,
-                     const gw_cells *cells) {
-    const gw_weighting *weighting = &cells->weighting;
+                     const gw_operands *operands) {
+    const gw_weighting *weighting = &operands->weighting;
     if (plan->route == GW_FFT_TILES)
-        return run_round(job, plan, problem->real, cells,
+        return run_round(job, plan, problem->real, operands,
                          weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN);
-    const bool finite = cells->arrays.floors || (!gw_dtype_is_float(cells->arrays.input.dtype) &&
-                                                 gw_fill_is_finite(&cells->border));
-    GW_TRY(run_round(job, plan, problem->real, cells,
+    const bool finite =
+        operands->arrays.observed.data || (!gw_dtype_is_float(operands->arrays.input.dtype) &&
+                                           gw_fill_is_finite(&operands->padding.border));
+    GW_TRY(run_round(job, plan, problem->real, operands,
                      finite && !weighting->masked ? GW_ROUND_PLAIN : GW_ROUND_VALUES));
     if (weighting->masked || (weighting->interpolate && !finite))
-        GW_TRY(run_round(job, plan, problem->real, cells, GW_ROUND_WEIGHTS));
+        GW_TRY(run_round(job, plan, problem->real, operands, GW_ROUND_WEIGHTS));
     if (!weighting->interpolate && !finite)
-        GW_TRY(gw_spread(job, problem, cells, plan->workspace.data));
+        GW_TRY(gw_spread(job, problem, operands, plan->workspace.data));
     return GW_OK;
 }
 

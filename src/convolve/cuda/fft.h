@@ -10,7 +10,7 @@
 #ifndef GW_CONVOLVE_CUDA_FFT_H
 #define GW_CONVOLVE_CUDA_FFT_H
 
-#include "convolve/cuda/cells.h"
+#include "convolve/cuda/operands.h"
 #include "fft/cuda/cufft.h"
 
 enum {
@@ -88,15 +88,16 @@ bool gw_fft_line_fits(const gw_job *job, gw_dtype real, int64_t taps);
 
 gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan);
 gw_status gw_fft_run(const gw_job *job, const gw_fft_plan *plan, const gw_correlation *problem,
-                     const gw_cells *cells);
+                     const gw_operands *operands);
 size_t gw_fft_bytes(const gw_fft_plan *plan);
 void gw_fft_release(gw_fft_plan *plan);
 
 size_t gw_tile_shared_bytes(int64_t side);
-gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_cells *cells,
+gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_operands *operands,
                           const gw_batch *batch);
 gw_status gw_pass_launch(const gw_job *job, gw_dtype real, const gw_pass *pass,
-                         const gw_blocks *blocks, const gw_cells *cells, const gw_batch *batch);
+                         const gw_blocks *blocks, const gw_operands *operands,
+                         const gw_batch *batch);
 
 /* Multiplies the batch by the conjugate of a spectrum from cuFFT, scaled. */
 gw_status gw_multiply_launch(const gw_job *job, gw_dtype real, const gw_blocks *blocks,
@@ -104,7 +105,7 @@ gw_status gw_multiply_launch(const gw_job *job, gw_dtype real, const gw_blocks *
 
 /* If the flag is up, writes NaN wherever the kernel's box covers a non-finite input. */
 int64_t gw_spread_bytes(const gw_correlation *problem);
-gw_status gw_spread(const gw_job *job, const gw_correlation *problem, const gw_cells *cells,
+gw_status gw_spread(const gw_job *job, const gw_correlation *problem, const gw_operands *operands,
                     void *workspace);
 
 GW_END_C

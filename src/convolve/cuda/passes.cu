@@ -4,6 +4,7 @@
  * back along x with the crop on storing. Radices are chosen at run time, so one kernel serves any
  * length and blocks fit the array closely. Memory bounds it. */
 #include "convolve/cuda/fft.h"
+#include "convolve/cuda/rounds.cuh"
 #include "fft/cuda/butterfly.cuh"
 
 enum {
@@ -116,7 +117,7 @@ GW_DEVICE void move_points(const gw_pass &pass, Point *workspace, int64_t stride
         if (STORES)
             *far = *near;
         else
-            gw_copy_start(near, far);
+            gw_async_copy(near, far);
     }
 }
 
@@ -141,11 +142,11 @@ GW_DEVICE row_share<Real> share_of(const gw_pass &pass, const gw_blocks &blocks,
                                    gw_complex<Real> *points) {
     const int shift = lane_shift(pass), lane = threadIdx.x & ((1 << shift) - 1);
     const int64_t y = part.y + line, x = part.x + lane;
-    const int count =
-        gw_steps_before(gw_min(extent[GW_X] - x, pass.length - lane), shift, pass.length);
+    const int count = gw_steps_before(gw_min(extent[GW_X] - x, pass.length - lane), 1 << shift,
+                                      (pass.length >> shift) + 1);
     return {{block.layer, block.z + tile * blocks.apart[GW_Z] + part.z,
              block.y + tile * blocks.apart[GW_Y] + y, block.x + tile * blocks.apart[GW_X] + x, GW_X,
-             shift, y < extent[GW_Y] ? count : 0},
+             1 << shift, y < extent[GW_Y] ? count : 0},
             (Real *)(points + slot_of(pass, line * pass.length + lane)) + tile,
             2 * slot_of(pass, 1 << shift)};
 }
@@ -163,7 +164,7 @@ GW_DEVICE bool has_strays(const row_share<Real> &share) {
 }
 
 template <typename Real>
-GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_cells &cells,
+GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_operands &operands,
                       gw_round round, const gw_corner &block, const gw_corner &part,
                       gw_complex<Real> *points) {
     const int first = threadIdx.x >> lane_shift(pass), turns = pass.threads >> lane_shift(pass);
@@ -171,10 +172,10 @@ GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_cel
     for (int i = 0; first + i / 2 * turns < pass.lines; i++) {
         const row_share<Real> share =
             share_of(pass, blocks, block, part, blocks.size, first + i / 2 * turns, i % 2, points);
-        gw_walk_load(cells, share.walk, share.values, share.step);
+        gw_walk_load(operands.arrays.input, operands.padding, share.walk, share.values, share.step);
     }
-    gw_copies_wait();
-    const bool always = round == GW_ROUND_WEIGHTS || cells.weighting.masked;
+    gw_async_wait_all();
+    const bool always = round == GW_ROUND_WEIGHTS || operands.weighting.masked;
 #pragma unroll 1
     for (int line = first; line < pass.lines && round != GW_ROUND_PLAIN; line += turns) {
         if (!always &&
@@ -184,14 +185,14 @@ GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_cel
         for (int tile = 0; tile < 2; tile++) {
             const row_share<Real> share =
                 share_of(pass, blocks, block, part, blocks.size, line, tile, points);
-            if (gw_walk_sift(cells, share.walk, round, true, share.values, share.step))
-                gw_flag_raise(cells);
+            if (gw_round_prepare(operands, share.walk, round, true, share.values, share.step))
+                gw_flag_raise(operands);
         }
     }
 }
 
 template <typename Real>
-GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_cells &cells,
+GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_operands &operands,
                        gw_round round, const gw_corner &block, const gw_corner &part,
                        gw_complex<Real> *points) {
     const int first = threadIdx.x >> lane_shift(pass), turns = pass.threads >> lane_shift(pass);
@@ -199,7 +200,7 @@ GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_ce
     for (int i = 0; first + i / 2 * turns < pass.lines; i++) {
         const row_share<Real> share =
             share_of(pass, blocks, block, part, blocks.valid, first + i / 2 * turns, i % 2, points);
-        gw_walk_store(cells, share.walk, round, share.values, share.step);
+        gw_round_store(operands, share.walk, round, (Real)0, share.values, share.step);
     }
 }
 
@@ -210,17 +211,16 @@ struct numbering {
 };
 
 template <typename Real>
-static __global__ void __launch_bounds__(GW_PASS_MAX_THREADS, sizeof(Real) == 4 ? 2 : 1)
+static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, sizeof(Real) == 4 ? 2 : 1)
     pass_kernel(GW_PARAMETER gw_pass pass, GW_PARAMETER gw_blocks blocks,
-                GW_PARAMETER gw_cells cells, GW_PARAMETER gw_batch batch,
+                GW_PARAMETER gw_operands operands, GW_PARAMETER gw_batch batch,
                 GW_PARAMETER numbering order, Real scale) {
     typedef gw_complex<Real> Point;
-    extern __shared__ __align__(16) char shared[];
-    Point *points = (Point *)shared;
+    Point *points = gw_shared<Point>();
     const int64_t *size = blocks.size, items = order.parts.value * order.blocks.value;
     const int64_t stride =
         pass.axis == GW_X ? 1 : size[GW_X] * (pass.axis == GW_Y ? 1 : size[GW_Y]);
-    if (batch.round == GW_ROUND_WEIGHTS && !cells.weighting.masked && !gw_flag_is_up(cells))
+    if (batch.round == GW_ROUND_WEIGHTS && !operands.weighting.masked && !gw_flag_is_up(operands))
         return;
     for (int64_t item = blockIdx.x; item < items; item += gridDim.x) {
         int64_t slow = order.backwards ? items - 1 - item : item;
@@ -233,7 +233,7 @@ static __global__ void __launch_bounds__(GW_PASS_MAX_THREADS, sizeof(Real) == 4 
         Point *spectrum = (Point *)batch.spectrum + part_number * pass.points;
 
         if (pass.gathers)
-            gather(pass, blocks, cells, batch.round,
+            gather(pass, blocks, operands, batch.round,
                    gw_tiling_corner(blocks.tiling, batch.first + number), part, points);
         else
             move_points<false>(pass, workspace, stride, pass.points, points);
@@ -242,7 +242,7 @@ static __global__ void __launch_bounds__(GW_PASS_MAX_THREADS, sizeof(Real) == 4 
         for (int i = threadIdx.x * LINE; i < pass.points && pass.multiplies;
              i += pass.threads * LINE)
             gw_prefetch(spectrum + i);
-        gw_copies_wait();
+        gw_async_wait_all();
         __syncthreads();
 
         if (pass.forward)
@@ -253,7 +253,7 @@ static __global__ void __launch_bounds__(GW_PASS_MAX_THREADS, sizeof(Real) == 4 
             run_radices<true>(pass, (const Point *)batch.roots, points);
 
         if (pass.scatters)
-            scatter(pass, blocks, cells, batch.round,
+            scatter(pass, blocks, operands, batch.round,
                     gw_tiling_corner(blocks.tiling, batch.first + number), part, points);
         else
             move_points<true>(pass, workspace, stride,
@@ -266,19 +266,20 @@ static __global__ void __launch_bounds__(GW_PASS_MAX_THREADS, sizeof(Real) == 4 
 }
 
 gw_status gw_pass_launch(const gw_job *job, gw_dtype real, const gw_pass *pass,
-                         const gw_blocks *blocks, const gw_cells *cells, const gw_batch *batch) {
+                         const gw_blocks *blocks, const gw_operands *operands,
+                         const gw_batch *batch) {
     /* Passes along y start where the last one ended, which is still in the cache. */
     const numbering order = {gw_divisor_make(gw_tiling_count(&pass->tiling)),
                              gw_divisor_make(batch->count),
                              pass->multiplies && batch->count <= GW_FEW_BLOCKS, pass->axis == GW_Y};
-    const bool mostly_idle = batch->round == GW_ROUND_WEIGHTS && !cells->weighting.masked;
+    const bool mostly_idle = batch->round == GW_ROUND_WEIGHTS && !operands->weighting.masked;
     const unsigned grid = gw_grid_for(job, order.parts.value * batch->count, mostly_idle);
     if (real == GW_FLOAT32)
         return gw_launch(job, "FFT pass", pass_kernel<float>, grid, pass->threads,
-                         pass->shared_bytes, *pass, *blocks, *cells, *batch, order,
+                         pass->shared_bytes, *pass, *blocks, *operands, *batch, order,
                          (float)blocks->scale);
     return gw_launch(job, "FFT pass", pass_kernel<double>, grid, pass->threads, pass->shared_bytes,
-                     *pass, *blocks, *cells, *batch, order, blocks->scale);
+                     *pass, *blocks, *operands, *batch, order, blocks->scale);
 }
 
 template <typename Real>

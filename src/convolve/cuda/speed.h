@@ -13,8 +13,8 @@ static const double GW_OPERATIONS_PER_SECOND = 128 * 1.9e9; /* of one multiproce
 static const double GW_BYTES_PER_SECOND = 20e9;             /* its share of the memory's rate */
 static const double GW_BUSY_THREADS = 384;                  /* fewer leave it waiting */
 
-static const double GW_STRIP_CELL_OPERATIONS = 15;
-static const double GW_STRIP_TAP_OPERATIONS = 1.25;
+static const double GW_SMALL_CELL_OPERATIONS = 15;
+static const double GW_SMALL_TAP_OPERATIONS = 1.25;
 static const double GW_DIRECT_CELL_OPERATIONS = 15;
 static const double GW_DIRECT_LOAD_OPERATIONS = 6;
 static const double GW_DIRECT_PLANE_OPERATIONS = 70; /* the wait for each further plane of taps */

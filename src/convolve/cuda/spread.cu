@@ -3,7 +3,7 @@
  * line and remembers how far back the last mark lay, so the cost does not depend on the kernel's
  * size. For clean data every block ends at once. */
 #include "convolve/cuda/fft.h"
-#include "convolve/cuda/walk.cuh"
+#include "convolve/cuda/rounds.cuh"
 
 enum {
     THREADS = 256,
@@ -25,12 +25,12 @@ GW_DEVICE char *line_at(const gw_stack &stack, const gw_corner &corner, int axis
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    spread_kernel(GW_PARAMETER sweep sweep, GW_PARAMETER gw_cells cells, int64_t count) {
-    if (!gw_flag_is_up(cells))
+    spread_kernel(GW_PARAMETER sweep sweep, GW_PARAMETER gw_operands operands, int64_t count) {
+    if (!gw_flag_is_up(operands))
         return;
     const int axis = sweep.axis;
-    const gw_stack &mask = cells.arrays.mask;
-    const bool masked = sweep.first && cells.weighting.masked;
+    const gw_stack &mask = operands.arrays.mask;
+    const bool masked = sweep.first && operands.weighting.masked;
     for (int64_t item = blockIdx.x * THREADS + threadIdx.x; item < count;
          item += gridDim.x * THREADS) {
         const gw_corner corner = gw_tiling_corner(sweep.stretches, item);
@@ -41,8 +41,9 @@ static __global__ void __launch_bounds__(THREADS)
         const int64_t end = gw_min(start + sweep.stretches.step[axis], sweep.to.size[axis]);
         int64_t marked = -1;
         for (int64_t at = start; at < end + sweep.taps - 1; at++) {
-            const int64_t i = gw_input_index(cells, axis, at), output = at - (sweep.taps - 1);
-            bool stray = !isfinite(cells.border.fill);
+            const int64_t i = gw_padded_index(operands.arrays.input, operands.padding, axis, at),
+                          output = at - (sweep.taps - 1);
+            bool stray = !isfinite(operands.padding.border.fill);
             if (i != GW_OUTSIDE) {
                 const char *cell = from + i * sweep.from.stride[axis];
                 stray = sweep.first ? !isfinite(gw_load<double>(sweep.from, cell)) : *cell != 0;
@@ -95,19 +96,19 @@ int64_t gw_spread_bytes(const gw_correlation *problem) {
     return bytes;
 }
 
-gw_status gw_spread(const gw_job *job, const gw_correlation *problem, const gw_cells *cells,
+gw_status gw_spread(const gw_job *job, const gw_correlation *problem, const gw_operands *operands,
                     void *workspace) {
     sweep sweeps[3];
     int64_t bytes;
-    const int64_t layers = cells->arrays.input.layers;
+    const int64_t layers = operands->arrays.input.layers;
     const int count = design(problem, layers, (char *)workspace, sweeps, &bytes);
-    sweeps[0].from = cells->arrays.input;
-    sweeps[count - 1].to = cells->arrays.output;
+    sweeps[0].from = operands->arrays.input;
+    sweeps[count - 1].to = operands->arrays.output;
     for (int i = 0; i < count; i++) {
         const int64_t items = layers * gw_tiling_count(&sweeps[i].stretches);
         GW_TRY(gw_launch(job, "NaN spread", spread_kernel,
                          gw_grid_for(job, gw_divide_up(items, THREADS), true), THREADS, 0,
-                         sweeps[i], *cells, items));
+                         sweeps[i], *operands, items));
     }
     return GW_OK;
 }

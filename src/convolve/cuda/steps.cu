@@ -2,7 +2,7 @@
  * cells of a row, a block's width apart, so that several loads are in flight; memory bounds it.
  * Sums are formed in a fixed order, without atomics, so runs agree to the bit. */
 #include "convolve/cuda/steps.h"
-#include "convolve/cuda/walk.cuh"
+#include "cuda/walk.cuh"
 
 enum {
     THREADS = 256,
@@ -146,17 +146,17 @@ gw_status gw_cuda_fold(gw_job *job, const gw_fold *fold) {
     const auto kernel = fold->padded.dtype == GW_FLOAT32
                             ? (single ? fold_kernel<float, true> : fold_kernel<float, false>)
                             : (single ? fold_kernel<double, true> : fold_kernel<double, false>);
-    return gw_launch(job, "fold", kernel, gw_grid_for(job, tiles, false), block, 0, *fold, tiling,
-                     tiles);
+    return gw_launch(job, "fold", kernel, (unsigned)gw_min(tiles, INT32_MAX), block, 0, *fold,
+                     tiling, tiles);
 }
 
 /* Of finite cells, with negative ones as 0. */
 struct survey {
-    double sum, count, most;
+    double sum, count;
 };
 
 GW_DEVICE survey combine(const survey &a, const survey &b) {
-    return {a.sum + b.sum, a.count + b.count, fmax(a.most, b.most)};
+    return {a.sum + b.sum, a.count + b.count};
 }
 
 GW_DEVICE survey combine_block(survey own) {
@@ -177,14 +177,14 @@ static __global__ void __launch_bounds__(THREADS)
     survey_kernel(GW_PARAMETER gw_stack observed, GW_PARAMETER gw_tiling cells, survey *surveys) {
     for (int64_t layer = blockIdx.y; layer < observed.layers; layer += gridDim.y) {
         const char *start = gw_layer_at(observed, layer);
-        survey own = {0, 0, 0};
+        survey own = {0, 0};
         for (int64_t i = blockIdx.x * THREADS + threadIdx.x; i < gw_tiling_count(&cells);
              i += gridDim.x * THREADS) {
             const gw_corner at = gw_tiling_corner(cells, i);
             const double value =
                 gw_load<double>(observed, start + gw_stack_offset(&observed, at.z, at.y, at.x));
             if (isfinite(value))
-                own = combine(own, {fmax(value, 0.0), 1, value});
+                own = combine(own, {fmax(value, 0.0), 1});
         }
         own = combine_block(own);
         if (threadIdx.x == 0)
@@ -193,16 +193,13 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    start_kernel(GW_PARAMETER gw_stack estimate, int64_t count, const survey *surveys,
-                 double *floors) {
+    start_kernel(GW_PARAMETER gw_stack estimate, int64_t count, const survey *surveys) {
     const int bytes = gw_element_size(estimate.dtype);
     for (int64_t layer = blockIdx.y; layer < estimate.layers; layer += gridDim.y) {
-        survey own = {0, 0, 0};
+        survey own = {0, 0};
         for (unsigned i = threadIdx.x; i < gridDim.x; i += THREADS)
             own = combine(own, surveys[layer * gridDim.x + i]);
         own = combine_block(own);
-        if (blockIdx.x == 0 && threadIdx.x == 0)
-            floors[layer] = GW_DECONVOLVE_FLOOR * own.most;
         const double mean = own.count > 0 ? own.sum / own.count : 0;
         char *start = gw_layer_at(estimate, layer);
         for (int64_t i = blockIdx.x * THREADS + threadIdx.x; i < count; i += gridDim.x * THREADS)
@@ -211,7 +208,7 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 gw_status gw_cuda_deconvolve_start(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                                   double *floors) {
+                                   double *) {
     const int64_t single[3] = {1, 1, 1};
     const gw_tiling cells = gw_tiling_make(observed->size, single);
     const int64_t count = gw_tiling_count(&cells);
@@ -224,7 +221,7 @@ gw_status gw_cuda_deconvolve_start(gw_job *job, const gw_stack *observed, const 
                                  *observed, cells, (survey *)surveys.data);
     if (status == GW_OK)
         status = gw_launch(job, "deconvolution start", start_kernel, grid, THREADS, 0, *estimate,
-                           count, (const survey *)surveys.data, floors);
+                           count, (const survey *)surveys.data);
     if (status == GW_OK)
         status = gw_cuda_wait(job->call.stream);
     gw_buffer_release(&surveys);

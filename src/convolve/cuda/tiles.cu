@@ -4,6 +4,7 @@
  * which goes on to the product and its own inverse. The last two stay within four rows and half a
  * warp, so a pair costs four exchanges and two barriers. Instruction issue bounds it. */
 #include "convolve/cuda/fft.h"
+#include "convolve/cuda/rounds.cuh"
 #include "fft/cuda/butterfly.cuh"
 
 typedef gw_complex<float> point;
@@ -34,7 +35,7 @@ GW_DEVICE gw_walk own_column(const gw_blocks &blocks, const gw_corner &corner, i
             corner.x + tile * blocks.apart[GW_X] + threadIdx.x % N,
             corner.y + tile * blocks.apart[GW_Y] + threadIdx.x / N,
             GW_Y,
-            2,
+            BAND,
             N / BAND};
 }
 
@@ -63,30 +64,29 @@ GW_DEVICE gw_corner own_cell(const gw_corner &corner) {
     return {corner.layer, corner.z, corner.y + threadIdx.x / N, corner.x + threadIdx.x % N};
 }
 
-template <typename Element, int COUNT>
-GW_DEVICE void load_columns(const char *first, const char *second, int64_t stride,
-                            point (&v)[COUNT]) {
-#pragma unroll
-    for (int i = 0; i < COUNT; i++, first += stride, second += stride)
-        v[i] = {(float)__ldg((const Element *)first), (float)__ldg((const Element *)second)};
-}
-
 /* The usual case, straight into registers. */
 template <int N>
-GW_DEVICE bool load_directly(const gw_cells &cells, const gw_blocks &blocks,
+GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &blocks,
                              const gw_corner &corner, point (&v)[N / BAND]) {
-    const gw_stack &input = cells.arrays.input;
-    const gw_corner at = gw_input_corner(cells, corner);
+    const gw_stack &input = operands.arrays.input;
+    const gw_corner at = gw_padded_corner(operands.padding, corner);
     if (!covers_pair<N>(blocks, input, at))
         return false;
     const char *first = gw_cell_at(input, own_cell<N>(at));
     const char *second = first + pair_stride(blocks, input);
-    if (gw_holds(input, GW_FLOAT32))
-        load_columns<float>(first, second, BAND * input.stride[GW_Y], v);
-    else if (gw_holds(input, GW_UINT16))
-        load_columns<uint16_t>(first, second, BAND * input.stride[GW_Y], v);
-    else if (gw_holds(input, GW_INT16))
-        load_columns<int16_t>(first, second, BAND * input.stride[GW_Y], v);
+    const auto load = [&](auto decode) {
+        typedef typename decltype(decode)::Raw Raw;
+#pragma unroll
+        for (int i = 0; i < N / BAND; i++) {
+            v[i] = {decode(__ldg((const Raw *)first)), decode(__ldg((const Raw *)second))};
+            first += BAND * input.stride[GW_Y];
+            second += BAND * input.stride[GW_Y];
+        }
+    };
+    if (gw_is_native<float>(input))
+        load(gw_native_decoder<float>());
+    else if (gw_cell_bytes(input.dtype) == 2)
+        load(gw_decoder<uint16_t, float>(input));
     else
         return false;
     return true;
@@ -94,28 +94,28 @@ GW_DEVICE bool load_directly(const gw_cells &cells, const gw_blocks &blocks,
 
 /* Any case, into the thread's own slots. Returns whether sifting met a non-finite input. */
 template <int N>
-GW_DEVICE bool load_slots(const gw_cells &cells, const gw_blocks &blocks, const gw_corner &corner,
-                          gw_round round, point *slots) {
+GW_DEVICE bool load_slots(const gw_operands &operands, const gw_blocks &blocks,
+                          const gw_corner &corner, gw_round round, point *slots) {
     bool met = false;
 #pragma unroll 1
     for (int tile = 0; tile < 2; tile++) {
         const gw_walk walk = own_column<N>(blocks, corner, tile);
         float *values = (float *)slots + tile;
-        gw_walk_load(cells, walk, values, 2 * BAND * PITCH<N>);
+        gw_walk_load(operands.arrays.input, operands.padding, walk, values, 2 * BAND * PITCH<N>);
         if (round != GW_ROUND_PLAIN) {
-            gw_copies_wait();
-            met |= gw_walk_sift(cells, walk, round, true, values, 2 * BAND * PITCH<N>);
+            gw_async_wait_all();
+            met |= gw_round_prepare(operands, walk, round, true, values, 2 * BAND * PITCH<N>);
         }
     }
-    gw_copies_wait();
+    gw_async_wait_all();
     return met;
 }
 
 /* Asks for a later pair's inputs, which then arrive in the cache while this one is transformed. */
 template <int N>
-GW_DEVICE void prefetch_pair(const gw_cells &cells, const gw_blocks &blocks, int64_t index) {
-    const gw_stack &input = cells.arrays.input;
-    gw_corner at = gw_input_corner(cells, gw_tiling_corner(blocks.tiling, index));
+GW_DEVICE void prefetch_pair(const gw_operands &operands, const gw_blocks &blocks, int64_t index) {
+    const gw_stack &input = operands.arrays.input;
+    gw_corner at = gw_padded_corner(operands.padding, gw_tiling_corner(blocks.tiling, index));
     at.y += threadIdx.x / 4;
     at.x += threadIdx.x % 4 * (N / 4) + N / 8;
     const char *first = gw_cell_at(input, at);
@@ -200,10 +200,11 @@ GW_DEVICE void multiply_runs(point *band, two_points *spectrum, bool keeps) {
 }
 
 template <int N>
-GW_DEVICE void store_pair(const gw_cells &cells, const gw_blocks &blocks, const gw_corner &corner,
-                          gw_round round, point *slots, const point (&v)[N / BAND]) {
-    const gw_stack &output = cells.arrays.output;
-    if (gw_stores_plainly<float>(cells, round)) {
+GW_DEVICE void store_pair(const gw_operands &operands, const gw_blocks &blocks,
+                          const gw_corner &corner, gw_round round, point *slots,
+                          const point (&v)[N / BAND]) {
+    const gw_stack &output = operands.arrays.output;
+    if (gw_stores_plainly<float>(operands, round)) {
         const gw_corner own = own_cell<N>(corner);
         char *first = gw_cell_at(output, own), *second = first + pair_stride(blocks, output);
         const int height = (int)gw_min(output.size[GW_Y] - corner.y, 2 * N);
@@ -230,8 +231,8 @@ GW_DEVICE void store_pair(const gw_cells &cells, const gw_blocks &blocks, const 
     gw_write_spaced(slots, BAND * PITCH<N>, v);
 #pragma unroll 1
     for (int tile = 0; tile < 2; tile++)
-        gw_walk_store(cells, own_results<N>(blocks, corner, tile), round, (float *)slots + tile,
-                      2 * BAND * PITCH<N>);
+        gw_round_store(operands, own_results<N>(blocks, corner, tile), round, 0.0F,
+                       (float *)slots + tile, 2 * BAND * PITCH<N>);
 }
 
 /* The plain round stands for there being no other. */
@@ -243,27 +244,26 @@ GW_DEVICE gw_round round_after(gw_round round, const gw_weighting &weighting, bo
 }
 
 template <int N>
-static __global__ void __launch_bounds__(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
-    tiles_kernel(GW_PARAMETER gw_blocks blocks, GW_PARAMETER gw_cells cells,
+static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
+    tiles_kernel(GW_PARAMETER gw_blocks blocks, GW_PARAMETER gw_operands operands,
                  GW_PARAMETER gw_batch batch) {
-    extern __shared__ __align__(16) char shared[];
-    point *points = (point *)shared, *roots = points + N * PITCH<N>;
+    point *points = gw_shared<point>(), *roots = points + N * PITCH<N>;
     point *slots = points + threadIdx.x / RUN * RUN_PITCH + threadIdx.x % RUN;
     point *band = points + threadIdx.x / RUN * BAND * PITCH<N>;
     if (threadIdx.x < N)
-        gw_copy_start(roots + threadIdx.x, (const point *)batch.roots + threadIdx.x);
+        gw_async_copy(roots + threadIdx.x, (const point *)batch.roots + threadIdx.x);
     gw_round round = batch.round;
     for (int64_t index = blockIdx.x; index < batch.count;) {
         const gw_corner corner = gw_tiling_corner(blocks.tiling, index);
         point v[N / BAND];
         bool met = false;
-        if (round != GW_ROUND_PLAIN || !load_directly<N>(cells, blocks, corner, v)) {
-            met = load_slots<N>(cells, blocks, corner, round, slots);
+        if (round != GW_ROUND_PLAIN || !load_directly<N>(operands, blocks, corner, v)) {
+            met = load_slots<N>(operands, blocks, corner, round, slots);
             gw_read_spaced(v, slots, BAND * PITCH<N>);
         }
         gw_dft<false>(v);
         gw_write_spaced(slots, BAND * PITCH<N>, v);
-        gw_copies_wait();
+        gw_async_wait_all();
         /* v[0] is the sum of the thread's inputs, so it shows a non-finite one for free. */
         met = __syncthreads_or(met || !isfinite(v[0].re) || !isfinite(v[0].im));
         if (met && round == GW_ROUND_PLAIN) {
@@ -271,7 +271,7 @@ static __global__ void __launch_bounds__(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             continue;
         }
         if (index + gridDim.x < batch.count)
-            prefetch_pair<N>(cells, blocks, index + gridDim.x);
+            prefetch_pair<N>(operands, blocks, index + gridDim.x);
         transform_band<false, N>(band, roots);
         __syncwarp();
         multiply_runs<N>(
@@ -284,8 +284,8 @@ static __global__ void __launch_bounds__(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
         __syncthreads();
         gw_read_spaced(v, slots, BAND * PITCH<N>);
         gw_dft<true>(v);
-        store_pair<N>(cells, blocks, corner, round, slots, v);
-        round = round_after(round, cells.weighting, met);
+        store_pair<N>(operands, blocks, corner, round, slots, v);
+        round = round_after(round, operands.weighting, met);
         if (round == GW_ROUND_PLAIN) {
             round = batch.round;
             index += gridDim.x;
@@ -293,7 +293,7 @@ static __global__ void __launch_bounds__(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     }
 }
 
-gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_cells *cells,
+gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_operands *operands,
                           const gw_batch *batch) {
     const int side = (int)blocks->size[GW_X];
     const bool small = side == GW_SMALL_TILE;
@@ -301,5 +301,5 @@ gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_c
     return gw_launch(job, "FFT tiles",
                      small ? tiles_kernel<GW_SMALL_TILE> : tiles_kernel<GW_LARGE_TILE>,
                      (unsigned)gw_min(batch->count, resident), BAND * side,
-                     gw_tile_shared_bytes(side), *blocks, *cells, *batch);
+                     gw_tile_shared_bytes(side), *blocks, *operands, *batch);
 }

@@ -2,7 +2,7 @@
 #ifndef GW_FFT_CUDA_BUTTERFLY_CUH
 #define GW_FFT_CUDA_BUTTERFLY_CUH
 
-#include "convolve/cuda/walk.cuh"
+#include "cuda/kernel.cuh"
 
 template <typename Real>
 struct alignas(2 * sizeof(Real)) gw_complex {

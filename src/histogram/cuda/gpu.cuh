@@ -3,10 +3,8 @@
 #ifndef GW_HISTOGRAM_CUDA_GPU_CUH
 #define GW_HISTOGRAM_CUDA_GPU_CUH
 
-#include "cuda/kernel.cuh"
+#include "cuda/cells.cuh"
 #include "histogram/backend.h"
-
-#define GW_DEVICE static __device__ __forceinline__
 
 enum : unsigned {
     GW_ALL_LANES = 0xffffffffU

@@ -2,13 +2,8 @@
 #ifndef GW_SAMPLE_CUDA_CELLS_CUH
 #define GW_SAMPLE_CUDA_CELLS_CUH
 
-#include "cuda/kernel.cuh"
+#include "cuda/walk.cuh"
 #include "sample/cuda/gpu.h"
-
-#define GW_DEVICE static __device__ __forceinline__
-
-/* For rare cases, which would otherwise be copied into every unrolled step. */
-#define GW_DEVICE_CALL [[maybe_unused]] static __device__ __noinline__
 
 /* ---- Positions ----
  *
@@ -59,48 +54,27 @@ static inline int quick_cell_bytes(const gw_stack *input, gw_dtype real) {
     return quick && !input->swapped && real == GW_FLOAT32 ? gw_element_size(dtype) : 0;
 }
 
-template <typename Real>
-GW_DEVICE_CALL void store_any(gw_dtype dtype, bool swapped, char *at, Real value) {
-    if constexpr (sizeof(Real) == sizeof(float))
-        gw_store_float(at, dtype, swapped, value);
-    else
-        gw_store_double(at, dtype, swapped, value);
-}
-
-template <typename Real>
-GW_DEVICE_CALL Real load_any(gw_dtype dtype, bool swapped, const char *at) {
-    return (Real)gw_load_double(at, dtype, swapped);
-}
-
 /* The Cell of a kernel that reads any type. */
 struct any_cell {};
 
 template <typename Cell, typename Real>
 GW_DEVICE Real load_cell(const gw_stack &input, const char *at, widening by) {
     if constexpr (__is_empty(Cell))
-        return load_any<Real>(input.dtype, input.swapped, at);
+        return gw_load_any<Real>(input.dtype, input.swapped, at);
     else
         return widen<Cell, Real>(__ldg((const Cell *)at), by);
 }
 
-/* Stores the first `count` values, `step` bytes apart. The conversion to unsigned saturates at 0,
- * rounds half to even and turns NaN into 0, as the rule for integer outputs asks. */
+/* Stores the first `count` values, `step` bytes apart. */
 template <int N, typename Real>
 GW_DEVICE void store_values(const gw_stack &output, char *at, int64_t step, int count,
                             const Real (&values)[N]) {
-    const bool is_float = sizeof(Real) == sizeof(float);
-    const gw_dtype dtype = output.swapped ? GW_DTYPE_DEFAULT : output.dtype;
-#define EACH_VALUE _Pragma("unroll") for (int i = 0; i < N; i++, at += step) if (i < count)
-    if (dtype == (is_float ? GW_FLOAT32 : GW_FLOAT64)) {
-        EACH_VALUE __stcg((Real *)at, values[i]);
-    } else if (is_float && dtype == GW_UINT8) {
-        EACH_VALUE __stcg((uint8_t *)at, (uint8_t)min(__float2uint_rn(values[i]), UINT8_MAX));
-    } else if (is_float && dtype == GW_UINT16) {
-        EACH_VALUE __stcg((uint16_t *)at, (uint16_t)min(__float2uint_rn(values[i]), UINT16_MAX));
-    } else {
-        EACH_VALUE store_any(output.dtype, output.swapped, at, values[i]);
-    }
-#undef EACH_VALUE
+    gw_with_encoder<Real>(output, [&](auto store) {
+#pragma unroll
+        for (int i = 0; i < N; i++, at += step)
+            if (i < count)
+                store(at, values[i]);
+    });
 }
 
 /* One axis's weights. */
@@ -125,10 +99,6 @@ struct filter {
         return sum;
     }
 };
-
-GW_DEVICE_CALL int64_t bounded_index(gw_boundary rule, int64_t index, int64_t n) {
-    return gw_boundary_index(rule, index, n);
-}
 
 /* ---- Launching ---- */
 

@@ -44,7 +44,7 @@ struct memory_reader {
 };
 
 template <typename Cell, typename Real, int DIMS, int TAPS>
-static __global__ void __launch_bounds__(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
+static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
     direct_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, first_block first) {
     constexpr int POINTS = points_per_thread(DIMS, TAPS);
     const point_thread thread = find_thread<POINTS>(work, grid, first);

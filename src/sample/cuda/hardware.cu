@@ -30,7 +30,7 @@ struct texel_reader {
 };
 
 template <int TAPS, bool PICKING>
-static __global__ void __launch_bounds__(POINT_THREADS, 3)
+static __global__ void GW_BOUNDS(POINT_THREADS, 3)
     hardware_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
                     first_block first) {
     const point_thread thread = find_thread<POINTS>(work, grid, first);

@@ -59,7 +59,7 @@ GW_DEVICE char *output_cell(const gw_sampling &work, const point_thread &thread)
            gw_stack_offset(&work.output, thread.z, thread.y, thread.x);
 }
 
-GW_DEVICE_CALL int64_t picked_layer(const gw_sampling &work, int64_t z, int64_t y, int64_t x) {
+GW_RARELY int64_t picked_layer(const gw_sampling &work, int64_t z, int64_t y, int64_t x) {
     return gw_picked_layer(&work, z, y, x);
 }
 
@@ -118,7 +118,7 @@ GW_DEVICE void locate_in_map(const gw_sampling &work, const point_thread &thread
                 narrow[i][a] = __ldg((const float *)own);
             else
                 wide[i][a] = is_double ? __ldg((const double *)own)
-                                       : load_any<double>(coords.dtype, coords.swapped, own);
+                                       : gw_load_any<double>(coords.dtype, coords.swapped, own);
         }
         at += i + 1 < thread.count ? step : 0;
     }
@@ -237,14 +237,14 @@ GW_DEVICE void store_points(const gw_sampling &work, const point_thread &thread,
 
 /* ---- Strays ---- */
 
-GW_DEVICE_CALL double exact_position(const gw_sampling &work, int64_t layer, int axis, int64_t z,
-                                     int64_t y, int64_t x) {
+GW_RARELY double exact_position(const gw_sampling &work, int64_t layer, int axis, int64_t z,
+                                int64_t y, int64_t x) {
     const double position =
         gw_position(&work, gw_layer_matrix(&work.matrices, layer), axis, z, y, x);
     return work.coarse && work.taps > 1 ? gw_coarse_position(position, work.slack) : position;
 }
 
-GW_DEVICE_CALL int64_t exact_cell(double cell, gw_boundary rule, int64_t n) {
+GW_RARELY int64_t exact_cell(double cell, gw_boundary rule, int64_t n) {
     return gw_cell_index(cell, rule, n);
 }
 
@@ -270,7 +270,7 @@ GW_DEVICE bool locate_stray(const gw_sampling &work, const point_thread &point, 
     const int64_t first = exact_cell(cell, rule, n) - gw_taps_before(TAPS);
 #pragma unroll
     for (int i = 0; i < TAPS; i++)
-        along.index[i] = bounded_index(rule, first + i, n);
+        along.index[i] = gw_index_outside(rule, first + i, n);
     return rule != GW_BOUNDARY_CONSTANT || (first > -TAPS && first < n);
 }
 
@@ -295,8 +295,8 @@ GW_DEVICE Real blend_stray_plane(const gw_sampling &work, const Reader &read, in
 
 /* Makes the points whose bits are set in `strays`. `read(layer, z, y, x)` gives a cell. */
 template <int DIMS, int TAPS, typename Real, typename Reader>
-GW_DEVICE_CALL void mend_strays(const gw_sampling &work, const point_thread thread, unsigned strays,
-                                const Reader read) {
+GW_RARELY void mend_strays(const gw_sampling &work, const point_thread thread, unsigned strays,
+                           const Reader read) {
     for (; strays; strays &= strays - 1) {
         point_thread point = thread;
         point.x += (__ffs(strays) - 1) * blockDim.x;

@@ -78,23 +78,6 @@ GW_DEVICE footprint find_footprint(const tile_axis &y, const tile_axis &x, int h
              area * wide + fabsf(xy) * reach_y + fabsf(yy) * reach_x}};
 }
 
-GW_DEVICE void copy_chunk(char *to, const char *from) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
-        "l"(from));
-#else
-    *(uint4 *)to = __ldg((const uint4 *)from);
-#endif
-}
-
-GW_DEVICE void wait_for_chunks() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-    __syncthreads();
-}
-
 /* A chunk that is not wholly inside the input, `byte` bytes into row `y`. */
 template <typename Cell, int COLOURS>
 GW_DEVICE void copy_edge_chunk(const gw_sampling &work, const char *layer, int y, int byte,
@@ -109,7 +92,7 @@ GW_DEVICE void copy_edge_chunk(const gw_sampling &work, const char *layer, int y
     }
     const char *row = layer + source_y * work.input.stride[GW_Y];
     if (byte >= 0 && byte <= row_bytes - CHUNK && (uintptr_t)(row + byte) % CHUNK == 0) {
-        copy_chunk(to, row + byte);
+        gw_async_copy((uint4 *)to, row + byte);
         return;
     }
 #pragma unroll 2
@@ -149,12 +132,13 @@ GW_DEVICE int stage_box(const gw_sampling &work, const staging &plan, const char
             continue;
         if ((unsigned)(y.first + row) < (unsigned)work.input.size[GW_Y] && byte >= 0 &&
             byte <= last_byte)
-            copy_chunk(box + start + into, top + row * stride + byte);
+            gw_async_copy((uint4 *)(box + start + into), top + row * stride + byte);
         else
             copy_edge_chunk<Cell, COLOURS>(work, layer, y.first + row, byte, plan.fill_bits,
                                            box + start + into);
     }
-    wait_for_chunks();
+    gw_async_wait_all();
+    __syncthreads();
     return lead;
 }
 
@@ -182,9 +166,9 @@ GW_DEVICE float blend(const staging &plan, const char *corner, const filter<TAPS
 }
 
 template <typename Cell, int TAPS, int COLOURS>
-static __global__ void __launch_bounds__(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4)
+static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4)
     staged_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER staging plan, first_block first) {
-    extern __shared__ __align__(CHUNK) char box[];
+    char *box = gw_shared<char>();
     const int PIXEL = COLOURS * sizeof(Cell), BEFORE = gw_taps_before(TAPS);
     const int64_t layer = (first.z + blockIdx.z) * COLOURS;
     const int top = ((int)first.y + blockIdx.y) * plan.height, left = blockIdx.x * plan.width;

@@ -1,9 +1,11 @@
-/* Several steps of a small stencil in one march, so that memory is crossed once for all of them.
+/* Temporal blocking: several steps of a small stencil in one march, so that memory is crossed once
+ * for all of them.
  *
  * Each step is a stage that keeps its last 2R planes of the thread's patch in registers, and hands
  * the plane it completes to the next stage. Neighbours along x come by shuffle, and those along y
  * through shared memory, written one plane early so that a single barrier serves every stage. Each
- * stage spoils R more cells around the tile, so tiles overlap. */
+ * stage spoils R more cells around the tile, so tiles overlap. Headroom is made in the values as
+ * they arrive, which serves all the stages at once. */
 #ifndef GW_STENCIL_CUDA_FUSED_CUH
 #define GW_STENCIL_CUDA_FUSED_CUH
 
@@ -12,7 +14,7 @@
 /* The first and last RADIUS rows of every thread's patch in one plane. */
 template <typename T>
 struct gw_edges {
-    typename T::Cells first[T::RADIUS][T::THREADS], last[T::RADIUS][T::THREADS];
+    typename T::Vector first[T::RADIUS][T::THREADS], last[T::RADIUS][T::THREADS];
 };
 
 /* Beyond the ring: the writer's, then for each stage a set of edges to read and one to write. */
@@ -88,9 +90,9 @@ GW_DEVICE gw_patch<T> gw_fused_star(const gw_star_weights<typename T::Real> &wei
 
 /* Takes `steps` steps; the stages beyond them pass their planes on unchanged. */
 template <typename T, int RESIDENT, int UNROLL = 1>
-static __global__ void __launch_bounds__(T::THREADS, RESIDENT)
+static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     gw_fused_kernel(GW_PARAMETER gw_march march, GW_PARAMETER gw_sweep<typename T::Real> sweep,
-                    int steps) {
+                    typename T::Real shrink, int steps) {
     constexpr int R = T::RADIUS;
     static_assert(R <= T::LANES && (T::AXES == 2 || R <= T::ROWS), "neighbours are one thread off");
     const gw_place place = gw_march_place<T>(march);
@@ -103,24 +105,26 @@ static __global__ void __launch_bounds__(T::THREADS, RESIDENT)
 #pragma unroll UNROLL
     for (int z = -2 * T::REACH; z < place.size[GW_Z]; z++) {
         gw_patch<T> newest = gw_patch_read<T>(gw_ring_next(ring, march, sweep.source));
+        GW_FOR_PATCH(T, j, i) {
+            newest.row[j].at[i] *= shrink;
+        }
 #pragma unroll
         for (int s = 0; s < T::STEPS; s++) {
             gw_patch<T> result =
                 gw_fused_star(sweep.weights, stages[s], newest, edges[2 * s + (z & 1)]);
             const bool moves = s < steps && gw_range_holds(live, z + T::REACH - (s + 1) * R);
             const unsigned frozen = moves ? frozen_cells : ~0U;
-            if (frozen) {
-                GW_FOR_PATCH(T, j, i) {
-                    if (frozen >> (j * T::LANES + i) & 1)
-                        result.row[j].at[i] = stages[s].held[R].row[j].at[i];
-                }
-            }
+            if (frozen)
+                gw_patch_select(frozen, stages[s].held[R], result);
             gw_delay_push(stages[s], newest);
             if constexpr (T::AXES == 3)
                 gw_edges_write(edges[2 * s + (~z & 1)], stages[s].held[R]);
             newest = result;
         }
         if (z >= 0) {
+            GW_FOR_PATCH(T, j, i) {
+                newest.row[j].at[i] = sweep.headroom.restore(newest.row[j].at[i]);
+            }
             gw_writer_store(writer, sweep.target, 0, newest);
             writer.at += sweep.target.stack.stride[GW_Z];
         }

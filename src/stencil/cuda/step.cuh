@@ -1,11 +1,13 @@
-/* One step of the stencil on a GPU, by the march of march.cuh. Memory bounds it up to radius 6 or
+/* One step of a 3D stencil, by the march of star.cuh. Memory bounds it up to radius 6 or
  * so; beyond that, the multiply-adds and the reads of shared memory do. */
 #ifndef GW_STENCIL_CUDA_STEP_CUH
 #define GW_STENCIL_CUDA_STEP_CUH
 
-#include "cuda/march.cuh"
-#include "stencil/backend.h"
-#include "stencil/cuda/writer.cuh"
+#include "cuda/star.cuh"
+#include "cuda/writer.cuh"
+#include "stencil/cuda/gpu.cuh"
+
+static_assert((int)GW_STENCIL_MAX_RADIUS <= GW_STAR_MAX_RADIUS, "the weights must fit");
 
 /* What the stencil's kernels are given. */
 template <typename Real>
@@ -13,20 +15,23 @@ struct gw_sweep {
     gw_ring_source source;
     gw_writer_target target;
     gw_star_weights<Real> weights;
+    gw_headroom<Real> headroom;
     gw_live live[3];
 };
 
+/* The weights are scaled by 2^-exponent. */
 template <typename Real>
 static gw_sweep<Real> gw_sweep_from(const gw_star *star, const gw_stack *input,
-                                    const gw_stack *output) {
+                                    const gw_stack *output, int exponent) {
     gw_sweep<Real> sweep;
-    sweep.source = gw_ring_source_from(input, &star->border);
+    sweep.headroom = gw_headroom<Real>::from(gw_star_exponent(star));
+    sweep.source = gw_ring_source_from<Real>(input, &star->border);
     sweep.target = gw_writer_target_from(output);
-    sweep.weights.centre = (Real)star->centre;
+    sweep.weights.centre = (Real)ldexp(star->centre, -exponent);
     for (int axis = 0; axis < 3; axis++) {
         sweep.live[axis] = gw_star_live(star, axis, input->size[axis]);
         for (int r = 0; r <= GW_STENCIL_MAX_RADIUS; r++)
-            sweep.weights.along[axis][r] = (Real)star->along[axis][r];
+            sweep.weights.along[axis][r] = (Real)ldexp(star->along[axis][r], -exponent);
     }
     return sweep;
 }
@@ -36,6 +41,7 @@ static inline gw_march gw_march_whole(const gw_stack *stack, int ahead) {
     for (int axis = 0; axis < 3; axis++)
         march.end[axis] = stack->size[axis];
     march.layers = stack->layers;
+    march.colours = gw_stack_colours(stack);
     march.ahead = ahead;
     return march;
 }
@@ -60,8 +66,17 @@ GW_DEVICE unsigned gw_frozen_cells(const gw_live *live, const gw_place &place) {
     return gw_keep(frozen);
 }
 
+/* Replaces the cells of `patch` whose bits are set. */
+template <typename T>
+GW_DEVICE void gw_patch_select(unsigned cells, const gw_patch<T> &from, gw_patch<T> &patch) {
+    GW_FOR_PATCH(T, j, i) {
+        if (cells >> (j * T::LANES + i) & 1)
+            patch.row[j].at[i] = from.row[j].at[i];
+    }
+}
+
 template <typename T, int RESIDENT>
-static __global__ void __launch_bounds__(T::THREADS, RESIDENT)
+static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     gw_step_kernel(GW_PARAMETER gw_march march, GW_PARAMETER gw_sweep<typename T::Real> sweep) {
     constexpr int R = T::RADIUS;
     const gw_place place = gw_march_place<T>(march);
@@ -91,37 +106,26 @@ static __global__ void __launch_bounds__(T::THREADS, RESIDENT)
                 }
             }
         }
-        const gw_patch<T> result = gw_star_z(pending, sweep.weights.along[GW_Z], value, own);
-        if (gw_range_holds(live, z))
-            gw_writer_store(writer, sweep.target, 0, result);
+        const gw_patch<T> sum = gw_star_z(pending, sweep.weights.along[GW_Z], value, own);
+        if (!gw_range_holds(live, z))
+            continue;
+        gw_patch<T> result;
+        GW_FOR_PATCH(T, j, i) {
+            result.row[j].at[i] = sweep.headroom.restore(sum.row[j].at[i]);
+        }
+        if (frozen)
+            gw_patch_select(gw_fresh(frozen), sum, result);
+        gw_writer_store(writer, sweep.target, 0, result);
     }
 }
 
-/* A 3D tile is 16 gw_cells wide, and a thread's two rows share their neighbours along y. The rest,
- * by radius, is the fastest measured of what the pending sums leave room for in the registers. In
- * 2D a block is one warp, so that narrow images waste few threads. */
+/* A tile is 16 vectors wide, and a thread's two rows share their neighbours along y. The rest,
+ * by radius, is the fastest measured of what the pending sums leave room for in the registers. */
 constexpr struct {
     int threads_y, resident, ahead;
 } GW_STEP_BLOCKS[GW_STENCIL_MAX_RADIUS] = {{16, 3, 1}, {16, 2, 1}, {16, 2, 1}, {8, 4, 1},
                                            {12, 2, 2}, {12, 2, 2}, {16, 1, 2}, {16, 1, 2},
                                            {16, 1, 2}, {16, 1, 2}};
-
-template <typename Real, int AXES, int R>
-static gw_status gw_step_launch(const gw_job *job, const gw_star *star, const gw_stack *input,
-                                const gw_stack *output) {
-    constexpr bool FLAT = AXES == 2;
-    constexpr auto BLOCK = GW_STEP_BLOCKS[R - 1];
-    constexpr int RESIDENT = !FLAT ? BLOCK.resident : R <= 4 ? 24 : 16;
-    constexpr int AHEAD = FLAT ? GW_MARCH_MAX_AHEAD : BLOCK.ahead;
-    typedef gw_tiling<Real, AXES, R, FLAT ? GW_WARP : 16, FLAT ? 1 : BLOCK.threads_y, FLAT ? 1 : 2,
-                      0, 1, sizeof(Real) == sizeof(float)>
-        T;
-    static_assert(gw_ring_bytes<T>(1) + gw_writer_bytes<T>() <= GW_PLAIN_SHARED_BYTES,
-                  "every GPU must have room");
-    return gw_march_launch<T>(job, "stencil", gw_step_kernel<T, RESIDENT>, RESIDENT,
-                              gw_writer_bytes<T>(), gw_march_whole(input, AHEAD),
-                              gw_sweep_from<Real>(star, input, output));
-}
 
 template <typename Real, int R = 1>
 static gw_status gw_step(const gw_job *job, const gw_star *star, const gw_stack *input,
@@ -129,8 +133,14 @@ static gw_status gw_step(const gw_job *job, const gw_star *star, const gw_stack 
     if constexpr (R < GW_STENCIL_MAX_RADIUS)
         if (star->radius > R)
             return gw_step<Real, R + 1>(job, star, input, output);
-    return star->axes == 2 ? gw_step_launch<Real, 2, R>(job, star, input, output)
-                           : gw_step_launch<Real, 3, R>(job, star, input, output);
+    constexpr auto BLOCK = GW_STEP_BLOCKS[R - 1];
+    typedef gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2, 0, 1, true> T;
+    static_assert(gw_ring_bytes<T>(1) + gw_writer_bytes<T>() <= GW_PLAIN_SHARED_BYTES,
+                  "every GPU must have room");
+    return gw_march_launch<T>(job, "marching stencil", gw_step_kernel<T, BLOCK.resident>,
+                              BLOCK.resident, gw_writer_bytes<T>(),
+                              gw_march_whole(input, BLOCK.ahead),
+                              gw_sweep_from<Real>(star, input, output, gw_star_exponent(star)));
 }
 
 #endif

@@ -1,14 +1,14 @@
 /* The arithmetic of one thread's cells, for both step kernels. Every rounding is spelled out, so
- * that the two agree bit for bit. `T` is a gw_tiling with one row for each thread. */
+ * that the two agree bit for bit. `T` is a gw_march_shape with one row for each thread. */
 #ifndef GW_WAVE_CUDA_CELLS_CUH
 #define GW_WAVE_CUDA_CELLS_CUH
 
-#include "cuda/march.cuh"
+#include "cuda/star.cuh"
 #include "wave/cuda/gpu.h"
 
 /* A thread reads the mirror table at distances from the face of up to twice the reach, plus its
  * own few cells. */
-constexpr int GW_WAVE_MIRROR_ZERO = 2 * GW_WAVE_MAX_REACH + GW_CELLS_BYTES / sizeof(float);
+constexpr int GW_WAVE_MIRROR_ZERO = 2 * GW_WAVE_MAX_REACH + GW_VECTOR_BYTES / sizeof(float);
 
 /* The grid, with its weights in the kernel's own type. */
 template <typename Real>
@@ -75,12 +75,8 @@ GW_DEVICE double gw_product(double a, double b) {
 }
 
 template <typename Real>
-GW_DEVICE gw_cells<Real> gw_cells_at(const Real *at) {
-    return *(const gw_cells<Real> *)at;
-}
-
-GW_DEVICE void gw_prefetch(const void *at) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+GW_DEVICE gw_vector<Real> gw_vector_at(const Real *at) {
+    return *(const gw_vector<Real> *)at;
 }
 
 /* ---- Layers and pressure-free faces: each adds its part to a sum of plain differences ---- */
@@ -94,7 +90,7 @@ GW_DEVICE unsigned gw_wave_edges(const gw_wave_scheme<Real> &scheme, int axis, i
 /* A thread's share of a slab. Along z and y, a profile is the same for all its cells. */
 template <typename Real>
 struct gw_wave_recalled {
-    gw_cells<Real> *state, psi, chi, zeta, profile[GW_WAVE_PROFILES];
+    gw_vector<Real> *state, psi, chi, zeta, profile[GW_WAVE_PROFILES];
     int apart;
 };
 
@@ -107,7 +103,7 @@ GW_DEVICE gw_wave_recalled<Real> gw_wave_recall(const gw_wave_scheme<Real> &sche
     Real *state =
         (Real *)slab.state + gw_wave_slab_cell(&scheme.grid, AXIS, side, at.z, at.y, at.x);
     gw_wave_recalled<Real> memory;
-    memory.state = (gw_cells<Real> *)state;
+    memory.state = (gw_vector<Real> *)state;
     memory.apart = (unsigned)gw_wave_slab_width(&scheme.grid, AXIS, side) / T::LANES;
     memory.psi = memory.state[GW_WAVE_PSI * memory.apart];
     memory.chi = memory.state[GW_WAVE_CHI * memory.apart];
@@ -116,21 +112,21 @@ GW_DEVICE gw_wave_recalled<Real> gw_wave_recall(const gw_wave_scheme<Real> &sche
     for (int k = 0; k < GW_WAVE_PROFILES; k++) {
         const Real *values = (const Real *)slab.profile + (k * slab.size + depth);
         if (AXIS == GW_X)
-            memory.profile[k] = gw_cells_at(values);
+            memory.profile[k] = gw_vector_at(values);
         else
             GW_FOR_LANES(T, i) memory.profile[k].at[i] = *values;
     }
 #pragma unroll
     for (int k = 0; k < GW_WAVE_MEMORIES && T::AXES == 3; k++)
-        gw_prefetch((gw_cells<Real> *)(state + scheme.state_plane[AXIS][side]) + k * memory.apart);
+        gw_prefetch((gw_vector<Real> *)(state + scheme.state_plane[AXIS][side]) + k * memory.apart);
     return memory;
 }
 
 /* The recursion in backend.h. */
 template <typename T, typename Real>
-GW_DEVICE void gw_wave_absorb(gw_wave_recalled<Real> memory, const gw_cells<Real> &d1,
-                              const gw_cells<Real> d2, gw_cells<Real> &sum) {
-    const gw_cells<Real> *profile = memory.profile;
+GW_DEVICE void gw_wave_absorb(gw_wave_recalled<Real> memory, const gw_vector<Real> &d1,
+                              const gw_vector<Real> d2, gw_vector<Real> &sum) {
+    const gw_vector<Real> *profile = memory.profile;
     GW_FOR_LANES(T, i) {
         Real &psi = memory.psi.at[i], &chi = memory.chi.at[i], &zeta = memory.zeta.at[i];
         const Real a = profile[GW_WAVE_A].at[i], b = profile[GW_WAVE_B].at[i];
@@ -149,7 +145,7 @@ GW_DEVICE void gw_wave_absorb(gw_wave_recalled<Real> memory, const gw_cells<Real
  * inside. */
 template <typename T, int SIDE, typename Real>
 GW_DEVICE void gw_wave_subtract_images(const gw_wave_scheme<Real> &scheme, int x, const Real *own,
-                                       gw_cells<Real> &sum) {
+                                       gw_vector<Real> &sum) {
     const int to_face = (SIDE ? scheme.grid.size[GW_X] - 1 : 0) - x, inward = SIDE ? -1 : 1;
     const Real *weight = scheme.mirror + (GW_WAVE_MIRROR_ZERO - to_face);
 #pragma unroll
@@ -187,7 +183,7 @@ GW_DEVICE gw_patch<T> gw_wave_along_row(const gw_wave_scheme<Real> &scheme, gw_w
 template <typename T, int AXIS, typename Real, typename Stride>
 GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_at at,
                                    unsigned edges, const Real *own, Stride stride,
-                                   const gw_cells<Real> &value, gw_cells<Real> &sum) {
+                                   const gw_vector<Real> &value, gw_vector<Real> &sum) {
     const Real *first = scheme.first[AXIS], *second = scheme.second[AXIS];
 #pragma unroll 1
     for (; edges; edges &= edges - 1) {
@@ -198,19 +194,19 @@ GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_a
                 gw_wave_from_face(&scheme.grid, AXIS, side, AXIS == GW_Z ? here.z : here.y);
 #pragma unroll 1
             for (int r = distance + 1; distance > 0 && r <= T::RADIUS; r++) {
-                const gw_cells<Real> image =
-                    gw_cells_at(own + (r - 2 * distance) * (side ? -stride : stride));
+                const gw_vector<Real> image =
+                    gw_vector_at(own + (r - 2 * distance) * (side ? -stride : stride));
                 GW_FOR_LANES(T, i) sum.at[i] = fma(-second[r], image.at[i], sum.at[i]);
             }
             continue;
         }
         const gw_wave_recalled<Real> memory = gw_wave_recall<T, AXIS>(scheme, side, here);
-        gw_cells<Real> d1 = {}, d2;
+        gw_vector<Real> d1 = {}, d2;
         GW_FOR_LANES(T, i) d2.at[i] = gw_product(second[0], value.at[i]);
 #pragma unroll 4
         for (int r = 1; r <= T::RADIUS; r++) {
-            const gw_cells<Real> after = gw_cells_at(own + r * stride);
-            const gw_cells<Real> before = gw_cells_at(own - r * stride);
+            const gw_vector<Real> after = gw_vector_at(own + r * stride);
+            const gw_vector<Real> before = gw_vector_at(own - r * stride);
             GW_FOR_LANES(T, i) {
                 d1.at[i] = fma(first[r], after.at[i] - before.at[i], d1.at[i]);
                 d2.at[i] = fma(second[r], after.at[i] + before.at[i], d2.at[i]);
@@ -221,7 +217,7 @@ GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_a
 }
 
 template <typename T, typename Real>
-GW_DEVICE void gw_wave_add(Real weight, const gw_cells<Real> &cells, gw_cells<Real> &sum) {
+GW_DEVICE void gw_wave_add(Real weight, const gw_vector<Real> &cells, gw_vector<Real> &sum) {
     GW_FOR_LANES(T, i) sum.at[i] = fma(weight, cells.at[i], sum.at[i]);
 }
 
@@ -235,7 +231,7 @@ GW_DEVICE gw_patch<T> gw_wave_in_plane(const gw_wave_scheme<Real> &scheme, gw_wa
 #pragma unroll
         for (int r = -T::RADIUS; r <= T::RADIUS; r++)
             gw_wave_add<T>(scheme.second[GW_Y][r < 0 ? -r : r],
-                           r == 0 ? value.row[0] : gw_cells_at(own + r * pitch), sum.row[0]);
+                           r == 0 ? value.row[0] : gw_vector_at(own + r * pitch), sum.row[0]);
         gw_wave_across_rows<T, GW_Y>(scheme, at, y_edges, own, pitch, value.row[0], sum.row[0]);
     }
     gw_wave_add<T>(scheme.second[GW_Z][0], value.row[0], sum.row[0]);
@@ -244,9 +240,9 @@ GW_DEVICE gw_patch<T> gw_wave_in_plane(const gw_wave_scheme<Real> &scheme, gw_wa
 
 /* The new pressure. `check` stays 0 while every value is finite. */
 template <typename T, typename Real>
-GW_DEVICE gw_cells<Real> gw_wave_leap(const gw_cells<Real> &value, gw_cells<Real> older,
-                                      const gw_cells<Real> &factor, const gw_cells<Real> &laplacian,
-                                      Real &check) {
+GW_DEVICE gw_vector<Real> gw_wave_leap(const gw_vector<Real> &value, gw_vector<Real> older,
+                                       const gw_vector<Real> &factor,
+                                       const gw_vector<Real> &laplacian, Real &check) {
     GW_FOR_LANES(T, i) {
         older.at[i] = fma(factor.at[i], laplacian.at[i], fma((Real)2, value.at[i], -older.at[i]));
         check = fma(older.at[i], (Real)0, check);

@@ -34,7 +34,7 @@ struct plain_ring {
 
 template <typename T>
 GW_DEVICE void load_plane(plain_ring<T> &ring, bool needed, int64_t plane) {
-    typename T::Cells *to = (typename T::Cells *)(gw_ring_slot<T>(0) + ring.slot) + threadIdx.x;
+    typename T::Vector *to = (typename T::Vector *)(gw_ring_slot<T>(0) + ring.slot) + threadIdx.x;
 #pragma unroll
     for (int k = 0; k < ring.COPIES; k++) {
         if (needed && ring.wanted[k])
@@ -68,7 +68,7 @@ GW_DEVICE plain_ring<T> start_ring(const gw_wave_grid &grid, const typename T::R
 }
 
 template <typename T, typename Real>
-static __global__ void __launch_bounds__(T::THREADS, resident_blocks(T::RADIUS))
+static __global__ void GW_BOUNDS(T::THREADS, resident_blocks(T::RADIUS))
     march_kernel(GW_PARAMETER gw_march march, GW_PARAMETER gw_wave_scheme<Real> scheme,
                  const Real *field, Real *next) {
     constexpr int R = T::RADIUS;
@@ -90,10 +90,10 @@ static __global__ void __launch_bounds__(T::THREADS, resident_blocks(T::RADIUS))
 #pragma unroll 1
     for (int z = -2 * R; z < planes; z++, cell += grid.plane) {
         const bool updates = (unsigned)z < own_planes;
-        gw_cells<Real> older, factor;
+        gw_vector<Real> older, factor;
         if (updates) {
-            older = gw_cells_at(next + cell);
-            factor = gw_cells_at((const Real *)grid.factor + cell);
+            older = gw_vector_at(next + cell);
+            factor = gw_vector_at((const Real *)grid.factor + cell);
             gw_prefetch(next + cell + grid.plane);
             gw_prefetch((const Real *)grid.factor + cell + grid.plane);
         }
@@ -107,13 +107,13 @@ static __global__ void __launch_bounds__(T::THREADS, resident_blocks(T::RADIUS))
             sum = gw_wave_in_plane(scheme, {first + z + R, y, x}, x_edges, y_edges, true, own,
                                    T::PITCH, value);
         sum = gw_star_z(pending, scheme.second[GW_Z], value, sum);
-        const gw_cells<Real> centre = gw_delay_push(delay, value).row[0];
+        const gw_vector<Real> centre = gw_delay_push(delay, value).row[0];
         if (!updates)
             continue;
         gw_wave_across_rows<T, GW_Z>(scheme, {first + z, y, x},
                                      gw_wave_edges(scheme, GW_Z, first + z, 1), field + cell,
                                      grid.plane, centre, sum.row[0]);
-        *(gw_cells<Real> *)(next + cell) =
+        *(gw_vector<Real> *)(next + cell) =
             gw_wave_leap<T>(centre, older, factor, sum.row[0], check);
     }
     if (check != 0)
@@ -147,7 +147,7 @@ static gw_status launch_points(const gw_job *job, const gw_wave_grid *grid,
 template <typename Real, int REACH>
 static gw_status launch(const gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
                         int64_t first, int64_t last) {
-    typedef gw_tiling<Real, 3, REACH, THREADS_X, ROWS, 1> T;
+    typedef gw_march_shape<Real, 3, REACH, THREADS_X, ROWS, 1> T;
     static_assert(gw_ring_bytes<T>(PLANES_AHEAD) <= GW_PLAIN_SHARED_BYTES, "every GPU has room");
     gw_wave_scheme<Real> scheme = gw_wave_scheme_from<Real>(grid);
     gw_march march = {};

@@ -1,6 +1,6 @@
 /* The two passes over a velocity model on a GPU. Each runs once for a simulation, a thread to a
  * cell, on a stack of any type and layout. */
-#include "cuda/kernel.cuh"
+#include "cuda/cells.cuh"
 #include "wave/cuda/gpu.h"
 
 enum {

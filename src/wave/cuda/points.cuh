@@ -2,7 +2,7 @@
 #ifndef GW_WAVE_CUDA_POINTS_CUH
 #define GW_WAVE_CUDA_POINTS_CUH
 
-#include "cuda/tiling.cuh"
+#include "cuda/march.cuh"
 #include "wave/cuda/gpu.h"
 
 /* Adds step `step`'s sources to the nth of their cells, once that cell is updated. */

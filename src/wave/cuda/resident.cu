@@ -56,18 +56,18 @@ GW_DEVICE void update_tile(const gw_wave_scheme<Real> &scheme, int64_t step, uns
     const int64_t cell = gw_wave_cell(&grid, at.z, at.y, at.x);
     const Real *own = (const Real *)grid.field[step & 1] + cell;
     Real *next = (Real *)grid.field[~step & 1] + cell;
-    const gw_patch<T> value = {{gw_cells_at(own)}};
-    const gw_cells<Real> older = gw_cells_at(next);
-    const gw_cells<Real> factor = gw_cells_at((const Real *)grid.factor + cell);
+    const gw_patch<T> value = {{gw_vector_at(own)}};
+    const gw_vector<Real> older = gw_vector_at(next);
+    const gw_vector<Real> factor = gw_vector_at((const Real *)grid.factor + cell);
     /* The sum along z goes in a march's order. */
-    gw_cells<Real> sum = {};
+    gw_vector<Real> sum = {};
 #pragma unroll
     for (int r = T::RADIUS; r > 0; r--)
-        gw_wave_add<T>(scheme.second[GW_Z][r], gw_cells_at(own - r * grid.plane), sum);
-    gw_cells<Real> after[T::RADIUS];
+        gw_wave_add<T>(scheme.second[GW_Z][r], gw_vector_at(own - r * grid.plane), sum);
+    gw_vector<Real> after[T::RADIUS];
 #pragma unroll
     for (int r = 1; r <= T::RADIUS; r++)
-        after[r - 1] = gw_cells_at(own + r * grid.plane);
+        after[r - 1] = gw_vector_at(own + r * grid.plane);
     const gw_patch<T> in_plane = gw_wave_in_plane(
         scheme, at, gw_wave_edges(scheme, GW_X, at.x, T::LANES),
         gw_wave_edges(scheme, GW_Y, at.y, 1), grid.ndim == 3, own, (int)grid.pitch, value);
@@ -77,11 +77,11 @@ GW_DEVICE void update_tile(const gw_wave_scheme<Real> &scheme, int64_t step, uns
         gw_wave_add<T>(scheme.second[GW_Z][r], after[r - 1], sum);
     gw_wave_across_rows<T, GW_Z>(scheme, at, gw_wave_edges(scheme, GW_Z, at.z, 1), own, grid.plane,
                                  value.row[0], sum);
-    *(gw_cells<Real> *)next = gw_wave_leap<T>(value.row[0], older, factor, sum, check);
+    *(gw_vector<Real> *)next = gw_wave_leap<T>(value.row[0], older, factor, sum, check);
 }
 
 template <typename T, typename Real>
-static __global__ void __launch_bounds__(THREADS, 2)
+static __global__ void GW_BOUNDS(THREADS, 2)
     resident_kernel(GW_PARAMETER gw_wave_scheme<Real> scheme, GW_PARAMETER gw_wave_points points,
                     int64_t first, int64_t last) {
     const gw_wave_grid &grid = scheme.grid;
@@ -112,7 +112,7 @@ static __global__ void __launch_bounds__(THREADS, 2)
 template <typename Real, int REACH>
 static gw_status launch(const gw_job *job, const gw_wave_grid *grid, gw_wave_points points,
                         int64_t first, int64_t last) {
-    typedef gw_tiling<Real, 2, REACH, THREADS_X, ROWS, 1> T;
+    typedef gw_march_shape<Real, 2, REACH, THREADS_X, ROWS, 1> T;
     const auto kernel = resident_kernel<T, Real>;
     int resident;
     GW_CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, THREADS, 0));
@@ -121,6 +121,7 @@ static gw_status launch(const gw_job *job, const gw_wave_grid *grid, gw_wave_poi
         gw_clamp(count_tiles<T>(*grid) + recorders, 1, resident * job->gpu.multiprocessors);
     gw_wave_scheme<Real> scheme = gw_wave_scheme_from<Real>(grid);
     void *arguments[] = {&scheme, &points, &first, &last};
+    gw_probe_launched(job->probe, "wave steps");
     return gw_cuda_check(cudaLaunchCooperativeKernel(kernel, (unsigned)blocks, THREADS, arguments,
                                                      0, (cudaStream_t)job->call.stream),
                          "wave steps");

@@ -3,11 +3,11 @@
  * Clean data takes one round. A kernel that does a whole correlation repeats just the tiles in
  * which it meets a non-finite input. A route of several kernels raises a flag instead, and queues
  * its later rounds in any case: they end at once unless the flag is up, so the host never waits. */
-#ifndef GW_CONVOLVE_CUDA_CELLS_H
-#define GW_CONVOLVE_CUDA_CELLS_H
+#ifndef GW_CONVOLVE_CUDA_OPERANDS_H
+#define GW_CONVOLVE_CUDA_OPERANDS_H
 
 #include "convolve/backend.h"
-#include "convolve/cuda/tiling.h"
+#include "cuda/tiling.h"
 
 #include <stdlib.h>
 
@@ -18,28 +18,21 @@ typedef enum gw_round {
     GW_ROUND_BOXES    /* 1 for kept non-finite inputs, under taps of 1; NaN where any is counted */
 } gw_round;
 
-typedef struct gw_cells {
+typedef struct gw_operands {
     gw_correlation_arrays arrays;
     gw_stack sums; /* the output itself, unless its type would round them */
-    gw_border border;
-    int64_t origin[3];
-    int64_t reach[3]; /* the cells from `origin` on that some output needs */
+    gw_padding padding;
     gw_weighting weighting;
     /* The flag is up if it holds this run's stamp, which saves clearing it. In a replayed graph it
      * may stay up, which costs only time. NULL counts as up. */
     uint32_t *flag;
     uint32_t stamp;
-} gw_cells;
+} gw_operands;
 
 /* Blocks for a kernel that loops over `items`. One that mostly ends at once is given only as many
  * as run together. */
 static inline unsigned gw_grid_for(const gw_job *job, int64_t items, bool mostly_idle) {
     return (unsigned)gw_min(items, mostly_idle ? 6 * job->gpu.multiprocessors : INT32_MAX);
-}
-
-/* Whether cells along z lie closer together than those along x, as colour channels do. */
-static inline bool gw_stack_is_interleaved(const gw_stack *stack) {
-    return stack->size[GW_Z] > 1 && llabs(stack->stride[GW_Z]) < llabs(stack->stride[GW_X]);
 }
 
 /* Exact up to 2^53, and free of overflow beyond. */
@@ -57,11 +50,11 @@ static inline bool gw_fill_is_finite(const gw_border *border) {
 GW_BEGIN_C
 
 /* The stacks and the border only: the extent is set afterwards. */
-void gw_cells_swap_axes(gw_cells *cells, int a, int b);
+void gw_operands_swap_axes(gw_operands *operands, int a, int b);
 void gw_correlation_swap_axes(gw_correlation *problem, int a, int b);
 
-/* Sets `origin` and `reach`. */
-void gw_cells_set_extent(gw_cells *cells, const gw_correlation *problem);
+/* Sets the padding's origin and reach. */
+void gw_operands_set_extent(gw_operands *operands, const gw_correlation *problem);
 
 /* Uploads a plan's table as `real`, overwriting `values` on the way. */
 gw_status gw_table_upload(const gw_job *job, gw_buffer *buffer, gw_dtype real, double *values,

@@ -1,4 +1,4 @@
-#include "convolve/cuda/cells.h"
+#include "convolve/cuda/operands.h"
 
 static void swap_sizes(int64_t values[3], int a, int b) {
     const int64_t held = values[a];
@@ -12,14 +12,12 @@ static void swap_rules(gw_border *border, int a, int b) {
     border->rule[b] = held;
 }
 
-void gw_cells_swap_axes(gw_cells *cells, int a, int b) {
-    gw_stack *stacks[] = {&cells->arrays.input, &cells->arrays.output, &cells->arrays.mask,
-                          &cells->arrays.observed, &cells->sums};
-    for (int i = 0; i < GW_COUNT_OF(stacks); i++) {
-        swap_sizes(stacks[i]->size, a, b);
-        swap_sizes(stacks[i]->stride, a, b);
-    }
-    swap_rules(&cells->border, a, b);
+void gw_operands_swap_axes(gw_operands *operands, int a, int b) {
+    gw_stack *stacks[] = {&operands->arrays.input, &operands->arrays.output, &operands->arrays.mask,
+                          &operands->arrays.observed, &operands->sums};
+    for (int i = 0; i < GW_COUNT_OF(stacks); i++)
+        gw_stack_swap_axes(stacks[i], a, b);
+    swap_rules(&operands->padding.border, a, b);
 }
 
 /* The kernel has a size of 1 along one of the two axes, so its taps keep their order. */
@@ -34,10 +32,10 @@ void gw_correlation_swap_axes(gw_correlation *problem, int a, int b) {
     problem->factors[b] = held;
 }
 
-void gw_cells_set_extent(gw_cells *cells, const gw_correlation *problem) {
+void gw_operands_set_extent(gw_operands *operands, const gw_correlation *problem) {
     for (int axis = 0; axis < 3; axis++) {
-        cells->origin[axis] = problem->origin[axis];
-        cells->reach[axis] = problem->output_size[axis] + problem->kernel_size[axis] - 1;
+        operands->padding.origin[axis] = problem->origin[axis];
+        operands->padding.reach[axis] = problem->output_size[axis] + problem->kernel_size[axis] - 1;
     }
 }
 

@@ -1,7 +1,7 @@
 /* Stores a march's results. Aligned rows go out 16 bytes at a time. For other layouts the threads
  * of a row trade cells through shared memory, so that neighbours store neighbouring cells. */
-#ifndef GW_STENCIL_CUDA_WRITER_CUH
-#define GW_STENCIL_CUDA_WRITER_CUH
+#ifndef GW_CUDA_WRITER_CUH
+#define GW_CUDA_WRITER_CUH
 
 #include "cuda/ring.cuh"
 
@@ -12,13 +12,13 @@ typedef struct gw_writer_target {
 } gw_writer_target;
 
 static inline gw_writer_target gw_writer_target_from(const gw_stack *stack) {
-    return {*stack, gw_stack_has_plain_rows(stack, stack->dtype, GW_CELLS_BYTES)};
+    return {*stack, gw_stack_has_plain_rows(stack, stack->dtype, GW_VECTOR_BYTES)};
 }
 
 /* What a writer takes of the ring's extra bytes, at their start. */
 template <typename T>
 static __host__ __device__ constexpr size_t gw_writer_bytes() {
-    return T::THREADS * GW_CELLS_BYTES;
+    return T::THREADS * GW_VECTOR_BYTES;
 }
 
 typedef struct gw_writer {
@@ -63,7 +63,7 @@ GW_DEVICE void gw_writer_store(const gw_writer &writer, const gw_writer_target &
 #pragma unroll
         for (int j = 0; j < T::ROWS; j++, row += target.stack.stride[GW_Y])
             if (wanted >> (j * T::LANES) & 1)
-                *(typename T::Cells *)row = patch.row[j];
+                *(typename T::Vector *)row = patch.row[j];
         return;
     }
     const int across = threadIdx.x % T::THREADS_X;
@@ -71,7 +71,7 @@ GW_DEVICE void gw_writer_store(const gw_writer &writer, const gw_writer_target &
     const int64_t step = T::THREADS_X * target.stack.stride[GW_X];
 #pragma unroll
     for (int j = 0; j < T::ROWS; j++, row += target.stack.stride[GW_Y]) {
-        ((typename T::Cells *)writer.trade)[threadIdx.x] = patch.row[j];
+        ((typename T::Vector *)writer.trade)[threadIdx.x] = patch.row[j];
         __syncwarp();
 #pragma unroll
         for (int i = 0; i < T::LANES; i++) {

@@ -1,0 +1,277 @@
+/* Cells of any type and byte order, to and from a kernel's own type, `Real`. The results are those
+ * of rules/element.h.
+ *
+ * Kernels branch on the size of a cell alone, once for a whole run of cells. Sign, byte order and
+ * kind are then operands of a few full-rate instructions, so every type of one size shares its code
+ * and its speed. */
+#ifndef GW_CUDA_CELLS_CUH
+#define GW_CUDA_CELLS_CUH
+
+#include "cuda/async.cuh"
+#include "rules/element.h"
+
+#include <cuda_fp16.h>
+
+/* Neighbouring cells along x that move as one. */
+template <typename Cell, int COUNT = GW_VECTOR_BYTES / sizeof(Cell)>
+struct alignas(COUNT * sizeof(Cell)) gw_vector {
+    Cell at[COUNT];
+};
+
+template <typename Real>
+constexpr int GW_LANES = GW_VECTOR_BYTES / sizeof(Real);
+
+template <typename Real>
+constexpr gw_dtype GW_DTYPE_OF = sizeof(Real) == sizeof(float) ? GW_FLOAT32 : GW_FLOAT64;
+
+/* Whether the cells are of the kernel's own type. */
+template <typename Real>
+GW_INLINE bool gw_is_native(const gw_stack &stack) {
+    return stack.dtype == GW_DTYPE_OF<Real> && !stack.swapped;
+}
+
+template <typename Real, int COUNT>
+GW_DEVICE bool gw_all_finite(const Real (&values)[COUNT]) {
+    Real probe = 0;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        probe += 0 * values[i];
+    return probe == 0;
+}
+
+/* The table of traits, packed into constants: a switch would cost each thread a jump. */
+GW_INLINE int gw_cell_bytes(gw_dtype dtype) {
+#define GW_PACK(type, name, kind, bytes, ...) | (uint64_t)(bytes) << 4 * (type)
+    return (int)((0 GW_TYPE_TABLE(GW_PACK)) >> 4 * dtype) & 15;
+#undef GW_PACK
+}
+
+GW_INLINE bool gw_cell_is(gw_type_kind wanted, gw_dtype dtype) {
+#define GW_PACK(type, name, kind, ...) | (unsigned)((kind) == wanted) << (type)
+    return (0 GW_TYPE_TABLE(GW_PACK)) >> dtype & 1;
+#undef GW_PACK
+}
+
+/* ---- Single cells, out of line: for rare cases, which would swell every unrolled step ---- */
+
+template <typename Real>
+GW_RARELY Real gw_load_any(gw_dtype dtype, bool swapped, const char *at) {
+    return (Real)gw_load_double(at, dtype, swapped);
+}
+
+template <typename Real>
+GW_RARELY void gw_store_any(gw_dtype dtype, bool swapped, char *at, Real value) {
+    if constexpr (sizeof(Real) == sizeof(float))
+        gw_store_float(at, dtype, swapped, value);
+    else
+        gw_store_double(at, dtype, swapped, value);
+}
+
+template <typename Real>
+GW_DEVICE Real gw_load(const gw_stack &stack, const char *at) {
+    return gw_is_native<Real>(stack) ? *(const Real *)at
+                                     : gw_load_any<Real>(stack.dtype, stack.swapped, at);
+}
+
+template <typename Real>
+GW_DEVICE void gw_store(const gw_stack &stack, char *at, Real value) {
+    if (gw_is_native<Real>(stack))
+        *(Real *)at = value;
+    else
+        gw_store_any(stack.dtype, stack.swapped, at, value);
+}
+
+/* ---- Decoding ---- */
+
+/* Turns the bits of a cell, an unsigned `Raw` of its size, into its value. An integer is placed in
+ * the fraction of 2^23 or 2^52, which is then subtracted: a conversion instruction runs at an
+ * eighth of that rate. A float32 kernel never meets integers of 32 bits or more. */
+template <typename Raw_, typename Real>
+struct gw_decoder {
+    typedef Raw_ Raw;
+    unsigned order; /* a selector for __byte_perm() */
+    unsigned sign;  /* the bit to flip, which makes a signed integer an unsigned one */
+    unsigned most;  /* 1 for bool */
+    bool floating;
+
+    __host__ __device__ __forceinline__ explicit gw_decoder(const gw_stack &stack)
+        : order(sizeof(Raw) > 2 ? (stack.swapped ? 0x0123 : 0x3210)
+                                : (stack.swapped && sizeof(Raw) == 2 ? 0x7401 : 0x7410)),
+          sign((unsigned)gw_cell_is(GW_KIND_SIGNED, stack.dtype) << (8 * sizeof(Raw) - 1) % 32),
+          most(stack.dtype == GW_BOOL ? 1 : UINT8_MAX),
+          floating(gw_cell_is(GW_KIND_FLOAT, stack.dtype)) {
+    }
+
+    __device__ __forceinline__ Real operator()(Raw raw) const {
+        if constexpr (sizeof(Raw) <= 2) {
+            const unsigned bits =
+                __byte_perm(sizeof(Raw) == 1 ? min((unsigned)raw, most) : raw, 0x4b000000, order);
+            const float whole = __uint_as_float(bits ^ sign) - __uint_as_float(0x4b000000 | sign);
+            return sizeof(Raw) == 2 && floating
+                       ? __half2float(__ushort_as_half((unsigned short)bits))
+                       : whole;
+        } else if constexpr (sizeof(Raw) == 4) {
+            const unsigned bits = __byte_perm(raw, 0, order);
+            if (sizeof(Real) == sizeof(float) || floating)
+                return __uint_as_float(bits);
+            return (Real)(__hiloint2double(0x43300000, (int)(bits ^ sign)) -
+                          __hiloint2double(0x43300000, (int)sign));
+        } else {
+            const unsigned low = (unsigned)raw, high = (unsigned)(raw >> 32);
+            const bool swapped = order != 0x3210;
+            const uint64_t bits = (uint64_t)__byte_perm(high, low, swapped ? 0x4567 : 0x3210)
+                                      << 32 |
+                                  __byte_perm(low, high, swapped ? 0x4567 : 0x3210);
+            return floating ? __longlong_as_double((long long)bits)
+                   : sign   ? (double)(int64_t)bits
+                            : (double)bits;
+        }
+    }
+};
+
+template <typename Real>
+struct gw_native_decoder {
+    typedef Real Raw;
+
+    __device__ __forceinline__ Real operator()(Real raw) const {
+        return raw;
+    }
+};
+
+/* Calls use(decoder) with the one for the stack's size of cell. */
+template <typename Real, typename Use>
+GW_DEVICE void gw_with_decoder(const gw_stack &stack, Use use) {
+    const int bytes = gw_cell_bytes(stack.dtype);
+    if (bytes == 1)
+        use(gw_decoder<uint8_t, Real>(stack));
+    else if (bytes == 2)
+        use(gw_decoder<uint16_t, Real>(stack));
+    else if (bytes == 4 || sizeof(Real) == 4)
+        use(gw_decoder<uint32_t, Real>(stack));
+    else if constexpr (sizeof(Real) == 8)
+        use(gw_decoder<uint64_t, Real>(stack));
+}
+
+/* ---- Encoding ---- */
+
+/* Stores a float in 1 or 2 bytes. The conversion rounds half to even and turns NaN into 0. */
+template <typename Raw>
+struct gw_encoder {
+    int least, most;
+    unsigned order;
+    bool floating;
+
+    __device__ __forceinline__ explicit gw_encoder(const gw_stack &stack)
+        : least(gw_cell_is(GW_KIND_SIGNED, stack.dtype) ? -(1 << (8 * sizeof(Raw) - 1)) : 0),
+          most(stack.dtype == GW_BOOL ? 1 : least + (Raw)~0),
+          order(stack.swapped && sizeof(Raw) == 2 ? 0x01 : 0x10),
+          floating(gw_cell_is(GW_KIND_FLOAT, stack.dtype)) {
+    }
+
+    __device__ __forceinline__ void operator()(char *at, float value) const {
+        const unsigned bits = sizeof(Raw) == 2 && floating
+                                  ? __half_as_ushort(__float2half_rn(value))
+                                  : min(max(__float2int_rn(value), least), most);
+        __stwb((Raw *)at, (Raw)(sizeof(Raw) == 2 ? __byte_perm(bits, 0, order) : bits));
+    }
+};
+
+/* Calls use(store), where store(at, value) writes a cell of the stack. */
+template <typename Real, typename Use>
+GW_DEVICE void gw_with_encoder(const gw_stack &stack, Use use) {
+    if (gw_is_native<Real>(stack))
+        return use([](char *at, Real value) { __stwb((Real *)at, value); });
+    if constexpr (sizeof(Real) == sizeof(float)) {
+        if (gw_cell_bytes(stack.dtype) == 1)
+            return use(gw_encoder<uint8_t>(stack));
+        if (gw_cell_bytes(stack.dtype) == 2)
+            return use(gw_encoder<uint16_t>(stack));
+    }
+    use([&](char *at, Real value) { gw_store_any(stack.dtype, stack.swapped, at, value); });
+}
+
+/* ---- Runs: evenly spaced items of LANES cells, all inside the array ---- */
+
+/* A built-in type of this size, for a read-only load. */
+template <int BYTES>
+GW_DEVICE auto gw_load_bits(const char *at) {
+    if constexpr (BYTES == 1)
+        return __ldg((const unsigned char *)at);
+    else if constexpr (BYTES == 2)
+        return __ldg((const unsigned short *)at);
+    else if constexpr (BYTES == 4)
+        return __ldg((const unsigned *)at);
+    else if constexpr (BYTES == 8)
+        return __ldg((const uint2 *)at);
+    else
+        return __ldg((const uint4 *)at);
+}
+
+/* Calls visit(values) for each of `count` items in turn. This is the hook for work that is fused
+ * with a load. A batch of loads is in flight before the first is used. */
+template <typename Real, int LANES = 1, typename Visit>
+GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t stride, int count,
+                            Visit visit) {
+    gw_with_decoder<Real>(stack, [&](auto decode) {
+        typedef gw_vector<typename decltype(decode)::Raw, LANES> Item;
+        constexpr int BATCH = sizeof(Item) <= 4 ? 10 : sizeof(Item) == 8 ? 5 : 3;
+#pragma unroll 1
+        for (; count > 0; count -= BATCH) {
+            decltype(gw_load_bits<sizeof(Item)>(from)) batch[BATCH] = {};
+#pragma unroll
+            for (int i = 0; i < BATCH; i++, from += stride)
+                if (i < count)
+                    batch[i] = gw_load_bits<sizeof(Item)>(from);
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) {
+                Item item;
+                gw_vector<Real, LANES> values;
+                memcpy(&item, &batch[i], sizeof item);
+#pragma unroll
+                for (int lane = 0; lane < LANES; lane++)
+                    values.at[lane] = decode(item.at[lane]);
+                if (i < count)
+                    visit(values);
+            }
+        }
+    });
+}
+
+/* Copies native items to to[0], to[step] and so on in shared memory, in the background. */
+template <int LANES = 1, typename Real>
+GW_DEVICE void gw_run_copy(const char *from, int64_t stride, int count, Real *to, int step) {
+#pragma unroll 4
+    for (int i = 0; i < count; i++, from += stride, to += step)
+        gw_async_copy((gw_vector<Real, LANES> *)to, from);
+}
+
+/* The same for any type. The cells are there after gw_async_wait_all(). */
+template <int LANES = 1, typename Real>
+GW_DEVICE void gw_run_load(const gw_stack &stack, const char *from, int64_t stride, int count,
+                           Real *to, int step) {
+    if (GW_HAS_ASYNC_COPY && gw_is_native<Real>(stack))
+        return gw_run_copy<LANES>(from, stride, count, to, step);
+    gw_run_visit<Real, LANES>(stack, from, stride, count, [&](gw_vector<Real, LANES> values) {
+        *(gw_vector<Real, LANES> *)to = values;
+        to += step;
+    });
+}
+
+template <typename Real>
+GW_DEVICE void gw_run_fill(Real value, int count, Real *to, int step) {
+#pragma unroll 1
+    for (int i = 0; i < count; i++)
+        to[i * step] = value;
+}
+
+template <typename Real>
+GW_DEVICE void gw_run_store(const gw_stack &stack, char *to, int64_t stride, int count,
+                            const Real *from, int step) {
+    gw_with_encoder<Real>(stack, [&](auto store) {
+#pragma unroll 4
+        for (int i = 0; i < count; i++, to += stride, from += step)
+            store(to, *from);
+    });
+}
+
+#endif
