@@ -32,7 +32,6 @@ struct gw_columns {
     bool stores_directly = false; /* from registers, where that coalesces */
     int lead = 0; /* cells before the halo, which make the tile start at a whole vector */
     gw_tiling tiling = {};
-    int64_t first_tile = 0;
 };
 
 template <typename T>
@@ -45,8 +44,8 @@ struct gw_column {
 
 /* Holds a barrier. */
 template <typename T>
-GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame) {
-    gw_corner corner = gw_tiling_corner(frame.tiling, frame.first_tile + blockIdx.x);
+GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_tile) {
+    gw_corner corner = gw_tiling_corner(frame.tiling, first_tile + blockIdx.x);
     corner.layer *= blockDim.z;
     const int rows = T::ROWS * blockDim.y + frame.height - 1, top = T::ROWS * threadIdx.y;
     gw_column<T> own;
@@ -124,7 +123,7 @@ GW_DEVICE void gw_column_store(const gw_columns &frame, const gw_column<T> &own,
                   [](const gw_walk &, Real *, int) { return true; });
 }
 
-/* Queues kernel(frame, arguments...). */
+/* Queues kernel(frame, arguments..., first_tile). */
 template <typename T, typename... Parameters, typename... Arguments>
 static gw_status gw_columns_launch(const gw_job *job, const char *name,
                                    void (*kernel)(gw_columns, Parameters...), gw_columns frame,
@@ -149,11 +148,8 @@ static gw_status gw_columns_launch(const gw_job *job, const char *name,
     frame.tiling = gw_tiling_make(output->size, step);
     frame.tiling.z_fastest = gw_stack_fast_axis(&frame.input) == GW_Z;
     const int64_t tiles = output->layers / colours * gw_tiling_count(&frame.tiling);
-    for (frame.first_tile = 0; frame.first_tile < tiles; frame.first_tile += INT32_MAX)
-        GW_TRY(gw_launch(job, name, kernel, (unsigned)gw_min(tiles - frame.first_tile, INT32_MAX),
-                         dim3(GW_COLUMNS_WIDTH, bands, colours), colours * plane_bytes(bands),
-                         frame, arguments...));
-    return GW_OK;
+    return gw_launch_tiles(job, name, kernel, tiles, dim3(GW_COLUMNS_WIDTH, bands, colours),
+                           colours * plane_bytes(bands), frame, arguments...);
 }
 
 #endif

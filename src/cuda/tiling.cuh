@@ -72,4 +72,15 @@ GW_DEVICE bool gw_stack_covers(const gw_stack &stack, const gw_corner &at, int r
            (at.y + rows <= stack.size[GW_Y]) & (at.x + columns <= stack.size[GW_X]);
 }
 
+/* Queues kernel(arguments..., first_tile) with a block for each tile, in as many grids as needed.
+ */
+template <typename Kernel, typename... Arguments>
+static gw_status gw_launch_tiles(const gw_job *job, const char *name, Kernel kernel, int64_t tiles,
+                                 dim3 block, size_t shared_bytes, const Arguments &...arguments) {
+    for (int64_t first = 0; first < tiles; first += INT32_MAX)
+        GW_TRY(gw_launch(job, name, kernel, (unsigned)gw_min(tiles - first, INT32_MAX), block,
+                         shared_bytes, arguments..., first));
+    return GW_OK;
+}
+
 #endif

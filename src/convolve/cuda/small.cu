@@ -46,8 +46,9 @@ GW_DEVICE void interpolate(const gw_columns &frame, const gw_small_taps &taps,
 
 static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, 3)
     small_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER gw_small_taps taps,
-                 GW_PARAMETER gw_headroom<float> headroom, GW_PARAMETER gw_weighting weighting) {
-    const gw_column<shape> own = gw_column_load<shape>(frame);
+                 GW_PARAMETER gw_headroom<float> headroom, GW_PARAMETER gw_weighting weighting,
+                 int64_t first_tile) {
+    const gw_column<shape> own = gw_column_load<shape>(frame, first_tile);
     float sums[shape::ROWS] = {};
     if (own.count > 0)
         correlate(frame, taps, own.cells, sums, gw_as_it_is());

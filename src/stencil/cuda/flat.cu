@@ -17,10 +17,10 @@ struct cross {
 };
 
 template <typename Real>
-static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, 3)
-    flat_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER cross<Real> star) {
+static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, sizeof(Real) == 4 ? 3 : 2)
+    flat_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER cross<Real> star, int64_t first_tile) {
     typedef gw_columns_shape<Real, SIDE> T;
-    const gw_column<T> own = gw_column_load<T>(frame);
+    const gw_column<T> own = gw_column_load<T>(frame, first_tile);
     const Real *centre = own.cells + star.radius * (T::PITCH + 1);
     Real sums[T::ROWS] = {};
     if (own.count > 0) {
