@@ -52,6 +52,15 @@ GW_INLINE bool gw_cell_is(gw_type_kind wanted, gw_dtype dtype) {
 #undef GW_PACK
 }
 
+/* Whether gw_decoder serves the type: a float32 kernel's does not serve those that need float64. */
+template <typename Real>
+GW_INLINE bool gw_is_decodable(gw_dtype dtype) {
+#define GW_PACK(type, name, kind, bytes, fraction, real)                                           \
+    | (unsigned)((real) == GW_FLOAT32) << (type)
+    return sizeof(Real) == sizeof(double) || ((0 GW_TYPE_TABLE(GW_PACK)) >> dtype & 1);
+#undef GW_PACK
+}
+
 /* ---- Single cells, out of line: for rare cases, which would swell every unrolled step ---- */
 
 template <typename Real>
@@ -85,7 +94,7 @@ GW_DEVICE void gw_store(const gw_stack &stack, char *at, Real value) {
 
 /* Turns the bits of a cell, an unsigned `Raw` of its size, into its value. An integer is placed in
  * the fraction of 2^23 or 2^52, which is then subtracted: a conversion instruction runs at an
- * eighth of that rate. A float32 kernel never meets integers of 32 bits or more. */
+ * eighth of that rate. */
 template <typename Raw_, typename Real>
 struct gw_decoder {
     typedef Raw_ Raw;
@@ -138,7 +147,7 @@ struct gw_native_decoder {
     }
 };
 
-/* Calls use(decoder) with the one for the stack's size of cell. */
+/* Calls use(decoder) with the one for the stack's size of cell, which is decodable. */
 template <typename Real, typename Use>
 GW_DEVICE void gw_with_decoder(const gw_stack &stack, Use use) {
     const int bytes = gw_cell_bytes(stack.dtype);
@@ -212,6 +221,15 @@ GW_DEVICE auto gw_load_bits(const char *at) {
 template <typename Real, int LANES = 1, typename Visit>
 GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t stride, int count,
                             Visit visit) {
+#pragma unroll 1
+    for (; count > 0 && !gw_is_decodable<Real>(stack.dtype); count--, from += stride) {
+        gw_vector<Real, LANES> values;
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++)
+            values.at[lane] = gw_load_any<Real>(stack.dtype, stack.swapped,
+                                                from + lane * gw_cell_bytes(stack.dtype));
+        visit(values);
+    }
     gw_with_decoder<Real>(stack, [&](auto decode) {
         typedef gw_vector<typename decltype(decode)::Raw, LANES> Item;
         constexpr int BATCH = sizeof(Item) <= 4 ? 10 : sizeof(Item) == 8 ? 5 : 3;
