@@ -2,6 +2,7 @@
 #include "runtime/pieces.h"
 
 #include "runtime/context.h"
+#include "runtime/host.h"
 
 /* What a piece moves to and from a GPU: about 3 ms, short beside the whole and long beside a wait.
  */
@@ -100,30 +101,48 @@ static bool halve(const gw_piecework *work, double share, cutting *cut) {
     return false;
 }
 
+/* The CPU reads and writes whole arrays in place, so without a budget only scratch beyond a
+ * cgroup's limit calls for pieces. The output counts too, as its pages may not be in use yet. */
+static size_t room_under_cgroups(const gw_job *job, const gw_piecework *work) {
+    double cells = 1;
+    for (int axis = 0; axis < work->ndim; axis++)
+        cells *= (double)work->shape[axis];
+    const double output = cells * work->output_bytes;
+    const double whole = fmin(output + cells * work->scratch_bytes, 0x1p62);
+    if (work->scratch_bytes == 0 || gw_context_check_memory(job->context, (size_t)whole) == GW_OK)
+        return SIZE_MAX;
+    const double left = (double)gw_host_memory_left();
+    return (size_t)fmax((left - output) / 2, left / 8);
+}
+
 gw_status gw_pieces_cut(const gw_job *job, const gw_view *like, const gw_piecework *work,
                         gw_pieces *pieces) {
     const bool gpu = job->device.kind == GW_DEVICE_CUDA;
     const size_t budget = job->context->options.memory_bytes;
     cutting cut = {0};
     pieces->count = 0;
-    if (like->device.kind != GW_DEVICE_CPU || gw_view_count(like) == 0 || (!gpu && !budget))
+    if (like->device.kind != GW_DEVICE_CPU || gw_view_count(like) == 0)
+        return GW_OK;
+    size_t room = budget ? budget : gpu ? SIZE_MAX : room_under_cgroups(job, work);
+    if (!gpu && room == SIZE_MAX)
         return GW_OK;
     memcpy(cut.step, work->shape, work->ndim * sizeof *cut.step);
     measure(work, &cut);
-    size_t room = budget ? budget : SIZE_MAX;
-    if (cut.held_bytes > OVERLAPPED_BYTES)
+    if ((gpu || budget) && cut.held_bytes > OVERLAPPED_BYTES)
         GW_TRY(gw_job_room(job, &room));
     while (gpu && cut.moved_bytes > OVERLAPPED_BYTES && halve(work, CHEAP_SHARE, &cut))
         continue;
     while (cut.held_bytes > (double)room &&
            (halve(work, FAIR_SHARE, &cut) || halve(work, DEAR_SHARE, &cut)))
         continue;
-    if (cut.held_bytes > (double)room && !gpu && work->scratch_bytes == 0)
-        return GW_OK; /* the CPU can read and write the whole in place */
+    if (cut.held_bytes > (double)room && !gpu && (work->scratch_bytes == 0 || !budget))
+        return GW_OK; /* the CPU works on the whole in place, if it gets its scratch */
     if (cut.held_bytes > (double)room)
         return GW_FAIL(GW_ERROR_MEMORY, "even in pieces, the work needs %s of memory; %s %s",
                        gw_bytes_text(cut.held_bytes).text,
-                       room == budget ? "the budget is" : "the GPU has",
+                       room == budget ? "the budget is"
+                       : gpu          ? "the GPU has"
+                                      : "the cgroup leaves",
                        gw_bytes_text((double)room).text);
     pieces->count = cut.count > 1 ? cut.count : 0;
     pieces->most_read = cut.most_read;

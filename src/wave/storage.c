@@ -124,8 +124,9 @@ gw_status gw_wave_check_memory(const gw_wave_simulation *wave, const gw_job *job
         limit = "the memory budget is";
     }
     const double needed = gw_wave_memory(wave, extent);
+    const bool new_on_host = job->device.kind == GW_DEVICE_CPU && !wave->factor.data;
     if (needed <= (double)room)
-        return GW_OK;
+        return new_on_host ? gw_context_check_memory(job->context, (size_t)needed) : GW_OK;
     int64_t shape[3];
     gw_wave_shape(wave->grid.ndim, wave->grid.size, shape);
     return GW_FAIL(GW_ERROR_MEMORY,

@@ -96,3 +96,35 @@ def test_every_listed_device_computes():
     for device in gw.devices():
         assert gw.stencil(np.ones((3, 3)), [1, 1], device=device.name)[1, 1] == 5
         assert (device.memory_bytes is None) == (device.name == "cpu")
+
+
+@pytest.mark.parametrize(
+    "start", ["gw.convert([1], device='cuda')", "import cupy; cupy.ones(1).get()"]
+)
+def test_auto_keeps_a_forked_child_on_the_cpu(cupy, start):
+    printed = python(f"""if True:
+        import os, numpy as np, gridwave as gw
+        {start}
+        if os.fork() == 0:
+            a = np.ones((1000, 1000), "float32")
+            print(gw.stencil(a, [0.5, 0.125], 3000, device="auto", threads=1).mean())
+            try:
+                gw.stencil(a, [0.5, 0.125], device="cuda")
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert printed.startswith("1.0\n")
+    assert "forked" in printed
+
+
+def test_a_thread_without_a_cuda_context_is_left_without(gpu):
+    printed = python("""if True:
+        import ctypes, numpy as np, gridwave as gw
+        gw.convolve(np.ones((3000, 3000), "float32"), np.ones((3, 3)), device="cuda")
+        gw.clear_cache()
+        context = ctypes.c_void_p(1)
+        print(ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)), context.value)
+    """)
+    assert printed == "0 None\n"

@@ -262,6 +262,15 @@ static PyObject *view_of_new(gwpy_call_object *self, PyObject *array, PyObject *
     return gwpy_view_wrap(&view, array);
 }
 
+/* A new array's pages are not yet in use. Past a cgroup's limit, writing them kills the process. */
+static bool has_room(gwpy_call_object *self, PyObject *result) {
+    const gw_view *view = &((gwpy_view_object *)result)->view;
+    gwpy_call call = gwpy_begin_with(self);
+    const size_t bytes = gw_view_count(view) * gw_dtype_size(view->dtype);
+    return self->gpu != GWPY_HOST ||
+           gwpy_check(&call, gw_context_check_memory(self->context, bytes));
+}
+
 static PyObject *call_output(PyObject *object, PyObject *const *given, Py_ssize_t count) {
     gwpy_call_object *self = (gwpy_call_object *)object;
     if (!has_count(count, 2, 4))
@@ -274,7 +283,7 @@ static PyObject *call_output(PyObject *object, PyObject *const *given, Py_ssize_
     PyObject *view = !array                    ? NULL
                      : self->on_current_stream ? view_of_new(self, array, shape, dtype)
                                                : view_of(self, "the result", array);
-    PyObject *pair = view ? PyTuple_Pack(2, array, view) : NULL;
+    PyObject *pair = view && has_room(self, view) ? PyTuple_Pack(2, array, view) : NULL;
     Py_XDECREF(view);
     Py_XDECREF(array);
     Py_XDECREF(dtype);
