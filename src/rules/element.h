@@ -1,10 +1,13 @@
 /* Reading and storing one element of any type and byte order. With a constant `dtype` each
- * function folds to the one case. */
+ * function folds to the one case. The switches on a type have no default, so that the compiler
+ * names those that lack a new one. */
 #ifndef GW_RULES_ELEMENT_H
 #define GW_RULES_ELEMENT_H
 
 #include "base/types.h"
 #include "rules/half.h"
+
+#include <assert.h>
 
 typedef union gw_element {
     uint8_t u8;
@@ -18,6 +21,12 @@ typedef union gw_element {
     float f32;
     double f64;
 } gw_element;
+
+#define GW_FITS_ELEMENT(type, name, kind, bytes, ...)                                              \
+    static_assert((bytes) <= sizeof(gw_element),                                                   \
+                  "gw_element_read() and _write() cannot move " name);
+GW_TYPE_TABLE(GW_FITS_ELEMENT)
+#undef GW_FITS_ELEMENT
 
 /* Host arrays may be misaligned; GPU arrays never are, and there memcpy would move single bytes. */
 #ifdef __CUDA_ARCH__
@@ -90,8 +99,10 @@ GW_INLINE float gw_element_to_float(gw_element element, gw_dtype dtype) {
     case GW_INT64: return (float)element.i64;
     case GW_FLOAT16: return gw_half_to_float(element.u16);
     case GW_FLOAT32: return element.f32;
-    default: return (float)element.f64;
+    case GW_FLOAT64:
+    case GW_DTYPE_DEFAULT: break;
     }
+    return (float)element.f64;
 }
 
 GW_INLINE double gw_element_to_double(gw_element element, gw_dtype dtype) {
@@ -101,8 +112,16 @@ GW_INLINE double gw_element_to_double(gw_element element, gw_dtype dtype) {
     case GW_UINT64: return (double)element.u64;
     case GW_INT64: return (double)element.i64;
     case GW_FLOAT64: return element.f64;
-    default: return gw_element_to_float(element, dtype);
+    case GW_BOOL:
+    case GW_UINT8:
+    case GW_INT8:
+    case GW_UINT16:
+    case GW_INT16:
+    case GW_FLOAT16:
+    case GW_FLOAT32:
+    case GW_DTYPE_DEFAULT: break;
     }
+    return gw_element_to_float(element, dtype);
 }
 
 /* The integer output rule: round half to even, saturate, and turn NaN into 0. */
@@ -139,7 +158,8 @@ GW_INLINE gw_element gw_element_from_double(double value, gw_dtype dtype) {
         break;
     case GW_FLOAT16: element.u16 = gw_half_from_double(value); break;
     case GW_FLOAT32: element.f32 = (float)value; break;
-    default: element.f64 = value;
+    case GW_FLOAT64:
+    case GW_DTYPE_DEFAULT: element.f64 = value;
     }
     return element;
 }
@@ -149,13 +169,16 @@ GW_INLINE gw_element gw_element_from_double(double value, gw_dtype dtype) {
 GW_INLINE gw_element gw_element_from_float(float value, gw_dtype dtype) {
     gw_element element;
     element.u64 = 0;
-    switch (dtype) {
-    case GW_UINT8: element.u8 = (uint8_t)gw_round_float(value, 0, UINT8_MAX); break;
-    case GW_UINT16: element.u16 = (uint16_t)gw_round_float(value, 0, UINT16_MAX); break;
-    case GW_INT16: element.i16 = (int16_t)gw_round_float(value, INT16_MIN, INT16_MAX); break;
-    case GW_FLOAT32: element.f32 = value; break;
-    default: element = gw_element_from_double(value, dtype);
-    }
+    if (dtype == GW_FLOAT32)
+        element.f32 = value;
+    else if (dtype == GW_UINT8)
+        element.u8 = (uint8_t)gw_round_float(value, 0, UINT8_MAX);
+    else if (dtype == GW_UINT16)
+        element.u16 = (uint16_t)gw_round_float(value, 0, UINT16_MAX);
+    else if (dtype == GW_INT16)
+        element.i16 = (int16_t)gw_round_float(value, INT16_MIN, INT16_MAX);
+    else
+        element = gw_element_from_double(value, dtype);
     return element;
 }
 

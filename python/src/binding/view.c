@@ -1,13 +1,10 @@
 /* The View type: a gw_view of someone else's array, which it keeps alive. */
 #include "binding/internal.h"
 
+/* A type's name starts with NumPy's letter for its kind. */
 static gw_dtype find_dtype(char kind, size_t bytes) {
-    static const char kinds[] = {
-        [GW_BOOL] = 'b',  [GW_UINT8] = 'u',   [GW_INT8] = 'i',    [GW_UINT16] = 'u',
-        [GW_INT16] = 'i', [GW_UINT32] = 'u',  [GW_INT32] = 'i',   [GW_UINT64] = 'u',
-        [GW_INT64] = 'i', [GW_FLOAT16] = 'f', [GW_FLOAT32] = 'f', [GW_FLOAT64] = 'f'};
-    for (gw_dtype dtype = GW_BOOL; dtype <= GW_FLOAT64; dtype++)
-        if (kinds[dtype] == kind && gw_dtype_size(dtype) == bytes)
+    for (gw_dtype dtype = GW_BOOL; gw_dtype_size(dtype) > 0; dtype++)
+        if (gw_dtype_size(dtype) == bytes && gw_dtype_name(dtype)[0] == kind)
             return dtype;
     return GW_DTYPE_DEFAULT;
 }
