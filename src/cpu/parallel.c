@@ -25,6 +25,7 @@ enum {
  * steps of a simulation, and between calls in a loop. */
 static const double POLL_SECONDS = 5e-4;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `next` has a cache line to itself */
 typedef struct loop {
     gw_job *job;
     int64_t count;
