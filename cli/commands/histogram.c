@@ -6,13 +6,15 @@
 
 enum {
     MOST_LISTED_EDGES = 4096,
-    TURNED_COUNTS = 1 << 18, /* at a time, from rows of bins into the rows of a CSV file */
-    MOST_CHARTS = 4          /* more layers than this share one */
+    TURNED_COUNTS = 1 << 18,  /* at a time, from rows of bins into the rows of a CSV file */
+    EVICTED_COUNTS = 1 << 19, /* at a time: 4 MiB */
+    MOST_CHARTS = 4           /* more layers than this share one */
 };
 
 static const double PERCENTILES[] = {1, 25, 50, 75, 99};
 
 typedef struct result {
+    const cli_run *run;
     cli_histogram histogram;
     gw_view counts, outside; /* float64 */
     double *turned;          /* (layers, turned_bins) */
@@ -110,6 +112,22 @@ static gw_status count(cli_run *run, gw_histogram_options *options, result *foun
 
 /* ---- Reporting ---- */
 
+/* Reading one count from each layer would page mapped counts in again for every row. */
+static void turn_block(const result *found, int64_t bin) {
+    const cli_histogram *histogram = &found->histogram;
+    const int64_t block = found->turned_bins, bins = histogram->bins;
+    const int64_t group = gw_divide_up(EVICTED_COUNTS, bins);
+    for (int64_t first = 0; first < histogram->layers; first += group) {
+        const int64_t layers = gw_min(group, histogram->layers - first);
+        const double *counts = histogram->counts + first * bins;
+        for (int64_t layer = 0; layer < layers; layer++)
+            memcpy(found->turned + (first + layer) * block, counts + layer * bins + bin,
+                   gw_min(block, bins - bin) * sizeof *counts);
+        const gw_view part = gw_view_dense(counts, GW_FLOAT64, 2, (int64_t[]){layers, bins});
+        cli_evict(found->run, &part);
+    }
+}
+
 static void write_csv(FILE *stream, const void *data) {
     const result *found = data;
     const cli_histogram *histogram = &found->histogram;
@@ -119,10 +137,8 @@ static void write_csv(FILE *stream, const void *data) {
         fprintf(stream, ",%s",
                 histogram->layer_ndim ? cli_layer_name(histogram, layer).text : "count");
     for (int64_t bin = 0; bin < histogram->bins && !cli_write_is_stopped(); bin++) {
-        /* Reading one count from each layer would page mapped counts in again for every row. */
-        for (int64_t layer = 0; bin % block == 0 && layer < histogram->layers; layer++)
-            memcpy(found->turned + layer * block, histogram->counts + layer * histogram->bins + bin,
-                   gw_min(block, histogram->bins - bin) * sizeof *found->turned);
+        if (bin % block == 0)
+            turn_block(found, bin);
         fprintf(stream, "\n%s,%s", cli_number_text(histogram->edges[bin]).text,
                 cli_number_text(histogram->edges[bin + 1]).text);
         for (int64_t layer = 0; layer < histogram->layers; layer++)
@@ -212,7 +228,7 @@ static gw_status write_file(cli_run *run, const char *flag, void (*write)(FILE *
 
 static gw_status run_histogram(cli_run *run) {
     gw_histogram_options options = {.size = sizeof options};
-    result found;
+    result found = {.run = run};
     GW_TRY(read_bins(run, &options));
     GW_TRY(count(run, &options, &found));
     found.turned_bins = gw_divide_up(TURNED_COUNTS, gw_max(found.histogram.layers, 1));

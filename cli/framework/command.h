@@ -108,7 +108,8 @@ gw_status cli_dtype(cli_run *run, const char *name, gw_dtype *dtype);
 /* --boundary */
 gw_status cli_boundary(cli_run *run, gw_boundary boundary[GW_MAX_SPATIAL_AXES]);
 
-/* ---- Memory (run.c, budget.c). It is released when the run ends, the latest first. ---- */
+/* ---- Memory (run.c, budget.c, mapped.c). It is released when the run ends, the latest first. ----
+ */
 
 /* On failure, releases `thing` at once. */
 gw_status cli_own(cli_run *run, void *thing, void (*release)(void *thing));
@@ -132,6 +133,10 @@ gw_status cli_allocate_on(cli_run *run, gw_device device, gw_dtype dtype, int nd
 /* A host array whose size follows the input's. A large one lies in a temporary file. */
 gw_status cli_allocate_scratch(cli_run *run, gw_dtype dtype, int ndim, const int64_t *shape,
                                gw_view *view);
+
+/* Says that this part of an array is done with for now. A loop that touches a little of much memory
+ * must, as the system maps in up to 2 MiB around each touch, faster than it is handed back. */
+void cli_evict(const cli_run *run, const gw_view *part);
 
 /* ---- Inputs (inputs.c) ---- */
 

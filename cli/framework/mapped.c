@@ -45,6 +45,12 @@ static void evict(const gw_view *view) {
     (void)madvise((char *)view->data - lead, lead + span_bytes(view), MADV_DONTNEED);
 }
 
+void cli_evict(const cli_run *run, const gw_view *part) {
+    for (const cli_mapped *mapped = run->state->mapped; mapped; mapped = mapped->earlier)
+        if ((uintptr_t)part->data - (uintptr_t)mapped->view.data < span_bytes(&mapped->view))
+            evict(part);
+}
+
 static void *keep_evicting(void *data) {
     cli_state *state = data;
     const int64_t most = state->budget ? (int64_t)state->budget / BUDGET_SHARES : USUAL_BYTES;

@@ -106,11 +106,11 @@ void cli_print_chart(cli_run *run, const cli_histogram *histogram, int64_t first
     double sums[TEXT_ROWS] = {0};
     char bar[BAR_COLUMNS];
     memset(bar, '#', sizeof bar);
-    for (int64_t row = 0; row < by.groups; row++) {
-        for (int64_t layer = first; layer < end; layer++)
+    for (int64_t layer = first; layer < end; layer++) /* in the order of mapped counts */
+        for (int64_t row = 0; row < by.groups; row++)
             sums[row] += sum_of(&by, layer, row);
+    for (int64_t row = 0; row < by.groups; row++)
         scale_include(&lengths, sums[row]);
-    }
     for (int64_t row = 0; row < by.groups; row++) {
         const double low = edge_of(&by, row), high = edge_of(&by, row + 1);
         const int digits = digits_for(fmax(fabs(low), fabs(high)), high - low);

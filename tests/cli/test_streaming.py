@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,16 +59,43 @@ def test_a_histogram_equals_that_in_memory(tool, device):
     assert tool.json("histogram", *flags, "--memory", "300K") == tool.json("histogram", *flags)
 
 
-def test_resident_memory_follows_the_budget(tool):
-    np.lib.format.open_memmap("in.npy", "w+", "float32", (400, 512, 512))  # 400 MiB, sparse
-    words = "stencil in.npy out.npy --coefficients 0.4,0.1 --steps 2 --memory 64M --device cpu"
-    process = subprocess.Popen([tool.path, *words.split(), "--threads", "2"])
+def peak_mebibytes(tool, words):
+    command = [tool.path, *words.split(), "--device", "cpu", "--threads", "2"]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     peak = 0
     while process.poll() is None:
         status = Path(f"/proc/{process.pid}/status").read_text()
         peak = max([peak] + [int(x.split()[1]) for x in status.split("\n") if "VmHWM" in x])
+        time.sleep(0.002)
     assert process.returncode == 0
-    assert 0 < peak / 1024 < 250
+    return peak / 1024
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "histogram in.npy --weights weights.npy --mask in.npy",
+        "histogram in.npy --per-layer",
+    ],
+)
+def test_masks_weights_and_counts_follow_the_budget(tool, words):
+    shape = (800, 256, 256) if "per-layer" in words else (400, 512, 512)  # 400 MiB of counts
+    np.lib.format.open_memmap("in.npy", "w+", "uint16", shape)[:, 0] = 7
+    np.lib.format.open_memmap("weights.npy", "w+", "float32", shape)[:, 0] = 1
+    assert 0 < peak_mebibytes(tool, words + " --memory 64M") < 250
+
+
+def test_counts_in_a_scratch_file_give_the_same_table(tool):
+    np.save("in.npy", STACK[:12])
+    tool("histogram", "in.npy", "--per-layer", "--output", "out.csv", "--memory", "4M")
+    table = np.loadtxt("out.csv", delimiter=",", skiprows=1)
+    assert_array_equal(table[:, 2:].T, [np.bincount(a.ravel(), None, 65536) for a in STACK[:12]])
+
+
+def test_resident_memory_follows_the_budget(tool):
+    np.lib.format.open_memmap("in.npy", "w+", "float32", (400, 512, 512))  # 400 MiB, sparse
+    words = "stencil in.npy out.npy --coefficients 0.4,0.1 --steps 2 --memory 64M"
+    assert 0 < peak_mebibytes(tool, words) < 250
     assert load("out.npy").shape == (400, 512, 512)
     Path("out.npy").unlink()
 
