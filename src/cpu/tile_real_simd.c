@@ -12,7 +12,7 @@ enum {
     BAND_COLUMNS = GW_LINE_CELLS,
     BAND_ROWS = 1024 / GW_REAL_BYTES,
     COLUMN_PITCH = BAND_ROWS + GW_LINE_CELLS,
-    FETCH_BYTES = 2048, /* how far prefetches run ahead of a column: a memory latency's worth */
+    FETCH_BYTES = 3072, /* how far prefetches run ahead of the loads: a memory latency's worth */
     PIXELS = 512        /* split or joined at a time */
 };
 
@@ -28,6 +28,12 @@ typedef void sheet_mover(const block *cells, char *at, real *tile, gw_extent row
 
 static const gw_extent ONE_ROW = {.count = 1};
 static const gw_stack REALS = {.dtype = GW_REAL_DTYPE};
+
+/* Whether the columns from `at` on can be read as `real`. */
+static bool is_plain(const block *cells, const char *at) {
+    return cells->stack->dtype == GW_REAL_DTYPE && !cells->stack->swapped &&
+           ((uintptr_t)at | (uintptr_t)cells->x.stride) % GW_REAL_BYTES == 0;
+}
 
 /* ---- Interleaved colours ---- */
 
@@ -55,8 +61,7 @@ GW_INLINE void shuffle_pixels(bool split, int colours, real *pixels, int64_t cou
 }
 
 GW_INLINE void move_colours(bool load, const block *cells, char *at, real *tile, gw_extent rows) {
-    const bool plain = load && cells->stack->dtype == GW_REAL_DTYPE && !cells->stack->swapped &&
-                       (uintptr_t)at % GW_REAL_BYTES == 0;
+    const bool plain = load && is_plain(cells, at);
     _Alignas(GW_LINE_BYTES) real buffer[GW_MOST_COLOURS * (PIXELS + GW_LANES)];
     for (int64_t x = 0, count; x < cells->x.count; x += count) {
         count = cells->x.count - x < PIXELS + GW_LANES ? cells->x.count - x : PIXELS;
@@ -83,18 +88,28 @@ static bool are_transposed(const block *cells, gw_extent rows) {
            llabs(rows.stride) < llabs(cells->x.stride);
 }
 
-/* Of `width` columns of `height` cells, both a vector or more. The last squares overlap. */
-GW_INLINE void transpose(bool load, real *columns, int64_t width, int64_t height, real *tile,
-                         int64_t pitch) {
-    for (int64_t top = 0; top < height; top += GW_LANES)
-        for (int64_t left = 0; left < width; left += GW_LANES) {
-            const int64_t y = gw_min(top, height - GW_LANES), x = gw_min(left, width - GW_LANES);
-            real *in_columns = columns + x * COLUMN_PITCH + y, *in_tile = tile + y * pitch + x;
-            if (load)
-                vtranspose_cells(in_columns, COLUMN_PITCH, in_tile, pitch);
-            else
-                vtranspose_cells(in_tile, pitch, in_columns, COLUMN_PITCH);
+/* From `count` runs of `length` cells, both a vector or more. A vector of runs is finished before
+ * the next is begun, because runs a power of two apart share one set of the cache. The last squares
+ * overlap. With `fetch`, prefetches lead along the runs and on into the next ones. */
+GW_INLINE void transpose(const real *from, int64_t from_pitch, int64_t count, int64_t length,
+                         real *to, int64_t to_pitch, bool fetch) {
+    const int64_t lead = gw_min(FETCH_BYTES / GW_VECTOR_BYTES, length);
+    for (int64_t i = 0; i < count; i += GW_LANES) {
+        const int64_t run = gw_min(i, count - GW_LANES);
+        const real *runs = from + run * from_pitch;
+        for (int64_t j = 0; j < length; j += GW_LANES) {
+            const int64_t cell = gw_min(j, length - GW_LANES);
+            const int64_t ahead =
+                j + lead < length ? j + lead : j + lead - length + GW_LANES * from_pitch;
+            if (fetch && j % GW_LINE_CELLS == 0) {
+                GW_UNROLL
+                for (int k = 0; k < GW_LANES; k++)
+                    __builtin_prefetch(
+                        (const void *)((uintptr_t)runs + (k * from_pitch + ahead) * GW_REAL_BYTES));
+            }
+            vtranspose_cells(runs + cell, from_pitch, to + cell * to_pitch + run, to_pitch);
         }
+    }
 }
 
 /* Columns a power of two apart share the caches' sets, so each is read whole before the next. */
@@ -119,12 +134,15 @@ GW_INLINE void move_transposed(bool load, const block *cells, char *at, real *ti
             const gw_extent band = {gw_min(BAND_COLUMNS, cells->x.count - x), cells->x.stride,
                                     COLUMN_PITCH};
             char *corner = at + y * rows.stride + x * cells->x.stride;
-            if (load)
+            real *in_tile = tile + y * rows.pitch + x;
+            if (load) {
                 load_columns(cells, corner, rows.stride, band.count, height, columns);
-            transpose(load, columns, band.count, height, tile + y * rows.pitch + x, rows.pitch);
-            if (!load)
+                transpose(columns, COLUMN_PITCH, band.count, height, in_tile, rows.pitch, false);
+            } else {
+                transpose(in_tile, rows.pitch, height, band.count, columns, COLUMN_PITCH, false);
                 gw_store_reals(cells->stack, corner, &band, rows.stride, height, columns,
                                cells->stream);
+            }
         }
     }
 }
@@ -140,7 +158,11 @@ static void store_colours(const block *cells, char *at, real *tile, gw_extent ro
 }
 
 static void load_transposed(const block *cells, char *at, real *tile, gw_extent rows) {
-    move_transposed(true, cells, at, tile, rows);
+    if (is_plain(cells, at) && rows.stride == GW_REAL_BYTES)
+        transpose((const real *)at, cells->x.stride / GW_REAL_BYTES, cells->x.count, rows.count,
+                  tile, rows.pitch, true);
+    else
+        move_transposed(true, cells, at, tile, rows);
 }
 
 static void store_transposed(const block *cells, char *at, real *tile, gw_extent rows) {

@@ -87,3 +87,41 @@ void gw_sample_copy_pixels(const gw_stack *input, const gw_sample_tile *at, char
     for (int64_t y = 0; y < at->box.size[GW_Y]; y++)
         memcpy(to + y * bytes, from + y * input->stride[GW_Y], bytes);
 }
+
+/* The same row of taps for every point: few instructions, so that many cache misses overlap. */
+GW_INLINE void gather_row(const char *base, const int64_t *offsets, int count, int64_t step,
+                          int taps, int size, int64_t apart, char *restrict to) {
+    if (step == size)
+        for (int i = 0; i < count; i++)
+            memcpy(to + i * apart, base + offsets[i], taps * size);
+    else
+        for (int i = 0; i < count; i++)
+            for (int tap = 0; tap < taps; tap++)
+                memcpy(to + i * apart + tap * size, base + offsets[i] + tap * step, size);
+}
+
+GW_INLINE void gather_sized(const gw_sampling *work, const char *base, const int64_t *offsets,
+                            int count, int size, char *to) {
+    const int taps = work->taps, planes = work->dims == 3 ? taps : 1;
+    const int64_t step = work->input.stride[GW_X], apart = (int64_t)planes * taps * taps * size;
+    for (int k = 0; k < planes; k++)
+        for (int j = 0; j < taps; j++, to += taps * size) {
+            const char *row = base + gw_stack_offset(&work->input, k, j, 0);
+            if (taps == 1)
+                gather_row(row, offsets, count, size, 1, size, apart, to);
+            else if (taps == 2)
+                gather_row(row, offsets, count, step, 2, size, apart, to);
+            else
+                gather_row(row, offsets, count, step, 4, size, apart, to);
+        }
+}
+
+void gw_sample_gather_taps(const gw_sampling *work, const char *base, const int64_t *offsets,
+                           int count, char *to) {
+    switch (gw_element_size(work->input.dtype)) {
+    case 1: gather_sized(work, base, offsets, count, 1, to); break;
+    case 2: gather_sized(work, base, offsets, count, 2, to); break;
+    case 4: gather_sized(work, base, offsets, count, 4, to); break;
+    default: gather_sized(work, base, offsets, count, 8, to); break;
+    }
+}

@@ -1,4 +1,4 @@
-/* The box of input that a tile of output reads, for the CPU back end. */
+/* The input that a tile of output reads, for the CPU back end: a box, or scattered taps. */
 #ifndef GW_SAMPLE_CPU_BOXES_H
 #define GW_SAMPLE_CPU_BOXES_H
 
@@ -29,5 +29,10 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
 
 /* For a tile with `pixels`. */
 void gw_sample_copy_pixels(const gw_stack *input, const gw_sample_tile *at, char *to);
+
+/* Copies the taps of each point in C order and in the input's type. A point's first tap lies
+ * offsets[i] bytes from `base`. */
+void gw_sample_gather_taps(const gw_sampling *work, const char *base, const int64_t *offsets,
+                           int count, char *to);
 
 #endif

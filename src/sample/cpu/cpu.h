@@ -13,10 +13,12 @@ enum {
  * along an axis, and so to less than 2 in a volume. */
 #define GW_FILTER_SCALE 0.25
 
-/* Input cells as plain float32 or float64 memory. */
+/* Input cells that taps are read from. Offsets count elements of plain float32 or float64 memory,
+ * whose pitch along x is 1, or bytes of any other array. */
 typedef struct gw_tap_source {
-    int64_t pitch[3];       /* elements; 1 along x */
-    double low[3], high[3]; /* the cells whose taps it holds; offset 0 is the first tap of `low` */
+    int64_t pitch[3];
+    double low[3], high[3]; /* the cells whose taps it holds */
+    int64_t start;          /* the offset of `low`'s first tap, such that none is negative */
     bool complete;          /* every position is known to lie there */
 } gw_tap_source;
 
@@ -29,9 +31,8 @@ enum {
 /* A row of points on its way from positions to values. */
 typedef struct gw_points {
     _Alignas(GW_LINE_BYTES) double position[3][GW_POINT_ROW];
-    double
-        layer_offset[GW_POINT_ROW]; /* elements, or -infinity for no layer; if layers are picked */
-    int64_t offset[GW_POINT_ROW];   /* of the first tap */
+    double layer_offset[GW_POINT_ROW]; /* if layers are picked; -infinity for none */
+    int64_t offset[GW_POINT_ROW];      /* of the first tap */
     union {
         float f32[3][GW_POINT_ROW];
         double f64[3][GW_POINT_ROW];

@@ -41,12 +41,15 @@ GW_INLINE void split(double position, int32_t *cell, uint32_t *bits) {
     *bits = (uint32_t)(int32_t)(scaled < INT32_MAX ? scaled : INT32_MAX) ^ 0x80000000U;
 }
 
+/* Spare lanes repeat the last column, so that they too lie in the tile's box. */
 static void begin_tile(const gw_sampling *work, const gw_matrix *matrix, int64_t x,
                        gw_points *restrict points) {
+    const int last = points->count - 1;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         const double slope = matrix->at[axis][GW_X], left = (double)x;
         for (int i = 0; i < gw_points_padded(points, GW_LANES); i++)
-            split(slope * (left + i), &points->column_cell[axis][i], &points->column_bits[axis][i]);
+            split(slope * (left + (i < last ? i : last)), &points->column_cell[axis][i],
+                  &points->column_bits[axis][i]);
     }
 }
 
@@ -99,13 +102,14 @@ GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix
                                 bool mapped, bool checked, gw_points *restrict points) {
     const bool nearest = work->taps == 1;
     const int count = gw_points_padded(points, GW_LANES);
+    const vbits start = (vbits)splat_int(cells->start);
     guide rows[3];
     vint any_blank = {0}, any_unheld = {0};
     GW_UNROLL
     for (int axis = 3 - dims; axis <= GW_X; axis++)
         rows[axis] = make_guide(work, matrix, cells, first, axis, mapped);
     for (int i = 0; i < count; i += GW_LANES) {
-        vbits offset = {0};
+        vbits offset = checked ? start : (vbits){0};
         vint blank = {0}, unheld = {0};
         GW_UNROLL
         for (int axis = 3 - dims; axis <= GW_X; axis++) {
@@ -113,7 +117,8 @@ GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix
             const place at =
                 mapped ? from_map(row, i, nearest, &any_unheld) : from_matrix(row, points, axis, i);
             vstore(&points->fraction.f32[axis][i], at.fraction);
-            offset += (vbits)(at.cell - row->low) * (axis == GW_X ? 1U : (uint32_t)row->pitch);
+            offset += (vbits)(at.cell - row->low) *
+                      (axis == GW_X && !checked ? 1U : (uint32_t)row->pitch);
             unheld |= (at.cell < row->low) | (at.cell > row->high);
             blank |= (at.cell < row->first) | (at.cell > row->last);
         }
@@ -130,12 +135,12 @@ GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix
 }
 
 static bool fits_32_bits(const gw_sampling *work, const gw_tap_source *cells) {
-    double span = 0;
+    double span = (double)cells->start;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         if (fabs(cells->low[axis]) > 0x1p30 || fabs(cells->high[axis]) > 0x1p30 ||
             work->input.size[axis] > 1 << 30)
             return false;
-        span += fabs(cells->high[axis] - cells->low[axis]) * (double)cells->pitch[axis];
+        span += fabs((cells->high[axis] - cells->low[axis]) * (double)cells->pitch[axis]);
     }
     return span < 0x1p31;
 }

@@ -82,6 +82,7 @@ GW_INLINE bool locate_points(const gw_sampling *work, const gw_tap_source *cells
                              bool checked, gw_points *restrict points) {
     const double slack = work->slack, bias = gw_cell_bias(work->taps, slack);
     const int before = gw_taps_before(work->taps), count = padded(points);
+    const double start = (double)cells->start;
     double low[3], high[3], pitch[3], first[3], last[3];
     for (int axis = 3 - dims; axis <= GW_X; axis++) {
         const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
@@ -93,7 +94,7 @@ GW_INLINE bool locate_points(const gw_sampling *work, const gw_tap_source *cells
     }
     int64_t signs = 0;
     for (int i = 0; i < count; i++) {
-        double offset = checked ? points->layer_offset[i] : 0;
+        double offset = checked ? start + points->layer_offset[i] : 0;
         GW_UNROLL
         for (int axis = 3 - dims; axis <= GW_X; axis++) {
             const double at = points->position[axis][i], cell = floor(at + bias);

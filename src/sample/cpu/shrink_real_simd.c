@@ -3,7 +3,7 @@
  * A tile of output reads its input a stretch of columns at a time: in place if it is plain, else
  * through the tile loader. For each of a vector of output rows it sums the input rows (and planes)
  * under the filter, with lanes along x. Then it sums along x with one row in each lane, so that
- * every weight is a plain broadcast. */
+ * every weight is a plain broadcast. Interleaved colours stay so until that last sum. */
 #include "cpu/parallel.h"
 #include "cpu/partition.h"
 #include "cpu/simd_overflow.h"
@@ -18,8 +18,10 @@ enum {
     SHORTEST_STRETCH = 16,
     WIDTH = 256,          /* output columns of a tile, at most */
     BAND = 16,            /* its rows, unless the input or the output is transposed */
+    DEPTH = 4,            /* its planes: those that two tiles read come from memory twice */
     TRANSPOSED_RUN = 128, /* cells that it then spans along their fastest axis */
     BOX_CELLS = 1 << 17,  /* of loaded input, which stay in the L2 cache */
+    TRANSPOSED_VOLUME_CELLS = 1 << 20, /* long runs along both z and x matter more than that */
     TILE_CELLS = 1 << 16,
     TASK_CELLS = 1 << 17 /* of the input */
 };
@@ -27,14 +29,16 @@ enum {
 typedef struct pass {
     const gw_resizing *work;
     gw_partition partition;
-    int64_t stretch;
+    gw_stack input; /* with a pixel's `colours` as so many cells along x */
+    int colours;
+    int64_t stretch; /* in such cells: whole pixels */
     /* With ROWS, even the shortest stretch of a tile's input is too large to load. */
     enum {
         IN_PLACE,
         BOXES,
         ROWS
     } reading;
-    int64_t box_cells, tile_cells; /* a worker's scratch: a box, and three tiles */
+    int64_t box_cells, tile_cells; /* a worker's scratch: a box, and two tiles */
 } pass;
 
 /* A stretch of one layer of input. */
@@ -70,20 +74,10 @@ static void sum_rows(const gw_resizing *work, const source *from, int64_t z, int
         }
 }
 
-/* Adds the stretch's share to a tile's vector of rows from (z, y) on, which has a vector for each
- * column. */
-static void shrink_rows(const gw_resizing *work, const source *from, const gw_box *tile, int64_t z,
-                        int64_t y, real *results) {
-    const gw_windows *across = &work->axis[GW_X];
-    const int64_t start = from->box->origin[GW_X], count = from->box->size[GW_X];
-    _Alignas(GW_LINE_BYTES) real sums[GW_LANES][PITCH], columns[STRETCH][GW_LANES];
-    for (int lane = 0; lane < GW_LANES; lane++)
-        if (y + lane < tile->origin[GW_Y] + tile->size[GW_Y])
-            sum_rows(work, from, z, y + lane, sums[lane]);
-        else
-            memset(sums[lane], 0, gw_round_up(count, GW_LANES) * sizeof(real));
-    for (int i = 0; i < count; i += GW_LANES)
-        vtranspose_cells(&sums[0][i], PITCH, columns[i], GW_LANES);
+/* Adds the share of `count` input columns from `start` on, each a vector and `pitch` apart, to a
+ * vector of the tile's rows. */
+static void sum_columns(const gw_windows *across, const gw_box *tile, int64_t start, int64_t count,
+                        const real *columns, int64_t pitch, real *results) {
     for (int64_t x = tile->origin[GW_X], end = x + tile->size[GW_X]; x < end;
          x++, results += GW_LANES) {
         const gw_window own = across->window[x];
@@ -92,15 +86,34 @@ static void shrink_rows(const gw_resizing *work, const source *from, const gw_bo
         vreal sum = vload(results);
         for (int64_t i = gw_max(start - own.first, 0); i < high; i++)
             if (weights[i] != 0)
-                sum += (real)weights[i] * vload(columns[own.first - start + i]);
+                sum += (real)weights[i] * vload(columns + (own.first - start + i) * pitch);
         vstore(results, sum);
     }
+}
+
+/* Adds the stretch's share to a tile's vector of rows from (z, y) on, which has a vector for each
+ * column. */
+static void shrink_rows(const pass *run, const source *from, const gw_box *tile, int64_t z,
+                        int64_t y, real *results) {
+    const int64_t start = from->box->origin[GW_X], count = from->box->size[GW_X],
+                  colours = run->colours;
+    _Alignas(GW_LINE_BYTES) real sums[GW_LANES][PITCH], columns[STRETCH * GW_LANES];
+    for (int lane = 0; lane < GW_LANES; lane++)
+        if (y + lane < tile->origin[GW_Y] + tile->size[GW_Y])
+            sum_rows(run->work, from, z, y + lane, sums[lane]);
+        else
+            memset(sums[lane], 0, gw_round_up(count, GW_LANES) * sizeof(real));
+    for (int i = 0; i < count; i += GW_LANES)
+        vtranspose_cells(&sums[0][i], PITCH, columns + i * GW_LANES, GW_LANES);
+    for (int c = 0; c < colours; c++)
+        sum_columns(&run->work->axis[GW_X], tile, start / colours, count / colours,
+                    columns + c * GW_LANES, colours * GW_LANES, results + c * tile->layer_pitch);
 }
 
 /* Adds the share of the stretch `box` to a tile's sums. */
 static void shrink_stretch(const pass *run, const gw_box *tile, int64_t layer, const gw_box *box,
                            real scale, real *loaded, real *sums) {
-    const gw_stack *input = &run->work->input;
+    const gw_stack *input = &run->input;
     const int64_t *origin = box->origin;
     source from = {run->reading == ROWS ? input : NULL,
                    NULL,
@@ -112,14 +125,14 @@ static void shrink_stretch(const pass *run, const gw_box *tile, int64_t layer, c
         from.stride[GW_Z] = box->plane_pitch * GW_REAL_BYTES;
         from.stride[GW_Y] = box->row_pitch * GW_REAL_BYTES;
     }
-    for (int l = 0; l < tile->layers; l++) {
+    for (int l = 0; l < box->layers; l++) {
         from.corner = run->reading == BOXES
                           ? (const char *)(loaded + l * box->layer_pitch)
                           : gw_stack_layer(input, layer + l) +
                                 gw_stack_offset(input, origin[GW_Z], origin[GW_Y], origin[GW_X]);
         for (int64_t k = 0; k < tile->size[GW_Z]; k++)
             for (int64_t j = 0; j < tile->size[GW_Y]; j += GW_LANES)
-                shrink_rows(run->work, &from, tile, tile->origin[GW_Z] + k, tile->origin[GW_Y] + j,
+                shrink_rows(run, &from, tile, tile->origin[GW_Z] + k, tile->origin[GW_Y] + j,
                             sums + l * tile->layer_pitch + k * tile->plane_pitch +
                                 j * tile->row_pitch);
     }
@@ -128,13 +141,15 @@ static void shrink_stretch(const pass *run, const gw_box *tile, int64_t layer, c
 /* A tile's sums, with the weights times `scale`. Each vector of rows is left transposed. */
 static void sum_tile(const pass *run, const gw_box *tile, int64_t layer, real scale, real *loaded,
                      real *sums) {
-    gw_box box = {.layers = tile->layers};
+    gw_box box = {.layers = tile->layers / run->colours};
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         const gw_window *first = run->work->axis[axis].window + tile->origin[axis];
         const gw_window *last = first + tile->size[axis] - 1;
         box.origin[axis] = first->first;
         box.size[axis] = last->first + last->count - first->first;
     }
+    box.origin[GW_X] *= run->colours;
+    box.size[GW_X] *= run->colours;
     box.row_pitch = gw_round_up(run->stretch, GW_LINE_CELLS) | GW_LINE_CELLS;
     box.plane_pitch = box.size[GW_Y] * box.row_pitch | GW_LINE_CELLS;
     box.layer_pitch = box.size[GW_Z] * box.plane_pitch;
@@ -191,11 +206,9 @@ static void choose_tiles(pass *run) {
     const gw_resizing *work = run->work;
     const int64_t *from = work->input.size, *to = work->output.size, layers = run->partition.layers;
     int64_t *tile = run->partition.tile;
-    tile[GW_Z] = 1;
+    tile[GW_Z] = DEPTH;
     tile[GW_Y] = BAND;
     const int reads = gw_stack_fast_axis(&work->input), writes = gw_stack_fast_axis(&work->output);
-    if (run->reading != IN_PLACE) /* planes that two tiles read are loaded twice */
-        tile[GW_Z] = 4;
     if (writes != GW_X)
         tile[writes] = TRANSPOSED_RUN / GW_MOST_COLOURS;
     if (reads != GW_X)
@@ -203,17 +216,17 @@ static void choose_tiles(pass *run) {
             gw_clamp(TRANSPOSED_RUN * to[reads] / from[reads], tile[reads], TRANSPOSED_RUN * 2);
     tile[GW_Z] = gw_even_part(to[GW_Z], tile[GW_Z]);
     tile[GW_Y] = gw_min(gw_round_up(reads == GW_Z ? GW_LANES : tile[GW_Y], GW_LANES), to[GW_Y]);
-    const int64_t planes = layers * reach_of(work, GW_Z, tile[GW_Z]),
+    const int64_t planes = layers / run->colours * reach_of(work, GW_Z, tile[GW_Z]),
                   rows = reach_of(work, GW_Y, tile[GW_Y]);
-    const int64_t fits = BOX_CELLS / planes / rows;
+    const int64_t fits = (reads == GW_Z ? TRANSPOSED_VOLUME_CELLS : BOX_CELLS) / planes / rows;
     if (run->reading == BOXES && fits < SHORTEST_STRETCH)
         run->reading = ROWS;
-    run->stretch = gw_min(run->reading == BOXES ? gw_min(fits, STRETCH) : STRETCH, from[GW_X]);
+    const int pixels =
+        (int)(run->reading == BOXES ? gw_min(fits, STRETCH) : STRETCH) / run->colours;
+    run->stretch = gw_min(pixels, from[GW_X]) * run->colours;
     const int64_t widest = gw_clamp(TILE_CELLS / (layers * tile[GW_Z] * tile[GW_Y]), 1, WIDTH);
-    tile[GW_X] =
-        gw_min(gw_stretch_cells(work, (int)(run->stretch < from[GW_X] ? run->stretch : STRETCH),
-                                (int)widest),
-               to[GW_X]);
+    tile[GW_X] = gw_min(pixels < from[GW_X] ? gw_stretch_cells(work, pixels, (int)widest) : widest,
+                        to[GW_X]);
     gw_box largest = {.size = {tile[GW_Z], tile[GW_Y], tile[GW_X]}};
     lay_out_tile(&largest);
     run->tile_cells = layers * largest.layer_pitch;
@@ -223,11 +236,25 @@ static void choose_tiles(pass *run) {
             (rows * (gw_round_up(run->stretch, GW_LINE_CELLS) | GW_LINE_CELLS) + GW_LINE_CELLS);
 }
 
+static void join_colours(pass *run) {
+    gw_stack *input = &run->input;
+    const int64_t item = gw_element_size(input->dtype), layers = run->partition.layers;
+    if (layers != run->partition.run || layers > GW_MOST_COLOURS ||
+        gw_stack_layer_step(input) != item || input->stride[GW_X] != layers * item)
+        return;
+    run->colours = (int)layers;
+    input->size[GW_X] *= layers;
+    input->stride[GW_X] = item;
+}
+
 static gw_status resize(gw_job *job, const gw_resizing *work) {
-    const bool plain = gw_stack_has_plain_rows(&work->input, GW_REAL_DTYPE, GW_REAL_BYTES);
     pass run = {.work = work,
                 .partition = gw_partition_layers(&work->input, &work->output),
-                .reading = plain ? IN_PLACE : BOXES};
+                .input = work->input,
+                .colours = 1};
+    join_colours(&run);
+    run.reading =
+        gw_stack_has_plain_rows(&run.input, GW_REAL_DTYPE, GW_REAL_BYTES) ? IN_PLACE : BOXES;
     choose_tiles(&run);
     double task_cells = TASK_CELLS;
     for (int axis = GW_Z; axis <= GW_X; axis++)

@@ -2,8 +2,9 @@
  *
  * A few of the tile's positions give the box of input that it reads. If that is small, the tile
  * loader copies it, boundary rules applied, while the next tile's box is fetched from memory.
- * Otherwise the taps come from the input itself, if it is plain. A point that neither serves is a
- * unheld, whose taps are collected one by one. All three go through the same arithmetic. */
+ * Otherwise the taps come from the input itself: in place if it is plain, else gathered and
+ * converted a row of points at a time. A point whose taps lie in neither is "unheld", and they are
+ * collected one by one. All go through the same arithmetic. */
 #include "cpu/parallel.h"
 #include "cpu/simd_overflow.h"
 #include "sample/cpu/boxes.h"
@@ -22,11 +23,12 @@ enum {
 typedef struct scratch {
     _Alignas(GW_LINE_BYTES) real boxes[GW_BOXES_CELLS];
     real results[RESULT_CELLS + GW_MOST_TILE_LAYERS * GW_LINE_CELLS];
-    real unheld_taps[GW_POINT_ROW * GW_MOST_TAPS];
+    real taps[GW_POINT_ROW * GW_MOST_TAPS];       /* point by point, in C order */
+    double raw_taps[GW_POINT_ROW * GW_MOST_TAPS]; /* the same, in the input's type */
+    int64_t tap_offsets[GW_POINT_ROW];
     real unheld_values[GW_POINT_ROW];
     int64_t served[GW_POINT_ROW]; /* offsets, with 0 for the points that are not */
     double picks[GW_POINT_ROW];
-    int64_t unheld_offsets[GW_POINT_ROW];
     gw_points points;
     bool rescales; /* the task is repeated because a sum overflowed */
 } scratch;
@@ -34,9 +36,11 @@ typedef struct scratch {
 typedef struct pass {
     const gw_sampling *work;
     gw_partition partition;
-    bool picking; /* the layer varies from point to point */
-    bool plain;   /* taps can be read from the input itself */
-    bool narrow;  /* points can be located in 32-bit lanes */
+    bool picking;    /* the layer varies from point to point */
+    bool plain;      /* the filter can read the input in place */
+    bool holds_taps; /* no axis of the input is shorter than the filter */
+    gw_tap_source input;
+    bool narrow; /* points can be located in 32-bit lanes */
     scratch *scratch;
 } pass;
 
@@ -52,34 +56,37 @@ static gw_sample_tile find_tile(const pass *run, int64_t index) {
     return found;
 }
 
-/* Makes the tile's cells readable at `bases`, one for each layer. False if there are none. */
-static bool open_cells(const pass *run, const gw_sample_tile *at, scratch *own,
-                       gw_tap_source *cells, const real **bases) {
-    const gw_sampling *work = run->work;
-    const gw_stack *input = &work->input;
-    const bool boxed = at->kind == GW_TILE_BOXED,
-               any = boxed || (at->kind == GW_TILE_SCATTERED && run->plain);
-    const int64_t box_pitch[] = {at->box.plane_pitch, at->box.row_pitch, 1};
-    cells->complete = boxed && work->matrices.bounded;
+static int taps_per_point(const gw_sampling *work) {
+    return work->taps * work->taps * (work->dims == 3 ? work->taps : 1);
+}
+
+static gw_tap_source source_of(const gw_sampling *work, const int64_t origin[3],
+                               const int64_t size[3], const int64_t pitch[3]) {
+    gw_tap_source cells = {0};
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
-        const int64_t origin = boxed ? at->box.origin[axis] : 0;
-        const int64_t size = boxed ? at->box.size[axis] : any ? input->size[axis] : 0;
-        cells->pitch[axis] = boxed ? box_pitch[axis] : input->stride[axis] / GW_REAL_BYTES;
-        cells->low[axis] = (double)(origin + gw_taps_before(work->taps));
-        cells->high[axis] = cells->low[axis] + (double)(size - work->taps);
-        if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
-            cells->complete &=
-                origin > -work->taps && origin + size < input->size[axis] + work->taps;
+        cells.pitch[axis] = pitch[axis];
+        cells.low[axis] = (double)(origin[axis] + gw_taps_before(work->taps));
+        cells.high[axis] = cells.low[axis] + (double)(size[axis] - work->taps);
+        cells.start -= gw_min(pitch[axis], 0) * (size[axis] - work->taps);
     }
+    return cells;
+}
+
+static gw_tap_source load_box(const gw_sampling *work, const gw_sample_tile *at, real *boxes) {
+    const gw_stack *input = &work->input;
+    const gw_box *box = &at->box;
+    gw_tap_source cells =
+        source_of(work, box->origin, box->size, (int64_t[]){box->plane_pitch, box->row_pitch, 1});
+    cells.complete = work->matrices.bounded;
+    for (int axis = 3 - work->dims; axis <= GW_X; axis++)
+        if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
+            cells.complete &= box->origin[axis] > -work->taps &&
+                              box->origin[axis] + box->size[axis] < input->size[axis] + work->taps;
     if (at->pixels)
-        gw_sample_copy_pixels(input, at, (char *)own->boxes);
-    else if (boxed)
-        TILES.load_box(input, gw_stack_layer(input, at->layer), &work->border, &at->box,
-                       own->boxes);
-    for (int l = 0; l < at->made.layers && any; l++)
-        bases[l] = boxed ? own->boxes + l * at->box.layer_pitch
-                         : (const real *)gw_stack_layer(input, at->layer + l);
-    return any;
+        gw_sample_copy_pixels(input, at, (char *)boxes);
+    else
+        TILES.load_box(input, gw_stack_layer(input, at->layer), &work->border, box, boxes);
+    return cells;
 }
 
 /* ---- One row ---- */
@@ -87,7 +94,7 @@ static bool open_cells(const pass *run, const gw_sample_tile *at, scratch *own,
 static void read_picks(const pass *run, const int64_t first[3], scratch *own) {
     const gw_stack *picks = &run->work->map.picks, *input = &run->work->input;
     const double layers = (double)input->layers,
-                 pitch = (double)gw_stack_layer_step(input) / GW_REAL_BYTES;
+                 pitch = (double)gw_stack_layer_step(input) / (run->plain ? GW_REAL_BYTES : 1);
     GW_SIMD_NAME(gw_tiles_f64)
         .load_row(picks, picks->data + gw_stack_offset(picks, first[0], first[1], first[2]),
                   own->points.count, own->picks);
@@ -131,11 +138,39 @@ static void blend(const gw_sampling *work, const gw_tap_source *cells, const rea
         ROWS.rescale(work, cells, base, &own->points, offsets, values);
 }
 
+/* Filters the scratch's `taps`. */
+static void blend_taps(const gw_sampling *work, const scratch *own, real *values) {
+    const gw_tap_source packed = {.pitch = {work->taps * work->taps, work->taps, 1}};
+    blend(work, &packed, own->taps, own, own->tap_offsets, values);
+}
+
+/* Filters one of a tile's layers at the offsets. */
+static void blend_layer(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
+                        int layer, const int64_t *offsets, scratch *own, real *values) {
+    const gw_sampling *work = run->work;
+    if (at->kind == GW_TILE_BOXED) {
+        blend(work, cells, own->boxes + layer * at->box.layer_pitch, own, offsets, values);
+        return;
+    }
+    const char *first = gw_stack_layer(&work->input, at->layer + layer);
+    if (run->plain) {
+        blend(work, cells, (const real *)first - cells->start, own, offsets, values);
+        return;
+    }
+    const int count = own->points.count, each = taps_per_point(work);
+    gw_stack raw = {.dtype = work->input.dtype, .swapped = work->input.swapped};
+    raw.stride[GW_X] = gw_element_size(raw.dtype);
+    gw_sample_gather_taps(work, first - cells->start, offsets, count, (char *)own->raw_taps);
+    TILES.load_row(&raw, (const char *)own->raw_taps, count * each, own->taps);
+    for (int i = 0; i < gw_points_padded(&own->points, GW_LANES); i++)
+        own->tap_offsets[i] = i < count ? i * each : 0;
+    blend_taps(work, own, values);
+}
+
 /* Gives the unheld and blank points their values. */
 static void complete_row(const pass *run, int64_t layer, scratch *own, real *values) {
     const gw_sampling *work = run->work;
     const gw_points *points = &own->points;
-    const int taps = work->taps, each = taps * taps * (work->dims == 3 ? taps : 1);
     const real fill = (real)work->border.fill;
     int64_t any = 0;
     for (int i = 0; i < points->count; i++) {
@@ -144,18 +179,17 @@ static void complete_row(const pass *run, int64_t layer, scratch *own, real *val
     }
     if (!any)
         return;
-    memset(own->unheld_offsets, 0, sizeof own->unheld_offsets);
+    memset(own->tap_offsets, 0, sizeof own->tap_offsets);
     for (int i = 0, used = 0; i < points->count; i++) {
         if (points->offset[i] != GW_UNHELD)
             continue;
         const char *from =
             gw_stack_layer(&work->input, run->picking ? (int64_t)own->picks[i] : layer);
-        collect_taps(work, from, points, i, own->unheld_taps + used);
-        own->unheld_offsets[i] = used;
-        used += each;
+        collect_taps(work, from, points, i, own->taps + used);
+        own->tap_offsets[i] = used;
+        used += taps_per_point(work);
     }
-    const gw_tap_source packed = {.pitch = {taps * taps, taps, 1}};
-    blend(work, &packed, own->unheld_taps, own, own->unheld_offsets, own->unheld_values);
+    blend_taps(work, own, own->unheld_values);
     for (int i = 0; i < points->count; i++)
         values[i] = points->offset[i] == GW_UNHELD ? own->unheld_values[i] : values[i];
 }
@@ -190,14 +224,13 @@ static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_tap_s
 
 /* Makes a row at `values`, its layers `pitch` apart. */
 static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
-                       const real **bases, const int64_t first[3], scratch *own, real *values,
-                       int64_t pitch) {
+                       const int64_t first[3], scratch *own, real *values, int64_t pitch) {
     const gw_sampling *work = run->work;
     gw_points *points = &own->points;
     const bool blank = at->kind == GW_TILE_BLANK;
     const bool incomplete = !blank && locate_row(run, at, cells, first, own);
     if (incomplete)
-        for (int i = 0; i < GW_POINT_ROW; i++)
+        for (int i = 0, count = gw_points_padded(points, GW_LANES); i < count; i++)
             own->served[i] = gw_max(points->offset[i], 0);
     const int64_t *offsets = incomplete ? own->served : points->offset;
     if (at->pixels)
@@ -207,8 +240,8 @@ static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_s
         if (blank)
             for (int i = 0, count = points->count; i < count; i++)
                 values[i] = (real)work->border.fill;
-        if (bases && !at->pixels)
-            blend(work, cells, bases[l], own, offsets, values);
+        else if (!at->pixels && (at->kind == GW_TILE_BOXED || run->holds_taps))
+            blend_layer(run, at, cells, l, offsets, own, values);
         if (incomplete)
             complete_row(run, at->layer + l, own, values);
         if (work->scaled)
@@ -235,9 +268,8 @@ static void sample_tile(const pass *run, const gw_sample_tile *at, const gw_samp
                         scratch *own) {
     const gw_sampling *work = run->work;
     const int64_t *origin = at->made.origin, *size = at->made.size;
-    gw_tap_source cells = {0};
-    const real *bases[GW_MOST_TILE_LAYERS];
-    const bool readable = open_cells(run, at, own, &cells, bases);
+    const gw_tap_source cells =
+        at->kind == GW_TILE_BOXED ? load_box(work, at, own->boxes) : run->input;
     gw_prefetch fetch = {0};
     if (next && next->kind == GW_TILE_BOXED)
         fetch = gw_prefetch_aim(&work->input, gw_stack_layer(&work->input, next->layer), &next->box,
@@ -257,7 +289,7 @@ static void sample_tile(const pass *run, const gw_sample_tile *at, const gw_samp
                     const int64_t first[] = {part.origin[GW_Z] + k, part.origin[GW_Y] + j,
                                              origin[GW_X]};
                     gw_prefetch_part(&fetch);
-                    sample_row(run, at, &cells, readable ? bases : NULL, first, own,
+                    sample_row(run, at, &cells, first, own,
                                own->results + k * part.plane_pitch + j * part.row_pitch,
                                part.layer_pitch);
                 }
@@ -313,13 +345,15 @@ static gw_partition cut_tiles(const gw_sampling *work) {
 
 static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer) {
     const gw_stack *input = &work->input, *picks = &work->map.picks;
-    pass run = {.work = work, .partition = cut_tiles(work)};
+    pass run = {.work = work, .partition = cut_tiles(work), .holds_taps = true};
     run.plain = gw_stack_has_plain_rows(input, GW_REAL_DTYPE, GW_REAL_BYTES);
+    int64_t pitch[3];
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         run.picking |= picks->data && picks->size[axis] > 1 && picks->stride[axis] != 0;
-        run.plain &=
-            axis < 3 - work->dims || (input->stride[axis] >= 0 && input->size[axis] >= work->taps);
+        run.holds_taps &= axis < 3 - work->dims || input->size[axis] >= work->taps;
+        pitch[axis] = input->stride[axis] / (run.plain ? GW_REAL_BYTES : 1);
     }
+    run.input = source_of(work, (int64_t[3]){0}, input->size, pitch);
     const bool plain_map = work->map.coords.data && work->map.shift == 0 &&
                            gw_stack_has_plain_rows(&work->map.coords, GW_FLOAT32, sizeof(float));
     run.narrow = (work->matrices.bounded || plain_map) && !run.picking && !work->coarse &&

@@ -15,10 +15,11 @@ enum {
     ROW_BYTES_2D = 8192 + 256,
     MOST_ROWS = 64,
     RING_BYTES = 600 << 10, /* leaves room in a 1 MiB cache for the rows on their way in */
-    /* A tile of a transposed input: its runs of cells are long both there and in the output. */
-    TRANSPOSED_ROWS = 128,
-    TRANSPOSED_ROW_BYTES_3D = 512,
-    TRANSPOSED_ROW_BYTES_2D = 2048,
+    /* A tile of a transposed input. Long runs of cells, both there and in the output, gain more
+     * than rings in the L2 cache do. So do tiles of interleaved colours as large as a grey one. */
+    TRANSPOSED_ROWS = 256,
+    TRANSPOSED_ROW_BYTES_2D = 4096 + 128,
+    TRANSPOSED_RING_BYTES = 3 * RING_BYTES,
     LEAST_TASK_CELLS = 1 << 15,
     MOST_TASK_CELLS = 1 << 21,
     TASKS_PER_THREAD = 4
@@ -49,16 +50,17 @@ static void choose_plane(gw_stencil_pass *pass, bool transposed) {
     const int64_t *size = pass->output.size, item = gw_element_size(pass->star.real);
     const int64_t reach = pass->steps * pass->star.radius, halo_rows = flat ? 0 : 2 * reach;
     const int64_t layers = pass->partition.layers;
-    const int64_t row_bytes = transposed
-                                  ? (flat ? TRANSPOSED_ROW_BYTES_2D : TRANSPOSED_ROW_BYTES_3D)
-                              : flat ? ROW_BYTES_2D
-                                     : ROW_BYTES_3D;
+    const int64_t row_bytes = !flat        ? ROW_BYTES_3D
+                              : transposed ? TRANSPOSED_ROW_BYTES_2D
+                                           : ROW_BYTES_2D;
+    const int64_t ring_bytes =
+        transposed ? TRANSPOSED_RING_BYTES : RING_BYTES * gw_min(layers, GW_MOST_COLOURS);
     int64_t *tile = pass->partition.tile;
     tile[GW_X] = gw_round_up(
         gw_even_part(size[GW_X], row_bytes / item / gw_divide_up(layers, GW_MOST_COLOURS)),
         GW_LINE_BYTES / item);
     const int64_t planes = layers * pass->steps * gw_stencil_ring_planes(&pass->star);
-    const int64_t rows = RING_BYTES / (planes * (tile[GW_X] + 2 * reach) * item) - halo_rows;
+    const int64_t rows = ring_bytes / (planes * (tile[GW_X] + 2 * reach) * item) - halo_rows;
     tile[GW_Y] = gw_even_part(
         size[GW_Y], gw_max(gw_min(rows, transposed ? TRANSPOSED_ROWS : MOST_ROWS), halo_rows));
 }
