@@ -116,6 +116,17 @@ def test_no_card_points_to_a_distortion_table(tool, stages):
         assert not result.has_distortion
 
 
+def test_alternate_systems_are_dropped_whole(tool):
+    header = sky().to_header() + sky().to_header(key="O")
+    header.update(RESTFRQO=0.0, A_ORDERO=2, A_2_0O=0.01)
+    fits.writeto("a.fits", PLANE, header)
+    np.savetxt("matrix.txt", np.eye(3) + 0.01)
+    assert "WCS" in tool("warp", "a.fits", "b.fits", "--matrix", "matrix.txt").stderr
+    header = fits.getheader("b.fits")
+    assert not [key for key in header if key.endswith("O")]
+    assert header["RADESYS"] == "ICRS"
+
+
 @pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyWarning")
 def test_astropy_loads_the_wcs_of_every_sample_output(tool, data):
     paths = [path for path in data.glob("*/**/*.fits*") if path.name != "tb.fits"]

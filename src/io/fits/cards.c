@@ -22,9 +22,11 @@ static bool fits_pattern(const char *keyword, const char *pattern, gw_keyword *p
     for (int numbers = 0; *pattern && *pattern != ' '; pattern++) {
         if (*pattern == '*')
             return true;
-        if (*pattern == '@') {
+        if (*pattern == '@' || *pattern == '+') {
             if (isupper((unsigned char)*keyword))
                 parts->version = *keyword++;
+            else if (*pattern == '+')
+                return false;
         } else if (*pattern == '#' && isdigit((unsigned char)*keyword)) {
             char *end;
             parts->index[numbers++] = (int)strtol(keyword, &end, 10);

@@ -25,17 +25,25 @@ typedef struct gw_cards {
 #define GW_MATRIX_CARDS "CD#_#@ PC#_#@ CROTA#"
 
 /* A polynomial about CRPIX: it follows a shift, and nothing else. */
-#define GW_SIP_CARDS "A_ORDER B_ORDER AP_ORDER BP_ORDER A_DMAX B_DMAX A_#_# B_#_# AP_#_# BP_#_#"
+#define GW_SIP_CARDS                                                                               \
+    "A_ORDER@ B_ORDER@ AP_ORDER BP_ORDER A_DMAX@ B_DMAX@ A_#_#@ B_#_#@ AP_#_#@ BP_#_#@"
 
 /* Plate solutions, distortion functions and draft forms of the matrix, which follow nothing. */
 #define GW_FIXED_CARDS                                                                             \
     "AMDX# AMDY# AMDREX# AMDREY# PPO# PLTRA* PLTDEC* CPDIS#@ CQDIS#@ DP#@ DQ#@ PC# CD#"
 
+/* The frame of an alternate system, which wcslib takes for a system even if it is alone. The
+ * primary one's also describes the observation. */
+#define GW_ALTERNATE_CARDS                                                                         \
+    "RADESYS+ EQUINOX+ EPOCH+ RESTFRQ+ RESTWAV+ SPECSYS+ SSYSOBS+ SSYSSRC+ VELOSYS+ VELREF+ "      \
+    "VELANGL+ ZSOURCE+"
+
 /* wcslib takes even a plate's pixel size or name to announce a whole plate solution. */
 #define GW_WCS_CARDS                                                                               \
     "CRPIX#@ CDELT#@ CTYPE#@ CRVAL#@ CUNIT#@ CRDER#@ CSYER#@ CNAME#@ PV#_#@ PS#_#@ WCSAXES@ "      \
     "WCSNAME@ LONPOLE@ LATPOLE@ PROJP# WAT#_# WCSDIM CPERR#@ CQERR#@ DVERR@ CNPIX# XPIXELSZ "      \
-    "YPIXELSZ PLATEID " GW_MATRIX_CARDS " " GW_SIP_CARDS " " GW_FIXED_CARDS
+    "YPIXELSZ PLATEID CZPHS#@ CPERI#@ " GW_MATRIX_CARDS " " GW_SIP_CARDS " " GW_FIXED_CARDS        \
+    " " GW_ALTERNATE_CARDS
 
 /* The numbers and the last letter in a keyword such as CD1_2A. */
 typedef struct gw_keyword {
@@ -44,7 +52,7 @@ typedef struct gw_keyword {
 } gw_keyword;
 
 /* Whether the card's keyword fits one of the patterns, which are parted by spaces. In a pattern,
- * # is a number, @ an optional letter, and * anything. `parts` may be NULL. */
+ * # is a number, + a letter, @ an optional one, and * anything. `parts` may be NULL. */
 bool gw_card_is(const gw_card *card, const char *patterns, gw_keyword *parts);
 
 /* NaN if its value is not a number. */
