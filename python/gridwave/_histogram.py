@@ -166,7 +166,7 @@ def optional(call: Call, name: str, array: Array) -> View | None:
 
 
 def _given_edges(call: Call, bins: Array) -> NDArray[np.float64] | None:
-    if bins is None or isinstance(bins, int | str) or np.ndim(bins) == 0:
+    if np.ndim(bins) == 0:
         return None
     edges = call.host("bins", bins, "float64").copy()
     if edges.ndim != 1 or edges.size < 2:
@@ -208,17 +208,16 @@ def histogram(
     call = Call(a, device, threads, stream)
     source = call.input("a", a)
     kept, weighed = optional(call, "mask", mask), optional(call, "weights", weights)
-    edges = _given_edges(call, bins)
+    edges = None if bins is None or isinstance(bins, int) else _given_edges(call, bins)
     asked = (bins, range, None) if edges is None else (None, range, View("bins", edges))
     shape, span = _core.histogram_resolve(call, source, kept, axes, *asked)
-    resolved = _Bins(shape[-1], span, edges)
-    if range is None and edges is None and np.dtype(source.dtype).itemsize > 2:
+    if range is None and edges is None and source.dtype.endswith(("32", "64")):
         # The range is this array's own, so the plan would only crowd the cache.
-        plan = _core.histogram_plan(call, source, axes, *resolved.options(), False)
+        plan = _core.histogram_plan(call, source, axes, shape[-1], span, None, False)
     else:
-        plan = call.plan(_core.histogram_plan, source, axes, *resolved.options(), False)
+        plan = call.plan(_core.histogram_plan, source, axes, shape[-1], span, asked[2], False)
     dtype = "int64" if weights is None else "float64"
     counts, counts_view = call.output(shape, dtype)
     outside, outside_view = call.output((*shape[:-1], _TALLIES), dtype)
     _core.histogram_run(call, plan, source, kept, weighed, counts_view, outside_view)
-    return Histogram(counts, outside, resolved, source.dtype)
+    return Histogram(counts, outside, _Bins(shape[-1], span, edges), source.dtype)

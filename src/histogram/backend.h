@@ -24,8 +24,7 @@ typedef struct gw_histogram_backend {
     gw_status (*sort_bytes)(gw_dtype dtype, int64_t layers, int64_t cells, int64_t *bytes);
     /* Sorts each layer's order keys in `room`, and sets the curves' `sorted` and `valid`. */
     gw_status (*sort)(gw_job *job, const gw_scan *scan, const gw_buffer *room, gw_curves *curves);
-    /* Finds the next digits of the percentiles, the shares, or the thresholds of narrow integers.
-     */
+    /* Finds the percentiles' next digits, the shares, or the thresholds of narrow integers. */
     gw_status (*fit)(gw_job *job, const gw_curves *curves);
     /* Stores each value's share of the white in the paired array. */
     gw_status (*map)(gw_job *job, const gw_scan *scan, const gw_curves *curves);

@@ -118,8 +118,15 @@ static bool prepare_guess(const gw_histogram_options *options, gw_dtype real, gw
 }
 
 static float least_float_from(double limit) {
-    const float nearest = (float)limit;
-    return nearest < limit ? nextafterf(nearest, INFINITY) : nearest;
+    gw_element nearest = {.f32 = (float)limit};
+    nearest.i32 += (nearest.f32 < limit) * (nearest.i32 < 0 ? -1 : 1); /* to the next float up */
+    return nearest.f32;
+}
+
+static bool has_whole_edges(const gw_histogram_options *options) {
+    const double low = options->range[0], high = options->range[1];
+    return fmax(fabs(low), fabs(high)) < 0x1p51 && low == floor(low) && high == floor(high) &&
+           fmod(high - low, (double)options->bins) == 0;
 }
 
 static gw_status make_by_limits(const gw_job *job, gw_dtype dtype,
@@ -135,19 +142,20 @@ static gw_status make_by_limits(const gw_job *job, gw_dtype dtype,
         if (!prepare_guess(options, by->real, by))
             by->real = GW_FLOAT64;
         by->can_guess = prepare_guess(options, by->real, by);
+        by->is_whole = by->can_guess && !gw_dtype_is_float(dtype) && has_whole_edges(options) &&
+                       by->margin < by->scale / 4;
     }
-    const int64_t bytes = (bins + 2) * gw_element_size(by->real);
-    void *limits = malloc(bytes);
+    double *limits = malloc((bins + 2) * sizeof *limits);
     if (!limits)
         return GW_FAIL(GW_ERROR_MEMORY, "no memory for the edges of %lld bins", (long long)bins);
-    for (int64_t i = 0; i <= bins + 1; i++) {
-        const double limit = i <= bins ? limit_of(options, i) : NAN;
-        if (by->real == GW_FLOAT32)
-            ((float *)limits)[i] = least_float_from(limit);
-        else
-            ((double *)limits)[i] = limit;
-    }
-    const gw_status status = gw_buffer_fill(job, table, limits, bytes);
+    gw_bins_edges(options, limits);
+    limits[bins] = limit_of(options, bins);
+    limits[bins + 1] = NAN;
+    for (int64_t i = 0; by->real == GW_FLOAT32 && i <= bins + 1; i++)
+        memcpy((char *)limits + i * sizeof(float), &(float){least_float_from(limits[i])},
+               sizeof(float));
+    const gw_status status =
+        gw_buffer_fill(job, table, limits, (bins + 2) * gw_element_size(by->real));
     free(limits);
     by->limits = table->data;
     return status;

@@ -117,13 +117,18 @@ double gw_bins_edge(const gw_histogram_options *options, int64_t i) {
     return edge < high ? edge : high;
 }
 
+void gw_bins_edges(const gw_histogram_options *options, double *restrict edges) {
+    const gw_histogram_options unaliased = *options; /* so that the width is divided out once */
+    for (int64_t i = 0; i <= unaliased.bins; i++)
+        edges[i] = gw_bins_edge(&unaliased, i);
+}
+
 gw_status gw_histogram_edges(const gw_histogram_options *given, double *edges) {
     gw_histogram_options options;
     GW_REQUIRE(edges);
     GW_TRY(read_checked(given, &options));
     if (options.bins == 0 || !(options.has_range || options.edges))
         return GW_FAIL(GW_ERROR_VALUE, "options lack bins or a range; call gw_histogram_resolve()");
-    for (int64_t i = 0; i <= options.bins; i++)
-        edges[i] = gw_bins_edge(&options, i);
+    gw_bins_edges(&options, edges);
     return GW_OK;
 }

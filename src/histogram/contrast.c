@@ -12,8 +12,8 @@ enum {
 };
 
 /* Counting each value of a narrow type pays up to this many bins for each cell of a layer. */
-static const int BINS_PER_CELL[] = {
-    [GW_CONTRAST_STRETCH] = 1, [GW_CONTRAST_EQUALIZE] = 16, [GW_CONTRAST_BINARIZE] = 4};
+static const double BINS_PER_CELL[] = {
+    [GW_CONTRAST_STRETCH] = 0.25, [GW_CONTRAST_EQUALIZE] = 4, [GW_CONTRAST_BINARIZE] = 2};
 
 static const double FIT_SHARE = 0.7; /* of the time, for progress */
 
@@ -66,7 +66,8 @@ static gw_cost cost_of(const gw_view *like, gw_contrast_kind kind) {
 static method choose_method(const gw_contrast_plan *plan, int64_t cells) {
     const gw_contrast_kind kind = plan->curves.kind;
     const bool few = gw_has_few_values(plan->like.dtype);
-    if (plan->like.dtype == GW_BOOL || (few && plan->bins.bins / BINS_PER_CELL[kind] <= cells))
+    if (plan->like.dtype == GW_BOOL ||
+        (few && (double)plan->bins.bins <= BINS_PER_CELL[kind] * (double)cells))
         return COUNT_VALUES;
     if (kind == GW_CONTRAST_STRETCH)
         return COUNT_DIGITS;
@@ -207,7 +208,7 @@ static gw_status step_at_thresholds(gw_job *job, gw_contrast_plan *plan,
     const int64_t layers = plan->curves.layers, bytes = layers * 2 * (int64_t)sizeof(double);
     const gw_view counts = counts_of(job, &plan->curves);
     double edges[GW_USUAL_BINS + 1];
-    GW_TRY(gw_histogram_edges(bins, edges));
+    gw_bins_edges(bins, edges);
     double *ends = malloc(bytes);
     if (!ends)
         return GW_FAIL(GW_ERROR_MEMORY, "no memory for %lld thresholds", (long long)layers);

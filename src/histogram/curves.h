@@ -1,6 +1,5 @@
 /* The contrast curves of a group of layers, and the rules for fitting them that both devices
- * follow.
- */
+ * follow. */
 #ifndef GW_HISTOGRAM_CURVES_H
 #define GW_HISTOGRAM_CURVES_H
 

@@ -23,8 +23,9 @@ gw_status gw_bins_read(const gw_view *like, const gw_histogram_options *given,
 gw_status gw_bins_measure(gw_job *job, const gw_view arrays[GW_OPERANDS], gw_buffer *buffer,
                           gw_histogram_options *options);
 
-/* Edge i of resolved options. */
+/* Edge i of resolved options, and all their bins + 1 edges. */
 double gw_bins_edge(const gw_histogram_options *options, int64_t i);
+void gw_bins_edges(const gw_histogram_options *options, double *edges);
 
 /* ---- binning.c ---- */
 

@@ -41,8 +41,7 @@ typedef struct gw_segment {
 
 /* The rows of all layers, as planes that each run down one more axis: that along which the values
  * lie closest. A tile of a plane is compact in both arrays, even where one is the other's
- * transpose.
- */
+ * transpose. */
 typedef struct gw_planes {
     int64_t count, height;
     int64_t pitch;               /* in rows, numbered through all layers, from one y to the next */
@@ -59,9 +58,10 @@ gw_scan gw_scan_make(const gw_view arrays[GW_OPERANDS], int lead, const gw_axes 
 
 gw_planes gw_scan_planes(const gw_scan *scan);
 
-/* If the values alone are scanned and 2 to 4 layers alternate in memory, as colours do, joins them
- * into one with that many `channels`: cell x of a row then belongs to channel x % channels. */
-gw_scan gw_scan_interleave(const gw_scan *scan);
+/* If the values alone are scanned and up to `most` layers alternate in memory, as colours or the
+ * frames of a Fortran-order stack do, joins them into one with that many `channels`: cell x of a
+ * row then belongs to channel x % channels. */
+gw_scan gw_scan_interleave(const gw_scan *scan, int64_t most);
 
 /* Divides the rows into segments of up to `cells`, numbered through all layers. */
 gw_scan gw_scan_cut(const gw_scan *scan, int64_t cells);

@@ -28,6 +28,7 @@ typedef struct gw_by_limits {
     const void *limits; /* bins + 1, then a NaN that no value reaches */
     double high;        /* the last edge */
     bool can_guess;
+    bool is_whole; /* values and edges are integers, so half a unit up no guess is in doubt */
     double origin, scale, offset, margin;
 } gw_by_limits;
 

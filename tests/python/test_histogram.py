@@ -256,3 +256,46 @@ def test_contrast_at_the_limits_of_floats(device, dtype, unit):
     assert_allclose(gw.stretch(a, 0, 100, device=device) * 14, [0, 1, 2, 12, 13, 14], rtol=1e-6)
     assert_allclose(gw.equalize(a, device=device) * 6, [1, 2, 3, 4, 5, 6], rtol=1e-6)
     assert_array_equal(gw.histogram(a, 2, device=device).counts, [3, 3])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", ">i2", "float16", "float32", "float64", "int32"])
+@pytest.mark.parametrize("frames", [3, 5, 32, 67, 1600])
+def test_each_frame_of_a_fortran_stack(device, rng, dtype, frames):
+    levels = rng.uniform(0, 90, (frames, 1, 1))
+    shape = (frames, 9, 40000 // frames)
+    a = np.asfortranarray((levels + rng.uniform(0, 40, shape)).astype(dtype))
+    h = gw.histogram(a, 25, (10, 110), axes=(1, 2), device=device)
+    exact = np.ascontiguousarray(a, "float64")
+    assert_array_equal(h.counts, [np.histogram(frame, 25, (10, 110))[0] for frame in exact])
+    assert_array_equal(h.below, (exact < 10).sum(axis=(1, 2)))
+    low, high = inverted_cdf(exact, [2, 90], axis=(1, 2), keepdims=True)
+    stretched = gw.stretch(a, 2, 90, axes=(1, 2), device=device)
+    assert_allclose(stretched, ((exact - low) / (high - low)).clip(0, 1), atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [">u2", ">i2"])
+@pytest.mark.parametrize("spread", [100, 30000])
+def test_a_large_big_endian_image(device, rng, dtype, spread):
+    a = rng.integers(1000, 1000 + spread, 600_001).astype(dtype)
+    counts = gw.histogram(a, device=device, threads=1).counts
+    assert_array_equal(counts, np.bincount(a.astype(int) - np.iinfo(dtype).min, minlength=65536))
+
+
+@pytest.mark.parametrize("no_data", [-3.4e38, 3.4e38, -np.inf, np.inf, np.nan])
+def test_a_few_extreme_values_leave_a_stretch_alone(device, rng, no_data):
+    a = rng.normal(1, 0.01, 5000).astype("float32")
+    a[::500] = no_data
+    low, high = inverted_cdf(a[np.isfinite(a)].astype("float64"), [1, 99])
+    wanted = ((a.astype("float64") - low) / (high - low)).clip(0, 1)
+    assert_allclose(gw.stretch(a, 1, 99, device=device), wanted, atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64"])
+@pytest.mark.parametrize(("low", "width"), [(0, 1), (-21, 7), (5, 49), (2**30, 3), (0, 2**25 + 1)])
+def test_integers_on_whole_edges(device, dtype, low, width):
+    edges, limits = low + width * np.arange(41), np.iinfo(dtype)
+    a = np.append(np.add.outer([-1, 0, 1], edges), [limits.min, limits.max])
+    a = a.clip(limits.min, limits.max)
+    h = gw.histogram(a.astype(dtype), 40, (low, edges[-1]), device=device)
+    assert_array_equal(h.counts, np.histogram(a, edges)[0])
+    assert (h.below, h.above) == ((a < low).sum(), (a > edges[-1]).sum())

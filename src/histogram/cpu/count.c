@@ -9,6 +9,7 @@ enum {
     BYTE_PITCH = 256 + 16,    /* counters; keeps the copies of a key from aliasing in the L1 */
     FOUR_COPY_KEYS = 1 << 11, /* beyond this, four copies would crowd the L1 cache, */
     TWO_COPY_KEYS = 1 << 14,  /* and two the L2 */
+    CHANNEL_KEYS = 1 << 18,   /* of all channels together, unless they are colours: an L2 cache */
     WORD_CELLS = 1 << 18,     /* a worker's share of a layer that repays draining word counters */
     MOST_KEYS = 1 << 22,      /* beyond this, workers share the results rather than hold a copy */
     CELLS_PER_KEY = 2,        /* with fewer in a layer, folding would cost more than it saves */
@@ -46,6 +47,7 @@ static uint32_t *counters_of(const counting *work, int worker) {
 static gw_word_counters words_of(const counting *work, int worker) {
     uint32_t *totals = counters_of(work, worker);
     return (gw_word_counters){(uint8_t *)(totals + work->copies * work->pitch), totals,
+                              work->scan.of[GW_VALUES].swapped,
                               work->by_byte ? NULL : &work->binning->bits};
 }
 
@@ -138,6 +140,18 @@ GW_INLINE void count_keys(const counting *work, const uint32_t *keys, int count,
         counters[x % work->copies * work->pitch + keys[x]]++;
 }
 
+/* Any number of channels, with a copy of the counters for each. */
+static void count_channels(const counting *work, const uint32_t *keys, int count,
+                           uint32_t *counters) {
+    const int64_t channels = work->scan.channels, pitch = work->pitch;
+    for (const uint32_t *end = keys + count; keys < end; keys += channels) {
+        uint32_t *copy = counters;
+#pragma GCC unroll 4
+        for (int64_t channel = 0; channel < channels; channel++, copy += pitch)
+            copy[keys[channel]]++;
+    }
+}
+
 static bool all_equal(const void *items, int count, size_t size) {
     return memcmp(items, (const char *)items + size, (count - 1) * size) == 0;
 }
@@ -168,6 +182,8 @@ static void count_segment(const counting *work, gw_segment segment, uint32_t *co
     work->kernels->find_keys(&work->scan, &segment, work->binning, keys);
     if (channels == 1 && all_equal(keys, segment.count, sizeof *keys))
         counters[keys[0]] += count;
+    else if (channels > GW_MOST_COLOURS)
+        count_channels(work, keys, count, counters);
     else if (channels == 3)
         count_keys(work, keys, count, 3, segment.at[GW_VALUES], counters);
     else
@@ -247,11 +263,13 @@ static void choose_counters(const gw_job *job, counting *work, const gw_scan *sc
         work->scan = gw_scan_cut(scan, GW_SEGMENT);
         return;
     }
-    const gw_scan joined = work->binning->kind == GW_BY_DIGIT ? *scan : gw_scan_interleave(scan);
+    const gw_scan joined =
+        gw_scan_interleave(scan, gw_clamp(CHANNEL_KEYS / (keys + 16), GW_MOST_COLOURS, GW_SEGMENT));
     const gw_operand *values = &joined.of[GW_VALUES];
-    work->scan = gw_scan_cut(&joined, GW_SEGMENT);
+    work->scan = gw_scan_cut(&joined, GW_SEGMENT - GW_SEGMENT % joined.channels);
     work->by_byte = work->binning->kind == GW_BY_BITS && gw_element_size(values->dtype) == 1 &&
-                    values->step == 1 && !joined.of[GW_MASK].data && cells >= GW_SEGMENT;
+                    values->step == 1 && !joined.of[GW_MASK].data && cells >= GW_SEGMENT &&
+                    joined.channels <= GW_MOST_COLOURS;
     if (work->by_byte) {
         work->indices = 256;
         work->pitch = BYTE_PITCH;
@@ -272,8 +290,9 @@ static bool suits_words(const counting *work) {
     const gw_scan *scan = &work->scan;
     const gw_operand *values = &scan->of[GW_VALUES];
     const int64_t sharers = gw_divide_up(work->threads, scan->layers);
-    return work->copies > 0 && work->binning->kind == GW_BY_BITS && scan->channels == 1 &&
-           values->step == gw_element_size(values->dtype) && !values->swapped &&
+    const bool crowds_cache = work->copies > 0 && work->indices > FOUR_COPY_KEYS;
+    return (work->by_byte || crowds_cache) && work->binning->kind == GW_BY_BITS &&
+           scan->channels == 1 && values->step == gw_element_size(values->dtype) &&
            !scan->of[GW_MASK].data && scan->rows * scan->length / sharers >= WORD_CELLS;
 }
 

@@ -8,7 +8,7 @@
 #include "histogram/backend.h"
 
 enum {
-    GW_SEGMENT = 1536,       /* cells; a multiple of every vector length and channel count */
+    GW_SEGMENT = 1536,       /* cells; a multiple of every vector length and number of colours */
     GW_TASK_CELLS = 1 << 18, /* about 60 us of counting */
     GW_WORDS = 1 << 16,
     GW_RADIX = 256 /* of the sort: few enough streams for the store buffers */
@@ -69,6 +69,7 @@ static inline int64_t gw_counter_room(const gw_job *job) {
 typedef struct gw_word_counters {
     uint8_t *small; /* GW_WORDS */
     uint32_t *totals;
+    bool swapped;
     const gw_by_bits *bits; /* the totals are of its keys; if NULL, of the words' two bytes */
 } gw_word_counters;
 

@@ -3,7 +3,7 @@
 
 enum {
     TILE_CELLS = 4096, /* as float64, they stay in the L1 cache */
-    TILE_ROWS = 32
+    TILE_ROWS = 64     /* which the tile loader transposes fast */
 };
 
 /* ---- Fitting ---- */

@@ -19,14 +19,17 @@ static const order_key LAST_KEY = (order_key)-1;
     do {                                                                                           \
         typedef __typeof__(type) __attribute__((aligned(1), may_alias)) cell;                      \
         const int64_t step = values->step, count = segment->count;                                 \
-        if (step == sizeof(type))                                                                  \
+        if (step != sizeof(type))                                                                  \
+            for (int64_t x = 0; x < count; x++) {                                                  \
+                const type bits = *(const cell *)(at + x * step);                                  \
+                buffer[x] = swapped ? swap(bits) : bits;                                           \
+            }                                                                                      \
+        else if (swapped)                                                                          \
             for (int64_t x = 0; x < count; x++)                                                    \
-                buffer[x] = ((const cell *)at)[x];                                                 \
+                buffer[x] = swap(((const cell *)at)[x]);                                           \
         else                                                                                       \
             for (int64_t x = 0; x < count; x++)                                                    \
-                buffer[x] = *(const cell *)(at + x * step);                                        \
-        for (int64_t x = 0; values->swapped && x < count; x++)                                     \
-            buffer[x] = swap((type)buffer[x]);                                                     \
+                buffer[x] = ((const cell *)at)[x];                                                 \
     } while (0)
 
 /* The segment's bit patterns: where they lie if that will do, else in `buffer`. */
@@ -35,7 +38,8 @@ static const order_key *load_bits(const gw_scan *scan, const gw_segment *segment
     const gw_operand *values = &scan->of[GW_VALUES];
     const char *at = segment->at[GW_VALUES];
     const int size = gw_element_size(values->dtype);
-    if (size == sizeof *buffer && values->step == size && !values->swapped &&
+    const bool swapped = values->swapped;
+    if (size == sizeof *buffer && values->step == size && !swapped &&
         (uintptr_t)at % sizeof *buffer == 0)
         return (const order_key *)at;
     if (GW_REAL_BYTES == 8)
@@ -63,8 +67,8 @@ static const uint8_t *load_mask(const gw_scan *scan, const gw_segment *segment, 
 }
 
 /* The values as `real`, readable up to a whole vector. */
-static const real *load_reals(const gw_scan *scan, const gw_segment *segment, double high,
-                              real *buffer) {
+static const real *load_reals(const gw_scan *scan, const gw_segment *segment,
+                              const gw_by_limits *by, real *buffer) {
     const gw_operand *values = &scan->of[GW_VALUES];
     const char *at = segment->at[GW_VALUES];
     const int count = segment->count;
@@ -74,7 +78,9 @@ static const real *load_reals(const gw_scan *scan, const gw_segment *segment, do
     const gw_stack rows = gw_operand_rows(values);
     vstore(buffer + (count - 1) / GW_LANES * GW_LANES, vsplat(0));
     GW_REAL_NAME(gw_tiles).load_row(&rows, at, count, buffer);
-    if (GW_REAL_BYTES == 8 && (values->dtype == GW_INT64 || values->dtype == GW_UINT64))
+    const double low = *(const real *)by->limits, high = by->high;
+    const bool rounds = values->dtype == GW_INT64 || values->dtype == GW_UINT64;
+    if (GW_REAL_BYTES == 8 && rounds && (low <= -0x1p53 || high >= 0x1p53))
         for (int x = 0; x < count; x++, at += values->step)
             if (fabs((double)buffer[x]) >= 0x1p53)
                 buffer[x] = (real)gw_binned_value(
@@ -109,6 +115,22 @@ static void guess_slots(const gw_binning *binning, const real *values, int count
     }
 }
 
+/* Integers often lie on their edges, where guess_slots() would have to look at the limits. */
+static void divide_slots(const gw_binning *binning, const real *values, int count,
+                         uint32_t *slots) {
+    const gw_by_limits *by = &binning->limits;
+    const real origin = (real)(by->origin - 0.5), scale = (real)by->scale, high = (real)by->high;
+    const vreal least = vsplat(0), most = vsplat((real)(binning->bins + 1));
+    for (int x = 0; x < count; x += GW_LANES) {
+        const vreal value = vload(values + x);
+        vreal position = (vselect(value == high, value - 1, value) - origin) * scale + 1;
+        position = vselect(position > least, position, least);
+        position = vselect(position < most, position, most);
+        const vslot slot = __builtin_convertvector(position, vslot);
+        memcpy(slots + x, &slot, sizeof slot);
+    }
+}
+
 /* Counts the entries of a sorted table at or under each value. All the searches take each step
  * together, so that their loads overlap and nothing branches. */
 #define SEARCH(table, entries, values, count, found)                                               \
@@ -130,23 +152,42 @@ static void search_slots(const gw_binning *binning, const real *restrict values,
         slots[x] = isnan(values[x]) ? nan_slot : slots[x];
 }
 
-static void find_digits(const gw_binning *binning, gw_dtype dtype, const gw_segment *segment,
-                        const order_key *restrict bits, uint32_t *restrict keys) {
+/* Inlined with a constant `step`: 0 if all cells share their two prefixes, else 1. */
+GW_INLINE void match_prefixes(const gw_binning *binning, gw_dtype dtype,
+                              const order_key *restrict bits, int count, const order_key *first,
+                              const order_key *second, int step, uint32_t *restrict keys) {
     const gw_order order = gw_order_of(dtype, false);
     const gw_by_digit by = binning->digit;
     const order_key sign = order.sign, least = order.least, most = order.most;
-    const order_key first = by.is_first ? 0 : by.prefixes[2 * segment->layer];
-    const order_key second = by.is_first ? 0 : by.prefixes[2 * segment->layer + 1];
     const uint32_t digits = 1U << by.bits, left_out = binning->keys;
-    for (int x = 0, count = segment->count; x < count; x++) {
+    for (int x = 0; x < count; x++) {
         const order_key key = GW_ORDER_KEY(bits[x], sign, order.is_float);
         const order_key prefix = key >> by.shift >> by.bits;
         const uint32_t slot = 1 + ((key >> by.shift) & (digits - 1));
-        const uint32_t matched = prefix == first    ? slot
-                                 : prefix == second ? slot + digits
-                                                    : left_out;
+        const uint32_t other = prefix == second[x * step] ? slot + digits : left_out;
+        const uint32_t matched = prefix == first[x * step] ? slot : other;
         keys[x] = key - least <= most - least ? matched : left_out;
     }
+}
+
+static void find_digits(const gw_scan *scan, const gw_segment *segment, const gw_binning *binning,
+                        const order_key *bits, uint32_t *keys) {
+    const gw_dtype dtype = scan->of[GW_VALUES].dtype;
+    const gw_by_digit *by = &binning->digit;
+    const int count = segment->count, channels = scan->channels;
+    _Alignas(GW_LINE_BYTES) order_key prefixes[2][GW_SEGMENT];
+    for (int i = 0; i < 2; i++)
+        for (int x = 0; x < channels; x++)
+            prefixes[i][x] =
+                by->is_first ? 0 : by->prefixes[2 * (segment->layer * channels + x) + i];
+    if (channels == 1) {
+        match_prefixes(binning, dtype, bits, count, prefixes[0], prefixes[1], 0, keys);
+        return;
+    }
+    for (int i = 0; i < 2; i++)
+        for (int done = channels; done < count; done *= 2)
+            memcpy(prefixes[i] + done, prefixes[i], gw_min(done, count - done) * sizeof(order_key));
+    match_prefixes(binning, dtype, bits, count, prefixes[0], prefixes[1], 1, keys);
 }
 
 static void find_keys(const gw_scan *scan, const gw_segment *segment, const gw_binning *binning,
@@ -154,14 +195,17 @@ static void find_keys(const gw_scan *scan, const gw_segment *segment, const gw_b
     const int count = segment->count;
     if (binning->kind == GW_BY_LIMITS) {
         _Alignas(GW_LINE_BYTES) real buffer[GW_SEGMENT];
-        const real *values = load_reals(scan, segment, binning->limits.high, buffer);
-        (binning->limits.can_guess ? guess_slots : search_slots)(binning, values, count, keys);
+        const real *values = load_reals(scan, segment, &binning->limits, buffer);
+        if (binning->limits.is_whole)
+            divide_slots(binning, values, count, keys);
+        else
+            (binning->limits.can_guess ? guess_slots : search_slots)(binning, values, count, keys);
     } else {
         _Alignas(GW_LINE_BYTES) order_key buffer[GW_SEGMENT];
         const order_key *bits = load_bits(scan, segment, buffer);
         const gw_by_bits by = binning->bits;
         if (binning->kind == GW_BY_DIGIT)
-            find_digits(binning, scan->of[GW_VALUES].dtype, segment, bits, keys);
+            find_digits(scan, segment, binning, bits, keys);
         else if (GW_REAL_BYTES == 4)
             for (int x = 0; x < count; x++)
                 keys[x] = gw_bits_key(&by, bits[x]);

@@ -11,10 +11,8 @@ enum {
     MOST_REPEATS = 6    /* among them: beyond this, increments would mostly wait for each other */
 };
 
-GW_INLINE unsigned word_at(const char *words, int64_t i) {
-    uint16_t word;
-    memcpy(&word, words + 2 * i, sizeof word);
-    return word;
+GW_INLINE unsigned word_at(const char *words, int64_t i, bool swapped) {
+    return gw_element_read(words + 2 * i, GW_UINT16, swapped).u16;
 }
 
 static void pass_on(const gw_word_counters *counters, unsigned word, uint32_t count) {
@@ -32,16 +30,17 @@ static bool keys_are_words(const gw_by_bits *bits) {
 }
 
 /* Close values would crowd into a few words of byte counters, and wait for each other there. */
-static void count_narrow(uint32_t *totals, const char *words, int count) {
+GW_INLINE void count_narrow(uint32_t *totals, const char *words, int count, bool swapped) {
     for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
         __builtin_prefetch(words + 2 * GW_SEGMENT);
 #pragma GCC unroll 32
         for (int i = 0; i < TURN; i++)
-            totals[word_at(words, i)]++;
+            totals[word_at(words, i, swapped)]++;
     }
 }
 
-int gw_count_words(const gw_word_counters *counters, const char *words, int count) {
+GW_INLINE int count_words(const gw_word_counters *counters, const char *words, int count,
+                          bool swapped) {
     uint8_t *small = counters->small;
     int repeats = 0;
     int64_t least = UINT16_MAX, most = 0;
@@ -50,26 +49,32 @@ int gw_count_words(const gw_word_counters *counters, const char *words, int coun
         return 0;
     for (int i = 0; i < SAMPLED; i++) {
         const int place = i * (count / SAMPLED);
-        repeats += word_at(words, place) == word_at(words, place + 1);
-        least = gw_min(least, word_at(words, place));
-        most = gw_max(most, word_at(words, place));
+        const unsigned word = word_at(words, place, swapped);
+        repeats += word == word_at(words, place + 1, swapped);
+        least = gw_min(least, word);
+        most = gw_max(most, word);
     }
     if (repeats > MOST_REPEATS)
         return 0;
     if (most - least < NARROW_SPAN && keys_are_words(counters->bits)) {
-        count_narrow(counters->totals, words, count);
+        count_narrow(counters->totals, words, count, swapped);
         return count;
     }
     for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
         __builtin_prefetch(words + 2 * GW_SEGMENT);
 #pragma GCC unroll 32
         for (int i = 0; i < TURN; i++) {
-            const unsigned word = word_at(words, i);
+            const unsigned word = word_at(words, i, swapped);
             if (__builtin_expect(++small[word] == 0, 0))
                 pass_on(counters, word, 256);
         }
     }
     return count;
+}
+
+int gw_count_words(const gw_word_counters *counters, const char *words, int count) {
+    return counters->swapped ? count_words(counters, words, count, true)
+                             : count_words(counters, words, count, false);
 }
 
 void gw_drain_words(const gw_word_counters *counters) {

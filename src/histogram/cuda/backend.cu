@@ -26,12 +26,15 @@ gw_status gw_cuda_clear(const gw_job *job, const gw_tallies *tallies) {
 
 static gw_status count(gw_job *job, const gw_scan *scan, const gw_binning *binning,
                        const gw_tallies *tallies, gw_buffer *) {
-    const gw_scan joined = gw_scan_interleave(scan);
+    const gw_scan joined = gw_scan_interleave(scan, INT16_MAX);
     if (gw_cuda_can_count_rows(job, &joined, binning))
         return gw_cuda_count_rows(job, &joined, binning, tallies);
+    if (gw_cuda_can_count_strided(job, &joined, binning))
+        return gw_cuda_count_strided(job, &joined, binning, tallies);
     if (gw_cuda_can_count_strided(job, scan, binning))
         return gw_cuda_count_strided(job, scan, binning, tallies);
-    return gw_cuda_count_cells(job, scan, binning, tallies);
+    return gw_cuda_count_cells(
+        job, gw_cuda_cells_fit_shared(job, &joined, binning) ? &joined : scan, binning, tallies);
 }
 
 const gw_histogram_backend gw_histogram_cuda = {gw_cuda_clear,      count,        gw_cuda_extremes,

@@ -7,6 +7,7 @@
 enum {
     THREADS = 512,
     RESIDENT = 2, /* blocks on a multiprocessor */
+    LEFT_OUT = -1,
     SEGMENT = 4 * GW_WARP_CELLS,
     COPIED_BYTES = 32 << 10 /* no more copies than fill this, which leaves the L1 to the limits */
 };
@@ -33,10 +34,10 @@ GW_DEVICE int digit_of(const arguments &all, int64_t layer, gw_element cell) {
     const uint64_t prefix = key >> by.shift >> by.bits;
     const int digits = 1 << by.bits, slot = 1 + ((int)(key >> by.shift) & (digits - 1));
     if (key < all.order.least || key > all.order.most)
-        return all.binning.keys;
+        return LEFT_OUT;
     return by.is_first || prefix == __ldg(by.prefixes + 2 * layer) ? slot
            : prefix == __ldg(by.prefixes + 2 * layer + 1)          ? slot + digits
-                                                                   : all.binning.keys;
+                                                                   : LEFT_OUT;
 }
 
 static __device__ __noinline__ double binned_value(gw_element cell, gw_dtype dtype, double high) {
@@ -67,7 +68,7 @@ GW_DEVICE Sum *counters_of() {
 
 template <typename Sum>
 GW_DEVICE void add(const arguments &all, int64_t layer, int key, Sum sum) {
-    if (key == all.binning.keys)
+    if (key == LEFT_OUT)
         return;
     if (all.copies)
         atomicAdd(counters_of<Sum>() + key * all.copies + (threadIdx.x & (all.copies - 1)), sum);
@@ -79,7 +80,7 @@ template <typename Sum>
 GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, int64_t end) {
     constexpr bool WEIGHTED = sizeof(Sum) == sizeof(double);
     const gw_scan &scan = all.scan;
-    int held = all.binning.keys;
+    int held = LEFT_OUT;
     Sum sum = 0;
     gw_for_lane_cells(scan, layer, first, end, [&](const gw_segment &segment, int x) {
         gw_element cells[GW_LANE_CELLS], weights[GW_LANE_CELLS];
@@ -87,11 +88,14 @@ GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, i
         if (WEIGHTED)
             gw_load_lane(scan, segment, GW_PAIRED, x, weights);
         const unsigned wanted = gw_cells_wanted(scan, segment, x);
+        gw_channel_walk channels(scan, segment, x, 1);
 #pragma unroll
         for (int i = 0; i < GW_LANE_CELLS; i++) {
+            const int channel = WEIGHTED ? 0 : channels.next();
             if (!(wanted >> i & 1))
                 continue;
-            const int key = key_of(all, layer, cells[i]);
+            int key = key_of(all, layer * scan.channels + channel, cells[i]);
+            key += key == LEFT_OUT ? 0 : channel * all.binning.keys;
             if (key != held) {
                 add(all, layer, held, sum);
                 held = key;
@@ -105,12 +109,13 @@ GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, i
 
 template <typename Sum>
 GW_DEVICE void fold(const arguments &all, int64_t layer) {
-    const int keys = all.binning.keys;
-    for (int start = threadIdx.x / GW_WARP * GW_WARP; start < keys; start += THREADS) {
-        const int key = start + threadIdx.x % GW_WARP;
+    const int keys = all.binning.keys, count = keys * all.scan.channels;
+    for (int start = threadIdx.x / GW_WARP * GW_WARP; start < count; start += THREADS) {
+        const int i = start + threadIdx.x % GW_WARP;
         const Sum sum =
-            key < keys ? gw_take_copies(counters_of<Sum>() + key * all.copies, all.copies) : 0;
-        gw_fold_warp(all.tallies, layer, 0, gw_key_slot(&all.binning, min(key, keys - 1)), sum);
+            i < count ? gw_take_copies(counters_of<Sum>() + i * all.copies, all.copies) : 0;
+        gw_fold_warp(all.tallies, layer * all.scan.channels, i / keys,
+                     gw_key_slot(&all.binning, i % keys), sum);
     }
 }
 
@@ -118,7 +123,7 @@ GW_DEVICE void fold(const arguments &all, int64_t layer) {
 template <typename Sum>
 static __global__ void __launch_bounds__(THREADS, RESIDENT)
     count_cells_kernel(GW_PARAMETER arguments all) {
-    for (int i = threadIdx.x; i < all.binning.keys * all.copies; i += THREADS)
+    for (int i = threadIdx.x; i < all.binning.keys * all.scan.channels * all.copies; i += THREADS)
         counters_of<Sum>()[i] = 0;
     gw_for_block_layers(all.scan, all.block_segments,
                         [&](int64_t layer, int64_t first, int64_t end) {
@@ -132,15 +137,25 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT)
                         });
 }
 
+static int64_t sum_bytes_of(const gw_scan *scan) {
+    return scan->of[GW_PAIRED].data ? sizeof(double) : sizeof(unsigned);
+}
+
+bool gw_cuda_cells_fit_shared(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
+    const int64_t keys = (int64_t)binning->keys * scan->channels;
+    return keys * sum_bytes_of(scan) <= (int64_t)job->gpu.shared_bytes &&
+           scan->rows * scan->length >= keys / 2;
+}
+
 gw_status gw_cuda_count_cells(const gw_job *job, const gw_scan *given, const gw_binning *binning,
                               const gw_tallies *tallies) {
     if (tallies->stale)
         GW_TRY(gw_cuda_clear(job, tallies));
     const gw_scan scan = gw_scan_cut(given, SEGMENT);
     const bool weighted = scan.of[GW_PAIRED].data;
-    const int64_t sum_bytes = weighted ? sizeof(double) : sizeof(unsigned);
-    const int64_t keys = binning->keys, cells = scan.rows * scan.length;
-    const bool in_shared = keys * sum_bytes <= (int64_t)job->gpu.shared_bytes && cells >= keys / 2;
+    const int64_t sum_bytes = sum_bytes_of(&scan);
+    const int64_t keys = (int64_t)binning->keys * scan.channels, cells = scan.rows * scan.length;
+    const bool in_shared = gw_cuda_cells_fit_shared(job, &scan, binning);
     const int64_t block_segments =
         gw_block_segments(&scan, job->gpu.multiprocessors * RESIDENT,
                           gw_max(in_shared ? keys : 0, THREADS * SEGMENT / GW_WARP));

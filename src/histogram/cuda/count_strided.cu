@@ -1,7 +1,8 @@
 /* Counts 8-bit, 16-bit and float32 values at any stride, under a mask of bytes at any stride, into
- * the counters of counters.cuh. Each lane has CELLS single loads in flight, and the L1 cache, which
- * serves both them and the counters, bounds the speed. Blocks that count different channels or
- * slices of the same memory run side by side, so it is fetched once. */
+ * the counters of counters.cuh; and any number of channels that fit them. Each lane has CELLS
+ * single loads in flight, and the L1 cache, which serves both them and the counters, bounds the
+ * speed. Blocks that count different channels or slices of the same memory run side by side, so it
+ * is fetched once. */
 #include "histogram/cuda/counters.cuh"
 
 enum {
@@ -24,7 +25,8 @@ GW_DEVICE void count_packed(const gw_counting &all, const int (&indices)[GROUP])
 
 /* The lane's cells are a warp apart, from `at`; `left` cells of the segment lie from there on. */
 template <typename Cell, bool PACKED, bool MASKED>
-GW_DEVICE void count_turn(const gw_counting &all, const char *at, const char *mask, int left) {
+GW_DEVICE void count_turn(const gw_counting &all, const char *at, const char *mask, int left,
+                          gw_channel_walk &channel) {
     const int64_t step = GW_WARP * all.scan.of[GW_VALUES].step;
     const int64_t mask_step = GW_WARP * all.scan.of[GW_MASK].step;
     unsigned cells[CELLS], wanted[CELLS];
@@ -41,9 +43,12 @@ GW_DEVICE void count_turn(const gw_counting &all, const char *at, const char *ma
 #pragma unroll
         for (int i = 0; i < GROUP; i++) {
             const int index = gw_index_of<Cell, PACKED>(all, cells[first + i], 0);
-            indices[i] = wanted[first + i] ? index : PACKED ? -1 : all.counters.indices;
-            if (!PACKED)
-                atomicAdd(counters + indices[i] * all.counters.copies, 1);
+            if (PACKED) {
+                indices[i] = wanted[first + i] ? index : -1;
+            } else {
+                const int word = index * all.counters.copies + (MASKED ? 0 : channel.next());
+                atomicAdd(counters + (wanted[first + i] ? word : all.counters.words), 1);
+            }
         }
         if (PACKED)
             count_packed<Cell>(all, indices);
@@ -56,11 +61,13 @@ static __global__ void __launch_bounds__(GW_COUNT_THREADS)
     const gw_scan &scan = all.scan;
     gw_count_block<Cell, PACKED>(all, [&](int64_t layer, int64_t index) {
         const gw_segment segment = gw_scan_segment(&scan, layer, index);
+        gw_channel_walk channel(scan, segment, threadIdx.x % GW_WARP,
+                                all.counters.indices * all.counters.copies);
 #pragma unroll 1
         for (int x = threadIdx.x % GW_WARP; x < segment.count; x += CELLS * GW_WARP)
             count_turn<Cell, PACKED, MASKED>(
                 all, segment.at[GW_VALUES] + x * scan.of[GW_VALUES].step,
-                segment.at[GW_MASK] + x * scan.of[GW_MASK].step, segment.count - x);
+                segment.at[GW_MASK] + x * scan.of[GW_MASK].step, segment.count - x, channel);
     });
 }
 

@@ -22,8 +22,9 @@ static int64_t room_words(const gw_job *job, int blocks) {
     return (int64_t)(bytes / sizeof(unsigned)) - GW_WARP;
 }
 
+/* Many channels have few copies; an odd pitch then keeps their equal values in different banks. */
 static int indices_of(const gw_scan *scan, const gw_binning *binning) {
-    return size_of(scan) == 1 ? 256 : binning->keys;
+    return (size_of(scan) == 1 ? 256 : binning->keys) | (scan->channels > GW_MOST_COLOURS);
 }
 
 static int halves_of(const gw_scan *scan, const gw_binning *binning) {

@@ -15,9 +15,11 @@ enum {
     GW_WARP_CELLS = GW_LANE_CELLS * GW_WARP
 };
 
-/* The ways of counting, fastest first. The last takes any scan. */
+/* The ways of counting, fastest first. The last takes any scan, but several channels only if its
+ * counters fit shared memory. */
 bool gw_cuda_can_count_rows(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
 bool gw_cuda_can_count_strided(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
+bool gw_cuda_cells_fit_shared(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
 typedef gw_status gw_cuda_counter(const gw_job *job, const gw_scan *scan, const gw_binning *binning,
                                   const gw_tallies *tallies);
 gw_cuda_counter gw_cuda_count_rows, gw_cuda_count_strided, gw_cuda_count_cells;
@@ -124,6 +126,26 @@ GW_DEVICE unsigned gw_cells_wanted(const gw_scan &scan, const gw_segment &segmen
     return wanted;
 }
 
+/* Follows the channel of a lane's cells, which lie a warp apart, as a multiple of `unit`. */
+struct gw_channel_walk {
+    unsigned at, step, period;
+
+    __device__ __forceinline__ gw_channel_walk(const gw_scan &scan, const gw_segment &segment,
+                                               int x, unsigned unit)
+        : at(0), step(0), period(scan.channels * unit) {
+        if (scan.channels > 1) {
+            at = ((unsigned)(segment.first % scan.channels) + x) % scan.channels * unit;
+            step = (unsigned)GW_WARP % scan.channels * unit;
+        }
+    }
+
+    __device__ __forceinline__ unsigned next() {
+        const unsigned now = at;
+        at = min(at + step, at + step - period);
+        return now;
+    }
+};
+
 /* The entries of a sorted table that are at or under `value`. */
 template <typename Value, typename Index>
 GW_DEVICE Index gw_search(const Value *table, Index entries, Value value) {
@@ -189,7 +211,8 @@ GW_DEVICE void gw_add_to_slot(const gw_tallies &tallies, int64_t layer, int slot
 template <typename Sum>
 GW_DEVICE void gw_fold_warp(const gw_tallies &tallies, int64_t first_layer, int channel, int slot,
                             Sum sum) {
-    const int lane = threadIdx.x % GW_WARP, place = slot * 4 + channel;
+    const int lane = threadIdx.x % GW_WARP;
+    const int64_t place = (int64_t)channel << 32 | slot;
     const bool starts_run = __shfl_up_sync(GW_ALL_LANES, place, 1) != place || lane == 0;
     const unsigned starts = __ballot_sync(GW_ALL_LANES, starts_run);
     if (starts != GW_ALL_LANES) {
