@@ -40,7 +40,7 @@ GW_DEVICE int digit_of(const arguments &all, int64_t layer, gw_element cell) {
                                                                    : LEFT_OUT;
 }
 
-static __device__ __noinline__ double binned_value(gw_element cell, gw_dtype dtype, double high) {
+GW_RARELY double binned_value(gw_element cell, gw_dtype dtype, double high) {
     return gw_binned_value(cell, dtype, high);
 }
 
@@ -61,17 +61,11 @@ GW_DEVICE int key_of(const arguments &all, int64_t layer, gw_element cell) {
 }
 
 template <typename Sum>
-GW_DEVICE Sum *counters_of() {
-    extern __shared__ double shared_sums[];
-    return (Sum *)shared_sums;
-}
-
-template <typename Sum>
 GW_DEVICE void add(const arguments &all, int64_t layer, int key, Sum sum) {
     if (key == LEFT_OUT)
         return;
     if (all.copies)
-        atomicAdd(counters_of<Sum>() + key * all.copies + (threadIdx.x & (all.copies - 1)), sum);
+        atomicAdd(gw_shared<Sum>() + key * all.copies + (threadIdx.x & (all.copies - 1)), sum);
     else
         gw_add_to_slot(all.tallies, layer, gw_key_slot(&all.binning, key), sum);
 }
@@ -88,6 +82,8 @@ GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, i
         if (WEIGHTED)
             gw_load_lane(scan, segment, GW_PAIRED, x, weights);
         const unsigned wanted = gw_cells_wanted(scan, segment, x);
+        if (WEIGHTED)
+            gw_decode_cells(scan.of[GW_PAIRED].dtype, weights);
         gw_channel_walk channels(scan, segment, x, 1);
 #pragma unroll
         for (int i = 0; i < GW_LANE_CELLS; i++) {
@@ -101,7 +97,7 @@ GW_DEVICE void count_layer(const arguments &all, int64_t layer, int64_t first, i
                 held = key;
                 sum = 0;
             }
-            sum += WEIGHTED ? (Sum)gw_element_to_double(weights[i], scan.of[GW_PAIRED].dtype) : 1;
+            sum += WEIGHTED ? (Sum)weights[i].f64 : 1;
         }
     });
     add(all, layer, held, sum);
@@ -113,7 +109,7 @@ GW_DEVICE void fold(const arguments &all, int64_t layer) {
     for (int start = threadIdx.x / GW_WARP * GW_WARP; start < count; start += THREADS) {
         const int i = start + threadIdx.x % GW_WARP;
         const Sum sum =
-            i < count ? gw_take_copies(counters_of<Sum>() + i * all.copies, all.copies) : 0;
+            i < count ? gw_take_copies(gw_shared<Sum>() + i * all.copies, all.copies) : 0;
         gw_fold_warp(all.tallies, layer * all.scan.channels, i / keys,
                      gw_key_slot(&all.binning, i % keys), sum);
     }
@@ -121,10 +117,9 @@ GW_DEVICE void fold(const arguments &all, int64_t layer) {
 
 /* `Sum` is unsigned for counts, double for weights. */
 template <typename Sum>
-static __global__ void __launch_bounds__(THREADS, RESIDENT)
-    count_cells_kernel(GW_PARAMETER arguments all) {
+static __global__ void GW_BOUNDS(THREADS, RESIDENT) count_cells_kernel(GW_PARAMETER arguments all) {
     for (int i = threadIdx.x; i < all.binning.keys * all.scan.channels * all.copies; i += THREADS)
-        counters_of<Sum>()[i] = 0;
+        gw_shared<Sum>()[i] = 0;
     gw_for_block_layers(all.scan, all.block_segments,
                         [&](int64_t layer, int64_t first, int64_t end) {
                             if (all.copies)
@@ -143,7 +138,8 @@ static int64_t sum_bytes_of(const gw_scan *scan) {
 
 bool gw_cuda_cells_fit_shared(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
     const int64_t keys = (int64_t)binning->keys * scan->channels;
-    return keys * sum_bytes_of(scan) <= (int64_t)job->gpu.shared_bytes &&
+    return !gw_probe_bars(job->probe, "histogram cells") &&
+           keys * sum_bytes_of(scan) <= (int64_t)job->gpu.shared_bytes &&
            scan->rows * scan->length >= keys / 2;
 }
 
@@ -169,7 +165,8 @@ gw_status gw_cuda_count_cells(const gw_job *job, const gw_scan *given, const gw_
                            *tallies,
                            in_shared ? copies : 0,
                            block_segments};
-    return gw_launch(
-        job, "histogram", weighted ? count_cells_kernel<double> : count_cells_kernel<unsigned>,
-        gw_block_count(&scan, block_segments), THREADS, keys * all.copies * sum_bytes, all);
+    return gw_launch(job, in_shared ? "histogram cells" : "histogram cells, global",
+                     weighted ? count_cells_kernel<double> : count_cells_kernel<unsigned>,
+                     gw_block_count(&scan, block_segments), THREADS, keys * all.copies * sum_bytes,
+                     all);
 }

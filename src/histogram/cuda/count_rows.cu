@@ -2,9 +2,7 @@
  * vectors of a segment, then increments the counters of counters.cuh. Memory bounds the speed. */
 #include "histogram/cuda/counters.cuh"
 
-enum {
-    VECTOR_BYTES = 16
-};
+static const char NAME[] = "histogram rows";
 
 enum form {
     PLAIN,   /* 1, 2 or 4 channels */
@@ -17,11 +15,6 @@ enum form {
 static constexpr __host__ __device__ int vectors_in(form wanted, int size) {
     return wanted == MASKED && size < 4 ? 2 : 4;
 }
-
-template <int BYTES>
-struct alignas(BYTES) word_vector {
-    unsigned words[BYTES / 4];
-};
 
 template <form FORM>
 GW_DEVICE int channel_of(const gw_counting &all, int cell) {
@@ -65,27 +58,28 @@ GW_DEVICE void count_packed(const gw_counting &all, const unsigned (&words)[4]) 
 
 template <typename Cell, form FORM>
 GW_DEVICE void count_segment(const gw_counting &all, int64_t layer, int64_t segment) {
-    constexpr int CELLS = VECTOR_BYTES / sizeof(Cell), IN_WORD = 4 / sizeof(Cell);
+    constexpr int CELLS = GW_VECTOR_BYTES / sizeof(Cell), IN_WORD = 4 / sizeof(Cell);
     constexpr int VECTORS = vectors_in(FORM, sizeof(Cell)), PERIOD = FORM == TRIPLES ? 3 : 4;
     const gw_scan &scan = all.scan;
     const int64_t y = scan.rows == 1 ? 0 : segment / scan.row_segments;
     const int64_t part = segment - y * scan.row_segments;
     const Cell *row = (const Cell *)gw_scan_row(&scan, GW_VALUES, layer, y);
     const char *mask = FORM == MASKED ? gw_scan_row(&scan, GW_MASK, layer, y) : nullptr;
-    const int head = (int)gw_min(-(uintptr_t)row % VECTOR_BYTES / sizeof(Cell), scan.length);
+    const int head = (int)gw_min(-(uintptr_t)row % GW_VECTOR_BYTES / sizeof(Cell), scan.length);
     const uint64_t body = scan.length - head;
     const int64_t first = part * VECTORS * GW_WARP + threadIdx.x % GW_WARP;
     const int left = (int)gw_min((int64_t)(body / CELLS) - first, VECTORS * GW_WARP);
 
-    word_vector<VECTOR_BYTES> vectors[VECTORS];
-    word_vector<CELLS> masks[VECTORS];
+    gw_vector<unsigned> vectors[VECTORS];
+    gw_vector<unsigned, CELLS / 4> masks[VECTORS];
 #pragma unroll
     for (int v = 0; v < VECTORS; v++) {
         if (v * GW_WARP < left) {
             const uint4 loaded = __ldcs((const uint4 *)(row + head) + first + v * GW_WARP);
             vectors[v] = {{loaded.x, loaded.y, loaded.z, loaded.w}};
             if (FORM == MASKED)
-                masks[v] = ((const word_vector<CELLS> *)(mask + head))[first + v * GW_WARP];
+                masks[v] =
+                    ((const gw_vector<unsigned, CELLS / 4> *)(mask + head))[first + v * GW_WARP];
         }
     }
     if (part == 0)
@@ -101,15 +95,14 @@ GW_DEVICE void count_segment(const gw_counting &all, int64_t layer, int64_t segm
         if (v * GW_WARP >= left)
             break;
         if constexpr (FORM == PACKED) {
-            count_packed<Cell>(all, vectors[v].words);
+            count_packed<Cell>(all, vectors[v].at);
         } else {
 #pragma unroll
             for (int i = 0; i < CELLS; i++) {
-                int index =
-                    gw_index_of<Cell, false>(all, vectors[v].words[i / IN_WORD], i % IN_WORD);
+                int index = gw_index_of<Cell, false>(all, vectors[v].at[i / IN_WORD], i % IN_WORD);
                 if (FORM == MASKED)
                     index =
-                        masks[v].words[i / 4] & 0xffU << 8 * (i % 4) ? index : all.counters.indices;
+                        masks[v].at[i / 4] & 0xffU << 8 * (i % 4) ? index : all.counters.indices;
                 atomicAdd(
                     counters[(v * GW_WARP * CELLS + i) % PERIOD] + index * all.counters.copies, 1);
             }
@@ -131,13 +124,14 @@ static bool mask_keeps_step(const gw_scan *scan, int size) {
     uint64_t apart = (uintptr_t)values.data - (uintptr_t)mask.data * size;
     for (int axis = 0; axis < scan->axes; axis++)
         apart |= values.stride[axis] - mask.stride[axis] * size;
-    return gw_element_size(mask.dtype) == 1 && mask.step == 1 && apart % VECTOR_BYTES == 0;
+    return gw_element_size(mask.dtype) == 1 && mask.step == 1 && apart % GW_VECTOR_BYTES == 0;
 }
 
 bool gw_cuda_can_count_rows(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
     const int size = gw_element_size(scan->of[GW_VALUES].dtype);
     const int slices = gw_counters_slices(job, scan, binning);
-    if (scan->of[GW_VALUES].step != size || scan->channels > GW_MOST_COLOURS)
+    if (gw_probe_bars(job->probe, NAME) || scan->of[GW_VALUES].step != size ||
+        scan->channels > GW_MOST_COLOURS)
         return false;
     return scan->of[GW_MASK].data ? slices == 0 && mask_keeps_step(scan, size)
                                   : slices == 0 || slices == 1;
@@ -163,6 +157,6 @@ gw_status gw_cuda_count_rows(const gw_job *job, const gw_scan *scan, const gw_bi
     const auto kernel = size == 1   ? kernel_for<uint8_t>(wanted)
                         : size == 2 ? kernel_for<uint16_t>(wanted)
                                     : kernel_for<uint32_t>(wanted);
-    const int segment_cells = vectors_in(wanted, size) * GW_WARP * VECTOR_BYTES / size;
-    return gw_counters_launch(job, kernel, scan, segment_cells, binning, tallies);
+    const int segment_cells = vectors_in(wanted, size) * GW_WARP * GW_VECTOR_BYTES / size;
+    return gw_counters_launch(job, NAME, kernel, scan, segment_cells, binning, tallies);
 }

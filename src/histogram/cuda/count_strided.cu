@@ -5,6 +5,8 @@
  * is fetched once. */
 #include "histogram/cuda/counters.cuh"
 
+static const char NAME[] = "histogram strided";
+
 enum {
     CELLS = 16,
     GROUP = 8, /* packed additions made before any result is looked at */
@@ -72,7 +74,7 @@ static __global__ void __launch_bounds__(GW_COUNT_THREADS)
 }
 
 bool gw_cuda_can_count_strided(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
-    return gw_counters_slices(job, scan, binning) >= 0 &&
+    return !gw_probe_bars(job->probe, NAME) && gw_counters_slices(job, scan, binning) >= 0 &&
            (!scan->of[GW_MASK].data || gw_element_size(scan->of[GW_MASK].dtype) == 1);
 }
 
@@ -93,5 +95,5 @@ gw_status gw_cuda_count_strided(const gw_job *job, const gw_scan *scan, const gw
     const auto kernel = size == 1   ? kernel_for<uint8_t>(packed, masked)
                         : size == 2 ? kernel_for<uint16_t>(packed, masked)
                                     : kernel_for<uint32_t>(packed, masked);
-    return gw_counters_launch(job, kernel, scan, TURNS * CELLS * GW_WARP, binning, tallies);
+    return gw_counters_launch(job, NAME, kernel, scan, TURNS * CELLS * GW_WARP, binning, tallies);
 }

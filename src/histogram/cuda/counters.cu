@@ -82,8 +82,8 @@ static gw_counters lay_out_plain(const gw_job *job, const gw_scan *scan,
     return counters;
 }
 
-gw_status gw_counters_launch(const gw_job *job, void (*kernel)(gw_counting), const gw_scan *given,
-                             int segment_cells, const gw_binning *binning,
+gw_status gw_counters_launch(const gw_job *job, const char *name, void (*kernel)(gw_counting),
+                             const gw_scan *given, int segment_cells, const gw_binning *binning,
                              const gw_tallies *tallies) {
     const gw_scan scan = gw_scan_cut(given, segment_cells);
     const int slices = gw_counters_slices(job, &scan, binning);
@@ -101,6 +101,5 @@ gw_status gw_counters_launch(const gw_job *job, void (*kernel)(gw_counting), con
                              *tallies, counters, {first, swapped ? 0x4423U : 0x4432U}};
     const dim3 grid(gw_block_count(&scan, counters.block_segments), counters.slices);
     const int words = counters.words + (slices ? (int)GW_WRAP_LIST_WORDS : (int)GW_WARP);
-    return gw_launch(job, "histogram", kernel, grid, counters.threads, words * sizeof(unsigned),
-                     all);
+    return gw_launch(job, name, kernel, grid, counters.threads, words * sizeof(unsigned), all);
 }

@@ -44,11 +44,9 @@ struct gw_counting {
 int gw_counters_slices(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
 
 /* Lays out the counters, divides the scan into segments of `segment_cells`, and launches. */
-gw_status gw_counters_launch(const gw_job *job, void (*kernel)(gw_counting), const gw_scan *scan,
-                             int segment_cells, const gw_binning *binning,
+gw_status gw_counters_launch(const gw_job *job, const char *name, void (*kernel)(gw_counting),
+                             const gw_scan *scan, int segment_cells, const gw_binning *binning,
                              const gw_tallies *tallies);
-
-extern __shared__ unsigned gw_shared_counters[];
 
 /* The counter for value `place` of a word. `Cell` is the unsigned type of the element's size.
  * Bytes, and 16-bit values when packed, are their own index: the key is found when folding. */
@@ -72,7 +70,7 @@ GW_DEVICE int gw_slot_of(const gw_counting &all, int index) {
 
 /* The lane's copy of a channel's counter 0. */
 GW_DEVICE unsigned *gw_lane_counters(const gw_counters &counters, int channel) {
-    return gw_shared_counters + channel * counters.indices * counters.copies +
+    return gw_shared<unsigned>() + channel * counters.indices * counters.copies +
            (threadIdx.x & (counters.copies - 1));
 }
 
@@ -108,11 +106,11 @@ GW_DEVICE void gw_add_packed(const gw_counters &counters, const int (&indices)[C
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         const gw_addition add = gw_addition_at<Cell, SLICED>(counters, indices[i], amount);
-        seen |= before[i] = atomicAdd(gw_shared_counters + add.word, add.increment);
+        seen |= before[i] = atomicAdd(gw_shared<unsigned>() + add.word, add.increment);
     }
     if (!(seen & GW_TOP_BITS))
         return;
-    unsigned *list = gw_shared_counters + counters.words;
+    unsigned *list = gw_shared<unsigned>() + counters.words;
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         const gw_addition add = gw_addition_at<Cell, SLICED>(counters, indices[i], amount);
@@ -139,7 +137,7 @@ GW_DEVICE void gw_add_packed_alike(const gw_counters &counters, int index, int c
  * and given the upper half 1, and a word that wrapped has lost 65,536 from the upper. */
 template <typename Cell>
 GW_DEVICE void gw_fold_wraps(const gw_counting &all, int64_t layer) {
-    unsigned *list = gw_shared_counters + all.counters.words;
+    unsigned *list = gw_shared<unsigned>() + all.counters.words;
     for (unsigned i = threadIdx.x; i < list[0]; i += blockDim.x) {
         const unsigned entry = list[1 + i];
         const int lower = blockIdx.y * all.counters.words + (entry & (GW_LOWER_WRAPPED - 1));
@@ -163,7 +161,7 @@ GW_DEVICE void gw_fold_counters(const gw_counting &all, int64_t layer) {
     for (int start = threadIdx.x / GW_WARP * GW_WARP; start < count; start += blockDim.x) {
         const int i = start + threadIdx.x % GW_WARP;
         const unsigned sum =
-            i < count ? gw_take_copies(gw_shared_counters + i * counters.copies, counters.copies)
+            i < count ? gw_take_copies(gw_shared<unsigned>() + i * counters.copies, counters.copies)
                       : 0;
         if (!__any_sync(GW_ALL_LANES, sum))
             continue;
@@ -196,7 +194,7 @@ GW_DEVICE void gw_clear_layer(const gw_counting &all, int64_t layer) {
 template <typename Cell, bool PACKED, typename CountSegment>
 GW_DEVICE void gw_count_block(const gw_counting &all, CountSegment count_segment) {
     for (int i = threadIdx.x; i <= all.counters.words; i += blockDim.x)
-        gw_shared_counters[i] = 0;
+        gw_shared<unsigned>()[i] = 0;
     gw_for_block_layers(
         all.scan, all.counters.block_segments, [&](int64_t layer, int64_t first, int64_t end) {
             if (all.counters.clears)

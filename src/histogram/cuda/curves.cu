@@ -127,8 +127,7 @@ struct mapping {
     gw_planes planes;
     gw_curves curves;
     int turns;
-    int spread; /* from one cell of a run to the next: 1, or blockDim.y where no run is stored whole
-                 */
+    int spread; /* between a run's cells: 1, or blockDim.y where no run is stored whole */
     unsigned tiles_down, tiles_along;
 };
 
@@ -144,8 +143,7 @@ GW_DEVICE void with_constant(gw_dtype dtype, Visit visit) {
 #undef CASE
 }
 
-static __device__ __noinline__ double rank_share(const gw_curves &curves, int64_t layer,
-                                                 gw_element cell) {
+GW_RARELY double rank_share(const gw_curves &curves, int64_t layer, gw_element cell) {
     const gw_order order = gw_order_of(curves.dtype, true);
     const uint64_t key = GW_ORDER_KEY(cell.u64, order.sign, order.is_float);
     const int64_t valid = curves.valid[layer], start = layer * curves.entries;
@@ -165,10 +163,7 @@ GW_DEVICE void find_shares(const gw_curves &curves, int64_t layer, gw_element (&
             cell.f64 = rank_share(curves, layer, cell);
         return;
     }
-    with_constant(curves.dtype, [&](gw_dtype dtype) {
-        for (gw_element &cell : cells)
-            cell.f64 = gw_element_to_double(cell, dtype);
-    });
+    gw_decode_cells(curves.dtype, cells);
     if (curves.kind == GW_CONTRAST_EQUALIZE) {
         const double *shares = &curves.counts[layer * curves.entries - (int)curves.lowest].f64;
         for (gw_element &cell : cells)
@@ -181,24 +176,22 @@ GW_DEVICE void find_shares(const gw_curves &curves, int64_t layer, gw_element (&
 }
 
 template <typename Bits>
-struct alignas(RUN * sizeof(Bits) < 16 ? RUN * sizeof(Bits) : 16) run_of {
-    Bits cells[RUN];
-};
+using run_of = gw_vector<Bits, RUN>;
 
 template <typename Bits>
 GW_DEVICE void store_run(char *at, int64_t step, int count, const gw_element *cells) {
     run_of<Bits> run;
     for (int i = 0; i < RUN; i++)
-        run.cells[i] = (Bits)cells[i].u64;
+        run.at[i] = (Bits)cells[i].u64;
     if (count >= RUN && step == sizeof(Bits) && (uintptr_t)at % alignof(run_of<Bits>) == 0)
         *(run_of<Bits> *)at = run;
     else
         for (int i = 0; i < RUN; i++)
             if (i < count)
-                *(Bits *)(at + i * step) = run.cells[i];
+                *(Bits *)(at + i * step) = run.at[i];
 }
 
-static __global__ void __launch_bounds__(THREADS, RESIDENT) map_kernel(GW_PARAMETER mapping all) {
+static __global__ void GW_BOUNDS(THREADS, RESIDENT) map_kernel(GW_PARAMETER mapping all) {
     const gw_scan &scan = all.scan;
     const gw_operand &input = scan.of[GW_VALUES], &output = scan.of[GW_PAIRED];
     const unsigned column = blockIdx.x / all.tiles_down, plane = column / all.tiles_along;
@@ -213,7 +206,7 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT) map_kernel(GW_PARAME
     for (int x = threadIdx.y * (all.spread == 1 ? RUN : 1); x < row.count;
          x += CELLS / RUN * pitch) {
         gw_element cells[CELLS];
-        gw_load_bits(input, row.at[GW_VALUES], cells, [&](int i) {
+        gw_load_cells(input, row.at[GW_VALUES], cells, [&](int i) {
             return min(x + i / RUN * pitch + i % RUN * all.spread, row.count - 1);
         });
         find_shares(all.curves, row.layer, cells);
@@ -260,6 +253,6 @@ gw_status gw_cuda_map(gw_job *job, const gw_scan *scan, const gw_curves *curves)
     const int spread = planes.closer[GW_PAIRED] ? (int)block.y : 1;
     const mapping all = {*scan,  planes,         *curves,        (int)turns,
                          spread, (unsigned)down, (unsigned)along};
-    return gw_launch(job, "contrast", map_kernel, (unsigned)(planes.count * down * along), block, 0,
-                     all);
+    return gw_launch(job, "contrast map", map_kernel, (unsigned)(planes.count * down * along),
+                     block, 0, all);
 }

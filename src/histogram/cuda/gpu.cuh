@@ -75,7 +75,7 @@ GW_DEVICE void gw_for_lane_cells(const gw_scan &scan, int64_t layer, int64_t fir
 /* Calls visit(zero), of the unsigned type of the elements' size. */
 template <typename Visit>
 GW_DEVICE void gw_with_bits(gw_dtype dtype, Visit visit) {
-    switch (gw_element_size(dtype)) {
+    switch (gw_cell_bytes(dtype)) {
     case 1: return visit(uint8_t());
     case 2: return visit(uint16_t());
     case 4: return visit(uint32_t());
@@ -88,13 +88,13 @@ template <int COUNT>
 GW_DEVICE void gw_order_bytes(const gw_operand &of, gw_element (&cells)[COUNT]) {
     if (of.swapped)
         for (gw_element &cell : cells)
-            cell.u64 = gw_swap64(cell.u64) >> (64 - 8 * gw_element_size(of.dtype));
+            cell.u64 = gw_swap64(cell.u64) >> (64 - 8 * gw_cell_bytes(of.dtype));
 }
 
 /* Cell i is cell place(i) of the row. All are asked for before any is looked at. */
 template <int COUNT, typename Place>
-GW_DEVICE void gw_load_bits(const gw_operand &of, const char *row, gw_element (&cells)[COUNT],
-                            Place place) {
+GW_DEVICE void gw_load_cells(const gw_operand &of, const char *row, gw_element (&cells)[COUNT],
+                             Place place) {
     gw_with_bits(of.dtype, [&](auto bits) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
@@ -103,11 +103,22 @@ GW_DEVICE void gw_load_bits(const gw_operand &of, const char *row, gw_element (&
     gw_order_bytes(of, cells);
 }
 
+/* Replaces the bits of cells, in the GPU's byte order, by their values. */
+template <int COUNT>
+GW_DEVICE void gw_decode_cells(gw_dtype dtype, gw_element (&cells)[COUNT]) {
+    gw_stack native = {};
+    native.dtype = dtype;
+    gw_with_decoder<double>(native, [&](auto decode) {
+        for (gw_element &cell : cells)
+            cell.f64 = decode((typename decltype(decode)::Raw)cell.u64);
+    });
+}
+
 /* The thread's cells of an operand; the segment's last cell stands in for those past it. */
 GW_DEVICE void gw_load_lane(const gw_scan &scan, const gw_segment &segment, int operand, int x,
                             gw_element (&cells)[GW_LANE_CELLS]) {
-    gw_load_bits(scan.of[operand], segment.at[operand], cells,
-                 [&](int i) { return min(x + i * GW_WARP, segment.count - 1); });
+    gw_load_cells(scan.of[operand], segment.at[operand], cells,
+                  [&](int i) { return min(x + i * GW_WARP, segment.count - 1); });
 }
 
 /* Bit i is set if the thread's cell i is in the segment and not masked. */
