@@ -92,6 +92,26 @@ def test_counts_in_a_scratch_file_give_the_same_table(tool):
     assert_array_equal(table[:, 2:].T, [np.bincount(a.ravel(), None, 65536) for a in STACK[:12]])
 
 
+def test_a_containers_limit_is_the_default_budget(tool, monkeypatch):
+    np.save("in.npy", STACK)
+    source = Path(__file__).with_name("container.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-ldl", "-o", "container.so"], check=True)
+    for name, text in {
+        "proc/self/cgroup": "0::/",
+        "proc/self/mountinfo": "30 21 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw",
+        "sys/fs/cgroup/memory.max": "1048576",
+        "sys/fs/cgroup/memory.current": "0",
+    }.items():
+        Path("machine", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("machine", name).write_text(text + "\n")
+    monkeypatch.setenv("LD_PRELOAD", str(Path("container.so").resolve()))
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
+    tool("warp", "in.npy", "out.npy", "--shift", "0,0", "--dtype", "float64", "--device", "cpu")
+    assert_array_equal(np.load("out.npy"), STACK)
+    said = tool.refuses("convert", "in.npy", "out.fits", "--dtype", "float32")
+    assert "needs 1.717 MiB of memory, and 1 MiB is" in said
+
+
 def test_resident_memory_follows_the_budget(tool):
     np.lib.format.open_memmap("in.npy", "w+", "float32", (400, 512, 512))  # 400 MiB, sparse
     words = "stencil in.npy out.npy --coefficients 0.4,0.1 --steps 2 --memory 64M"
