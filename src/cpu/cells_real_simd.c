@@ -25,8 +25,8 @@ GW_INLINE void copy_row(const char *from, int64_t count, char *to) {
     vstore((real *)(to + last), vload((const real *)(from + last)));
 }
 
-GW_INLINE void load_rows(const char *at, gw_extent rows, int64_t step, gw_dtype dtype, bool swapped,
-                         int64_t count, real *tile) {
+GW_INLINE void load_rows(const char *at, gw_block_axis rows, int64_t step, gw_dtype dtype,
+                         bool swapped, int64_t count, real *tile) {
     for (int64_t y = 0; y < rows.count; y++) {
         const char *restrict from = at + y * rows.stride;
         real *restrict row = tile + y * rows.pitch;
@@ -38,7 +38,7 @@ GW_INLINE void load_rows(const char *at, gw_extent rows, int64_t step, gw_dtype 
     }
 }
 
-GW_INLINE void load_typed(const char *at, gw_extent rows, int64_t step, gw_dtype dtype,
+GW_INLINE void load_typed(const char *at, gw_block_axis rows, int64_t step, gw_dtype dtype,
                           bool swapped, int64_t count, real *tile) {
     const int64_t size = gw_element_size(dtype);
     const bool colour = GW_REAL_BYTES == 4 && !swapped &&
@@ -60,7 +60,7 @@ GW_INLINE void load_typed(const char *at, gw_extent rows, int64_t step, gw_dtype
                     load_real(at + y * rows.stride + x * step, dtype, swapped);
 }
 
-void gw_load_reals(const gw_stack *stack, const char *at, const gw_extent *rows, int64_t step,
+void gw_load_reals(const gw_stack *stack, const char *at, const gw_block_axis *rows, int64_t step,
                    int64_t count, real *tile) {
 #define LOAD(dtype, ...)                                                                           \
     case dtype: load_typed(at, *rows, step, dtype, stack->swapped, count, tile); break;
@@ -85,7 +85,7 @@ GW_INLINE bool stream_row(char *to, int64_t count, const real *row) {
     return true;
 }
 
-GW_INLINE void store_rows(char *at, gw_extent rows, int64_t step, gw_dtype dtype, bool swapped,
+GW_INLINE void store_rows(char *at, gw_block_axis rows, int64_t step, gw_dtype dtype, bool swapped,
                           int64_t count, const real *tile, bool stream) {
     for (int64_t y = 0; y < rows.count; y++) {
         char *restrict to = at + y * rows.stride;
@@ -100,7 +100,7 @@ GW_INLINE void store_rows(char *at, gw_extent rows, int64_t step, gw_dtype dtype
     }
 }
 
-GW_INLINE void store_typed(char *at, gw_extent rows, int64_t step, gw_dtype dtype, bool swapped,
+GW_INLINE void store_typed(char *at, gw_block_axis rows, int64_t step, gw_dtype dtype, bool swapped,
                            int64_t count, const real *tile, bool stream) {
     const int64_t size = gw_element_size(dtype);
     if (step == size && swapped && size > 1)
@@ -114,7 +114,7 @@ GW_INLINE void store_typed(char *at, gw_extent rows, int64_t step, gw_dtype dtyp
                            tile[y * rows.pitch + x]);
 }
 
-void gw_store_reals(const gw_stack *stack, char *at, const gw_extent *rows, int64_t step,
+void gw_store_reals(const gw_stack *stack, char *at, const gw_block_axis *rows, int64_t step,
                     int64_t count, const real *tile, bool stream) {
 #define STORE(dtype, ...)                                                                          \
     case dtype: store_typed(at, *rows, step, dtype, stack->swapped, count, tile, stream); break;

@@ -20,13 +20,13 @@ typedef struct block {
     const gw_stack *stack; /* for its type */
     char *at;
     real *tile;
-    gw_extent outer[3], x; /* layers, z and y */
+    gw_block_axis outer[3], x; /* layers, z and y */
     bool stream;
 } block;
 
-typedef void sheet_mover(const block *cells, char *at, real *tile, gw_extent rows);
+typedef void sheet_mover(const block *cells, char *at, real *tile, gw_block_axis rows);
 
-static const gw_extent ONE_ROW = {.count = 1};
+static const gw_block_axis ONE_ROW = {.count = 1};
 static const gw_stack REALS = {.dtype = GW_REAL_DTYPE};
 
 /* Whether the columns from `at` on can be read as `real`. */
@@ -37,7 +37,7 @@ static bool is_plain(const block *cells, const char *at) {
 
 /* ---- Interleaved colours ---- */
 
-static bool are_colours(const block *cells, gw_extent rows) {
+static bool are_colours(const block *cells, gw_block_axis rows) {
     return rows.count <= GW_MOST_COLOURS && cells->x.count >= GW_LANES &&
            llabs(rows.stride) == gw_element_size(cells->stack->dtype) &&
            cells->x.stride == rows.count * llabs(rows.stride);
@@ -60,7 +60,8 @@ GW_INLINE void shuffle_pixels(bool split, int colours, real *pixels, int64_t cou
     }
 }
 
-GW_INLINE void move_colours(bool load, const block *cells, char *at, real *tile, gw_extent rows) {
+GW_INLINE void move_colours(bool load, const block *cells, char *at, real *tile,
+                            gw_block_axis rows) {
     const bool plain = load && is_plain(cells, at);
     _Alignas(GW_LINE_BYTES) real buffer[GW_MOST_COLOURS * (PIXELS + GW_LANES)];
     for (int64_t x = 0, count; x < cells->x.count; x += count) {
@@ -83,7 +84,7 @@ GW_INLINE void move_colours(bool load, const block *cells, char *at, real *tile,
 
 /* ---- Transposed planes ---- */
 
-static bool are_transposed(const block *cells, gw_extent rows) {
+static bool are_transposed(const block *cells, gw_block_axis rows) {
     return rows.count >= GW_LANES && cells->x.count >= GW_LANES && rows.stride != 0 &&
            llabs(rows.stride) < llabs(cells->x.stride);
 }
@@ -125,14 +126,14 @@ static void load_columns(const block *cells, const char *at, int64_t step, int64
 }
 
 GW_INLINE void move_transposed(bool load, const block *cells, char *at, real *tile,
-                               gw_extent rows) {
+                               gw_block_axis rows) {
     _Alignas(GW_LINE_BYTES) real columns[BAND_COLUMNS * COLUMN_PITCH];
     for (int64_t y = 0, height; y < rows.count; y += height) {
         height = rows.count - y < BAND_ROWS + GW_LANES ? rows.count - y : BAND_ROWS;
         for (int64_t left = 0; left < cells->x.count; left += BAND_COLUMNS) {
             const int64_t x = gw_min(left, cells->x.count - GW_LANES);
-            const gw_extent band = {gw_min(BAND_COLUMNS, cells->x.count - x), cells->x.stride,
-                                    COLUMN_PITCH};
+            const gw_block_axis band = {gw_min(BAND_COLUMNS, cells->x.count - x), cells->x.stride,
+                                        COLUMN_PITCH};
             char *corner = at + y * rows.stride + x * cells->x.stride;
             real *in_tile = tile + y * rows.pitch + x;
             if (load) {
@@ -149,15 +150,15 @@ GW_INLINE void move_transposed(bool load, const block *cells, char *at, real *ti
 
 /* ---- Blocks ---- */
 
-static void load_colours(const block *cells, char *at, real *tile, gw_extent rows) {
+static void load_colours(const block *cells, char *at, real *tile, gw_block_axis rows) {
     move_colours(true, cells, at, tile, rows);
 }
 
-static void store_colours(const block *cells, char *at, real *tile, gw_extent rows) {
+static void store_colours(const block *cells, char *at, real *tile, gw_block_axis rows) {
     move_colours(false, cells, at, tile, rows);
 }
 
-static void load_transposed(const block *cells, char *at, real *tile, gw_extent rows) {
+static void load_transposed(const block *cells, char *at, real *tile, gw_block_axis rows) {
     if (is_plain(cells, at) && rows.stride == GW_REAL_BYTES)
         transpose((const real *)at, cells->x.stride / GW_REAL_BYTES, cells->x.count, rows.count,
                   tile, rows.pitch, true);
@@ -165,15 +166,16 @@ static void load_transposed(const block *cells, char *at, real *tile, gw_extent 
         move_transposed(true, cells, at, tile, rows);
 }
 
-static void store_transposed(const block *cells, char *at, real *tile, gw_extent rows) {
+static void store_transposed(const block *cells, char *at, real *tile, gw_block_axis rows) {
     move_transposed(false, cells, at, tile, rows);
 }
 
 GW_INLINE void move_block(bool load, const block *cells) {
     sheet_mover *move = NULL; /* for plain rows */
-    int inner = 2;
-    for (int i = 2; i >= 0; i--) {
-        const gw_extent rows = cells->outer[i];
+    int inner = cells->outer[2].count > 1 ? 2 : 1;
+    const bool contiguous = cells->x.stride == gw_element_size(cells->stack->dtype);
+    for (int i = 2; i >= 0 && !contiguous; i--) {
+        const gw_block_axis rows = cells->outer[i];
         if (rows.count == 1)
             continue;
         if (are_colours(cells, rows)) {
@@ -185,17 +187,15 @@ GW_INLINE void move_block(bool load, const block *cells) {
             (!move || llabs(rows.stride) < llabs(cells->outer[inner].stride))) {
             move = load ? load_transposed : store_transposed;
             inner = i;
-        } else if (cells->outer[inner].count == 1) {
-            inner = i;
         }
     }
-    const gw_extent a = cells->outer[inner == 0], b = cells->outer[inner == 2 ? 1 : 2];
-    gw_extent rows = cells->outer[inner];
+    const gw_block_axis a = cells->outer[inner == 0], b = cells->outer[inner == 2 ? 1 : 2];
+    gw_block_axis rows = cells->outer[inner];
     const int64_t first = move && rows.stride < 0 ? rows.count - 1 : 0; /* the lowest in memory */
     char *corner = cells->at + first * rows.stride;
     real *tile_corner = cells->tile + first * rows.pitch;
     if (first)
-        rows = (gw_extent){rows.count, -rows.stride, -rows.pitch};
+        rows = (gw_block_axis){rows.count, -rows.stride, -rows.pitch};
     for (int64_t i = 0; i < a.count; i++)
         for (int64_t j = 0; j < b.count; j++) {
             char *at = corner + i * a.stride + j * b.stride;
@@ -213,7 +213,7 @@ GW_INLINE void move_block(bool load, const block *cells) {
 /* Cells that repeat along z or y are loaded once, and then copied within the tile. */
 static void load_block(block *cells) {
     for (int axis = 1; axis < 3 && cells->x.stride != 0; axis++) {
-        const gw_extent repeated = cells->outer[axis];
+        const gw_block_axis repeated = cells->outer[axis];
         if (repeated.stride != 0 || repeated.count == 1)
             continue;
         block copies = {&REALS, (char *)cells->tile, cells->tile + repeated.pitch,
@@ -222,7 +222,7 @@ static void load_block(block *cells) {
             copies.outer[i] = cells->outer[i];
             copies.outer[i].stride = copies.outer[i].pitch * GW_REAL_BYTES;
         }
-        copies.outer[axis] = (gw_extent){repeated.count - 1, 0, repeated.pitch};
+        copies.outer[axis] = (gw_block_axis){repeated.count - 1, 0, repeated.pitch};
         cells->outer[axis].count = 1;
         load_block(cells);
         *cells = copies;

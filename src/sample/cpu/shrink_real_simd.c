@@ -32,7 +32,7 @@ typedef struct pass {
     gw_stack input; /* with a pixel's `colours` as so many cells along x */
     int colours;
     int64_t stretch; /* in such cells: whole pixels */
-    /* With ROWS, even the shortest stretch of a tile's input is too large to load. */
+    /* With ROWS, a stretch worth its while would be too large to load as a box. */
     enum {
         IN_PLACE,
         BOXES,
@@ -219,7 +219,8 @@ static void choose_tiles(pass *run) {
     const int64_t planes = layers / run->colours * reach_of(work, GW_Z, tile[GW_Z]),
                   rows = reach_of(work, GW_Y, tile[GW_Y]);
     const int64_t fits = (reads == GW_Z ? TRANSPOSED_VOLUME_CELLS : BOX_CELLS) / planes / rows;
-    if (run->reading == BOXES && fits < SHORTEST_STRETCH)
+    const bool contiguous = run->input.stride[GW_X] == gw_element_size(run->input.dtype);
+    if (run->reading == BOXES && fits < (contiguous ? STRETCH / 2 : SHORTEST_STRETCH))
         run->reading = ROWS;
     const int pixels =
         (int)(run->reading == BOXES ? gw_min(fits, STRETCH) : STRETCH) / run->colours;
