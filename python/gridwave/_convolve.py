@@ -1,7 +1,7 @@
 """Convolution and correlation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,32 +13,16 @@ from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 Anchor: TypeAlias = int | Sequence[int] | str | None
 
-
-class _Options(NamedTuple):
-    """In the order that the binding reads them."""
-
-    correlate: bool
-    axes: Axes
-    boundary: Boundary
-    fill: float
-    anchor_name: str | None
-    anchor_index: Anchor
-    extent: str
-    normalize: bool
-    nan: str
-    min_weight: float
-    method: str
-
-
-def split_anchor(anchor: Anchor) -> tuple[str | None, Anchor]:
-    return (anchor, None) if isinstance(anchor, str) else (None, anchor)
+# axes, extent, correlate, boundary, fill, anchor, normalize, nan, min_weight and method, as the
+# binding reads them. A named tuple would add a fifth to the cost of a small call.
+_Options: TypeAlias = tuple[Axes, str, bool, Boundary, float, Anchor, bool, str, float, str]
 
 
 def _filter(
     call: Call, a: Array, kernel: Array, mask: Array, dtype: DType, out: Array, options: _Options
 ) -> Array:
     source, taps = call.input("a", a), call.table("kernel", kernel)
-    shape = _core.convolve_shape(call, source, taps, options.axes, options.extent)
+    shape = _core.convolve_shape(call, source, taps, options[0], options[1])
     result, target = call.output(shape, source.result_dtype, dtype, out)
     if mask is None:
         plan = call.plan(_core.convolve_plan, source, taps, None, target.dtype, *options)
@@ -99,18 +83,7 @@ def convolve(
     """
     if _dask.is_lazy(a):
         return _dask.convolve(convolve, **locals())
-    options = _Options(
-        False,
-        axes,
-        boundary,
-        fill,
-        *split_anchor(anchor),
-        extent,
-        normalize,
-        nan,
-        min_weight,
-        method,
-    )
+    options = axes, extent, False, boundary, fill, anchor, normalize, nan, min_weight, method
     return _filter(Call(a, device, threads, stream), a, kernel, mask, dtype, out, options)
 
 
@@ -141,18 +114,7 @@ def correlate(
     """
     if _dask.is_lazy(a):
         return _dask.convolve(correlate, **locals())
-    options = _Options(
-        True,
-        axes,
-        boundary,
-        fill,
-        *split_anchor(anchor),
-        extent,
-        normalize,
-        nan,
-        min_weight,
-        method,
-    )
+    options = axes, extent, True, boundary, fill, anchor, normalize, nan, min_weight, method
     return _filter(Call(a, device, threads, stream), a, kernel, mask, dtype, out, options)
 
 
@@ -191,13 +153,13 @@ class ConvolvePlan:
         call = Call(like, device, threads, stream)
         source, taps = call.input("like", like), call.table("kernel", kernel)
         valid = None if mask is None else View("mask", call.host("mask", mask))
-        options = _Options(
-            correlate,
+        options = (
             axes,
+            extent,
+            correlate,
             boundary,
             fill,
-            *split_anchor(anchor),
-            extent,
+            anchor,
             normalize,
             nan,
             min_weight,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gridwave import _core
 from gridwave._call import Call
-from gridwave._convolve import Anchor, split_anchor
+from gridwave._convolve import Anchor
 from gridwave._libraries import dtype_name
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
@@ -49,7 +49,7 @@ def deconvolve(
     call = Call(a, device, threads, stream, progress or (lambda _: None))
     source, taps = call.input("a", a), call.table("psf", psf)
     result, target = call.output(source.shape, source.result_dtype, dtype, out)
-    options = axes, boundary, *split_anchor(anchor), background, psf_background, method
+    options = axes, boundary, anchor, background, psf_background, method
     plan = call.plan(_core.deconvolve_plan, source, taps, iterations, target.dtype, *options)
     _warn(call, plan)
     _core.deconvolve_run(call, plan, source, target)
@@ -87,7 +87,7 @@ class DeconvolvePlan:
         source, taps = call.input("like", like), call.table("psf", psf)
         self._where = device, threads
         self._dtype = source.result_dtype if dtype is None else dtype_name(dtype)
-        options = axes, boundary, *split_anchor(anchor), background, psf_background, method
+        options = axes, boundary, anchor, background, psf_background, method
         self._plan = _core.deconvolve_plan(call, source, taps, iterations, self._dtype, *options)
         _warn(call, self._plan)
 

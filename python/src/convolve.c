@@ -14,14 +14,15 @@ static size_t workspace_bytes(const void *plan) {
 
 static const gwpy_plan_kind kind = {destroy, workspace_bytes};
 
-/* Two arguments: a name or None, then indices or None. */
+/* None, "peak" or indices. */
 static gw_anchor read_anchor(gwpy_call *call) {
-    gw_anchor anchor = {0};
-    const char *name = gwpy_given(call) ? gwpy_text(call, "anchor") : NULL;
-    if (name && strcmp(name, "peak") != 0)
-        gwpy_fail(call, PyExc_ValueError, "anchor is \"%s\"; use indices or \"peak\"", name);
-    anchor.kind = name ? GW_ANCHOR_PEAK : GW_ANCHOR_CENTRE;
-    if (gwpy_given(call)) {
+    gw_anchor anchor = {.kind = GW_ANCHOR_CENTRE};
+    if (gwpy_is_text(call)) {
+        const char *name = gwpy_text(call, "anchor");
+        if (name && strcmp(name, "peak") != 0)
+            gwpy_fail(call, PyExc_ValueError, "anchor is \"%s\"; use indices or \"peak\"", name);
+        anchor.kind = GW_ANCHOR_PEAK;
+    } else if (gwpy_given(call)) {
         anchor.kind = GW_ANCHOR_INDEX;
         anchor.count = gwpy_int64s(call, "anchor", anchor.index, GW_MAX_SPATIAL_AXES);
     }
@@ -38,13 +39,13 @@ static gw_convolve_options read_options(gwpy_call *call, const gw_view *kernel) 
     gw_convolve_options options = {.size = sizeof options};
     options.mask = gwpy_given(call) ? gwpy_view(call) : NULL;
     options.dtype = gwpy_dtype(call);
-    options.correlate = gwpy_bool(call, "correlate");
     options.axes = gwpy_axes(call);
+    const char *extent = gwpy_text(call, "extent");
+    (void)GWPY_CHECK(call, gw_extent_parse(extent, &options.extent));
+    options.correlate = gwpy_bool(call, "correlate");
     gwpy_boundary(call, rule_count(kernel), options.boundary);
     options.fill = gwpy_double(call, "fill");
     options.anchor = read_anchor(call);
-    const char *extent = gwpy_text(call, "extent");
-    (void)GWPY_CHECK(call, gw_extent_parse(extent, &options.extent));
     options.normalize = gwpy_bool(call, "normalize");
     const char *rule = gwpy_text(call, "nan");
     (void)GWPY_CHECK(call, gw_nan_rule_parse(rule, &options.nan));

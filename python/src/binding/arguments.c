@@ -16,6 +16,12 @@ bool gwpy_given(gwpy_call *call) {
     return true;
 }
 
+bool gwpy_is_text(gwpy_call *call) {
+    PyObject *object = gwpy_object(call);
+    call->next -= object != NULL;
+    return object && PyUnicode_Check(object);
+}
+
 static void refuse(gwpy_call *call, const char *name, PyObject *object, const char *allowed) {
     gwpy_fail(call, PyExc_TypeError, "%s is %.100R; use %s", name, object, allowed);
 }

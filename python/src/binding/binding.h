@@ -50,6 +50,9 @@ PyObject *gwpy_object(gwpy_call *call);
  *     const gw_view *mask = gwpy_given(&call) ? gwpy_view(&call) : NULL; */
 bool gwpy_given(gwpy_call *call);
 
+/* Whether the next argument is a string. It stays the next. */
+bool gwpy_is_text(gwpy_call *call);
+
 /* A View, from Call.input(), Call.table() or Call.output(). A table's `data` is dense doubles. */
 const gw_view *gwpy_view(gwpy_call *call);
 
