@@ -175,6 +175,7 @@ static gw_status prepare_for_reuse(gw_job *job, gw_convolve_plan *plan, const gw
         GW_TRY(keep_mask(job, plan));
     if (!plan->window)
         GW_TRY(gw_convolve_plan_prepare(job, plan));
+    gw_stage_reserve_reordered(job, &plan->request.like, &plan->request.frame, &plan->input_twin);
     if (plan->request.options.adjoint)
         GW_TRY(gw_convolve_plan_prepare_adjoint(job, plan, false));
     return gw_device_synchronize(job->device, &job->call); /* runs may come on any stream */
@@ -288,7 +289,9 @@ static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, stack_operation
     gw_view staged_input, staged_output;
     if (plan->window && operation == forward)
         return gw_convolve_plan_run_pieces(job, plan, input, output);
-    GW_TRY(gw_stage_input(job, input, &plan->input_twin, &staged_input));
+    if (!plan->forward.state) /* made for this call alone */
+        gw_stage_reserve_reordered(job, input, &plan->request.frame, &plan->input_twin);
+    GW_TRY(gw_stage_reordered(job, input, &plan->request.frame, &plan->input_twin, &staged_input));
     GW_TRY(gw_stage_output(job, output, &plan->output_twin, &staged_output));
     gw_correlation_arrays arrays = {
         .input = gw_stack_from_view(&staged_input, &plan->request.frame),

@@ -159,6 +159,36 @@ gw_status gw_stage_input(gw_job *job, const gw_view *view, gw_buffer *buffer, gw
     return gw_view_broadcast("input", &twin, view->ndim, view->shape, staged);
 }
 
+static bool needs_reordering(const gw_job *job, const gw_view *view, const gw_axes *axes) {
+    const gw_stack stack = gw_stack_from_view(view, axes);
+    const int64_t sector = 32; /* the bytes that a GPU fetches at once */
+    bool far_apart = gw_stack_colours(&stack) == 1;
+    for (int axis = GW_Y; axis <= GW_X; axis++)
+        far_apart &= stack.size[axis] == 1 || llabs(stack.stride[axis]) >= sector;
+    bool close_elsewhere = false;
+    for (int axis = 0; axis < view->ndim - 1; axis++)
+        close_elsewhere |= view->shape[axis] > 1 && view->strides[axis] != 0 &&
+                           llabs(view->strides[axis]) < sector;
+    return job->device.kind == GW_DEVICE_CUDA && gw_device_equal(view->device, job->device) &&
+           far_apart && close_elsewhere;
+}
+
+void gw_stage_reserve_reordered(const gw_job *job, const gw_view *like, const gw_axes *axes,
+                                gw_buffer *buffer) {
+    gw_view twin;
+    if (needs_reordering(job, like, axes))
+        (void)reserve_twin(job, job->device, like, buffer, &twin); /* else it is read in place */
+}
+
+gw_status gw_stage_reordered(gw_job *job, const gw_view *view, const gw_axes *axes,
+                             gw_buffer *buffer, gw_view *staged) {
+    if ((int64_t)buffer->bytes / gw_element_size(view->dtype) < gw_view_count(view) ||
+        !needs_reordering(job, view, axes))
+        return gw_stage_input(job, view, buffer, staged);
+    GW_TRY(reserve_twin(job, job->device, view, buffer, staged));
+    return gw_job_copy(job, view, staged);
+}
+
 gw_status gw_stage_output(gw_job *job, const gw_view *view, gw_buffer *buffer, gw_view *staged) {
     if (!gw_device_equal(view->device, job->device))
         return reserve_twin(job, job->device, view, buffer, staged);

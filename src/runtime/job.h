@@ -65,6 +65,15 @@ void gw_buffer_release(gw_buffer *buffer);
 gw_status gw_stage_input(gw_job *job, const gw_view *view, gw_buffer *buffer, gw_view *staged);
 gw_status gw_stage_output(gw_job *job, const gw_view *view, gw_buffer *buffer, gw_view *staged);
 
+/* A GPU's tiles span the last two of `axes`, and interleaved colours. An input whose neighbours lie
+ * along another axis, as those of a Fortran-order stack do, is read faster from a copy in C order.
+ * The first reserves that copy, if there is room for it. The second is gw_stage_input(), which also
+ * makes the copy if it was reserved. */
+void gw_stage_reserve_reordered(const gw_job *job, const gw_view *like, const gw_axes *axes,
+                                gw_buffer *buffer);
+gw_status gw_stage_reordered(gw_job *job, const gw_view *view, const gw_axes *axes,
+                             gw_buffer *buffer, gw_view *staged);
+
 /* Copies a staged output back if it is a twin, and waits for that. */
 gw_status gw_stage_finish(gw_job *job, const gw_view *staged, const gw_view *view);
 

@@ -49,10 +49,10 @@ typedef struct gw_stencil_backend {
     /* `workspace` lasts as long as the plan. */
     gw_status (*pass)(gw_job *job, const gw_star *star, int steps, const gw_stack *input,
                       const gw_stack *output, gw_buffer *workspace);
-    /* Both are set if a pass writes only the star's own type, and reads only what `reads` accepts,
-     * in this machine's byte order. */
+    /* Both are set if a pass writes only the star's own type, and reads only what `reads` accepts.
+     */
     gw_status (*convert)(const gw_job *job, const gw_stack *input, const gw_stack *output);
-    bool (*reads)(const gw_star *star, int steps, gw_dtype dtype);
+    bool (*reads)(const gw_star *star, int steps, const gw_stack *input);
     /* Rows that start at multiples of this many bytes are the fastest. */
     int alignment;
     /* The best distance between rows of this many bytes. */

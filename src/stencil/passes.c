@@ -89,8 +89,7 @@ static gw_status arrange(gw_stencil_plan *plan, const gw_job *job, const gw_view
     work->convert_output = backend->convert && !is_real(&work->output, star);
     work->passes = gw_divide_up(plan->steps, backend->most_steps(job, star));
     const int first_steps = (int)gw_divide_up(plan->steps, work->passes);
-    work->convert_input = backend->convert &&
-                          (work->input.swapped || !backend->reads(star, first_steps, input->dtype));
+    work->convert_input = backend->convert && !backend->reads(star, first_steps, &work->input);
     work->stages = work->convert_input + work->passes + work->convert_output;
     work->between[0] = work->between[1] = work->output;
     if (work->stages > 1)

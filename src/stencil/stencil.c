@@ -129,6 +129,12 @@ static gw_piecework piecework_of(gw_stencil_plan *plan) {
                           .run = run_piece};
 }
 
+/* A march may go along any of a star's axes, so its tiles span the one with the least stride. */
+static gw_axes tiled_axes(const gw_stencil_plan *plan, const gw_view *input) {
+    const gw_stack stack = gw_stack_from_view(input, &plan->axes);
+    return (gw_axes){1, {plan->axes.index[gw_stack_fast_axis(&stack) - 3 + plan->axes.count]}};
+}
+
 static gw_status run_job(gw_stencil_plan *plan, gw_job *job, const gw_view *input,
                          const gw_view *output, bool once) {
     const gw_piecework work = piecework_of(plan);
@@ -144,7 +150,10 @@ static gw_status run_job(gw_stencil_plan *plan, gw_job *job, const gw_view *inpu
                              &(gw_piece_arrays){.input = {*input}, .output = {*output}});
     const bool gpu = job->device.kind == GW_DEVICE_CUDA;
     const bool to_host = output->device.kind == GW_DEVICE_CPU;
-    GW_TRY(gw_stage_input(job, input, &plan->staged_input, &from));
+    const gw_axes tiled = tiled_axes(plan, input);
+    if (once)
+        gw_stage_reserve_reordered(job, input, &tiled, &plan->staged_input);
+    GW_TRY(gw_stage_reordered(job, input, &tiled, &plan->staged_input, &from));
     GW_TRY(gw_stage_output(job, output, &plan->staged_output, &to));
     GW_TRY(gw_stencil_run_passes(plan, job, &from, &to, once || to_host,
                                  gpu && to_host && job->call.progress));
@@ -172,7 +181,9 @@ static gw_status check_and_run(gw_stencil_plan *plan, const gw_view *input, cons
 static gw_status reserve_on(gw_stencil_plan *plan, const gw_job *job) {
     const gw_view output = gw_view_dense(NULL, plan->dtype, plan->like.ndim, plan->like.shape);
     const gw_piecework piecework = piecework_of(plan);
+    const gw_axes tiled = tiled_axes(plan, &plan->like);
     GW_TRY(gw_pieces_cut(job, &plan->like, &piecework, &plan->pieces));
+    gw_stage_reserve_reordered(job, &plan->like, &tiled, &plan->staged_input);
     return plan->pieces.count ? GW_OK : gw_stencil_reserve_passes(plan, job, &plan->like, &output);
 }
 

@@ -1,10 +1,21 @@
-/* Problems that steer the GPU's planner onto each of its routes, with and without inputs left out.
- */
+/* Each of the GPU's kernels, forced and checked by name, with and without inputs left out. */
 #include "reference.h"
+#include "support/probe.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SMALL "small-kernel correlation"
+#define DIRECT "direct correlation"
+#define FUSED "fused separable correlation"
+#define SMALL_TILES "FFT tiles 64"
+#define LARGE_TILES "FFT tiles 128"
+#define PASSES "FFT pass"
+#define LIBRARY "cuFFT"
+#define COUNT(list) (sizeof(list) / sizeof *(list))
+
+static test_probe probe;
 
 typedef struct sizes {
     int64_t shape[3], kernel[3];
@@ -22,14 +33,8 @@ typedef struct trial {
     gw_convolve_method method;
     gw_dtype from, to;
     flaw flaw;
+    test_layout layout; /* of the input */
 } trial;
-
-static const test_target *begin_on_gpu(void **state) {
-    const test_target *target = test_begin(state);
-    if (target->device.kind != GW_DEVICE_CUDA)
-        skip();
-    return target;
-}
 
 static void set_some(test_random *random, test_array *array, int count, double value) {
     double *values = test_allocate(array->count, sizeof *values);
@@ -43,7 +48,7 @@ static void set_some(test_random *random, test_array *array, int count, double v
 static void check(const test_target *target, test_random *random, const sizes *size, trial run) {
     problem task = problem_make(random, 3, size->shape, 3, size->kernel, test_boundary(random),
                                 run.method == GW_CONVOLVE_SEPARABLE);
-    test_array input = test_array_make(target, run.from, 3, size->shape, TEST_DENSE);
+    test_array input = test_array_make(target, run.from, 3, size->shape, run.layout);
     test_array output = test_array_make(target, run.to, 3, size->shape, TEST_DENSE);
     test_array mask = test_array_make(target, GW_UINT8, 3, size->shape, TEST_DENSE);
     test_array_fill(&input, random, 0, 100);
@@ -65,17 +70,62 @@ static void check(const test_target *target, test_random *random, const sizes *s
 }
 
 /* Each size meets each flaw, and in turn each pair of types. */
-static void check_all(const test_target *target, gw_convolve_method method, const sizes *list,
-                      size_t count) {
+static void check_all(const test_target *target, gw_convolve_method method, const char *kernel,
+                      const sizes *list, size_t count) {
     const gw_dtype types[][2] = {{GW_FLOAT32, GW_FLOAT32},
                                  {GW_FLOAT32, GW_UINT8},
                                  {GW_FLOAT64, GW_FLOAT64},
                                  {GW_FLOAT32, GW_FLOAT32},
                                  {GW_UINT16, GW_FLOAT32}};
+    const bool single = strcmp(kernel, SMALL_TILES) == 0 || strcmp(kernel, LARGE_TILES) == 0;
     test_random random = {method};
-    for (size_t i = 0; i < count * FLAWS; i++)
+    for (size_t i = 0; i < count * FLAWS; i++) {
+        const gw_dtype *pair = types[single && i % 5 == 2 ? 0 : i % 5];
         check(target, &random, &list[i / FLAWS],
-              (trial){method, types[i % 5][0], types[i % 5][1], (flaw)(i % FLAWS)});
+              (trial){method, pair[0], pair[1], (flaw)(i % FLAWS), TEST_DENSE});
+        assert_launched(&probe, kernel);
+    }
+}
+
+/* Every float32 input type in every layout, and as 2 to 4 interleaved colours. The arrays hold
+ * inner tiles as well as those at the borders. */
+static void check_layouts(const test_target *target, gw_convolve_method method, const char *kernel,
+                          int64_t least_side, int64_t most_side) {
+    const gw_dtype types[] = {GW_BOOL,  GW_UINT8,   GW_INT8,   GW_UINT16,
+                              GW_INT16, GW_FLOAT16, GW_FLOAT32};
+    test_random random = {9};
+    for (size_t i = 0; i < COUNT(types) * (TEST_LAYOUTS + 3); i++) {
+        const int64_t turn = (int64_t)(i / COUNT(types)), colours = turn - TEST_LAYOUTS + 2;
+        const int64_t rows = test_integer(&random, 130, 200), columns = 272 + (int64_t)i % 3;
+        const int64_t height = test_integer(&random, least_side, most_side);
+        const int64_t width = test_integer(&random, least_side, most_side);
+        const sizes size = colours > 1 ? (sizes){{rows, columns, colours}, {height, width, 1}}
+                                       : (sizes){{1, rows, columns}, {1, height, width}};
+        check(target, &random, &size,
+              (trial){method, types[i % COUNT(types)], i % 4 ? GW_FLOAT32 : types[1 + i % 5],
+                      (flaw)(i % 3), colours > 1 ? TEST_DENSE : (test_layout)turn});
+        assert_launched(&probe, kernel);
+    }
+}
+
+static void small_kernels_take_every_type_and_layout(void **state) {
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR(DIRECT)), GW_CONVOLVE_DIRECT, SMALL, 2,
+                  9);
+}
+
+static void direct_kernels_take_every_type_and_layout(void **state) {
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR(SMALL)), GW_CONVOLVE_DIRECT, DIRECT, 2,
+                  12);
+}
+
+static void separable_kernels_take_every_type_and_layout(void **state) {
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR(SMALL)), GW_CONVOLVE_SEPARABLE, FUSED, 2,
+                  17);
+}
+
+static void fft_tiles_take_every_type_and_layout(void **state) {
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR(LARGE_TILES, PASSES, LIBRARY)),
+                  GW_CONVOLVE_FFT, SMALL_TILES, 5, 25);
 }
 
 static void direct_kernels_are_cut_into_pieces(void **state) {
@@ -84,21 +134,14 @@ static void direct_kernels_are_cut_into_pieces(void **state) {
                           {{1, 700, 40}, {1, 600, 1}},
                           {{40, 36, 68}, {37, 3, 3}},
                           {{90, 100, 3}, {7, 7, 1}}};
-    check_all(begin_on_gpu(state), GW_CONVOLVE_DIRECT, list, sizeof list / sizeof *list);
+    check_all(test_probe_begin(state, &probe, TEST_BAR(SMALL)), GW_CONVOLVE_DIRECT, DIRECT, list,
+              COUNT(list));
 }
 
-/* Wide enough for teams of a whole warp, with rows that mostly hold no whole number of quads. */
-static void small_kernels_walk_down_wide_strips(void **state) {
-    const test_target *target = begin_on_gpu(state);
-    const gw_dtype types[] = {GW_UINT8, GW_UINT16, GW_INT16, GW_FLOAT32};
-    test_random random = {9};
-    for (int round = 0; round < 60; round++) {
-        const sizes size = {
-            {2, test_integer(&random, 1, 70), 128 * (1 + round % 3) - test_integer(&random, 0, 9)},
-            {1, test_integer(&random, 1, 9), test_integer(&random, 1, 9)}};
-        check(target, &random, &size,
-              (trial){GW_CONVOLVE_DIRECT, types[round % 4], GW_FLOAT32, NO_FLAW});
-    }
+static void separable_kernels_fuse_two_stages(void **state) {
+    const sizes list[] = {{{2, 200, 300}, {1, 17, 21}}, {{40, 50, 72}, {9, 7, 5}}};
+    check_all(test_probe_begin(state, &probe, TEST_BAR(SMALL)), GW_CONVOLVE_SEPARABLE, FUSED, list,
+              COUNT(list));
 }
 
 static void separable_kernels_run_in_stages(void **state) {
@@ -107,26 +150,60 @@ static void separable_kernels_run_in_stages(void **state) {
                           {{40, 50, 72}, {9, 7, 5}},
                           {{20, 90, 100}, {3, 85, 81}},
                           {{50, 40, 64}, {11, 13, 1}}};
-    check_all(begin_on_gpu(state), GW_CONVOLVE_SEPARABLE, list, sizeof list / sizeof *list);
+    check_all(test_probe_begin(state, &probe, TEST_BAR(FUSED)), GW_CONVOLVE_SEPARABLE, DIRECT, list,
+              COUNT(list));
 }
 
-static void tiles_and_passes_cover_large_arrays(void **state) {
-    const sizes list[] = {{{1, 1500, 1400}, {1, 9, 12}}, {{1, 1300, 1500}, {1, 41, 38}},
-                          {{300, 200, 3}, {25, 25, 1}},  {{1, 900, 700}, {1, 140, 131}},
-                          {{1, 900, 300}, {1, 200, 1}},  {{3, 21, 700}, {1, 1, 90}},
+static void a_fortran_order_stack_is_reordered_first(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(SMALL));
+    const sizes list[] = {{{40, 50, 72}, {1, 5, 5}}, {{33, 20, 45}, {3, 3, 3}}};
+    test_random random = {4};
+    for (size_t i = 0; i < COUNT(list); i++) {
+        check(target, &random, &list[i],
+              (trial){GW_CONVOLVE_DIRECT, GW_INT16, GW_FLOAT32, NO_FLAW, TEST_TRANSPOSED});
+        assert_launched(&probe, "transposing copy");
+    }
+}
+
+static const sizes LARGE_PLANES[] = {
+    {{1, 1500, 1400}, {1, 9, 12}}, {{1, 1300, 1500}, {1, 41, 38}}, {{300, 200, 3}, {25, 25, 1}}};
+
+static void small_tiles_cover_large_arrays(void **state) {
+    check_all(test_probe_begin(state, &probe, TEST_BAR(LARGE_TILES, PASSES, LIBRARY)),
+              GW_CONVOLVE_FFT, SMALL_TILES, LARGE_PLANES, COUNT(LARGE_PLANES));
+}
+
+static void large_tiles_cover_large_arrays(void **state) {
+    const test_target *target =
+        test_probe_begin(state, &probe, TEST_BAR(SMALL_TILES, PASSES, LIBRARY));
+    gw_job job;
+    assert_ok(gw_job_begin(&job, target->context, target->device, NULL));
+    assert_ok(gw_job_end(&job, GW_OK));
+    if (job.gpu.shared_bytes < 160 << 10) /* too little for such a tile */
+        skip();
+    check_all(target, GW_CONVOLVE_FFT, LARGE_TILES, LARGE_PLANES, COUNT(LARGE_PLANES));
+}
+
+static void passes_cover_large_arrays(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(SMALL_TILES, LARGE_TILES));
+    const sizes list[] = {{{1, 900, 700}, {1, 140, 131}},
+                          {{1, 900, 300}, {1, 200, 1}},
+                          {{3, 21, 700}, {1, 1, 90}},
                           {{45, 60, 70}, {12, 20, 17}}};
-    check_all(begin_on_gpu(state), GW_CONVOLVE_FFT, list, sizeof list / sizeof *list);
+    check_all(target, GW_CONVOLVE_FFT, PASSES, LARGE_PLANES, COUNT(LARGE_PLANES));
+    check_all(target, GW_CONVOLVE_FFT, PASSES, list, COUNT(list));
 }
 
 /* A kernel about as long as the array leaves the planner little choice of length. */
 static void lines_of_many_lengths_use_every_radix(void **state) {
-    const test_target *target = begin_on_gpu(state);
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(SMALL_TILES, LARGE_TILES));
     test_random random = {7};
     for (int64_t i = 0, side = 5; side < 3000; i++, side += side / 8 + 1) {
         const sizes along_x = {{1, 3, side}, {1, 1, side}}, along_y = {{1, side, 32}, {1, side, 1}};
         const gw_dtype real = i % 3 ? GW_FLOAT32 : GW_FLOAT64;
         check(target, &random, i % 2 ? &along_x : &along_y,
-              (trial){GW_CONVOLVE_FFT, real, real, NO_FLAW});
+              (trial){GW_CONVOLVE_FFT, real, real, NO_FLAW, TEST_DENSE});
+        assert_launched(&probe, PASSES);
     }
 }
 
@@ -135,24 +212,33 @@ static void very_long_kernels_go_through_cufft(void **state) {
                           {{1, 20000, 40}, {1, 8500, 1}},
                           {{1, 9000, 7}, {1, 8300, 2}},
                           {{3, 4, 30000}, {2, 2, 8200}}};
-    check_all(begin_on_gpu(state), GW_CONVOLVE_FFT, list, sizeof list / sizeof *list);
+    check_all(test_probe_begin(state, &probe, TEST_BAR(SMALL_TILES, LARGE_TILES)), GW_CONVOLVE_FFT,
+              LIBRARY, list, COUNT(list));
 }
 
 static void a_small_memory_budget_makes_batches(void **state) {
     const sizes list[] = {{{9, 150, 160}, {1, 130, 129}}};
-    test_target target = *begin_on_gpu(state);
+    test_target target = *test_probe_begin(state, &probe, TEST_BAR(LIBRARY));
     target.options.memory_bytes = 2 << 20;
     assert_ok(gw_context_create(&target.options, &target.context));
-    check_all(&target, GW_CONVOLVE_FFT, list, 1);
+    target.context->probe = &probe.probe;
+    check_all(&target, GW_CONVOLVE_FFT, PASSES, list, 1);
     gw_context_destroy(target.context);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_kernels_take_every_type_and_layout),
+        cmocka_unit_test(direct_kernels_take_every_type_and_layout),
+        cmocka_unit_test(separable_kernels_take_every_type_and_layout),
+        cmocka_unit_test(fft_tiles_take_every_type_and_layout),
         cmocka_unit_test(direct_kernels_are_cut_into_pieces),
-        cmocka_unit_test(small_kernels_walk_down_wide_strips),
+        cmocka_unit_test(separable_kernels_fuse_two_stages),
         cmocka_unit_test(separable_kernels_run_in_stages),
-        cmocka_unit_test(tiles_and_passes_cover_large_arrays),
+        cmocka_unit_test(a_fortran_order_stack_is_reordered_first),
+        cmocka_unit_test(small_tiles_cover_large_arrays),
+        cmocka_unit_test(large_tiles_cover_large_arrays),
+        cmocka_unit_test(passes_cover_large_arrays),
         cmocka_unit_test(lines_of_many_lengths_use_every_radix),
         cmocka_unit_test(very_long_kernels_go_through_cufft),
         cmocka_unit_test(a_small_memory_budget_makes_batches),

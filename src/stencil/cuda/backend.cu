@@ -25,8 +25,8 @@ static auto with_fused_shape(const gw_star *star, Use use) {
 }
 
 /* Conversion on the way in is built into the single steps only. */
-static bool reads(const gw_star *star, int steps, gw_dtype dtype) {
-    return dtype == star->real || steps == 1;
+static bool reads(const gw_star *star, int steps, const gw_stack *input) {
+    return steps == 1 || (input->dtype == star->real && !input->swapped);
 }
 
 static int most_steps(const gw_job *job, const gw_star *star) {

@@ -16,7 +16,8 @@ static gw_status advance(gw_job *job, const gw_wave_grid *grid, const gw_wave_po
                          int64_t first, int64_t last) {
     const int64_t cells =
         (int64_t)(grid->updated[1] - grid->updated[0]) * grid->size[GW_Y] * grid->size[GW_X];
-    if (grid->ndim == 3 && cells >= (int64_t)FEWEST_MARCHED_CELLS * job->gpu.multiprocessors)
+    const bool large = cells >= (int64_t)FEWEST_MARCHED_CELLS * job->gpu.multiprocessors;
+    if (grid->ndim == 3 && (large || gw_probe_bars(job->probe, GW_WAVE_RESIDENT)))
         return gw_wave_gpu_march(job, grid, points, first, last);
     return gw_wave_gpu_resident(job, grid, points, first, last);
 }

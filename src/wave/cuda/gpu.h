@@ -4,6 +4,9 @@
 
 #include "wave/backend.h"
 
+#define GW_WAVE_MARCH "marching wave"
+#define GW_WAVE_RESIDENT "resident wave"
+
 GW_BEGIN_C
 
 gw_status gw_wave_gpu_survey(gw_job *job, const gw_stack *velocity, int64_t first_index,

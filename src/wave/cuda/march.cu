@@ -161,7 +161,7 @@ static gw_status launch(const gw_job *job, const gw_wave_grid *grid, const gw_wa
     if (grid->layer[GW_X][0] && planes > 4 * LAYERED_CHUNK)
         march.chunk = (int)gw_divide_up(planes, gw_min(planes / LAYERED_CHUNK, GW_MAX_GRID_YZ));
     for (int64_t step = first; step < last; step++) {
-        GW_TRY(gw_march_launch<T>(job, "wave step", march_kernel<T, Real>, resident_blocks(REACH),
+        GW_TRY(gw_march_launch<T>(job, GW_WAVE_MARCH, march_kernel<T, Real>, resident_blocks(REACH),
                                   0, march, scheme, (const Real *)grid->field[step % 2],
                                   (Real *)grid->field[(step + 1) % 2]));
         GW_TRY(launch_points<Real>(job, grid, points, step, true, step > first));

@@ -121,10 +121,10 @@ static gw_status launch(const gw_job *job, const gw_wave_grid *grid, gw_wave_poi
         gw_clamp(count_tiles<T>(*grid) + recorders, 1, resident * job->gpu.multiprocessors);
     gw_wave_scheme<Real> scheme = gw_wave_scheme_from<Real>(grid);
     void *arguments[] = {&scheme, &points, &first, &last};
-    gw_probe_launched(job->probe, "wave steps");
+    gw_probe_launched(job->probe, GW_WAVE_RESIDENT);
     return gw_cuda_check(cudaLaunchCooperativeKernel(kernel, (unsigned)blocks, THREADS, arguments,
                                                      0, (cudaStream_t)job->call.stream),
-                         "wave steps");
+                         GW_WAVE_RESIDENT);
 }
 
 gw_status gw_wave_gpu_resident(const gw_job *job, const gw_wave_grid *grid,
