@@ -222,7 +222,7 @@ gw_status cli_allocate_output(cli_run *run, const char *path, gw_image *output);
 
 /* Writes such an array, or any other; its values are gone afterwards. Other ranks do nothing. */
 gw_status cli_save(cli_run *run, const char *path, const gw_image *output,
-                   const gw_write_options *options);
+                   const gw_write_options *given);
 
 /* Checks that the second operand and any --preview can be written; `view.data` may be NULL. */
 gw_status cli_check_output(cli_run *run, const gw_image *output, const gw_write_options *options);

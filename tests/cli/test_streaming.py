@@ -106,7 +106,8 @@ def test_a_containers_limit_is_the_default_budget(tool, monkeypatch):
         Path("machine", name).write_text(text + "\n")
     monkeypatch.setenv("LD_PRELOAD", str(Path("container.so").resolve()))
     monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
-    tool("warp", "in.npy", "out.npy", "--shift", "0,0", "--dtype", "float64", "--device", "cpu")
+    words = "stencil in.npy out.npy --coefficients 1,0 --steps 2 --device cpu --threads 1"
+    tool(*words.split())
     assert_array_equal(np.load("out.npy"), STACK)
     said = tool.refuses("convert", "in.npy", "out.fits", "--dtype", "float32")
     assert "needs 1.717 MiB of memory, and 1 MiB is" in said

@@ -179,6 +179,7 @@ static void units_are_converted_or_refused(void **state) {
         {"name,x,z\n,km,m\nA,0.5,100\n", "100 500"},
         {"name x z\n km m\nA 0.5 100\n", "100 500"},
         {"x,z,t (ms)\n500,100,3\n", "100 500"},
+        {"x (easting),z (depth)\n500,100\n", "100 500"},
         {"x_s,z_s\n500,100\n", "100 500"},
         {"x,z\n-,-\n500,100\n", "100 500"},
         {"name,x,z\n-,,\nA,500,100\n", "100 500"},

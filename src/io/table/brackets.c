@@ -78,10 +78,9 @@ static const char *read_tail(const char *at, double *divisor) {
     if (strncmp(at, "dtype", 5) == 0)
         at += strspn(at, NAME_CHARACTERS " ='\"");
     at += strspn(at, ") \t");
-    char *end;
-    const double value = *at == '/' ? strtod(at + 1, &end) : 0;
-    if (value > 0) {
-        *divisor = value;
+    char *end = NULL;
+    if (*at == '/' && strtod(at + 1, &end) > 0) {
+        *divisor = strtod(at + 1, NULL);
         at = end;
     }
     return past_comments(at + strspn(at, "; \t"));

@@ -11,7 +11,7 @@
 /* What the rows of numbers look like as a whole. */
 typedef struct survey {
     const gw_sheet *sheet;
-    gw_region *region;
+    gw_body *body;
     int width;
     uint8_t *kinds;       /* of each column: the most number-like kind of cell in it */
     int start, stop;      /* the columns from the first with numbers to the last */
@@ -75,14 +75,14 @@ static bool counts_up(const gw_sheet *sheet, const gw_row *row, int from) {
     return row->count > from;
 }
 
-static gw_status skip_counting_header(const gw_sheet *sheet, gw_region *region) {
-    const gw_row *top = region->top, *next = top + 1;
-    if (next == region->end || next->comment || next->count != top->count)
+static gw_status skip_counting_header(const gw_sheet *sheet, gw_body *body) {
+    const gw_row *top = body->top, *next = top + 1;
+    if (next == body->end || next->comment || next->count != top->count)
         return GW_OK;
     const gw_cell *below = gw_sheet_cell(sheet, next, 0);
     if (gw_sheet_cell(sheet, top, 0)->length == 0 && counts_up(sheet, top, 1) &&
         (below->kind == GW_CELL_WORD || gw_cell_is_among(below, "0"))) {
-        region->top++;
+        body->top++;
         return GW_OK;
     }
     bool all_marked = top->count > 1 && counts_up(sheet, top, 0);
@@ -95,7 +95,7 @@ static gw_status skip_counting_header(const gw_sheet *sheet, gw_region *region) 
     return GW_OK;
 }
 
-static gw_status find_rows(const gw_sheet *sheet, gw_region *region) {
+static gw_status find_rows(const gw_sheet *sheet, gw_body *body) {
     const gw_row *end = sheet->rows + sheet->row_count, *model = NULL, *header = NULL;
     for (const gw_row *row = sheet->rows; row < end; row++)
         if (!row->comment && row->numbers > 0)
@@ -112,7 +112,7 @@ static gw_status find_rows(const gw_sheet *sheet, gw_region *region) {
             header = row;
 
     if (sheet->bracketed) {
-        *region = (gw_region){.top = sheet->rows, .end = end};
+        *body = (gw_body){.top = sheet->rows, .end = end};
         return GW_OK;
     }
 
@@ -122,21 +122,21 @@ static gw_status find_rows(const gw_sheet *sheet, gw_region *region) {
         top++;
     while (end - 1 > model && (end[-1].comment || is_closing_note(sheet, end - 1, model)))
         end--;
-    *region = (gw_region){.top = top, .end = end};
-    return skip_counting_header(sheet, region);
+    *body = (gw_body){.top = top, .end = end};
+    return skip_counting_header(sheet, body);
 }
 
 static gw_status survey_columns(survey *table) {
-    gw_region *region = table->region;
-    for (const gw_row *row = region->top; row < region->end; row++)
+    gw_body *body = table->body;
+    for (const gw_row *row = body->top; row < body->end; row++)
         if (!row->comment && row->count > table->width)
             table->width = row->count;
     GW_TRY(gw_io_allocate(table->width, 1, &table->kinds));
-    GW_TRY(gw_io_allocate(table->width + GW_MOST_NAMES, sizeof(int), &region->columns));
+    GW_TRY(gw_io_allocate(table->width + GW_MOST_NAMES, sizeof(int), &body->columns));
     table->start = table->width;
-    table->widest = region->top;
-    for (const gw_row *row = region->top; row < region->end; row++) {
-        region->rows += !row->comment;
+    table->widest = body->top;
+    for (const gw_row *row = body->top; row < body->end; row++) {
+        body->rows += !row->comment;
         for (int column = 0; !row->comment && column < row->count; column++) {
             const uint8_t kind = gw_sheet_cell(table->sheet, row, column)->kind;
             if (kind > table->kinds[column])
@@ -224,62 +224,62 @@ static int count_keys(const survey *table, const gw_row *row) {
 
 /* How many columns a row's headings are moved by, or -1 if it is not over the columns. */
 static int header_shift(const survey *table, const gw_row *row) {
-    const gw_cell *corner = gw_sheet_cell(table->sheet, table->region->top, 0);
+    const gw_cell *corner = gw_sheet_cell(table->sheet, table->body->top, 0);
     const bool spaced = table->sheet->separator == ' ' || row->comment;
     if (row->count == table->width || (row->count >= table->stop && !spaced))
         return 0;
     const bool row_names =
         corner->kind == GW_CELL_WORD ||
-        (corner->quoted && !gw_sheet_cell(table->sheet, table->region->top, 1)->quoted);
+        (corner->quoted && !gw_sheet_cell(table->sheet, table->body->top, 1)->quoted);
     return row->count == table->width - 1 && row->count > 1 && row_names ? 1 : -1;
 }
 
 /* The row over the columns with the most names; among equals the nearest that is no comment. */
 static void find_header(survey *table, const gw_names *names) {
     int best = 0;
-    for (const gw_row *row = table->sheet->rows; row < table->region->top; row++) {
+    for (const gw_row *row = table->sheet->rows; row < table->body->top; row++) {
         const int shift = header_shift(table, row);
         const int score = 2 * (count_names(row, names) + count_keys(table, row)) + !row->comment;
-        const bool counted = row + 1 == table->region->top && counts_up(table->sheet, row, 1);
-        if (table->region->header && gw_row_is_units(table->sheet, row))
+        const bool counted = row + 1 == table->body->top && counts_up(table->sheet, row, 1);
+        if (table->body->header && gw_row_is_units(table->sheet, row))
             continue;
         if (shift >= 0 && score > 0 && score >= best && (row->numbers == 0 || counted)) {
             best = score;
-            table->region->header = row;
-            table->region->header_shift = shift;
+            table->body->header = row;
+            table->body->header_shift = shift;
         }
     }
 }
 
 static const gw_cell *heading(const survey *table, int column) {
-    return gw_sheet_cell(table->sheet, table->region->header, column - table->region->header_shift);
+    return gw_sheet_cell(table->sheet, table->body->header, column - table->body->header_shift);
 }
 
 static gw_status choose_by_name(const survey *table, const gw_names *names) {
-    gw_region *region = table->region;
+    gw_body *body = table->body;
     for (const gw_cell *name = names->name; name < names->name + names->count; name++) {
         int best = 0, chosen = 0, ties = 0;
-        for (int column = 0; column < table->region->header->count + table->region->header_shift;
+        for (int column = 0; column < table->body->header->count + table->body->header_shift;
              column++) {
             const int score = fit(heading(table, column), name);
             ties = score > best ? 1 : ties + (score == best);
             chosen = score > best ? column : chosen;
             best = score > best ? score : best;
         }
-        for (int i = 0; i < region->count; i++)
-            best = region->columns[i] == chosen ? 0 : best;
+        for (int i = 0; i < body->count; i++)
+            best = body->columns[i] == chosen ? 0 : best;
         if (best == 0 || ties > 1)
             return GW_BAD_FILE("line %d: %s column is headed %.*s; the header needs %s",
-                               table->region->header->line, best ? "more than one" : "no",
+                               table->body->header->line, best ? "more than one" : "no",
                                name->length, name->text, names->text);
-        region->columns[region->count++] = chosen;
+        body->columns[body->count++] = chosen;
     }
     return GW_OK;
 }
 
 /* Columns are about to be taken in order, so nothing above them may suggest another order. */
 static gw_status require_no_other_names(const survey *table, const gw_names *names) {
-    for (const gw_row *row = table->sheet->rows; row < table->region->top; row++) {
+    for (const gw_row *row = table->sheet->rows; row < table->body->top; row++) {
         const char *previous = row->text;
         for (int i = 0; i < names->count; i++) {
             const char *found = find_name(row->text, row->end, &names->name[i]);
@@ -290,16 +290,16 @@ static gw_status require_no_other_names(const survey *table, const gw_names *nam
             previous = found ? found : previous;
         }
     }
-    const gw_cell *last = table->region->header ? heading(table, table->stop - 1) : NULL;
+    const gw_cell *last = table->body->header ? heading(table, table->stop - 1) : NULL;
     if (names->count > 1 && last && last->length > 0 && table->sheet->separator != ' ' &&
         !isdigit((unsigned char)last->text[last->length - 1])) /* not V1, V2 */
         return GW_BAD_FILE("line %d: the header has none of the names %s; use them, in any order",
-                           table->region->header->line, names->text);
+                           table->body->header->line, names->text);
     return GW_OK;
 }
 
 static bool is_label_column(const survey *table, int column) {
-    const bool headed = table->region->header && !table->region->header->comment;
+    const bool headed = table->body->header && !table->body->header->comment;
     /* Between spaces, "Receiver positions" over two columns is a title. */
     const int least = table->sheet->separator == ' ' ? 3 : 2;
     if (headed && table->stop - table->start >= least && column == table->start &&
@@ -309,25 +309,25 @@ static bool is_label_column(const survey *table, int column) {
     if (table->kinds[column] >= GW_CELL_BROKEN)
         return false;
     /* With no header, words or gaps among the numbers are more likely a slip than labels. */
-    return headed || column < table->start || (column >= table->stop && table->region->rows > 1);
+    return headed || column < table->start || (column >= table->stop && table->body->rows > 1);
 }
 
 /* A lone column headed "sample" or the like is the values. */
 static void find_keys(const survey *table) {
-    gw_region *region = table->region;
+    gw_body *body = table->body;
     for (gw_key key = 0; key < GW_KEYS; key++) {
         const int cell =
-            table->ordered && region->header ? find_key(table->sheet, region->header, key) : -1;
-        const int column = cell + region->header_shift;
+            table->ordered && body->header ? find_key(table->sheet, body->header, key) : -1;
+        const int column = cell + body->header_shift;
         const bool alone =
             key == GW_KEY_INDEX && column == table->start && table->stop == column + 1;
-        region->keys[key] = cell >= 0 && column < table->width && !alone ? column : -1;
+        body->keys[key] = cell >= 0 && column < table->width && !alone ? column : -1;
     }
 }
 
-static bool is_key(const gw_region *region, int column) {
-    return column == region->keys[GW_KEY_FRAME] || column == region->keys[GW_KEY_TIME] ||
-           column == region->keys[GW_KEY_INDEX];
+static bool is_key(const gw_body *body, int column) {
+    return column == body->keys[GW_KEY_FRAME] || column == body->keys[GW_KEY_TIME] ||
+           column == body->keys[GW_KEY_INDEX];
 }
 
 /* Whether it is fine for a column with this heading to be empty. The last three are what pandas,
@@ -359,16 +359,16 @@ static bool are_out_of_order(const gw_cell *a, const gw_cell *b) {
 
 /* A series' unnamed columns are taken as they stand, as a matrix's entries are. */
 static gw_status require_plain_order(const survey *table) {
-    const gw_region *region = table->region;
-    for (int i = 0; i < region->count && region->count <= GW_MOST_NAMES; i++) {
-        for (int j = i + 1; j < region->count; j++) {
-            const gw_cell *a = heading(table, region->columns[i]),
-                          *b = heading(table, region->columns[j]);
+    const gw_body *body = table->body;
+    for (int i = 0; i < body->count && body->count <= GW_MOST_NAMES; i++) {
+        for (int j = i + 1; j < body->count; j++) {
+            const gw_cell *a = heading(table, body->columns[i]),
+                          *b = heading(table, body->columns[j]);
             if (are_out_of_order(a, b))
                 return GW_BAD_FILE(
                     "line %d has %s before %s, but the columns are taken as they stand: row by "
                     "row, and z, y, x; reorder them, or remove the header",
-                    region->header->line, gw_cell_shown(a).text, gw_cell_shown(b).text);
+                    body->header->line, gw_cell_shown(a).text, gw_cell_shown(b).text);
         }
     }
     return GW_OK;
@@ -377,33 +377,33 @@ static gw_status require_plain_order(const survey *table) {
 static gw_status choose_columns(survey *table, const gw_names *names) {
     find_header(table, names);
     find_keys(table);
-    if (table->region->header && count_names(table->region->header, names) > 0 &&
-        (!table->region->header->comment || count_names(table->region->header, names) > 1))
+    if (table->body->header && count_names(table->body->header, names) > 0 &&
+        (!table->body->header->comment || count_names(table->body->header, names) > 1))
         return choose_by_name(table, names);
     GW_TRY(require_no_other_names(table, names));
     for (int column = 0; column < table->width; column++)
-        if (!is_label_column(table, column) && !is_key(table->region, column))
-            table->region->columns[table->region->count++] = column;
+        if (!is_label_column(table, column) && !is_key(table->body, column))
+            table->body->columns[table->body->count++] = column;
     /* A heading over nothing is a column of empty cells, unless it is one for notes. */
-    const gw_cell *beyond = table->region->header ? heading(table, table->width) : NULL;
-    if (beyond && !needs_no_values(beyond) && table->region->top->separated > table->width)
-        table->region->columns[table->region->count++] = table->width;
-    return table->ordered && table->region->header && !names->count ? require_plain_order(table)
-                                                                    : GW_OK;
+    const gw_cell *beyond = table->body->header ? heading(table, table->width) : NULL;
+    if (beyond && !needs_no_values(beyond) && table->body->top->separated > table->width)
+        table->body->columns[table->body->count++] = table->width;
+    return table->ordered && table->body->header && !names->count ? require_plain_order(table)
+                                                                  : GW_OK;
 }
 
 /* ---- Checks ---- */
 
 static gw_status check_row(const survey *table, const gw_row *row) {
-    const gw_region *region = table->region;
+    const gw_body *body = table->body;
     if (row->separated < table->stop)
         return GW_BAD_FILE("line %d has %d cell%s, but line %d has %d", row->line, row->separated,
                            row->separated == 1 ? "" : "s", table->widest->line,
                            table->widest->count);
     if (gw_cell_is_among(gw_sheet_cell(table->sheet, row, 0), "total|totals|sum|mean|average"))
         return GW_BAD_FILE("line %d is a summary, not a row of the table; remove it", row->line);
-    for (int i = 0; i < region->count; i++) {
-        const int column = region->columns[i];
+    for (int i = 0; i < body->count; i++) {
+        const int column = body->columns[i];
         const gw_cell *cell = gw_sheet_cell(table->sheet, row, column);
         if (cell->kind == GW_CELL_EMPTY)
             return GW_BAD_FILE("line %d: cell %d is empty", row->line, column + 1);
@@ -416,23 +416,21 @@ static gw_status check_row(const survey *table, const gw_row *row) {
 }
 
 static gw_status check_rows(const survey *table) {
-    const gw_region *region = table->region;
+    const gw_body *body = table->body;
     /* Under the header of a labelled table, a label alone has lost its numbers. */
-    const bool labelled =
-        table->region->header && table->start > 0 && table->sheet->separator != ' ';
-    for (const gw_row *row = labelled ? table->region->header + 1 : region->top; row < region->end;
-         row++)
-        if (!row->comment && (row >= region->top ||
+    const bool labelled = table->body->header && table->start > 0 && table->sheet->separator != ' ';
+    for (const gw_row *row = labelled ? table->body->header + 1 : body->top; row < body->end; row++)
+        if (!row->comment && (row >= body->top ||
                               (row->count <= table->start && !gw_row_is_units(table->sheet, row))))
             GW_TRY(check_row(table, row));
-    return region->count > 0 ? GW_OK : GW_BAD_FILE("holds no numbers beside its labels");
+    return body->count > 0 ? GW_OK : GW_BAD_FILE("holds no numbers beside its labels");
 }
 
-gw_status gw_sheet_find_region(const gw_sheet *sheet, const gw_names *names, bool ordered,
-                               gw_region *region) {
-    *region = (gw_region){0};
-    GW_TRY(find_rows(sheet, region));
-    survey table = {.sheet = sheet, .region = region, .ordered = ordered};
+gw_status gw_sheet_find_body(const gw_sheet *sheet, const gw_names *names, bool ordered,
+                             gw_body *body) {
+    *body = (gw_body){0};
+    GW_TRY(find_rows(sheet, body));
+    survey table = {.sheet = sheet, .body = body, .ordered = ordered};
     gw_status status = survey_columns(&table);
     if (status == GW_OK)
         status = choose_columns(&table, names);

@@ -17,6 +17,7 @@ typedef struct evidence {
     witness point, comma;               /* can be read with that decimal mark only */
     witness either_point, either_comma; /* 1.500 and 1,500 */
     witness spaced;                     /* 1 500 */
+    witness plain;                      /* 1500, which shows nothing */
     bool grouped;                       /* some number has a thousands mark beyond doubt */
 } evidence;
 
@@ -25,8 +26,8 @@ static void note(evidence *seen, const gw_cell *cell, int line) {
                     : !cell->with_point      ? &seen->comma
                     : gw_cell_has(cell, '.') ? &seen->either_point
                     : gw_cell_has(cell, ',') ? &seen->either_comma
-                                             : NULL;
-    if (kind && !kind->cell)
+                                             : &seen->plain;
+    if (!kind->cell)
         *kind = (witness){cell, line};
     if (!seen->spaced.cell && !cell->quoted && gw_cell_has(cell, ' '))
         seen->spaced = (witness){cell, line};
@@ -110,13 +111,12 @@ static bool read_key(const gw_cell *cell, gw_key kind, char mark, double *key) {
 }
 
 /* By the first key that the rows have numbers for, if any. */
-static gw_status sort_rows(const gw_sheet *sheet, const gw_region *region, char mark,
-                           place *places) {
+static gw_status sort_rows(const gw_sheet *sheet, const gw_body *body, char mark, place *places) {
     for (gw_key kind = 0; kind < GW_KEYS; kind++) {
-        const int column = region->keys[kind];
+        const int column = body->keys[kind];
         const gw_row *keyless = NULL;
         int64_t keyed = 0;
-        for (place *at = places; column >= 0 && at < places + region->rows; at++) {
+        for (place *at = places; column >= 0 && at < places + body->rows; at++) {
             const bool read = read_key(gw_sheet_cell(sheet, at->row, column), kind, mark, &at->key);
             keyed += read;
             keyless = read ? keyless : at->row;
@@ -124,11 +124,11 @@ static gw_status sort_rows(const gw_sheet *sheet, const gw_region *region, char 
         if (keyed == 0)
             continue;
         const gw_cell_words name =
-            gw_cell_shown(gw_sheet_cell(sheet, region->header, column - region->header_shift));
+            gw_cell_shown(gw_sheet_cell(sheet, body->header, column - body->header_shift));
         if (keyless)
             return GW_BAD_FILE("line %d has no number for its %s", keyless->line, name.text);
-        qsort(places, region->rows, sizeof *places, compare_places);
-        for (const place *at = places + 1; at < places + region->rows; at++) {
+        qsort(places, body->rows, sizeof *places, compare_places);
+        for (const place *at = places + 1; at < places + body->rows; at++) {
             if (at->key == at[-1].key)
                 return GW_BAD_FILE("lines %d and %d both have %s %.10g", at[-1].row->line,
                                    at->row->line, name.text, at->key);
@@ -145,49 +145,49 @@ static gw_status sort_rows(const gw_sheet *sheet, const gw_region *region, char 
 
 /* ---- Values ---- */
 
-static gw_status find_mark(const gw_sheet *sheet, const gw_region *region, char *mark) {
+static gw_status find_mark(const gw_sheet *sheet, const gw_body *body, char *mark) {
     evidence seen = {0};
-    for (const gw_row *row = region->top; row < region->end; row++) {
-        for (int i = 0; !row->comment && i < region->count; i++)
-            note(&seen, gw_sheet_cell(sheet, row, region->columns[i]), row->line);
-        const gw_cell *time = gw_sheet_cell(sheet, row, region->keys[GW_KEY_TIME]);
+    for (const gw_row *row = body->top; row < body->end; row++) {
+        for (int i = 0; !row->comment && i < body->count; i++)
+            note(&seen, gw_sheet_cell(sheet, row, body->columns[i]), row->line);
+        const gw_cell *time = gw_sheet_cell(sheet, row, body->keys[GW_KEY_TIME]);
         if (!row->comment && time->kind == GW_CELL_NUMBER)
             note(&seen, time, row->line);
     }
     return choose_mark(&seen, sheet->separator, mark);
 }
 
-static gw_status read_columns(const gw_sheet *sheet, const gw_region *region, const place *places,
+static gw_status read_columns(const gw_sheet *sheet, const gw_body *body, const place *places,
                               char mark, const char *unit, gw_table *table) {
-    GW_TRY(gw_io_allocate(region->rows * region->count, sizeof *table->values, &table->values));
-    table->rows = region->rows;
-    table->columns = region->count;
-    for (int i = 0; i < region->count; i++) {
+    GW_TRY(gw_io_allocate(body->rows * body->count, sizeof *table->values, &table->values));
+    table->rows = body->rows;
+    table->columns = body->count;
+    for (int i = 0; i < body->count; i++) {
         gw_scale scale;
-        GW_TRY(gw_region_scale(sheet, region, region->columns[i], unit, &scale));
-        for (int64_t row = 0; row < region->rows; row++) {
-            double *value = table->values + row * region->count + i;
-            GW_TRY(read_cell(sheet, places[row].row, region->columns[i], mark, value));
+        GW_TRY(gw_column_scale(sheet, body, body->columns[i], unit, &scale));
+        for (int64_t row = 0; row < body->rows; row++) {
+            double *value = table->values + row * body->count + i;
+            GW_TRY(read_cell(sheet, places[row].row, body->columns[i], mark, value));
             *value = *value * scale.times / (scale.over * sheet->divisor);
         }
     }
     return GW_OK;
 }
 
-static gw_status read_values(const gw_sheet *sheet, const gw_region *region,
+static gw_status read_values(const gw_sheet *sheet, const gw_body *body,
                              const gw_table_options *options, gw_table *table) {
     char mark;
     place *places;
-    GW_TRY(find_mark(sheet, region, &mark));
-    GW_TRY(gw_io_allocate(region->rows, sizeof *places, &places));
+    GW_TRY(find_mark(sheet, body, &mark));
+    GW_TRY(gw_io_allocate(body->rows, sizeof *places, &places));
     place *next = places;
-    for (const gw_row *row = region->top; row < region->end; row++)
+    for (const gw_row *row = body->top; row < body->end; row++)
         if (!row->comment)
             next++->row = row;
-    gw_status status = sort_rows(sheet, region, mark, places);
+    gw_status status = sort_rows(sheet, body, mark, places);
     if (status == GW_OK)
-        status = read_columns(sheet, region, places, mark, options->unit, table);
-    gw_region times = *region;
+        status = read_columns(sheet, body, places, mark, options->unit, table);
+    gw_body times = *body;
     times.columns = &times.keys[GW_KEY_TIME];
     times.count = 1;
     if (status == GW_OK && options->times && *times.columns >= 0)
@@ -215,17 +215,17 @@ static gw_status read_names(const gw_table_options *options, gw_names *names) {
 }
 
 static gw_status read_sheet(char *text, const gw_table_options *options, gw_sheet *sheet,
-                            gw_region *region, gw_table *table) {
+                            gw_body *body, gw_table *table) {
     gw_names names;
     GW_TRY(read_names(options, &names));
     const int64_t wanted = names.count ? names.count : options->columns;
     GW_TRY(gw_sheet_split(text, wanted, sheet));
-    GW_TRY(gw_sheet_find_region(sheet, &names, options->ordered, region));
-    if (wanted && wanted != region->count)
-        return GW_BAD_FILE("line %d has %d number%s, but each row needs %lld%s%s",
-                           region->top->line, region->count, region->count == 1 ? "" : "s",
-                           (long long)wanted, names.count ? ", or a header with " : "", names.text);
-    return read_values(sheet, region, options, table);
+    GW_TRY(gw_sheet_find_body(sheet, &names, options->ordered, body));
+    if (wanted && wanted != body->count)
+        return GW_BAD_FILE("line %d has %d number%s, but each row needs %lld%s%s", body->top->line,
+                           body->count, body->count == 1 ? "" : "s", (long long)wanted,
+                           names.count ? ", or a header with " : "", names.text);
+    return read_values(sheet, body, options, table);
 }
 
 gw_status gw_table_parse(FILE *stream, const gw_table_options *options, gw_table *table) {
@@ -236,15 +236,15 @@ gw_status gw_table_parse(FILE *stream, const gw_table_options *options, gw_table
         *full.times = (gw_table){0};
     char *text;
     gw_sheet sheet = {0};
-    gw_region region = {0};
+    gw_body body = {0};
     gw_status status = gw_table_load(stream, &text);
     if (status == GW_OK)
-        status = read_sheet(text, &full, &sheet, &region, table);
+        status = read_sheet(text, &full, &sheet, &body, table);
     if (status != GW_OK) {
         gw_table_free(table);
         gw_table_free(full.times);
     }
-    free(region.columns);
+    free(body.columns);
     gw_sheet_free(&sheet);
     free(text);
     return status;

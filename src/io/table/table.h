@@ -105,7 +105,7 @@ typedef enum gw_key {
 } gw_key;
 
 /* The numbers' place in a sheet. Comment rows between `top` and `end` do not count. */
-typedef struct gw_region {
+typedef struct gw_body {
     const gw_row *top, *end;
     int64_t rows;
     int *columns; /* for free(), also after a failure */
@@ -113,10 +113,10 @@ typedef struct gw_region {
     const gw_row *header; /* or NULL */
     int header_shift;     /* 1 if the header has no cell for the first column */
     int keys[GW_KEYS];    /* their columns, or -1; looked for only if the rows are `ordered` */
-} gw_region;
+} gw_body;
 
-gw_status gw_sheet_find_region(const gw_sheet *sheet, const gw_names *names, bool ordered,
-                               gw_region *region);
+gw_status gw_sheet_find_body(const gw_sheet *sheet, const gw_names *names, bool ordered,
+                             gw_body *body);
 
 /* ---- Units (units.c) ---- */
 
@@ -128,8 +128,8 @@ typedef struct gw_scale {
 } gw_scale;
 
 /* What turns a column's values into the unit of this `name`, as in gw_table_options. */
-gw_status gw_region_scale(const gw_sheet *sheet, const gw_region *region, int column,
-                          const char *name, gw_scale *scale);
+gw_status gw_column_scale(const gw_sheet *sheet, const gw_body *body, int column, const char *name,
+                          gw_scale *scale);
 
 /* ---- Values (table.c) ---- */
 

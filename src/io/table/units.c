@@ -9,6 +9,11 @@
 #define METRE(prefix) prefix "meter|" prefix "meters|" prefix "metre|" prefix "metres"
 #define SECOND(prefix) prefix "second|" prefix "seconds"
 
+/* Said of a coordinate where its unit could stand, as in "z (depth)". */
+#define REMARKS                                                                                    \
+    "depth|offset|easting|northing|east|north|down|right|horizontal|vertical|lateral|"             \
+    "inline|crossline|local|utm|position|shift|row|rows|col|cols|column|columns|float|double"
+
 typedef enum quantity {
     PLAIN,
     LENGTH,
@@ -131,7 +136,8 @@ static unit unit_in_cell(const gw_cell *cell, bool under_header, quantity wanted
         if (found.quantity != UNKNOWN &&
             (set_apart || (!first && (found.name.length > 1 || found.quantity == wanted))))
             return found;
-        if (wanted != PLAIN && (set_apart || (at == end && gw_cell_is_among(&found.name, "in"))))
+        if (wanted != PLAIN && !gw_cell_is_among(&found.name, REMARKS) &&
+            (set_apart || (at == end && gw_cell_is_among(&found.name, "in"))))
             doubt = found;
     }
     return doubt;
@@ -168,18 +174,18 @@ static gw_status read_title(const gw_row *row, const unit *wanted, unit *given) 
     return GW_OK;
 }
 
-static gw_status read_column(const gw_sheet *sheet, const gw_region *region, int column,
+static gw_status read_column(const gw_sheet *sheet, const gw_body *body, int column,
                              const unit *wanted, unit *given, int *line) {
-    const gw_row *header = region->header;
-    for (const gw_row *row = sheet->rows; row < region->top; row++) {
+    const gw_row *header = body->header;
+    for (const gw_row *row = sheet->rows; row < body->top; row++) {
         const bool under = header && row > header && !row->comment && row->count > column;
         const bool aligned = sheet->separator != ' ' && !row->comment;
-        const bool units = gw_row_is_units(sheet, row) && (aligned || row->count >= region->count);
+        const bool units = gw_row_is_units(sheet, row) && (aligned || row->count >= body->count);
         if (row != header && !under && !units)
             continue;
         /* Between spaces, a row of units has no cell under the labels. */
-        const int width = header ? header->count + region->header_shift : region->top->count;
-        const int shift = row == header ? region->header_shift : aligned ? 0 : width - row->count;
+        const int width = header ? header->count + body->header_shift : body->top->count;
+        const int shift = row == header ? body->header_shift : aligned ? 0 : width - row->count;
         const unit found = unit_in_cell(gw_sheet_cell(sheet, row, column - shift),
                                         row != header || units, wanted->quantity);
         if (found.quantity == PLAIN || (found.quantity == UNKNOWN && given->quantity != PLAIN))
@@ -191,7 +197,7 @@ static gw_status read_column(const gw_sheet *sheet, const gw_region *region, int
         *given = found;
         *line = row->line;
     }
-    for (const gw_row *row = sheet->rows; given->quantity == PLAIN && row < region->top; row++) {
+    for (const gw_row *row = sheet->rows; given->quantity == PLAIN && row < body->top; row++) {
         *line = row->line;
         if (row != header && !gw_row_is_units(sheet, row))
             GW_TRY(read_title(row, wanted, given));
@@ -199,8 +205,8 @@ static gw_status read_column(const gw_sheet *sheet, const gw_region *region, int
     return GW_OK;
 }
 
-gw_status gw_region_scale(const gw_sheet *sheet, const gw_region *region, int column,
-                          const char *name, gw_scale *scale) {
+gw_status gw_column_scale(const gw_sheet *sheet, const gw_body *body, int column, const char *name,
+                          gw_scale *scale) {
     *scale = (gw_scale){1, 1};
     if (!name)
         return GW_OK;
@@ -209,7 +215,7 @@ gw_status gw_region_scale(const gw_sheet *sheet, const gw_region *region, int co
     if (wanted.quantity == UNKNOWN || (size_t)wanted.name.length != strlen(name))
         return GW_FAIL(GW_ERROR_VALUE, "unit is \"%.40s\"; use one such as m, s, m/s or px", name);
     int line = 0;
-    GW_TRY(read_column(sheet, region, column, &wanted, &given, &line));
+    GW_TRY(read_column(sheet, body, column, &wanted, &given, &line));
     if (given.quantity == PLAIN)
         return GW_OK;
     if (given.quantity != wanted.quantity)
