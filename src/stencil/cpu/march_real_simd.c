@@ -34,10 +34,12 @@ typedef struct march {
     span known[3]; /* cells beyond these are never read for a live one */
     gw_row_source source;
     gw_row_form form;
+    gw_row_sum *sum;
     real scale; /* 0, or what keeps sums from overflowing */
     /* The input row to prefetch next, in a batch of planes, and the sums to let pass before it. */
     int64_t fetch_z, fetch_y;
     int fetch_wait;
+    int64_t fetch_rows; /* in FETCH_BYTES */
     span loaded_rows;
 } march;
 
@@ -51,7 +53,7 @@ static bool holds(span range, int64_t index) {
 }
 
 /* What the later steps need of an axis, once `step` steps are taken. */
-static span needed(const march *m, int axis, int step) {
+GW_INLINE span needed(const march *m, int axis, int step) {
     const bool flat = axis == GW_Y && m->pass->star.axes == 2;
     const int64_t reach = flat ? 0 : (m->pass->steps - step) * m->radius;
     return overlap((span){-reach, m->tile.size[axis] + reach}, m->known[axis]);
@@ -98,7 +100,7 @@ static void load_planes(const march *m, span planes) {
 
 /* Hands the next input rows to one sum in every few, so as to spread them over all the steps. The
  * sums for each layer fetch as many bytes as a row of `real` has. */
-static void next_fetch(march *m, const real *idle, uintptr_t ahead[BATCH]) {
+GW_INLINE void next_fetch(march *m, const real *idle, uintptr_t ahead[BATCH]) {
     const gw_stack *input = &m->pass->input;
     const bool due = m->fetch_y < m->loaded_rows.high && --m->fetch_wait <= 0;
     for (int j = 0; j < BATCH; j++)
@@ -112,7 +114,7 @@ static void next_fetch(march *m, const real *idle, uintptr_t ahead[BATCH]) {
 
 /* Aims the prefetches for the sums that follow the arrival of the batch at z. */
 static void start_fetch(march *m, int64_t z) {
-    const int64_t rows = gw_divide_up(FETCH_BYTES, m->tile.size[GW_X] * (int64_t)sizeof(real));
+    const int64_t rows = m->fetch_rows;
     const bool same_planes = m->in_place && m->pass->steps == 1 && 2 * rows < m->tile.size[GW_Y];
     m->fetch_z = same_planes ? z : z + BATCH;
     m->fetch_y = same_planes ? rows : m->loaded_rows.low;
@@ -147,7 +149,7 @@ static void store_rows(const march *m, span planes, int64_t y, const real *resul
 /* ---- Steps ---- */
 
 /* Points the source at what step number `step` reads for the batch at z. */
-static void aim_source(march *m, int step, int64_t z) {
+GW_INLINE void aim_source(march *m, int step, int64_t z) {
     const gw_stack *input = &m->pass->input;
     const bool in_place = m->in_place && step == 1;
     const span loaded = needed(m, GW_Z, 0);
@@ -164,34 +166,38 @@ static void aim_source(march *m, int step, int64_t z) {
 }
 
 /* Cells that are not live keep their values. */
-GW_INLINE void keep_cells(const march *m, real *to, const real *from, int64_t low, int64_t high) {
-    for (int l = 0; l < m->tile.layers && low < high; l++)
-        memcpy(to + l * m->pass->layer_pitch + low, from + l * m->source.layer_pitch + low,
-               (high - low) * sizeof(real));
+GW_INLINE void keep_cells(const march *m, int layers, real *to, const real *from, int64_t low,
+                          int64_t high) {
+    for (int l = 0; l < layers && low < high;
+         l++, to += m->pass->layer_pitch, from += m->source.layer_pitch)
+        if (high - low == 1)
+            to[low] = from[low];
+        else
+            memcpy(to + low, from + low, (high - low) * sizeof(real));
 }
 
 /* Sums the `live` columns of row y in every layer, from the start of a vector. */
-static void sum_rows(march *m, int64_t y, span live, real *const rows[BATCH]) {
+GW_INLINE void sum_rows(march *m, int layers, int64_t y, span live, real *const rows[BATCH]) {
     const real *middle = m->source.planes[m->radius] + y * m->source.pitch;
     const int64_t first = live.low - phase_of(middle + live.low), count = live.high - first;
     uintptr_t ahead[BATCH];
     next_fetch(m, middle, ahead);
-    for (int l = 0; l < m->tile.layers; l++) {
+    for (int l = 0; l < layers; l++) {
         const int64_t offset = l * m->source.layer_pitch + y * m->source.pitch + first;
         real *out[BATCH];
         for (int j = 0; j < BATCH; j++)
             out[j] = rows[j] + l * m->pass->layer_pitch + first;
-        GW_REAL_NAME(gw_row_sums)[m->radius - 1][m->form](&m->source, offset, count, out, ahead);
+        m->sum(&m->source, offset, count, out, ahead);
         if (m->scale != 0)
             GW_REAL_NAME(gw_row_rescale)
-            (&m->source, m->form, m->radius, m->scale, offset, count, out);
+        (&m->source, m->form, m->radius, m->scale, offset, count, out);
         for (int j = 0; j < BATCH; j++)
             ahead[j] += m->tile.size[GW_X] * sizeof(real);
     }
 }
 
 /* Takes step number `step`, from 1, for the batch of planes at z. */
-static void step_batch(march *m, int step, int64_t z) {
+GW_INLINE void step_batch(march *m, int layers, int step, int64_t z) {
     const bool last = step == m->pass->steps;
     const span planes = overlap((span){z, z + BATCH}, needed(m, GW_Z, step));
     const span rows = needed(m, GW_Y, step), columns = needed(m, GW_X, step);
@@ -208,13 +214,13 @@ static void step_batch(march *m, int step, int64_t z) {
         const bool moves =
             live_planes.low < live_planes.high && holds(m->live[GW_Y], y) && live.low < live.high;
         if (moves)
-            sum_rows(m, y, live, out);
+            sum_rows(m, layers, y, live, out);
         for (int64_t j = planes.low - z; j < planes.high - z; j++) {
             const real *old = m->source.planes[m->radius + j] + y * m->source.pitch;
             const span summed =
                 moves && holds(live_planes, z + j) ? live : (span){columns.low, columns.low};
-            keep_cells(m, out[j], old, columns.low, summed.low);
-            keep_cells(m, out[j], old, summed.high, columns.high);
+            keep_cells(m, layers, out[j], old, columns.low, summed.low);
+            keep_cells(m, layers, out[j], old, summed.high, columns.high);
         }
         if (last)
             store_rows(m, planes, y, out[planes.low - z]);
@@ -260,6 +266,7 @@ static void start_march(march *m, int64_t layer, void *scratch) {
     m->radius = star->radius;
     m->slots = gw_stencil_ring_planes(star);
     m->form = star->axes == 2 ? GW_ROW_2D : pass->turned ? GW_ROW_TURNED : GW_ROW_3D;
+    m->sum = GW_REAL_NAME(gw_row_sums)[m->radius - 1][m->form];
     m->source.centre = (real)star->centre;
     for (int axis = 0; axis < 3; axis++) {
         const gw_live live = gw_star_live(star, axis, pass->input.size[axis]);
@@ -268,6 +275,7 @@ static void start_march(march *m, int64_t layer, void *scratch) {
         for (int r = 1; r <= m->radius; r++)
             m->source.along[axis][r] = (real)star->along[axis][r];
     }
+    m->fetch_rows = gw_divide_up(FETCH_BYTES, m->tile.size[GW_X] * (int64_t)sizeof(real));
     m->loaded_rows = needed(m, GW_Y, 0);
     m->input_layer = gw_stack_layer(&pass->input, layer);
     m->input =
@@ -291,7 +299,10 @@ static void march_tile(const gw_stencil_pass *pass, int64_t index, real scale, v
         }
         start_fetch(&m, z);
         for (int step = 1; step <= pass->steps; step++)
-            step_batch(&m, step, z - step * m.radius);
+            if (m.tile.layers == 1) /* short rows feel the loops over layers */
+                step_batch(&m, 1, step, z - step * m.radius);
+            else
+                step_batch(&m, m.tile.layers, step, z - step * m.radius);
     }
 }
 
