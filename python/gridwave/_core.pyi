@@ -75,8 +75,9 @@ class Call:
     ) -> Plan:
         """`create(self, like, *options)`, or the plan that an equal call left in the cache.
 
-        `like` counts by its shape, type and device, and a View among the options by its contents.
-        A plan's workspace serves one stream and one thread, so those count too.
+        `like` counts by its shape, type and device, and on a GPU by its strides. A View among the
+        options counts by its contents. A plan's workspace serves one stream and one thread, so
+        those count too.
         """
 
 def context_create(device: str | None, threads: int | None, cufft: bytes | None, /) -> Hashable: ...

@@ -109,3 +109,10 @@ def test_long_kernels_that_differ_in_one_tap_keep_a_plan_each():
         sums = [gw.convolve(a, kernel)[0] for kernel in kernels]
         np.testing.assert_allclose(sums, [2000, 2001, 2002])
         assert len(plans()) == 3
+
+
+def test_each_layout_on_a_gpu_has_its_plan(cupy):
+    a = cupy.ones((3, 40, 56), "float32")
+    for layout in a, cupy.asfortranarray(a), a.copy():
+        gw.convolve(layout, KERNEL)
+    assert len(plans()) == 2

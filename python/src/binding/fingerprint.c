@@ -131,8 +131,11 @@ bool gwpy_fingerprint_take(gwpy_fingerprint *print, gwpy_call_object *owner, PyO
     /* A plan keeps its context, and the module its functions, so addresses tell them apart. */
     const uintptr_t user[] = {(uintptr_t)given[0], (uintptr_t)owner->context,
                               (uintptr_t)owner->stream, PyThread_get_thread_ident()};
-    bool added = add(print, 'u', user, sizeof user) &&
-                 add_form(print, &((gwpy_view_object *)given[1])->view);
+    /* On a GPU a plan reserves room to reorder an input, if the strides of `like` call for it. */
+    const gw_view *like = &((gwpy_view_object *)given[1])->view;
+    const size_t strides = gwpy_gpu_of(like) == GWPY_HOST ? 0 : like->ndim * sizeof *like->strides;
+    bool added = add(print, 'u', user, sizeof user) && add_form(print, like) &&
+                 add(print, 'd', like->strides, strides);
     for (Py_ssize_t i = 2; added && i < count; i++)
         added = add_value(print, &call, given[i], 0);
     return added;
