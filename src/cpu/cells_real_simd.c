@@ -4,6 +4,7 @@
 #include "cpu/cells.h"
 
 #include "cpu/simd_convert.h"
+#include "cpu/tile.h"
 
 #if GW_REAL_BYTES == 8
 #define load_real gw_load_double
@@ -12,10 +13,6 @@
 #define load_real gw_load_float
 #define store_real gw_store_float
 #endif
-
-enum {
-    STREAM_LINES = 8 /* in a shorter row, the part-filled lines at its ends would outweigh them */
-};
 
 /* For a vector or more. The last vector overlaps the one before it. */
 GW_INLINE void copy_row(const char *from, int64_t count, char *to) {
@@ -74,7 +71,8 @@ void gw_load_reals(const gw_stack *stack, const char *at, const gw_block_axis *r
 GW_INLINE bool stream_row(char *to, int64_t count, const real *row) {
     const int64_t head = (int64_t)(-(uintptr_t)to % GW_LINE_BYTES / GW_REAL_BYTES);
     const int64_t tail = (count - head) % GW_LINE_CELLS, end = count - tail;
-    if ((uintptr_t)to % GW_REAL_BYTES || (count < STREAM_LINES * GW_LINE_CELLS && (head || tail)))
+    if ((uintptr_t)to % GW_REAL_BYTES ||
+        (count < GW_STREAMED_LINES * GW_LINE_CELLS && (head || tail)))
         return false;
     for (int64_t x = head; x < end; x += GW_LANES)
         vstream((real *)to + x, vload(row + x));

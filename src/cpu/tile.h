@@ -14,6 +14,12 @@
 #include "rules/boundary.h"
 #include "rules/element.h"
 
+enum {
+    /* In a shorter row, the part-filled lines at its ends would outweigh those stored past the
+     * caches. */
+    GW_STREAMED_LINES = 8
+};
+
 /* Cells of one or more layers, and where they lie in a tile. */
 typedef struct gw_box {
     int64_t origin[3]; /* in the layer; a box to be loaded may lie partly or wholly outside it */

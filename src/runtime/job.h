@@ -55,6 +55,8 @@ gw_status gw_job_room(const gw_job *job, size_t *bytes);
  * A buffer that is large enough is kept; otherwise its contents are lost. */
 gw_status gw_buffer_reserve(const gw_job *job, gw_buffer *buffer, int64_t count,
                             int64_t item_bytes);
+/* The most that each CPU thread may reserve for its tiles. */
+int64_t gw_job_tile_room(const gw_job *job);
 
 /* Reserves and fills a buffer from host memory, and waits: for a plan's tables. */
 gw_status gw_buffer_fill(const gw_job *job, gw_buffer *buffer, const void *host, int64_t bytes);

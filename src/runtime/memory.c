@@ -64,6 +64,10 @@ void gw_view_free(gw_view *view) {
     view->data = NULL;
 }
 
+int64_t gw_job_tile_room(const gw_job *job) {
+    return job->context->options.memory_bytes ? THREAD_BYTES : INT64_MAX;
+}
+
 gw_status gw_buffer_reserve(const gw_job *job, gw_buffer *buffer, int64_t count,
                             int64_t item_bytes) {
     int64_t bytes;

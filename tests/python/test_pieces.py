@@ -96,6 +96,20 @@ def test_warp(device, shape, rule, dims, each, lean):
     assert_array_equal(got[1], wanted[1])
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(90, 100, 140), (300, 1100, 3), (20, 30, 200, 16), (2100, 600)])
+def test_the_cpus_tiles_fit_any_budget(shape, order):
+    a = np.asarray(random(shape, "uint16"), order=order)
+    axes = tuple(range(len(shape) - (shape[-1] <= 16)))
+    options = {"axes": axes, "dtype": "float64", "device": "cpu", "threads": 1}
+    for call in (
+        lambda: gw.shift(a, [0.5] * len(axes), **options),
+        lambda: gw.resize(a, [shape[axis] // 2 for axis in axes], **options),
+        lambda: gw.stencil(a, [0.4, 0.1, 0.01], **options),
+    ):
+        assert_array_equal(*both(call, "2M"))
+
+
 @pytest.mark.parametrize("axes", [None, (1, 2), (0, 2), 0])
 def test_histogram(device, axes):
     a, mask = random((300, 31, 47)), random((31, 47)) > 50

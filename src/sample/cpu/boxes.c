@@ -72,7 +72,8 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
     const int64_t points = at->made.size[GW_Z] * at->made.size[GW_Y] * at->made.size[GW_X];
     if (at->kind == GW_TILE_BOXED &&
         cells > (double)gw_min(points * BOX_PER_POINT + GW_MOST_TAPS,
-                               gw_min(GW_BOX_CELLS, GW_BOXES_CELLS / at->made.layers)))
+                               gw_min(GW_BOX_CELLS, GW_BOXES_BYTES / gw_element_size(work->real) /
+                                                        at->made.layers)))
         at->kind = GW_TILE_SCATTERED;
     at->box.row_pitch = at->box.size[GW_X];
     at->box.plane_pitch = at->kind == GW_TILE_BOXED ? at->box.row_pitch * at->box.size[GW_Y] : 0;

@@ -6,8 +6,9 @@
 #include "sample/backend.h"
 
 enum {
-    GW_BOX_CELLS = 1 << 16,                          /* of one layer; a box stays in the L2 cache */
-    GW_BOXES_CELLS = GW_MOST_COLOURS * GW_BOX_CELLS, /* of all layers */
+    GW_BOX_CELLS = 1 << 16, /* of one layer; a box stays in the L2 cache */
+    GW_BOXES_BYTES =
+        3 << 19, /* of all layers; a thread's scratch stays within gw_job_tile_room() */
     GW_MOST_TAPS = 64
 };
 

@@ -23,6 +23,7 @@ enum {
     BOX_CELLS = 1 << 17,  /* of loaded input, which stay in the L2 cache */
     TRANSPOSED_VOLUME_CELLS = 1 << 20, /* long runs along both z and x matter more than that */
     TILE_CELLS = 1 << 16,
+    MOST_HALVINGS = 4,   /* of these, which fit any case into a thread's room */
     TASK_CELLS = 1 << 17 /* of the input */
 };
 
@@ -202,39 +203,44 @@ static int64_t reach_of(const gw_resizing *work, int axis, int64_t outputs) {
     return gw_min(cells, work->input.size[axis]);
 }
 
-static void choose_tiles(pass *run) {
+/* Returns a worker's bytes of scratch. `halvings` makes tiles and boxes smaller. */
+static int64_t choose_tiles(pass *run, int halvings) {
     const gw_resizing *work = run->work;
     const int64_t *from = work->input.size, *to = work->output.size, layers = run->partition.layers;
     int64_t *tile = run->partition.tile;
+    const int64_t long_run = TRANSPOSED_RUN >> halvings;
+    run->reading =
+        gw_stack_has_plain_rows(&run->input, GW_REAL_DTYPE, GW_REAL_BYTES) ? IN_PLACE : BOXES;
     tile[GW_Z] = DEPTH;
     tile[GW_Y] = BAND;
     const int reads = gw_stack_fast_axis(&work->input), writes = gw_stack_fast_axis(&work->output);
     if (writes != GW_X)
-        tile[writes] = TRANSPOSED_RUN / GW_MOST_COLOURS;
+        tile[writes] = long_run / GW_MOST_COLOURS;
     if (reads != GW_X)
-        tile[reads] =
-            gw_clamp(TRANSPOSED_RUN * to[reads] / from[reads], tile[reads], TRANSPOSED_RUN * 2);
+        tile[reads] = gw_clamp(long_run * to[reads] / from[reads], tile[reads], long_run * 2);
     tile[GW_Z] = gw_even_part(to[GW_Z], tile[GW_Z]);
     tile[GW_Y] = gw_min(gw_round_up(reads == GW_Z ? GW_LANES : tile[GW_Y], GW_LANES), to[GW_Y]);
     const int64_t planes = layers / run->colours * reach_of(work, GW_Z, tile[GW_Z]),
                   rows = reach_of(work, GW_Y, tile[GW_Y]);
-    const int64_t fits = (reads == GW_Z ? TRANSPOSED_VOLUME_CELLS : BOX_CELLS) / planes / rows;
+    const int64_t fits =
+        ((reads == GW_Z ? TRANSPOSED_VOLUME_CELLS : BOX_CELLS) >> halvings) / planes / rows;
     const bool contiguous = run->input.stride[GW_X] == gw_element_size(run->input.dtype);
     if (run->reading == BOXES && fits < (contiguous ? STRETCH / 2 : SHORTEST_STRETCH))
         run->reading = ROWS;
     const int pixels =
         (int)(run->reading == BOXES ? gw_min(fits, STRETCH) : STRETCH) / run->colours;
     run->stretch = gw_min(pixels, from[GW_X]) * run->colours;
-    const int64_t widest = gw_clamp(TILE_CELLS / (layers * tile[GW_Z] * tile[GW_Y]), 1, WIDTH);
+    const int64_t widest =
+        gw_clamp((TILE_CELLS >> halvings) / (layers * tile[GW_Z] * tile[GW_Y]), 1, WIDTH);
     tile[GW_X] = gw_min(pixels < from[GW_X] ? gw_stretch_cells(work, pixels, (int)widest) : widest,
                         to[GW_X]);
     gw_box largest = {.size = {tile[GW_Z], tile[GW_Y], tile[GW_X]}};
     lay_out_tile(&largest);
     run->tile_cells = layers * largest.layer_pitch;
-    if (run->reading == BOXES)
-        run->box_cells =
-            planes *
-            (rows * (gw_round_up(run->stretch, GW_LINE_CELLS) | GW_LINE_CELLS) + GW_LINE_CELLS);
+    const int64_t plane_cells =
+        rows * (gw_round_up(run->stretch, GW_LINE_CELLS) | GW_LINE_CELLS) + GW_LINE_CELLS;
+    run->box_cells = run->reading == BOXES ? planes * plane_cells : 0;
+    return (run->box_cells + 2 * run->tile_cells) * GW_REAL_BYTES;
 }
 
 static void join_colours(pass *run) {
@@ -254,15 +260,14 @@ static gw_status resize(gw_job *job, const gw_resizing *work) {
                 .input = work->input,
                 .colours = 1};
     join_colours(&run);
-    run.reading =
-        gw_stack_has_plain_rows(&run.input, GW_REAL_DTYPE, GW_REAL_BYTES) ? IN_PLACE : BOXES;
-    choose_tiles(&run);
+    int64_t bytes = choose_tiles(&run, 0);
+    for (int halvings = 1; bytes > gw_job_tile_room(job) && halvings <= MOST_HALVINGS; halvings++)
+        bytes = choose_tiles(&run, halvings);
     double task_cells = TASK_CELLS;
     for (int axis = GW_Z; axis <= GW_X; axis++)
         task_cells *= fmin((double)work->output.size[axis] / (double)work->input.size[axis], 1);
     gw_partition_cut(&run.partition, &work->output, (int64_t)task_cells);
-    GW_TRY(gw_buffer_reserve(job, work->scratch, job->threads,
-                             (run.box_cells + 2 * run.tile_cells) * GW_REAL_BYTES));
+    GW_TRY(gw_buffer_reserve(job, work->scratch, job->threads, bytes));
     return gw_parallel_for(job, run.partition.tasks, shrink_task, &run);
 }
 

@@ -21,7 +21,7 @@ enum {
 };
 
 typedef struct scratch {
-    _Alignas(GW_LINE_BYTES) real boxes[GW_BOXES_CELLS];
+    _Alignas(GW_LINE_BYTES) real boxes[GW_BOXES_BYTES / GW_REAL_BYTES];
     real results[RESULT_CELLS + GW_MOST_TILE_LAYERS * GW_LINE_CELLS];
     real taps[GW_POINT_ROW * GW_MOST_TAPS];       /* point by point, in C order */
     double raw_taps[GW_POINT_ROW * GW_MOST_TAPS]; /* the same, in the input's type */

@@ -13,6 +13,7 @@ enum {
      */
     ROW_BYTES_3D = 2048 + 64,
     ROW_BYTES_2D = 8192 + 256,
+    SHORTEST_ROW = 64, /* cells, when memory is short */
     MOST_ROWS = 64,
     RING_BYTES = 600 << 10, /* leaves room in a 1 MiB cache for the rows on their way in */
     /* A tile of a transposed input. Long runs of cells, both there and in the output, gain more
@@ -20,6 +21,7 @@ enum {
     TRANSPOSED_ROWS = 256,
     TRANSPOSED_ROW_BYTES_2D = 4096 + 128,
     TRANSPOSED_RING_BYTES = 3 * RING_BYTES,
+    SMALL_TILE_CELLS = 1 << 13, /* in 2D; loaded at once, they fit the L1 cache */
     LEAST_TASK_CELLS = 1 << 15,
     MOST_TASK_CELLS = 1 << 21,
     TASKS_PER_THREAD = 4
@@ -82,10 +84,13 @@ static void choose_depth(gw_stencil_pass *pass, int64_t most, int threads) {
 
 /* Sums run on into the margins. Odd numbers of lines spread rows and planes over the sets of the
  * caches. */
-static void lay_out_rings(gw_stencil_pass *pass, bool loads_whole) {
+static void lay_out_rings(gw_stencil_pass *pass, bool transposed_2d) {
     const int64_t *tile = pass->partition.tile, item = gw_element_size(pass->star.real);
     const int64_t line = GW_LINE_BYTES / item, reach = pass->steps * pass->star.radius;
     const int slots = gw_stencil_ring_planes(&pass->star);
+    /* The rows of a 2D grid are its planes, so the loader needs many at once to transpose them. */
+    const bool loads_whole =
+        transposed_2d || (pass->star.axes == 2 && tile[GW_Z] * tile[GW_X] <= SMALL_TILE_CELLS);
     pass->load_planes = loads_whole ? tile[GW_Z] + 2 * reach : GW_STENCIL_BATCH;
     pass->load_slots = loads_whole ? pass->load_planes : slots;
     pass->margin = gw_round_up(reach, line) + 2 * line;
@@ -98,6 +103,20 @@ static void lay_out_rings(gw_stencil_pass *pass, bool loads_whole) {
     pass->scratch_bytes = pass->partition.layers * pass->layer_pitch * item;
 }
 
+/* False if a tile can be no smaller. */
+static bool halve_tile(gw_partition *partition) {
+    if (partition->tile[GW_X] >= 2 * SHORTEST_ROW)
+        partition->tile[GW_X] =
+            gw_round_up(partition->tile[GW_X] / 2, GW_LINE_BYTES / sizeof(float));
+    else if (partition->layers > 1)
+        partition->layers /= 2;
+    else if (partition->tile[GW_Y] > 1)
+        partition->tile[GW_Y] /= 2;
+    else
+        return false;
+    return true;
+}
+
 static gw_status run_pass(gw_job *job, const gw_star *star, int steps, const gw_stack *input,
                           const gw_stack *output, gw_buffer *workspace) {
     gw_stencil_pass pass = {.star = *star,
@@ -108,11 +127,12 @@ static gw_status run_pass(gw_job *job, const gw_star *star, int steps, const gw_
     const int fast = gw_stack_fast_axis(input);
     if (star->axes == 3 && fast == GW_Z)
         turn(&pass);
-    /* The rows of a 2D grid are its planes, so it is transposed across them. */
-    const bool loads_whole = star->axes == 2 && fast == GW_Z;
+    const bool transposed_2d = star->axes == 2 && fast == GW_Z;
     choose_plane(&pass, fast != GW_X);
-    choose_depth(&pass, loads_whole ? TRANSPOSED_ROWS : INT64_MAX / 2, job->threads);
-    lay_out_rings(&pass, loads_whole);
+    choose_depth(&pass, transposed_2d ? TRANSPOSED_ROWS : INT64_MAX / 2, job->threads);
+    do
+        lay_out_rings(&pass, transposed_2d);
+    while (pass.scratch_bytes > gw_job_tile_room(job) && halve_tile(&pass.partition));
     gw_partition_cut(&pass.partition, &pass.output, LEAST_TASK_CELLS / steps);
     const size_t had = workspace->bytes;
     GW_TRY(gw_buffer_reserve(job, workspace, job->threads, pass.scratch_bytes));

@@ -127,6 +127,15 @@ static void start_fetch(march *m, int64_t z) {
 static void store_rows(const march *m, span planes, int64_t y, const real *results) {
     const gw_stencil_pass *pass = m->pass;
     const int64_t *first = m->tile.origin;
+    if (m->tile.layers == 1 && m->tile.size[GW_X] < GW_STREAMED_LINES * GW_LINE_CELLS) {
+        for (int64_t z = planes.low; z < planes.high; z++, results += pass->plane_pitch)
+            GW_REAL_NAME(gw_tiles).store_row(
+                &pass->output,
+                m->output_layer +
+                    gw_stack_offset(&pass->output, first[GW_Z] + z, first[GW_Y] + y, first[GW_X]),
+                m->tile.size[GW_X], results);
+        return;
+    }
     const gw_box box = {{first[GW_Z] + planes.low, first[GW_Y] + y, first[GW_X]},
                         {planes.high - planes.low, 1, m->tile.size[GW_X]},
                         0,
