@@ -1,7 +1,8 @@
 /* What the wave front end hands to a device, and the rules that both devices follow.
  *
  * A step overwrites the older field with 2 p - older + factor * (d2z + d2y + d2x), then adds the
- * sources. Distances are in units of the smallest spacing, and factor = (c step / that spacing)^2.
+ * sources. Distances are in units of the smallest spacing, and factor = (c step / that spacing)^2,
+ * the square of the Courant (CFL) number.
  *
  * Zeros surround the grid in memory. The factor is 0 on them and on a pressure-free face, so both
  * stay zero, and vectors may run past the end of a row. Cells near a pressure-free face make up
@@ -24,8 +25,9 @@ enum {
     GW_WAVE_TAPS = 8 /* of a source or receiver between nodes, along one axis */
 };
 
-/* In an absorbing layer, d/dx becomes (1 + B) d/dx, where B f is the recursion m = a m + b f from
- * step to step. With a and b varying along x, the second derivative d2 becomes
+/* An absorbing layer is a convolutional perfectly matched layer (PML). In it d/dx becomes
+ * (1 + B) d/dx, where B f is the recursion m = a m + b f from step to step. With a and b varying
+ * along x, the second derivative d2 becomes
  *
  *     chi  = a chi + a' psi + b d2 + b' d1         the x derivative of the next line
  *     psi  = a psi + b d1

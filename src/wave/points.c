@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+/* For a half-width of 4 cells, from Hicks, "Arbitrary source and receiver positioning in
+ * finite-difference schemes using Kaiser windowed sinc functions", Geophysics 67 (2002). */
 static const double KAISER_B = 6.31;
 /* In cells. A position this near a node takes one tap instead of eight. */
 static const double ON_NODE = 1e-9;

@@ -1,4 +1,5 @@
-/* The numbers of the scheme: the options' checks, difference weights, the step and the layers. */
+/* The numbers of the scheme: the options' checks, difference weights, the CFL limit on the step,
+ * and the PML's profiles. */
 #include "wave/simulation.h"
 
 enum {
@@ -8,7 +9,7 @@ enum {
     MOST_NODES = 1 << 30 /* along one axis, so that positions fit an int */
 };
 
-static const double STEP_SAFETY = 0.95;
+static const double CFL_SAFETY = 0.95; /* the share of the limit that a chosen step may reach */
 static const double STEP_TOLERANCE = 1e-6;
 
 static bool is_positive(double value) {
@@ -140,7 +141,9 @@ gw_status gw_wave_configure(gw_wave_simulation *wave, const gw_view *velocity,
 
 /* ---- The step ---- */
 
-static double stability_limit(const gw_wave_simulation *wave) {
+/* The Courant-Friedrichs-Lewy limit: leapfrog is stable while (c step)^2 times the Laplacian's
+ * largest eigenvalue is at most 4. */
+static double cfl_limit(const gw_wave_simulation *wave) {
     double sum = 0;
     for (int axis = 0; axis < 3; axis++)
         if (gw_wave_has_axis(&wave->grid, axis))
@@ -149,8 +152,8 @@ static double stability_limit(const gw_wave_simulation *wave) {
 }
 
 gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step) {
-    const double limit = wave->step_limit = stability_limit(wave), dt = wave->dt;
-    const double ratio = fmax(step ? round(dt / step) : ceil(dt / (STEP_SAFETY * limit)), 1);
+    const double limit = wave->step_limit = cfl_limit(wave), dt = wave->dt;
+    const double ratio = fmax(step ? round(dt / step) : ceil(dt / (CFL_SAFETY * limit)), 1);
     if (step > limit)
         return GW_FAIL(GW_ERROR_VALUE,
                        "step is %g s, above the stability limit of %g s at %g m/s; use a shorter "
@@ -171,7 +174,11 @@ gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step) {
 
 /* ---- Absorbing layers ---- */
 
-/* The damping d grows as the fourth power of the depth x = 0..1 into a layer. The recursion uses
+/* The recursion's a and b, the largest d for a design reflection, and alpha = pi f are those of the
+ * convolutional PML of Komatitsch and Martin, Geophysics 72, SM155 (2007). The power, the design
+ * reflection and the limits on alpha are this solver's own.
+ *
+ * The damping d grows as the fourth power of the depth x = 0..1 into a layer. The recursion uses
  * its slope, and a lower power leaves a kink there: the square reflects -65 dB, this -115 dB. The
  * shift alpha spares the lowest frequencies, which keeps long runs stable.
  *
