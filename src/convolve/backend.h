@@ -43,11 +43,10 @@ typedef struct gw_correlation_arrays {
     gw_stack input, output;
     /* With weighting.masked: the input's size. It follows the border's rules with a fill of 1. */
     gw_stack mask;
-    /* If `floors` is set, gw_deconvolve_ratio(observed[i], sum, background, floors[layer]) is
-     * stored in place of each sum. Then there is no weighting, `input` is finite, and `input` and
-     * `output` are dense and of type `real`. */
+    /* If `observed` has data, gw_deconvolve_ratio() of it is stored in place of each sum. Then
+     * there is no weighting, `input` is finite, and `input` and `output` are dense and of type
+     * `real`. */
     gw_stack observed;
-    const double *floors; /* on the device */
     double background;
 } gw_correlation_arrays;
 
@@ -78,10 +77,9 @@ typedef struct gw_convolve_backend {
     gw_status (*fold)(gw_job *job, const gw_fold *fold);
 
     /* Starts a deconvolution; it may allocate and wait. Over each layer's finite cells, with
-     * negative ones as 0: fills that layer of `estimate` (dense, `real`) with their mean, and sets
-     * floors[layer] to GW_DECONVOLVE_FLOOR times their maximum. Both are 0 without such cells. */
-    gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                       double *floors);
+     * negative ones as 0: fills that layer of `estimate` (dense, `real`) with their mean, or 0
+     * if there are none. */
+    gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
 } gw_convolve_backend;
 
 GW_BEGIN_C

@@ -11,7 +11,7 @@ struct gw_deconvolve_plan {
     gw_convolve_plan blur;
     int64_t iterations;
     gw_correlation_arrays arrays; /* the input is the estimate, and the output the ratio */
-    gw_buffer estimate, ratio, coverage, floors, one;
+    gw_buffer estimate, ratio, coverage, one;
     char warning[256];
 };
 
@@ -88,8 +88,6 @@ static gw_status prepare(gw_job *job, gw_deconvolve_plan *work) {
     job->progress_to = 0;
     GW_TRY(reserve_stack(job, problem, problem->layers, &work->estimate, &arrays->input));
     GW_TRY(reserve_stack(job, problem, problem->layers, &work->ratio, &arrays->output));
-    GW_TRY(gw_buffer_reserve(job, &work->floors, problem->layers, sizeof(double)));
-    arrays->floors = work->floors.data;
     GW_TRY(gw_convolve_plan_prepare(job, &work->blur));
     GW_TRY(gw_convolve_plan_prepare_adjoint(job, &work->blur, true));
     GW_TRY(measure_coverage(job, work));
@@ -103,7 +101,7 @@ static gw_status restore(gw_job *job, gw_deconvolve_plan *work, const gw_view *i
     job->progress_to = 0;
     GW_TRY(gw_stage_input(job, input, &work->blur.input_twin, &observed));
     arrays->observed = gw_stack_from_view(&observed, &work->blur.request.frame);
-    GW_TRY(work->blur.backend->start(job, &arrays->observed, &arrays->input, work->floors.data));
+    GW_TRY(work->blur.backend->start(job, &arrays->observed, &arrays->input));
     GW_TRY(iterate(job, work, arrays));
     const gw_view estimate = view_of_estimate(job, work);
     job->progress_from = job->progress_to = 1;
@@ -228,8 +226,7 @@ void gw_deconvolve_plan_destroy(gw_deconvolve_plan *plan) {
     if (!plan)
         return;
     gw_convolve_plan_release(&plan->blur);
-    gw_buffer *buffers[] = {&plan->estimate, &plan->ratio, &plan->coverage, &plan->floors,
-                            &plan->one};
+    gw_buffer *buffers[] = {&plan->estimate, &plan->ratio, &plan->coverage, &plan->one};
     for (int i = 0; i < GW_COUNT_OF(buffers); i++)
         gw_buffer_release(buffers[i]);
     free(plan);
@@ -237,7 +234,7 @@ void gw_deconvolve_plan_destroy(gw_deconvolve_plan *plan) {
 
 size_t gw_deconvolve_plan_workspace_bytes(const gw_deconvolve_plan *plan) {
     return gw_convolve_plan_workspace_bytes(&plan->blur) + plan->estimate.bytes +
-           plan->ratio.bytes + plan->coverage.bytes + plan->floors.bytes;
+           plan->ratio.bytes + plan->coverage.bytes;
 }
 
 const char *gw_deconvolve_plan_warning(const gw_deconvolve_plan *plan, int index) {

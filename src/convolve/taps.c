@@ -116,20 +116,6 @@ gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *f
     return misfit(taps, size, factors, fabs(taps[pivot]));
 }
 
-/* Each earlier factor comes to an absolute sum under 1/2, which leaves room for rounding. */
-void gw_factors_scale(const double *const factors[3], const int64_t size[3], int last,
-                      double scale[3]) {
-    scale[GW_Z] = scale[GW_Y] = scale[GW_X] = 1;
-    for (int axis = 0; axis < 3; axis++) {
-        if (axis == last || size[axis] == 1)
-            continue;
-        int exponent;
-        (void)frexp(gw_taps_norms(factors[axis], size[axis]).sum, &exponent);
-        scale[axis] = ldexp(0.5, -exponent);
-        scale[last] /= scale[axis];
-    }
-}
-
 static int compare_taps(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }

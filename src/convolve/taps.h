@@ -32,11 +32,6 @@ typedef struct gw_misfit {
  * 1. */
 gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *factors);
 
-/* Powers of two to multiply the factors by, whose product is 1. With them no pass of a separable
- * filter can overflow but that along axis `last`, which must come last and have 2 taps or more. */
-void gw_factors_scale(const double *const factors[3], const int64_t size[3], int last,
-                      double scale[3]);
-
 /* The level of the flat pedestal under a PSF's peak, if that holds most of its weight; else 0. */
 double gw_taps_pedestal(const double *taps, int64_t count);
 

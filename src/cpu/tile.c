@@ -32,6 +32,12 @@ gw_prefetch gw_prefetch_aim(const gw_stack *stack, const char *layer, const gw_b
             fetch.stride[outer++] = step;
         }
     }
+    /* A few long runs are cut up, as asking for many lines at once would stall. */
+    const int64_t short_run = 8 * GW_LINE_BYTES;
+    if (outer < 3 && fetch.runs < parts && fetch.run_bytes > 4 * short_run) {
+        fetch.runs *= fetch.count[outer] = gw_divide_up(fetch.run_bytes, short_run);
+        fetch.run_bytes = fetch.stride[outer] = short_run;
+    }
     return fetch;
 }
 

@@ -1,6 +1,6 @@
 /* The tables for resampling. A spectrum is read between its bins by a non-uniform FFT: the signal
  * is divided by a Gaussian's transform and padded twofold, and its bins are summed under that
- * Gaussian. */
+ * Gaussian (Greengard and Lee, SIAM Review 46, 2004). */
 #include "wave/signal.h"
 
 #include "cpu/parallel.h"
@@ -28,32 +28,40 @@ static double fade(double share) {
     return share <= 0 ? 1 : share >= 1 ? 0 : 0.5 + 0.5 * cos(M_PI * share);
 }
 
-static gw_status plan_fft(gw_signal_fft *fft, int64_t least) {
+static const gw_fft_kernels *ffts(const gw_job *job, const gw_signal_plan *plan) {
+    return GW_REAL_TABLE(job->isa, plan->input.dtype, gw_ffts);
+}
+
+static gw_status plan_fft(const gw_job *job, const gw_signal_plan *plan, int64_t least,
+                          gw_signal_fft *fft) {
+    const int lanes = ffts(job, plan)->lanes, bytes = gw_element_size(plan->input.dtype);
     for (fft->size = GW_SIGNAL_TAPS; fft->size < least;)
         fft->size *= 2;
-    const int64_t size = fft->size, quarter = size / 4;
-    fft->turn = malloc(sizeof *fft->turn * 2 * 3 * quarter);
-    fft->shuffle = malloc(sizeof *fft->shuffle * size);
-    if (!fft->turn || !fft->shuffle)
+    fft->plan = gw_fft_plan((const int64_t[]){1, fft->size, lanes},
+                            (const bool[]){false, true, false}, lanes, bytes);
+    GW_TRY(gw_buffer_reserve(job, &fft->twiddles, fft->plan.twiddle_cells, bytes));
+    fft->place = malloc(sizeof *fft->place * fft->size);
+    if (!fft->place)
         return out_of_memory();
-    for (int64_t k = 0; k < 3 * quarter; k++) {
-        const double angle = 2 * M_PI * (double)k / (double)size;
-        fft->turn[2 * k] = k < quarter ? cos(angle) : fft->turn[2 * (k - quarter) + 1];
-        fft->turn[2 * k + 1] = k < quarter ? -sin(angle) : -fft->turn[2 * (k - quarter)];
-    }
-    fft->shuffle[0] = 0;
-    for (int64_t k = 1; k < size; k++)
-        fft->shuffle[k] = (int32_t)(fft->shuffle[k / 2] / 2 + k % 2 * (size / 2));
+    ffts(job, plan)->set_twiddles(&fft->plan, fft->twiddles.data);
+    gw_fft_find_bins(&fft->plan, fft->place);
     return GW_OK;
+}
+
+/* Signals are resampled on the host, whatever the job's device. */
+static gw_job on_host(const gw_job *job) {
+    gw_job host = *job;
+    host.device = (gw_device){GW_DEVICE_CPU, 0};
+    return host;
 }
 
 static int64_t whole_length(const gw_signals *signals) {
     return signals->length + signals->continued;
 }
 
-static gw_status plan_input(gw_signal_plan *plan, int64_t least_size) {
+static gw_status plan_input(const gw_job *job, gw_signal_plan *plan, int64_t least_size) {
     const int64_t length = whole_length(&plan->input), faded = plan->input.faded;
-    GW_TRY(plan_fft(&plan->forward, least_size));
+    GW_TRY(plan_fft(job, plan, least_size, &plan->forward));
     plan->centre = length / 2;
     plan->taper = malloc(sizeof *plan->taper * length);
     if (!plan->taper)
@@ -66,10 +74,10 @@ static gw_status plan_input(gw_signal_plan *plan, int64_t least_size) {
 static void release(gw_signal_plan *plan) {
     free(plan->taper);
     free(plan->bin);
-    free(plan->forward.turn);
-    free(plan->forward.shuffle);
-    free(plan->back.turn);
-    free(plan->back.shuffle);
+    gw_buffer_release(&plan->forward.twiddles);
+    gw_buffer_release(&plan->back.twiddles);
+    free(plan->forward.place);
+    free(plan->back.place);
 }
 
 /* ---- Resampling ---- */
@@ -94,10 +102,11 @@ static gw_signal_bin bin_at(const gw_signal_plan *plan, double angle, double gai
 
 /* The output is made at every step, and thinned from there: cutting its spectrum off at a lower
  * rate would spread the fade at its end over the whole trace. */
-static gw_status plan_output(gw_signal_plan *plan, int64_t in_steps, gw_warp warp) {
+static gw_status plan_output(const gw_job *job, gw_signal_plan *plan, int64_t in_steps,
+                             gw_warp warp) {
     const int64_t steps =
         gw_max(whole_length(&plan->input) * in_steps, plan->output.length * plan->out_steps);
-    GW_TRY(plan_fft(&plan->back, 2 * steps));
+    GW_TRY(plan_fft(job, plan, 2 * steps, &plan->back));
     const int64_t size = plan->back.size;
     plan->bin = malloc(sizeof *plan->bin * (size / 2 + 1));
     if (!plan->bin)
@@ -128,37 +137,38 @@ static gw_status plan_output(gw_signal_plan *plan, int64_t in_steps, gw_warp war
 typedef struct batch {
     const gw_signal_plan *plan;
     const gw_signal_kernels *kernels;
-    int64_t work_bytes, slots;
+    int64_t lanes, work_bytes, slots;
     gw_buffer work;
 } batch;
 
 /* Room for up to `slots` vectors of signals at once. */
 static gw_status reserve_work(const gw_job *job, const gw_signal_plan *plan, int64_t slots,
                               batch *run) {
-    gw_job host = *job;
-    host.device = (gw_device){GW_DEVICE_CPU, 0};
     run->plan = plan;
+    run->lanes = ffts(job, plan)->lanes;
     run->kernels = GW_REAL_TABLE(job->isa, plan->input.dtype, gw_signal);
-    run->work_bytes = (plan->forward.size + plan->back.size) * 2 * run->kernels->lanes *
-                      (int64_t)gw_dtype_size(plan->input.dtype);
-    slots = gw_min(slots, gw_divide_up(plan->input.count, run->kernels->lanes));
+    run->work_bytes = (plan->forward.plan.tile_cells + plan->back.plan.tile_cells +
+                       (plan->forward.size + 2 * GW_SIGNAL_TAPS) * run->lanes) *
+                      gw_element_size(plan->input.dtype);
+    slots = gw_min(slots, gw_divide_up(plan->input.count, run->lanes));
     run->slots = gw_max(gw_min(slots, MOST_WORK_BYTES / run->work_bytes), 1);
-    return gw_buffer_reserve(&host, &run->work, run->slots, run->work_bytes);
+    return gw_buffer_reserve(job, &run->work, run->slots, run->work_bytes);
 }
 
 static void resample_slot(void *data, int64_t slot, int worker) {
     (void)worker;
     const batch *run = data;
-    const int lanes = run->kernels->lanes;
+    const int64_t lanes = run->lanes;
     for (int64_t first = slot * lanes; first < run->plan->input.count; first += run->slots * lanes)
         run->kernels->resample(run->plan, first, (char *)run->work.data + slot * run->work_bytes);
 }
 
 static gw_status resample(gw_job *job, gw_signal_plan *plan, int64_t in_steps, gw_warp warp,
                           batch *run) {
-    GW_TRY(plan_input(plan, 2 * whole_length(&plan->input)));
-    GW_TRY(plan_output(plan, in_steps, warp));
-    GW_TRY(reserve_work(job, plan, job->threads, run));
+    const gw_job host = on_host(job);
+    GW_TRY(plan_input(&host, plan, 2 * whole_length(&plan->input)));
+    GW_TRY(plan_output(&host, plan, in_steps, warp));
+    GW_TRY(reserve_work(&host, plan, job->threads, run));
     return gw_parallel_for(job, run->slots, resample_slot, run);
 }
 
@@ -181,7 +191,7 @@ static gw_status find_band(const batch *run, double share, double *peak, double 
     double *power = calloc(size / 2 + 1, sizeof *power);
     if (!power)
         return out_of_memory();
-    for (int64_t first = 0; first < run->plan->input.count; first += run->kernels->lanes)
+    for (int64_t first = 0; first < run->plan->input.count; first += run->lanes)
         run->kernels->add_power(run->plan, first, run->work.data, power);
     int64_t top = 0, last = size / 2;
     for (int64_t k = 1; k <= size / 2; k++)
@@ -201,9 +211,10 @@ gw_status gw_signals_band(gw_job *job, const gw_signals *signals, double share, 
         return GW_OK;
     gw_signal_plan plan = {.input = *signals};
     batch run = {0};
-    gw_status status = plan_input(&plan, gw_max(2 * whole_length(signals), FEWEST_BINS));
+    const gw_job host = on_host(job);
+    gw_status status = plan_input(&host, &plan, gw_max(2 * whole_length(signals), FEWEST_BINS));
     if (status == GW_OK)
-        status = reserve_work(job, &plan, 1, &run);
+        status = reserve_work(&host, &plan, 1, &run);
     if (status == GW_OK)
         status = find_band(&run, share, peak, highest);
     gw_buffer_release(&run.work);

@@ -2,11 +2,12 @@
  *
  * Leapfrog steps of length h answer at frequency w as the true equation does at (2/h) sin(w h/2).
  * Giving the wavelet at w its spectrum from there, and reading each trace back through the inverse
- * map, removes the step's error whatever the model. */
+ * map, removes the step's error whatever the model. These are the time-dispersion transforms of
+ * Koene, Robertsson, Broggini and Andersson, Geophysical Journal International 213 (2018). */
 #ifndef GW_WAVE_SIGNAL_H
 #define GW_WAVE_SIGNAL_H
 
-#include "cpu/isa.h"
+#include "fft/cpu/fft.h"
 #include "runtime/job.h"
 
 /* Signals in host memory. Each is taken to be 0 before its first sample. */
@@ -42,9 +43,10 @@ enum {
 };
 
 typedef struct gw_signal_fft {
-    int64_t size;     /* a power of two */
-    double *turn;     /* cos and -sin of 2 pi k / size, for k up to 3/4 of the size */
-    int32_t *shuffle; /* where the transform leaves bin k */
+    int64_t size; /* a power of two */
+    gw_fft plan;  /* along y, with the signals along x */
+    gw_buffer twiddles;
+    int32_t *place; /* where the transform leaves bin k */
 } gw_signal_fft;
 
 /* One bin of the output's spectrum: `gain` times a weighted sum of the input's from `first`. */
@@ -63,9 +65,8 @@ typedef struct gw_signal_plan {
     gw_signal_bin *bin;
 } gw_signal_plan;
 
-/* `work` holds two vectors for each place of the plan's transforms. */
+/* `work` holds a tile for each of the plan's transforms, then the bins that are read, in order. */
 typedef struct gw_signal_kernels {
-    int lanes;
     void (*resample)(const gw_signal_plan *plan, int64_t first_signal, void *work);
     /* Adds the signals' power in bins 0 to forward.size / 2. */
     void (*add_power)(const gw_signal_plan *plan, int64_t first_signal, void *work, double *power);

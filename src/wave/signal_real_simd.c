@@ -1,48 +1,8 @@
 /* Transforms of as many signals at once as a vector has lanes. No lane affects another, so a trace
  * does not depend on which others are recorded with it. */
 #include "cpu/simd_denormal.h"
-#include "gridwave/support.h"
+#include "fft/cpu/butterfly.h"
 #include "wave/signal.h"
-
-typedef struct pair {
-    vreal re, im;
-} pair;
-
-GW_INLINE pair add(pair a, pair b) {
-    return (pair){a.re + b.re, a.im + b.im};
-}
-
-GW_INLINE pair subtract(pair a, pair b) {
-    return (pair){a.re - b.re, a.im - b.im};
-}
-
-GW_INLINE pair multiply(pair a, const double by[2]) {
-    const real re = (real)by[0], im = (real)by[1];
-    return (pair){a.re * re - a.im * im, a.re * im + a.im * re};
-}
-
-/* Decimation in frequency, two bits a pass, leaving the bins in bit-reversed order. Recursion
- * brings the later passes into the caches. */
-static void transform(pair *at, int64_t size, const double *turn, int64_t stride) {
-    if (size == 2) {
-        const pair a = at[0], b = at[1];
-        at[0] = add(a, b);
-        at[1] = subtract(a, b);
-        return;
-    }
-    const int64_t quarter = size / 4;
-    for (int64_t k = 0; k < quarter; k++) {
-        pair *a = at + k, *b = a + quarter, *c = b + quarter, *d = c + quarter;
-        const pair even_sum = add(*a, *c), even_gap = subtract(*a, *c);
-        const pair odd_sum = add(*b, *d), odd_gap = {b->im - d->im, d->re - b->re}; /* times -i */
-        *a = add(even_sum, odd_sum);
-        *b = multiply(subtract(even_sum, odd_sum), turn + 4 * k * stride);
-        *c = multiply(add(even_gap, odd_gap), turn + 2 * k * stride);
-        *d = multiply(subtract(even_gap, odd_gap), turn + 6 * k * stride);
-    }
-    for (int part = 0; part < 4 && quarter > 1; part++)
-        transform(at + part * quarter, quarter, turn, 4 * stride);
-}
 
 static vreal read_sample(const gw_signals *signals, int64_t first, int64_t n) {
     vreal sample = {0};
@@ -64,50 +24,76 @@ static void write_sample(const gw_signals *signals, int64_t first, int64_t n, vr
         at[lane * signals->signal_stride] = sample[lane];
 }
 
-static void transform_input(const gw_signal_plan *plan, int64_t first, pair *spectrum) {
+/* A transform's tile, a vector for each place. */
+typedef struct parts {
+    vreal *re, *im;
+} parts;
+
+static parts parts_of(const gw_signal_fft *fft, real *tile) {
+    return (parts){(vreal *)tile, (vreal *)(tile + fft->plan.imaginary)};
+}
+
+static void transform(const gw_signal_fft *fft, parts tile) {
+    (void)GW_REAL_NAME(gw_ffts).forward(NULL, &fft->plan, tile.re); /* only a team can fail */
+}
+
+static parts transform_input(const gw_signal_plan *plan, int64_t first, real *work) {
     const gw_signals *input = &plan->input;
     const int64_t size = plan->forward.size, last = input->length - 1;
-    memset(spectrum, 0, sizeof *spectrum * size);
+    const parts spectrum = parts_of(&plan->forward, work);
+    memset(work, 0, sizeof *work * plan->forward.plan.tile_cells);
     for (int64_t n = 0; n <= last + input->continued; n++) {
         vreal sample = read_sample(input, first, gw_min(n, last));
         if (n > last)
             sample = 2 * sample - read_sample(input, first, 2 * last - n);
-        spectrum[(n - plan->centre) & (size - 1)].re = sample * (real)plan->taper[n];
+        spectrum.re[(n - plan->centre) & (size - 1)] = sample * (real)plan->taper[n];
     }
-    transform(spectrum, size, plan->forward.turn, 1);
+    transform(&plan->forward, spectrum);
+    return spectrum;
 }
 
 static void resample(const gw_signal_plan *plan, int64_t first, void *work) {
     const uint64_t mode = gw_denormals_flush();
-    pair *spectrum = work, *output = spectrum + plan->forward.size;
-    transform_input(plan, first, spectrum);
+    const parts spectrum = transform_input(plan, first, work);
+    const parts output = parts_of(&plan->back, (real *)work + plan->forward.plan.tile_cells);
+    /* Neighbouring bins lie a power of two apart, in one set of the cache, so they are put in
+     * order. */
+    vreal(*ordered)[2] = (void *)((real *)output.re + plan->back.plan.tile_cells);
+    const int64_t lowest = plan->bin[0].first,
+                  end = plan->bin[plan->bins - 1].first + GW_SIGNAL_TAPS;
+    for (int64_t k = lowest; k < end; k++) {
+        const int32_t from = plan->forward.place[k & (plan->forward.size - 1)];
+        ordered[k - lowest][0] = spectrum.re[from];
+        ordered[k - lowest][1] = spectrum.im[from];
+    }
     for (int64_t k = 0; k < plan->bins; k++) {
         const gw_signal_bin *bin = &plan->bin[k];
-        pair sum = {{0}, {0}};
+        vreal re = {0}, im = {0};
         for (int tap = 0; tap < GW_SIGNAL_TAPS; tap++) {
-            const int64_t from = (bin->first + tap) & (plan->forward.size - 1);
-            sum.re += spectrum[plan->forward.shuffle[from]].re * (real)bin->weight[tap];
-            sum.im += spectrum[plan->forward.shuffle[from]].im * (real)bin->weight[tap];
+            re += ordered[bin->first - lowest + tap][0] * (real)bin->weight[tap];
+            im += ordered[bin->first - lowest + tap][1] * (real)bin->weight[tap];
         }
         /* The forward transform of the conjugate has the inverse's real part. */
-        output[k] = multiply(sum, bin->gain);
-        output[k].im = -output[k].im;
+        vmultiply(&re, &im, vsplat((real)bin->gain[0]), vsplat((real)bin->gain[1]));
+        output.re[k] = re;
+        output.im[k] = -im;
     }
-    memset(output + plan->bins, 0, sizeof *output * (plan->back.size - plan->bins));
-    transform(output, plan->back.size, plan->back.turn, 1);
+    memset(output.re + plan->bins, 0, sizeof(vreal) * (plan->back.size - plan->bins));
+    memset(output.im + plan->bins, 0, sizeof(vreal) * (plan->back.size - plan->bins));
+    transform(&plan->back, output);
     for (int64_t n = 0; n < plan->output.length; n++)
-        write_sample(&plan->output, first, n, output[plan->back.shuffle[n * plan->out_steps]].re);
+        write_sample(&plan->output, first, n, output.re[plan->back.place[n * plan->out_steps]]);
     gw_denormals_restore(mode);
 }
 
 static void add_power(const gw_signal_plan *plan, int64_t first, void *work, double *power) {
-    pair *spectrum = work;
-    transform_input(plan, first, spectrum);
+    const parts spectrum = transform_input(plan, first, work);
     for (int64_t k = 0; k <= plan->forward.size / 2; k++) {
-        const pair bin = spectrum[plan->forward.shuffle[k]];
+        const vreal re = spectrum.re[plan->forward.place[k]],
+                    im = spectrum.im[plan->forward.place[k]];
         for (int lane = 0; lane < GW_LANES; lane++)
-            power[k] += bin.re[lane] * bin.re[lane] + bin.im[lane] * bin.im[lane];
+            power[k] += re[lane] * re[lane] + im[lane] * im[lane];
     }
 }
 
-const gw_signal_kernels GW_REAL_NAME(gw_signal) = {GW_LANES, resample, add_power};
+const gw_signal_kernels GW_REAL_NAME(gw_signal) = {resample, add_power};

@@ -340,3 +340,36 @@ def test_negative_16_bit_values_keep_their_sign(side, method, device):
         gw.convolve(x, kernel, method=method, device=device) for x in (a, a.astype("f4"))
     )
     np.testing.assert_allclose(got, wanted, atol=1e-5 * abs(wanted).max())
+
+
+LAYOUTS = [  # shape, axes, kernel's shape
+    ((300, 200), (0, 1), (5, 7)),
+    ((150, 290, 3), (0, 1), (7, 5)),
+    ((60, 70, 4), (0, 1), (9, 9)),
+    ((70, 40, 45), (1, 2), (5, 3)),
+    ((75, 40, 45), (0, 1, 2), (5, 3, 4)),
+    ((3, 5, 37, 12, 20), (2, 3, 4), (3, 3, 3)),
+    ((290, 150), (0, 1), (201, 121)),
+]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("shape", "axes", "taps"), LAYOUTS)
+def test_colours_and_fortran_order_give_the_same_result(device, rng, shape, axes, taps, method):
+    a, kernel = rng.random(shape, "f4") + 1, np.ones(())
+    for size in taps:
+        kernel = np.multiply.outer(kernel, rng.random(size) + 0.1)
+    a.flat[rng.choice(a.size, 2)] = 1e8, -1e30
+    valid = np.ones(shape, bool)
+    valid.flat[rng.choice(a.size, 3)] = False
+    last = range(-len(axes), 0)
+    options = {"boundary": "symmetric", "device": device}
+    planes = np.moveaxis(np.where(valid, a, nan), axes, last).copy()
+    wanted = gw.convolve(planes.astype(float), kernel, nan="interpolate", **options)
+    wanted = np.moveaxis(wanted, last, axes)
+    for order in "CF":
+        holed = np.array(np.where(valid, a, nan), order=order)
+        for holes in {"nan": "interpolate"}, {"mask": valid}:
+            got = gw.convolve(holed, kernel, axes=axes, method=method, **holes, **options)
+            assert got.flags.c_contiguous
+            assert_allclose(got, wanted, rtol=1e-3)

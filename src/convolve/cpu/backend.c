@@ -3,53 +3,100 @@
 
 #include <stdlib.h>
 
-static const gw_method_kernels *kernels(const gw_job *job, const gw_correlation *problem,
-                                        gw_convolve_method method) {
-    return method == GW_CONVOLVE_FFT ? GW_REAL_TABLE(job->isa, problem->real, gw_convolve_fft)
-                                     : GW_REAL_TABLE(job->isa, problem->real, gw_convolve_direct);
+static gw_tiling overlap_tiling(const gw_job *job, const gw_correlation *problem) {
+    return gw_overlap_tiling(problem, GW_REAL_TABLE(job->isa, problem->real, gw_ffts)->lanes);
 }
 
 static double seconds(const gw_job *job, const gw_correlation *problem, gw_convolve_method method) {
-    return kernels(job, problem, method)->tile(problem, method).seconds;
+    if (method == GW_CONVOLVE_FFT)
+        return overlap_tiling(job, problem).seconds;
+    return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_direct)->seconds(problem, method);
+}
+
+static size_t workspace_bytes(const void *state) {
+    const gw_cpu_correlator *own = state;
+    return own->taps.bytes + own->scratch.bytes + own->twiddles.bytes + own->exact_taps.bytes +
+           own->pending.bytes + (own->wide ? workspace_bytes(own->wide) : 0);
+}
+
+static void destroy(void *state) {
+    gw_cpu_correlator *own = state;
+    gw_buffer *buffers[] = {&own->taps, &own->scratch, &own->twiddles, &own->exact_taps,
+                            &own->pending};
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        gw_buffer_release(buffers[i]);
+    if (own->wide)
+        destroy(own->wide);
+    free(own);
 }
 
 static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_method method,
                         void **state) {
-    gw_cpu_correlator *correlator = *state = calloc(1, sizeof *correlator);
-    if (!correlator)
+    gw_cpu_correlator *own = *state = calloc(1, sizeof *own);
+    if (!own)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a plan");
-    correlator->problem = *problem;
-    correlator->method = method;
-    correlator->tiling = kernels(job, problem, method)->tile(problem, method);
-    return kernels(job, problem, method)->prepare(job, problem, correlator);
+    own->problem = *problem;
+    own->method = method;
+    if (method != GW_CONVOLVE_FFT)
+        return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_direct)->prepare(job, own);
+    own->tiling = overlap_tiling(job, problem);
+    GW_TRY(
+        gw_buffer_reserve(job, &own->pending, gw_overlap_tiles(&own->tiling, problem->layers), 1));
+    GW_TRY(gw_buffer_fill(job, &own->exact_taps, problem->taps,
+                          gw_box_cells(problem->kernel_size) * (int64_t)sizeof(double)));
+    own->problem.taps = own->exact_taps.data;
+    return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_overlap)->prepare(job, own);
+}
+
+/* Gives a float32 correlator its float64 twin. */
+static gw_status widen(gw_job *job, gw_cpu_correlator *own) {
+    gw_cpu_correlator *wide = malloc(sizeof *wide);
+    if (!wide)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a plan");
+    *wide = (gw_cpu_correlator){.problem = own->problem, .tiling = own->tiling};
+    wide->problem.border.fill = (float)own->problem.border.fill;
+    const gw_status status =
+        GW_REAL_TABLE(job->isa, GW_FLOAT64, gw_convolve_overlap)->prepare(job, wide);
+    if (status == GW_OK)
+        own->wide = wide;
+    else
+        destroy(wide);
+    return status;
+}
+
+/* Each tile takes the first of the routes in convolve/rules.h that resolves its faint cells. */
+static gw_status run_overlap(gw_job *job, gw_cpu_correlator *own,
+                             const gw_correlation_arrays *arrays) {
+    const int64_t tiles = gw_overlap_tiles(&own->tiling, arrays->input.layers);
+    const gw_overlap_kernels *exact = GW_REAL_TABLE(job->isa, GW_FLOAT64, gw_convolve_overlap);
+    uint8_t *pending = memset(own->pending.data, 1, tiles);
+    GW_TRY(GW_REAL_TABLE(job->isa, own->problem.real, gw_convolve_overlap)
+               ->run(job, own, arrays, pending, false));
+    gw_job rest = *job; /* progress cannot go back */
+    rest.progress_from = job->progress_to;
+    if (own->problem.real == GW_FLOAT32 && memchr(pending, 1, tiles)) {
+        if (!own->wide)
+            GW_TRY(widen(&rest, own));
+        own = own->wide;
+        GW_TRY(exact->run(&rest, own, arrays, pending, false));
+    }
+    return memchr(pending, 1, tiles) ? exact->run(&rest, own, arrays, pending, true) : GW_OK;
 }
 
 static gw_status run(gw_job *job, void *state, const gw_correlation_arrays *arrays) {
-    const gw_cpu_correlator *correlator = state;
-    return kernels(job, &correlator->problem, correlator->method)->run(job, correlator, arrays);
-}
-
-static size_t workspace_bytes(const void *state) {
-    const gw_cpu_correlator *correlator = state;
-    return correlator->taps.bytes + correlator->tables.bytes + correlator->scratch.bytes;
-}
-
-static void destroy(void *state) {
-    gw_cpu_correlator *correlator = state;
-    gw_buffer_release(&correlator->taps);
-    gw_buffer_release(&correlator->tables);
-    gw_buffer_release(&correlator->scratch);
-    free(correlator);
+    gw_cpu_correlator *own = state;
+    if (own->method == GW_CONVOLVE_FFT)
+        return run_overlap(job, own, arrays);
+    return GW_REAL_TABLE(job->isa, own->problem.real, gw_convolve_direct)->run(job, own, arrays);
 }
 
 static gw_status fold(gw_job *job, const gw_fold *what) {
     return GW_REAL_TABLE(job->isa, what->padded.dtype, gw_convolve_fold)->fold(job, what);
 }
 
-static gw_status start(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                       double *floors) {
+static gw_status start(gw_job *job, const gw_stack *observed, const gw_stack *estimate) {
     return GW_REAL_TABLE(job->isa, estimate->dtype, gw_convolve_fold)
-        ->start(job, observed, estimate, floors);
+        ->start(job, observed, estimate);
 }
 
 const gw_convolve_backend gw_convolve_cpu = {seconds, create, run,  workspace_bytes,

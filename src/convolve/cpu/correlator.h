@@ -4,7 +4,16 @@
 
 #include "convolve/backend.h"
 #include "convolve/cells.h"
-#include "cpu/tile.h"
+#include "cpu/partition.h"
+#include "fft/cpu/fft.h"
+
+enum {
+    /* Layers or planes that are loaded together where they are an array's fastest axis. Shorter
+     * runs waste the cache lines at their ends. */
+    GW_GATHERED = 64,
+    /* Fewer are, where a worker would need more than this, or than the memory budget allows. */
+    GW_GATHER_BYTES = 8 << 20
+};
 
 /* How the output is cut into boxes, each computed from one box of input. */
 typedef struct gw_tiling {
@@ -15,59 +24,64 @@ typedef struct gw_tiling {
 } gw_tiling;
 
 typedef struct gw_cpu_correlator {
-    gw_correlation problem; /* without its host taps */
+    gw_correlation problem; /* without its factors; only the FFT method keeps its taps */
     gw_convolve_method method;
     gw_tiling tiling;
     gw_buffer taps;    /* or the factors, or the spectrum */
-    gw_buffer tables;  /* the FFT's stages and twiddle factors */
     gw_buffer scratch; /* the workers' tiles */
+    /* For the FFT method: */
+    gw_fft fft;
+    gw_buffer twiddles, exact_taps, pending;
+    struct gw_cpu_correlator *wide; /* the same tiles in float64, made when one first needs it */
 } gw_cpu_correlator;
 
-typedef struct gw_method_kernels {
-    /* Depends on the problem and the instruction set alone, so that results do. */
-    gw_tiling (*tile)(const gw_correlation *problem, gw_convolve_method method);
-    gw_status (*prepare)(gw_job *job, const gw_correlation *problem, gw_cpu_correlator *correlator);
-    gw_status (*run)(gw_job *job, const gw_cpu_correlator *correlator,
+/* The direct and separable methods. */
+typedef struct gw_direct_kernels {
+    double (*seconds)(const gw_correlation *problem, gw_convolve_method method);
+    gw_status (*prepare)(gw_job *job, gw_cpu_correlator *correlator);
+    gw_status (*run)(gw_job *job, gw_cpu_correlator *correlator,
                      const gw_correlation_arrays *arrays);
-} gw_method_kernels;
+} gw_direct_kernels;
+
+/* The FFT method. A tile holds two boxes. */
+typedef struct gw_overlap_kernels {
+    gw_status (*prepare)(gw_job *job, gw_cpu_correlator *correlator);
+    /* Does the tiles whose byte in `pending` is set, and clears it, unless a tile's contrast is too
+     * high. With `outliers`, it never is. */
+    gw_status (*run)(gw_job *job, gw_cpu_correlator *correlator,
+                     const gw_correlation_arrays *arrays, uint8_t *pending, bool outliers);
+} gw_overlap_kernels;
+
+/* The tile that the cost model finds fastest. It ignores the threads, so that results do. */
+gw_tiling gw_overlap_tiling(const gw_correlation *problem, int lanes);
+
+static inline int64_t gw_overlap_tiles(const gw_tiling *tiling, int64_t layers) {
+    return gw_divide_up(layers * gw_box_cells(tiling->count), 2);
+}
 
 /* As in gw_convolve_backend. */
 typedef struct gw_fold_kernels {
     gw_status (*fold)(gw_job *job, const gw_fold *fold);
-    gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                       double *floors);
+    gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
 } gw_fold_kernels;
 
-GW_REAL_DECLARE(gw_method_kernels, gw_convolve_direct); /* and separable */
-GW_REAL_DECLARE(gw_method_kernels, gw_convolve_fft);
+GW_REAL_DECLARE(gw_direct_kernels, gw_convolve_direct);
+GW_REAL_DECLARE(gw_overlap_kernels, gw_convolve_overlap);
 GW_REAL_DECLARE(gw_fold_kernels, gw_convolve_fold);
 
-/* One box's outputs. */
+/* Cells of the arrays, from `layer` on. */
 typedef struct gw_patch {
-    int64_t layer, start[3], size[3];
+    int64_t layer;
+    gw_box box;
 } gw_patch;
 
-/* Boxes are numbered in C order over (layer, z, y, x). */
-static inline gw_patch gw_tiling_patch(const gw_cpu_correlator *correlator, int64_t box) {
-    const gw_tiling *tiling = &correlator->tiling;
-    gw_patch patch;
-    for (int axis = GW_X; axis >= GW_Z; box /= tiling->count[axis--]) {
-        patch.start[axis] = box % tiling->count[axis] * tiling->step[axis];
-        patch.size[axis] =
-            gw_min(tiling->step[axis], correlator->problem.output_size[axis] - patch.start[axis]);
-    }
-    patch.layer = box;
-    return patch;
-}
-
-/* The inputs under the kernel for a patch. */
-static inline gw_box gw_patch_input(const gw_correlation *problem, const gw_patch *patch) {
-    gw_box box = {0};
+/* The inputs under the kernel for a patch of outputs. */
+static inline gw_patch gw_patch_inputs(const gw_correlation *problem, gw_patch patch) {
     for (int axis = 0; axis < 3; axis++) {
-        box.origin[axis] = patch->start[axis] + problem->origin[axis];
-        box.size[axis] = patch->size[axis] + problem->kernel_size[axis] - 1;
+        patch.box.origin[axis] += problem->origin[axis];
+        patch.box.size[axis] += problem->kernel_size[axis] - 1;
     }
-    return box;
+    return patch;
 }
 
 /* How many of a problem's `count` boxes or tiles make one task. Within a task each is fetched

@@ -2,8 +2,8 @@
 #ifndef GW_CONVOLVE_CPU_FILTER_H
 #define GW_CONVOLVE_CPU_FILTER_H
 
-#include "convolve/cpu/lookahead.h"
 #include "cpu/simd.h"
+#include "cpu/tile.h"
 
 #define gw_filter_plane GW_REAL_NAME(gw_filter_plane)
 #define gw_filter_passes GW_REAL_NAME(gw_filter_passes)
@@ -13,7 +13,8 @@ enum {
     /* The block of outputs held in registers: half of them, leaving room for a column of taps. */
     BLOCK_ROWS = 8,
     BLOCK_VECTORS = GW_VECTOR_REGISTERS / 16,
-    BLOCK_COLUMNS = BLOCK_VECTORS * GW_LANES
+    BLOCK_COLUMNS = BLOCK_VECTORS * GW_LANES,
+    BLOCKS_PER_FETCH = 4
 };
 
 typedef struct gw_filter {
@@ -26,7 +27,7 @@ typedef struct gw_band {
     int64_t rows;    /* up to BLOCK_ROWS */
     int64_t columns; /* a multiple of BLOCK_COLUMNS */
     int64_t pitch;
-    gw_lookahead *ahead; /* takes a step beside each block */
+    gw_prefetch *fetch; /* takes a part beside every BLOCKS_PER_FETCH blocks */
 } gw_band;
 
 /* out[y][x] = the sum of taps[j][i] * in[y + j][x + i], on top of what is there with `add`. */
@@ -36,8 +37,14 @@ void gw_filter_plane(const gw_filter *filter, const gw_band *band, const real *i
 /* The times that gw_filter_plane() visits each block. */
 int64_t gw_filter_passes(int64_t height, int64_t width);
 
-/* out[y][x] = the sum of taps[j] * plane (first + j) of a ring of `count` planes, at [y][x]. */
-void gw_filter_across(const real *taps, int64_t count, const real *ring, int64_t plane_pitch,
-                      int64_t first, const gw_band *band, real *out);
+/* Planes in a circular buffer. */
+typedef struct gw_ring {
+    const real *cells;
+    int64_t planes, plane_pitch;
+} gw_ring;
+
+/* out[y][x] = the sum of taps[j] * plane (first + j) of the ring, at [y][x]. */
+void gw_filter_across(const real *taps, int64_t count, gw_ring ring, int64_t first,
+                      const gw_band *band, real *out);
 
 #endif

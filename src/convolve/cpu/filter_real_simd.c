@@ -14,7 +14,7 @@
 
 enum {
     STRIP_HEIGHT = GW_VECTOR_REGISTERS == 32 ? 7 : 4, /* taps that fit beside the block */
-    /* Sums start afresh for each piece of a strip, which bounds their rounding error. */
+    /* Sums start afresh for each stretch of a strip, which bounds their rounding error. */
     STRIP_WIDTH = 96,
     ROW_VECTORS = 8 /* independent sums that keep two multipliers of latency 4 busy */
 };
@@ -25,14 +25,14 @@ typedef struct strip {
     bool add;
 } strip;
 
-GW_INLINE void filter_block(int height, int rows, int vectors, const strip *piece, const real *in,
+GW_INLINE void filter_block(int height, int rows, int vectors, const strip *part, const real *in,
                             real *out, int64_t pitch) {
     vreal sums[BLOCK_ROWS * BLOCK_VECTORS];
     GW_UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vsplat(0);
-    for (int64_t i = 0; i < piece->width; i++) {
+    for (int64_t i = 0; i < part->width; i++) {
         vreal taps[STRIP_HEIGHT];
         GW_UNROLL for (int j = 0; j < height; j++) taps[j] =
-            vsplat(piece->taps[j * piece->tap_pitch + i]);
+            vsplat(part->taps[j * part->tap_pitch + i]);
         const real *row = in + i;
         GW_UNROLL for (int y = 0; y < rows + height - 1; y++, row += pitch) {
             GW_UNROLL for (int v = 0; v < vectors; v++) {
@@ -46,7 +46,7 @@ GW_INLINE void filter_block(int height, int rows, int vectors, const strip *piec
             }
         }
     }
-    if (piece->add) {
+    if (part->add) {
         GW_UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] +=
             vload(out + i / vectors * pitch + i % vectors * GW_LANES);
     }
@@ -54,36 +54,37 @@ GW_INLINE void filter_block(int height, int rows, int vectors, const strip *piec
         vstore(out + i / vectors * pitch + i % vectors * GW_LANES, sums[i]);
 }
 
-GW_INLINE void filter_blocks(int height, strip piece, const gw_band *band, const real *in,
+GW_INLINE void filter_blocks(int height, strip part, const gw_band *band, const real *in,
                              real *out) {
     const int64_t columns = band->columns, pitch = band->pitch;
     for (int64_t x = 0; x < columns; x += BLOCK_COLUMNS) {
-        gw_lookahead_step(band->ahead);
-        filter_block(height, BLOCK_ROWS, BLOCK_VECTORS, &piece, in + x, out + x, pitch);
+        if (x % (BLOCKS_PER_FETCH * BLOCK_COLUMNS) == 0)
+            gw_prefetch_part(band->fetch);
+        filter_block(height, BLOCK_ROWS, BLOCK_VECTORS, &part, in + x, out + x, pitch);
     }
 }
 
-static void filter_full_band(strip piece, const gw_band *band, const real *in, real *out) {
-    switch (piece.height) {
-    case 1: filter_blocks(1, piece, band, in, out); break;
-    case 2: filter_blocks(2, piece, band, in, out); break;
-    case 3: filter_blocks(3, piece, band, in, out); break;
+static void filter_full_band(strip part, const gw_band *band, const real *in, real *out) {
+    switch (part.height) {
+    case 1: filter_blocks(1, part, band, in, out); break;
+    case 2: filter_blocks(2, part, band, in, out); break;
+    case 3: filter_blocks(3, part, band, in, out); break;
 #if GW_VECTOR_REGISTERS == 32
-    case 4: filter_blocks(4, piece, band, in, out); break;
-    case 5: filter_blocks(5, piece, band, in, out); break;
-    case 6: filter_blocks(6, piece, band, in, out); break;
+    case 4: filter_blocks(4, part, band, in, out); break;
+    case 5: filter_blocks(5, part, band, in, out); break;
+    case 6: filter_blocks(6, part, band, in, out); break;
 #endif
-    default: filter_blocks(STRIP_HEIGHT, piece, band, in, out);
+    default: filter_blocks(STRIP_HEIGHT, part, band, in, out);
     }
 }
 
 /* One row of taps on one row of cells. */
-static void filter_row(strip piece, int64_t columns, const real *in, real *out) {
+static void filter_row(strip part, int64_t columns, const real *in, real *out) {
     int64_t x = 0;
     for (; x + ROW_VECTORS * GW_LANES <= columns; x += ROW_VECTORS * GW_LANES)
-        filter_block(1, 1, ROW_VECTORS, &piece, in + x, out + x, 0);
+        filter_block(1, 1, ROW_VECTORS, &part, in + x, out + x, 0);
     for (; x < columns; x += BLOCK_COLUMNS)
-        filter_block(1, 1, BLOCK_VECTORS, &piece, in + x, out + x, 0);
+        filter_block(1, 1, BLOCK_VECTORS, &part, in + x, out + x, 0);
 }
 
 int64_t gw_filter_passes(int64_t height, int64_t width) {
@@ -94,40 +95,40 @@ void gw_filter_plane(const gw_filter *filter, const gw_band *band, const real *i
                      bool add) {
     const bool full = band->rows == BLOCK_ROWS;
     int64_t strips = full ? gw_divide_up(filter->height, STRIP_HEIGHT) : filter->height;
-    strip piece = {.tap_pitch = filter->width, .add = add};
-    for (int64_t j = 0; strips > 0; j += piece.height, strips--) {
-        piece.height = strips == 1 ? filter->height - j : gw_divide_up(filter->height - j, strips);
-        for (int64_t i = 0; i < filter->width; i += STRIP_WIDTH, piece.add = true) {
+    strip part = {.tap_pitch = filter->width, .add = add};
+    for (int64_t j = 0; strips > 0; j += part.height, strips--) {
+        part.height = strips == 1 ? filter->height - j : gw_divide_up(filter->height - j, strips);
+        for (int64_t i = 0; i < filter->width; i += STRIP_WIDTH, part.add = true) {
             const real *corner = in + j * band->pitch + i;
-            piece.taps = filter->taps + j * filter->width + i;
-            piece.width = gw_min(STRIP_WIDTH, filter->width - i);
+            part.taps = filter->taps + j * filter->width + i;
+            part.width = gw_min(STRIP_WIDTH, filter->width - i);
             if (full)
-                filter_full_band(piece, band, corner, out);
+                filter_full_band(part, band, corner, out);
             for (int64_t y = 0; y < band->rows && !full; y++)
-                filter_row(piece, band->columns, corner + y * band->pitch, out + y * band->pitch);
+                filter_row(part, band->columns, corner + y * band->pitch, out + y * band->pitch);
         }
     }
 }
 
-GW_INLINE void across_block(int vectors, const real *taps, int64_t count, const real *ring,
-                            int64_t plane_pitch, int64_t plane, real *out) {
+GW_INLINE void across_block(int vectors, const real *taps, int64_t count, gw_ring ring,
+                            int64_t plane, int64_t x, real *out) {
     vreal sums[ROW_VECTORS];
     GW_UNROLL for (int v = 0; v < vectors; v++) sums[v] = vsplat(0);
-    for (int64_t j = 0; j < count; j++, plane = plane + 1 < count ? plane + 1 : 0) {
+    for (int64_t j = 0; j < count; j++, plane = plane + 1 < ring.planes ? plane + 1 : 0) {
         GW_UNROLL for (int v = 0; v < vectors; v++) sums[v] +=
-            taps[j] * vload(ring + plane * plane_pitch + v * GW_LANES);
+            taps[j] * vload(ring.cells + plane * ring.plane_pitch + x + v * GW_LANES);
     }
-    GW_UNROLL for (int v = 0; v < vectors; v++) vstore(out + v * GW_LANES, sums[v]);
+    GW_UNROLL for (int v = 0; v < vectors; v++) vstore(out + x + v * GW_LANES, sums[v]);
 }
 
-void gw_filter_across(const real *taps, int64_t count, const real *ring, int64_t plane_pitch,
-                      int64_t first, const gw_band *band, real *out) {
-    const int64_t plane = first % count;
-    for (int64_t y = 0; y < band->rows; y++, ring += band->pitch, out += band->pitch) {
+void gw_filter_across(const real *taps, int64_t count, gw_ring ring, int64_t first,
+                      const gw_band *band, real *out) {
+    const int64_t plane = first % ring.planes;
+    for (int64_t y = 0; y < band->rows; y++, ring.cells += band->pitch, out += band->pitch) {
         int64_t x = 0;
         for (; x + ROW_VECTORS * GW_LANES <= band->columns; x += ROW_VECTORS * GW_LANES)
-            across_block(ROW_VECTORS, taps, count, ring + x, plane_pitch, plane, out + x);
+            across_block(ROW_VECTORS, taps, count, ring, plane, x, out);
         for (; x < band->columns; x += BLOCK_COLUMNS)
-            across_block(BLOCK_VECTORS, taps, count, ring + x, plane_pitch, plane, out + x);
+            across_block(BLOCK_VECTORS, taps, count, ring, plane, x, out);
     }
 }

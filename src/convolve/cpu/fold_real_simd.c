@@ -3,31 +3,32 @@
 #include "cpu/parallel.h"
 
 enum {
-    PIECE = 1024, /* cells of a row handled at a time, on the stack */
+    SEGMENT = 1024, /* cells of a row handled at a time, on the stack */
     TASK_CELLS = 65536
 };
 
-/* Up to PIECE cells of a row. Pieces are numbered in C order through a stack. */
-typedef struct piece {
+/* Up to SEGMENT cells of a row. Segments are numbered in C order through a stack. */
+typedef struct segment {
     int64_t layer, z, y, x, count;
-} piece;
+} segment;
 
-static int64_t pieces_per_layer(const gw_stack *stack) {
-    return stack->size[GW_Z] * stack->size[GW_Y] * gw_divide_up(stack->size[GW_X], PIECE);
+static int64_t segments_per_layer(const gw_stack *stack) {
+    return stack->size[GW_Z] * stack->size[GW_Y] * gw_divide_up(stack->size[GW_X], SEGMENT);
 }
 
-static int64_t pieces_per_task(const gw_stack *stack) {
-    return TASK_CELLS / gw_min(stack->size[GW_X], PIECE);
+static int64_t segments_per_task(const gw_stack *stack) {
+    return TASK_CELLS / gw_min(stack->size[GW_X], SEGMENT);
 }
 
-static piece piece_at(const gw_stack *stack, int64_t index) {
-    const int64_t across = gw_divide_up(stack->size[GW_X], PIECE);
-    const int64_t row = index / across, plane = row / stack->size[GW_Y], x = index % across * PIECE;
-    return (piece){plane / stack->size[GW_Z], plane % stack->size[GW_Z], row % stack->size[GW_Y], x,
-                   gw_min(PIECE, stack->size[GW_X] - x)};
+static segment segment_at(const gw_stack *stack, int64_t index) {
+    const int64_t across = gw_divide_up(stack->size[GW_X], SEGMENT);
+    const int64_t row = index / across, plane = row / stack->size[GW_Y],
+                  x = index % across * SEGMENT;
+    return (segment){plane / stack->size[GW_Z], plane % stack->size[GW_Z], row % stack->size[GW_Y],
+                     x, gw_min(SEGMENT, stack->size[GW_X] - x)};
 }
 
-static char *cell_of(const gw_stack *stack, const piece *at) {
+static char *cell_of(const gw_stack *stack, const segment *at) {
     return gw_stack_layer(stack, at->layer) + gw_stack_offset(stack, at->z, at->y, at->x);
 }
 
@@ -53,7 +54,7 @@ static real total(const real *cells, int64_t count) {
 }
 
 /* Folds a padded row along x. Under a repeating rule it is made of runs that go up or down. */
-static void add_row(const gw_fold_axis *axis, const real *row, const piece *at, real *sums) {
+static void add_row(const gw_fold_axis *axis, const real *row, const segment *at, real *sums) {
     const int64_t padded = gw_fold_padded_size(axis), size = axis->size;
     if (size == 1 || gw_boundary_period(axis->rule, size) == 0) {
         add_run(row + axis->before, size, -at->x, 1, sums, at->count);
@@ -71,11 +72,11 @@ static void add_row(const gw_fold_axis *axis, const real *row, const piece *at, 
     }
 }
 
-static void fold_piece(const gw_fold *fold, const piece *at) {
+static void fold_segment(const gw_fold *fold, const segment *at) {
     const gw_fold_axis *deep = &fold->axis[GW_Z], *down = &fold->axis[GW_Y];
     const gw_stack *padded = &fold->padded, *output = &fold->output;
     const char *layer = gw_stack_layer(padded, at->layer);
-    real sums[PIECE];
+    real sums[SEGMENT];
     gw_rows_fill(sums, at->count, 0);
     for (int64_t z = gw_fold_first(deep, at->z); z < padded->size[GW_Z];
          z = gw_fold_next(deep, at->z, z))
@@ -97,26 +98,26 @@ static void fold_piece(const gw_fold *fold, const piece *at) {
 static void fold_task(void *data, int64_t task, int worker) {
     const gw_fold *fold = data;
     const gw_stack *output = &fold->output;
-    const int64_t step = pieces_per_task(output);
-    const int64_t end = gw_min(output->layers * pieces_per_layer(output), (task + 1) * step);
+    const int64_t step = segments_per_task(output);
+    const int64_t end = gw_min(output->layers * segments_per_layer(output), (task + 1) * step);
     (void)worker;
     for (int64_t index = task * step; index < end; index++) {
-        const piece at = piece_at(output, index);
-        fold_piece(fold, &at);
+        const segment at = segment_at(output, index);
+        fold_segment(fold, &at);
     }
 }
 
 static gw_status fold(gw_job *job, const gw_fold *what) {
     const gw_stack *output = &what->output;
-    const int64_t pieces = output->layers * pieces_per_layer(output);
-    return gw_parallel_for(job, gw_divide_up(pieces, pieces_per_task(output)), fold_task,
+    const int64_t segments = output->layers * segments_per_layer(output);
+    return gw_parallel_for(job, gw_divide_up(segments, segments_per_task(output)), fold_task,
                            (void *)what);
 }
 
 /* ---- Starting ---- */
 
 typedef struct tally {
-    double sum, count, peak;
+    double sum, count;
 } tally;
 
 /* Each task has part of one layer. The parts' tallies are added in order, whatever the threads. */
@@ -127,19 +128,19 @@ typedef struct survey {
 } survey;
 
 static void part_bounds(const survey *work, int64_t task, int64_t *first, int64_t *end) {
-    const int64_t pieces = pieces_per_layer(work->observed), layer = task / work->parts;
-    *first = layer * pieces + task % work->parts * pieces_per_task(work->observed);
-    *end = gw_min(*first + pieces_per_task(work->observed), (layer + 1) * pieces);
+    const int64_t segments = segments_per_layer(work->observed), layer = task / work->parts;
+    *first = layer * segments + task % work->parts * segments_per_task(work->observed);
+    *end = gw_min(*first + segments_per_task(work->observed), (layer + 1) * segments);
 }
 
 static void tally_task(void *data, int64_t task, int worker) {
     const survey *work = data;
     tally found = {0};
-    real cells[PIECE];
+    real cells[SEGMENT];
     int64_t index, end;
     (void)worker;
     for (part_bounds(work, task, &index, &end); index < end; index++) {
-        const piece at = piece_at(work->observed, index);
+        const segment at = segment_at(work->observed, index);
         GW_REAL_NAME(gw_tiles).load_row(work->observed, cell_of(work->observed, &at), at.count,
                                         cells);
         for (int64_t x = 0; x < at.count; x++) {
@@ -147,44 +148,39 @@ static void tally_task(void *data, int64_t task, int worker) {
             const double value = finite && cells[x] > 0 ? cells[x] : 0;
             found.sum += value;
             found.count += finite;
-            found.peak = value > found.peak ? value : found.peak;
         }
     }
     work->tallies[task] = found;
 }
 
-static void spread_task(void *data, int64_t task, int worker) {
+static void fill_task(void *data, int64_t task, int worker) {
     const survey *work = data;
     const tally *layer = &work->tallies[task - task % work->parts];
     const real mean = layer->count > 0 ? (real)(layer->sum / layer->count) : 0;
     int64_t index, end;
     (void)worker;
     for (part_bounds(work, task, &index, &end); index < end; index++) {
-        const piece at = piece_at(work->estimate, index);
+        const segment at = segment_at(work->estimate, index);
         gw_rows_fill((real *)cell_of(work->estimate, &at), at.count, mean);
     }
 }
 
-static gw_status survey_layers(gw_job *job, survey *work, double *floors) {
+static gw_status survey_layers(gw_job *job, survey *work) {
     const int64_t layers = work->observed->layers;
     GW_TRY(gw_parallel_for(job, layers * work->parts, tally_task, work));
     for (int64_t layer = 0; layer < layers; layer++) {
         tally *whole = &work->tallies[layer * work->parts];
         for (int64_t part = 1; part < work->parts; part++)
-            *whole = (tally){whole->sum + whole[part].sum, whole->count + whole[part].count,
-                             fmax(whole->peak, whole[part].peak)};
-        floors[layer] = GW_DECONVOLVE_FLOOR * whole->peak;
+            *whole = (tally){whole->sum + whole[part].sum, whole->count + whole[part].count};
     }
-    return gw_parallel_for(job, layers * work->parts, spread_task, work);
+    return gw_parallel_for(job, layers * work->parts, fill_task, work);
 }
 
-static gw_status start(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                       double *floors) {
-    const int64_t parts = gw_divide_up(pieces_per_layer(observed), pieces_per_task(observed));
+static gw_status start(gw_job *job, const gw_stack *observed, const gw_stack *estimate) {
+    const int64_t parts = gw_divide_up(segments_per_layer(observed), segments_per_task(observed));
     gw_buffer tallies = {0};
     GW_TRY(gw_buffer_reserve(job, &tallies, observed->layers * parts, sizeof(tally)));
-    const gw_status status =
-        survey_layers(job, &(survey){observed, estimate, parts, tallies.data}, floors);
+    const gw_status status = survey_layers(job, &(survey){observed, estimate, parts, tallies.data});
     gw_buffer_release(&tallies);
     return status;
 }

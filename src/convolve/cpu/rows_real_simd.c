@@ -1,26 +1,16 @@
 #include "convolve/cpu/rows.h"
 
-/* Outputs from this size up are stored past the caches: about a core complex's last level. */
-static const int64_t STREAM_BYTES = 24 << 20;
-
 enum {
-    PIECE = 512 /* cells of observed data converted at a time */
+    SEGMENT = 512 /* cells of observed data converted at a time */
 };
 
-gw_rows gw_rows_begin(const gw_correlation *problem, const gw_correlation_arrays *arrays) {
-    const gw_stack *output = &arrays->output;
-    return (gw_rows){
-        .problem = problem,
-        .arrays = arrays,
-        .plain_input = gw_stack_has_plain_rows(&arrays->input, GW_REAL_DTYPE, sizeof(real)),
-        .plain_output = gw_stack_has_plain_rows(output, GW_REAL_DTYPE, sizeof(real)),
-        .stream = output->layers * gw_box_cells(output->size) >= STREAM_BYTES / GW_REAL_BYTES};
-}
+/* Taps that sum to 1 may come to this much more once they and their sum are rounded. */
+static const double ROUNDING = 1e-5;
 
-void gw_rows_load(const gw_rows *rows, int64_t layer, const gw_box *box, real *values) {
+void gw_rows_load(const gw_rows *rows, const gw_patch *inputs, real *values) {
     const gw_stack *input = &rows->arrays->input;
-    GW_REAL_NAME(gw_tiles).load_box(input, gw_stack_layer(input, layer), &rows->problem->border,
-                                    box, values);
+    GW_REAL_NAME(gw_tiles).load_box(input, gw_stack_layer(input, inputs->layer),
+                                    &rows->problem->border, &inputs->box, values);
 }
 
 /* Magnitudes are ordered as their bits are, with infinity and then NaN on top. */
@@ -55,8 +45,9 @@ GW_INLINE vint scan_row(vint peak, const real *from, real *copy, int64_t width) 
 }
 
 static vint scan_box(vint peak, const gw_box *box, const real *values) {
-    for (int64_t y = 0; y < box->size[GW_Y]; y++)
-        peak = scan_row(peak, values + y * box->row_pitch, NULL, box->size[GW_X]);
+    FOR_EACH_ROW(at, box) {
+        peak = scan_row(peak, values + at, NULL, box->size[GW_X]);
+    }
     return peak;
 }
 
@@ -73,33 +64,36 @@ real gw_rows_peak(const gw_box *box, const real *values) {
     return largest_lane(scan_box((vint){0}, box, values));
 }
 
-/* Loads and scans columns from..to of a box. */
-static vint load_columns(const gw_rows *rows, int64_t layer, gw_box box, int64_t from, int64_t to,
+/* Loads and scans columns from..to of a patch. */
+static vint load_columns(const gw_rows *rows, gw_patch inputs, int64_t from, int64_t to,
                          real *values, vint peak) {
     if (from == to)
         return peak;
-    box.origin[GW_X] += from;
-    box.size[GW_X] = to - from;
-    gw_rows_load(rows, layer, &box, values + from);
-    return scan_box(peak, &box, values + from);
+    inputs.box.origin[GW_X] += from;
+    inputs.box.size[GW_X] = to - from;
+    gw_rows_load(rows, &inputs, values + from);
+    return scan_box(peak, &inputs.box, values + from);
 }
 
-real gw_rows_load_peak(const gw_rows *rows, int64_t layer, const gw_box *box, real *values) {
+real gw_rows_load_peak(const gw_rows *rows, const gw_patch *inputs, real *values) {
     const gw_stack *input = &rows->arrays->input;
+    const gw_box *box = &inputs->box;
     const int64_t *at = box->origin, width = box->size[GW_X];
     const int64_t first = gw_max(-at[GW_X], 0), end = gw_min(input->size[GW_X] - at[GW_X], width);
+    const bool one_plane = box->layers <= 1 && box->size[GW_Z] == 1;
     const bool rows_inside = at[GW_Z] >= 0 && at[GW_Z] < input->size[GW_Z] && at[GW_Y] >= 0 &&
                              at[GW_Y] + box->size[GW_Y] <= input->size[GW_Y];
     vint peak = {0};
-    if (!rows->plain_input || !rows_inside || end - first < 8 * GW_LANES)
-        return largest_lane(load_columns(rows, layer, *box, 0, width, values, peak));
-    const char *corner =
-        gw_stack_layer(input, layer) + gw_stack_offset(input, at[GW_Z], at[GW_Y], at[GW_X] + first);
+    if (!one_plane || !rows_inside || end - first < 8 * GW_LANES ||
+        !gw_stack_has_plain_rows(input, GW_REAL_DTYPE, sizeof(real)))
+        return largest_lane(load_columns(rows, *inputs, 0, width, values, peak));
+    const char *corner = gw_stack_layer(input, inputs->layer) +
+                         gw_stack_offset(input, at[GW_Z], at[GW_Y], at[GW_X] + first);
     for (int64_t y = 0; y < box->size[GW_Y]; y++)
         peak = scan_row(peak, (const real *)(corner + y * input->stride[GW_Y]),
                         values + y * box->row_pitch + first, end - first);
-    peak = load_columns(rows, layer, *box, 0, first, values, peak);
-    return largest_lane(load_columns(rows, layer, *box, end, width, values, peak));
+    peak = load_columns(rows, *inputs, 0, first, values, peak);
+    return largest_lane(load_columns(rows, *inputs, end, width, values, peak));
 }
 
 GW_INLINE void weigh_row(bool interpolate, bool masked, int64_t count, real *restrict values,
@@ -112,17 +106,17 @@ GW_INLINE void weigh_row(bool interpolate, bool masked, int64_t count, real *res
     }
 }
 
-void gw_rows_weigh(const gw_rows *rows, int64_t layer, const gw_box *box, real *values,
-                   real *weights) {
+void gw_rows_weigh(const gw_rows *rows, const gw_patch *inputs, real *values, real *weights) {
+    const gw_box *box = &inputs->box;
     const gw_weighting *weighting = &rows->problem->weighting;
     if (weighting->masked) {
         const gw_stack *mask = &rows->arrays->mask;
         gw_border border = rows->problem->border;
         border.fill = 1;
-        GW_REAL_NAME(gw_tiles).load_box(mask, gw_stack_layer(mask, layer), &border, box, weights);
+        GW_REAL_NAME(gw_tiles).load_box(mask, gw_stack_layer(mask, inputs->layer), &border, box,
+                                        weights);
     }
-    for (int64_t y = 0; y < box->size[GW_Y]; y++) {
-        const int64_t at = y * box->row_pitch;
+    FOR_EACH_ROW(at, box) {
         if (!weighting->masked)
             weigh_row(true, false, box->size[GW_X], values + at, weights + at);
         else if (weighting->interpolate)
@@ -139,46 +133,54 @@ static void divide_by_weights(const gw_weighting *weighting, int64_t count, real
         sums[x] = RULE(gw_weighting_result)(sums[x], weights[x], total, least);
 }
 
-static void take_ratios(const gw_correlation_arrays *arrays, int64_t layer, const char *at,
-                        int64_t count, real *sums) {
-    const gw_stack *stack = &arrays->observed;
-    const real background = (real)arrays->background, least = (real)arrays->floors[layer];
-    real observed[PIECE];
-    for (int64_t from = 0; from < count; from += PIECE, sums += PIECE) {
-        const int64_t length = gw_min(PIECE, count - from);
-        GW_REAL_NAME(gw_tiles).load_row(stack, at + from * stack->stride[GW_X], length, observed);
-        for (int64_t x = 0; x < length; x++)
-            sums[x] = RULE(gw_deconvolve_ratio)(observed[x], sums[x], background, least);
+/* A result that passes the limit of the problem's type only by rounding stops at it. */
+static void rescale(const gw_correlation *problem, int64_t count, real *sums, real scale) {
+    const real limit = problem->real == GW_FLOAT64 ? (real)DBL_MAX : FLT_MAX;
+    const real reach = (real)(limit / scale * (1 + ROUNDING));
+    for (int64_t x = 0; x < count; x++) {
+        const real sum = sums[x], result = sum * scale;
+        const real stopped = result > limit ? limit : result < -limit ? -limit : result;
+        sums[x] = (sum <= reach) & (sum >= -reach) ? stopped : result;
     }
 }
 
-/* Only whole lines may be streamed; the ends of the row are stored as usual. */
-static void stream_row(real *to, const real *from, int64_t count) {
-    const int64_t head = gw_min(count, (int64_t)(-(uintptr_t)to / sizeof(real) % LINE));
-    const int64_t end = head + (count - head) / LINE * LINE;
-    memcpy(to, from, head * sizeof(real));
-    for (int64_t x = head; x < end; x += GW_LANES)
-        vstream(to + x, vload(from + x));
-    memcpy(to + end, from + end, (count - end) * sizeof(real));
+void gw_rows_restore(const gw_rows *rows, const gw_box *box, real *sums, const real *weights,
+                     real scale) {
+    if (!weights && scale == 1)
+        return;
+    FOR_EACH_ROW(at, box) {
+        if (weights)
+            divide_by_weights(&rows->problem->weighting, box->size[GW_X], sums + at, weights + at);
+        if (scale > 1)
+            rescale(rows->problem, box->size[GW_X], sums + at, scale);
+        else
+            gw_rows_amplify(sums + at, box->size[GW_X], scale);
+    }
 }
 
-static char *cell_of(const gw_stack *stack, const gw_patch *patch, int64_t z, int64_t y) {
-    return gw_stack_layer(stack, patch->layer) + gw_stack_offset(stack, patch->start[GW_Z] + z,
-                                                                 patch->start[GW_Y] + y,
-                                                                 patch->start[GW_X]);
+static void take_ratios(const gw_correlation_arrays *arrays, const char *at, int64_t count,
+                        real *sums, real roundoff) {
+    const gw_stack *stack = &arrays->observed;
+    const real background = (real)arrays->background;
+    real observed[SEGMENT];
+    for (int64_t from = 0; from < count; from += SEGMENT, sums += SEGMENT) {
+        const int64_t length = gw_min(SEGMENT, count - from);
+        GW_REAL_NAME(gw_tiles).load_row(stack, at + from * stack->stride[GW_X], length, observed);
+        for (int64_t x = 0; x < length; x++)
+            sums[x] = RULE(gw_deconvolve_ratio)(observed[x], sums[x], background, roundoff);
+    }
 }
 
-void gw_rows_store(const gw_rows *rows, const gw_patch *patch, int64_t z, int64_t y, real *sums,
-                   const real *weights) {
-    const gw_correlation_arrays *arrays = rows->arrays;
-    const int64_t count = patch->size[GW_X];
-    if (weights)
-        divide_by_weights(&rows->problem->weighting, count, sums, weights);
-    if (arrays->floors)
-        take_ratios(arrays, patch->layer, cell_of(&arrays->observed, patch, z, y), count, sums);
-    char *at = cell_of(&arrays->output, patch, z, y);
-    if (rows->plain_output && rows->stream)
-        stream_row((real *)at, sums, count);
-    else
-        GW_REAL_NAME(gw_tiles).store_row(&arrays->output, at, count, sums);
+void gw_rows_store(const gw_rows *rows, const gw_patch *outputs, real *results, real roundoff) {
+    const gw_stack *observed = &rows->arrays->observed, *output = &rows->arrays->output;
+    const gw_box *box = &outputs->box;
+    const int64_t *at = box->origin;
+    for (int layer = 0; observed->data && layer < box->layers; layer++)
+        for (int64_t y = 0; y < box->size[GW_Y]; y++)
+            take_ratios(rows->arrays,
+                        gw_stack_layer(observed, outputs->layer + layer) +
+                            gw_stack_offset(observed, at[GW_Z], at[GW_Y] + y, at[GW_X]),
+                        box->size[GW_X], results + layer * box->layer_pitch + y * box->row_pitch,
+                        roundoff);
+    GW_REAL_NAME(gw_tiles).store_box(output, gw_stack_layer(output, outputs->layer), box, results);
 }

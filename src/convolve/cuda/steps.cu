@@ -207,8 +207,8 @@ static __global__ void __launch_bounds__(THREADS)
     }
 }
 
-gw_status gw_cuda_deconvolve_start(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                                   double *) {
+gw_status gw_cuda_deconvolve_start(gw_job *job, const gw_stack *observed,
+                                   const gw_stack *estimate) {
     const int64_t single[3] = {1, 1, 1};
     const gw_tiling cells = gw_tiling_make(observed->size, single);
     const int64_t count = gw_tiling_count(&cells);

@@ -7,8 +7,7 @@
 GW_BEGIN_C
 
 gw_status gw_cuda_fold(gw_job *job, const gw_fold *fold);
-gw_status gw_cuda_deconvolve_start(gw_job *job, const gw_stack *observed, const gw_stack *estimate,
-                                   double *floors);
+gw_status gw_cuda_deconvolve_start(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
 
 GW_END_C
 

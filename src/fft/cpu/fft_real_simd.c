@@ -6,39 +6,23 @@
  * from the smallest cache that holds its block. Vector lanes lie along x. The last stage would mix
  * the lanes of one vector; it takes a square of vectors, transposes it, and transforms, multiplies
  * and transforms back before putting it down. */
-#include "convolve/cpu/transform.h"
-
 #include "cpu/parallel.h"
 #include "cpu/simd_transpose.h"
 #include "fft/cpu/butterfly.h"
+#include "fft/cpu/fft.h"
+
+#include <math.h>
 
 enum {
     SQUARE = GW_LANES * GW_LANES,
     L1_POINTS = (16 << 10) / (2 * GW_REAL_BYTES), /* a block this small is not split further */
-    TEAM_SPAN = 2048,                             /* butterflies in one task of a shared stage */
-    /* Real and imaginary parts lie this far from a multiple of 4 KiB apart, so that they use other
-     * sets of the cache, and so that loads do not seem to depend on stores. */
-    PAGE_CELLS = 4096 / GW_REAL_BYTES,
-    SKEW_CELLS = 21 * 64 / GW_REAL_BYTES
+    TEAM_SPAN = 2048                              /* butterflies in one task of a shared stage */
 };
 
 /* ---- Planning ---- */
 
-/* Odd radices come first, which leaves blocks that hold whole squares. */
-int gw_transform_radix(int64_t length) {
-    if (length % 5 == 0)
-        return 5;
-    if (length % 3 == 0)
-        return 3;
-    return length == 16 ? 4 : length >= 8 ? 8 : (int)length;
-}
-
-static int64_t twiddle_cells(const gw_stage *stage) {
-    return gw_round_up(stage->span / stage->run * (stage->radix - 1) * 2, GW_LANES);
-}
-
 /* For each butterfly, or each vector of them along x: for each leg but the first, re then im. */
-static void write_twiddles(const gw_stage *stage, real *twiddles) {
+static void write_twiddles(const gw_fft_stage *stage, real *twiddles) {
     const int64_t count = stage->span / stage->run, lanes = stage->run == 1 ? GW_LANES : 1;
     const double unit = -2 * M_PI / (double)(count * stage->radix);
     for (int64_t first = 0; first < count; first += lanes) {
@@ -52,50 +36,27 @@ static void write_twiddles(const gw_stage *stage, real *twiddles) {
     }
 }
 
-static int64_t block_points(const gw_transform *transform, int stage) {
-    return stage == 0 ? transform->points : transform->stage[stage - 1].span;
+static void set_twiddles(gw_fft *fft, void *table) {
+    for (int i = 0; i < fft->stages; i++)
+        write_twiddles(&fft->stage[i], (real *)table + fft->stage[i].twiddles);
+    fft->twiddles = table;
 }
 
-static bool splits(const gw_transform *transform, int stage) {
-    return stage < transform->stages && block_points(transform, stage) > L1_POINTS &&
-           (!transform->along_x || transform->stage[stage].span % SQUARE == 0);
+static int64_t block_points(const gw_fft *fft, int stage) {
+    return stage == 0 ? fft->points : fft->stage[stage - 1].span;
+}
+
+static bool splits(const gw_fft *fft, int stage) {
+    return stage < fft->stages && block_points(fft, stage) > L1_POINTS &&
+           (!fft->along_x || fft->stage[stage].span % SQUARE == 0);
 }
 
 /* One before each stage of the smallest blocks, and one before their turning point. */
-static int64_t count_steps(const gw_transform *transform) {
+static int64_t prefetch_parts(const gw_fft *fft) {
     int stage = 0;
-    while (splits(transform, stage))
+    while (splits(fft, stage))
         stage++;
-    return transform->points / block_points(transform, stage) *
-           (2 * (transform->stages - stage) + 1);
-}
-
-gw_status gw_transform_create(const gw_job *job, const int64_t size[3], const int64_t taps[3],
-                              gw_buffer *memory) {
-    gw_transform made = {.points = gw_box_cells(size), .along_x = taps[GW_X] > 1};
-    made.imaginary = gw_round_up(made.points, PAGE_CELLS) + SKEW_CELLS;
-    made.tile_cells = 2 * made.imaginary;
-    const int64_t header = gw_round_up(sizeof made, 64) / GW_REAL_BYTES;
-    int64_t cells = header, run = made.points;
-    for (int axis = 0; axis < 3; axis++) {
-        run /= size[axis];
-        const int64_t unit = axis == GW_X ? GW_LANES : run;
-        for (int64_t length = size[axis] * run / unit; length > 1 && taps[axis] > 1;) {
-            const int radix = gw_transform_radix(length);
-            length /= radix;
-            made.stage[made.stages] = (gw_stage){.radix = radix, .span = length * unit, .run = run};
-            cells += twiddle_cells(&made.stage[made.stages++]);
-        }
-    }
-    made.steps = count_steps(&made);
-    GW_TRY(gw_buffer_reserve(job, memory, cells, sizeof(real)));
-    real *twiddles = (real *)memory->data + header;
-    for (int i = 0; i < made.stages; twiddles += twiddle_cells(&made.stage[i++])) {
-        write_twiddles(&made.stage[i], twiddles);
-        made.stage[i].twiddles = twiddles;
-    }
-    memcpy(memory->data, &made, sizeof made);
-    return GW_OK;
+    return fft->points / block_points(fft, stage) * (2 * (fft->stages - stage) + 1);
 }
 
 /* ---- Stages ---- */
@@ -133,12 +94,13 @@ GW_INLINE void butterfly(int radix, bool back, twiddling kind, real *re_at, real
 /* The butterflies that start at from..to in each of `blocks` blocks. */
 typedef struct sweep {
     real *re, *im; /* exchanged on the way back, which conjugates the transform and its twiddles */
+    const real *table;
     int64_t blocks, from, to;
 } sweep;
 
-GW_INLINE void sweep_blocks(int radix, bool back, const gw_stage *stage, sweep part) {
+GW_INLINE void sweep_blocks(int radix, bool back, const gw_fft_stage *stage, sweep part) {
     const int64_t span = stage->span, run = stage->run, each = 2 * (radix - 1);
-    const real *twiddles = stage->twiddles;
+    const real *twiddles = part.table + stage->twiddles;
     const int64_t first = part.from ? part.from / run : 0;
     for (; part.blocks > 0; part.blocks--, part.re += radix * span, part.im += radix * span) {
         int64_t at = part.from;
@@ -154,7 +116,7 @@ GW_INLINE void sweep_blocks(int radix, bool back, const gw_stage *stage, sweep p
     }
 }
 
-GW_INLINE void sweep_any_radix(bool back, const gw_stage *stage, sweep part) {
+GW_INLINE void sweep_any_radix(bool back, const gw_fft_stage *stage, sweep part) {
     switch (stage->radix) {
     case 2: sweep_blocks(2, back, stage, part); break;
     case 3: sweep_blocks(3, back, stage, part); break;
@@ -164,9 +126,10 @@ GW_INLINE void sweep_any_radix(bool back, const gw_stage *stage, sweep part) {
     }
 }
 
-static __attribute__((noinline)) void run_stage(const gw_stage *stage, bool back, sweep part) {
+static __attribute__((noinline)) void run_stage(const gw_fft_stage *stage, bool back, sweep part) {
     if (back)
-        sweep_any_radix(true, stage, (sweep){part.im, part.re, part.blocks, part.from, part.to});
+        sweep_any_radix(true, stage,
+                        (sweep){part.im, part.re, part.table, part.blocks, part.from, part.to});
     else
         sweep_any_radix(false, stage, part);
 }
@@ -215,54 +178,53 @@ static void turn_vectors(real *tile, const real *spectrum, int64_t imaginary, in
 /* ---- Recursion ---- */
 
 typedef struct work {
-    const gw_transform *transform;
+    const gw_fft *fft;
     real *tile;
     const real *spectrum;
-    gw_lookahead *ahead;
+    gw_prefetch *fetches;
     int stage; /* the one that a team is at */
     bool back;
 } work;
 
-static void look_ahead(const work *shared) {
-    for (int i = 0; i < 2 && shared->ahead; i++)
-        gw_lookahead_step(&shared->ahead[i]);
+static void prefetch(const work *shared) {
+    for (int i = 0; i < 2 && shared->fetches; i++)
+        gw_prefetch_part(&shared->fetches[i]);
 }
 
 static void run_whole_stage(const work *shared, int index, bool back, int64_t at, int64_t points) {
-    const gw_stage *stage = &shared->transform->stage[index];
+    const gw_fft_stage *stage = &shared->fft->stage[index];
     real *re = shared->tile + at;
     run_stage(stage, back,
-              (sweep){re, re + shared->transform->imaginary, points / (stage->radix * stage->span),
-                      0, stage->span});
+              (sweep){re, re + shared->fft->imaginary, shared->fft->twiddles,
+                      points / (stage->radix * stage->span), 0, stage->span});
 }
 
 /* The remaining stages, on a block that stays in L1. */
 static void finish_block(const work *shared, int stage, int64_t at, int64_t points) {
-    const gw_transform *transform = shared->transform;
-    for (int i = stage; i < transform->stages; i++) {
-        look_ahead(shared);
+    const gw_fft *fft = shared->fft;
+    for (int i = stage; i < fft->stages; i++) {
+        prefetch(shared);
         run_whole_stage(shared, i, false, at, points);
     }
-    look_ahead(shared);
-    (transform->along_x ? turn_squares : turn_vectors)(
-        shared->tile + at, shared->spectrum ? shared->spectrum + at : NULL, transform->imaginary,
-        points);
-    for (int i = transform->stages - 1; i >= stage && shared->spectrum; i--) {
-        look_ahead(shared);
+    prefetch(shared);
+    (fft->along_x ? turn_squares : turn_vectors)(
+        shared->tile + at, shared->spectrum ? shared->spectrum + at : NULL, fft->imaginary, points);
+    for (int i = fft->stages - 1; i >= stage && shared->spectrum; i--) {
+        prefetch(shared);
         run_whole_stage(shared, i, true, at, points);
     }
 }
 
 /* Takes the block at `at` from the given stage to the turning point and back. */
 static void descend(const work *shared, int stage, int64_t at) {
-    const gw_transform *transform = shared->transform;
-    const int64_t points = block_points(transform, stage);
-    if (!splits(transform, stage)) {
+    const gw_fft *fft = shared->fft;
+    const int64_t points = block_points(fft, stage);
+    if (!splits(fft, stage)) {
         finish_block(shared, stage, at, points);
         return;
     }
     run_whole_stage(shared, stage, false, at, points);
-    for (int64_t part = 0; part < points; part += transform->stage[stage].span)
+    for (int64_t part = 0; part < points; part += fft->stage[stage].span)
         descend(shared, stage + 1, at + part);
     if (shared->spectrum)
         run_whole_stage(shared, stage, true, at, points);
@@ -271,27 +233,27 @@ static void descend(const work *shared, int stage, int64_t at) {
 static void descend_task(void *data, int64_t block, int worker) {
     const work *shared = data;
     (void)worker;
-    descend(shared, shared->stage, block * block_points(shared->transform, shared->stage));
+    descend(shared, shared->stage, block * block_points(shared->fft, shared->stage));
 }
 
 static void stage_task(void *data, int64_t task, int worker) {
     const work *shared = data;
-    const gw_stage *stage = &shared->transform->stage[shared->stage];
+    const gw_fft_stage *stage = &shared->fft->stage[shared->stage];
     const int64_t parts = gw_divide_up(stage->span, TEAM_SPAN), from = task % parts * TEAM_SPAN;
     real *re = shared->tile + task / parts * stage->radix * stage->span;
     (void)worker;
     run_stage(stage, shared->back,
-              (sweep){re, re + shared->transform->imaginary, 1, from,
+              (sweep){re, re + shared->fft->imaginary, shared->fft->twiddles, 1, from,
                       gw_min(from + TEAM_SPAN, stage->span)});
 }
 
 /* Threads share each stage until there are enough blocks for them to take some each. */
 static gw_status descend_together(gw_job *team, work shared) {
-    const gw_transform *transform = shared.transform;
-    const int64_t blocks = transform->points / block_points(transform, shared.stage);
-    if (blocks >= 4 * team->threads || !splits(transform, shared.stage))
+    const gw_fft *fft = shared.fft;
+    const int64_t blocks = fft->points / block_points(fft, shared.stage);
+    if (blocks >= 4 * team->threads || !splits(fft, shared.stage))
         return gw_parallel_for(team, blocks, descend_task, &shared);
-    const int64_t tasks = blocks * gw_divide_up(transform->stage[shared.stage].span, TEAM_SPAN);
+    const int64_t tasks = blocks * gw_divide_up(fft->stage[shared.stage].span, TEAM_SPAN);
     work below = shared;
     below.stage++;
     GW_TRY(gw_parallel_for(team, tasks, stage_task, &shared));
@@ -300,12 +262,20 @@ static gw_status descend_together(gw_job *team, work shared) {
     return shared.spectrum ? gw_parallel_for(team, tasks, stage_task, &shared) : GW_OK;
 }
 
-gw_status gw_transform_run(gw_job *team, const gw_transform *transform, real *tile,
-                           const real *spectrum, gw_lookahead *ahead) {
+/* Without a spectrum, stops at the turning point. */
+static gw_status correlate(gw_job *team, const gw_fft *fft, void *tile, const void *spectrum,
+                           gw_prefetch *fetches) {
     const work shared = {
-        .transform = transform, .tile = tile, .spectrum = spectrum, .ahead = team ? NULL : ahead};
+        .fft = fft, .tile = tile, .spectrum = spectrum, .fetches = team ? NULL : fetches};
     if (team)
         return descend_together(team, shared);
     descend(&shared, 0, 0);
     return GW_OK;
 }
+
+static gw_status forward(gw_job *team, const gw_fft *fft, void *tile) {
+    return correlate(team, fft, tile, NULL, NULL);
+}
+
+const gw_fft_kernels GW_REAL_NAME(gw_ffts) = {GW_LANES, set_twiddles, forward, correlate,
+                                              prefetch_parts};
