@@ -1,8 +1,9 @@
-/* A team of threads, which needs no MPI: shared work gives the bits of one process. */
+/* A team of threads, which needs no MPI: shared work gives the result of one process. */
 #include "gridwave/stencil.h"
 #include "gridwave/wave.h"
 #include "support/support.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ typedef struct meeting {
     task *work;
     gw_view input, output;
     gw_boundary boundary;
+    double tolerance; /* 0 for the same bits */
     pthread_barrier_t barrier;
     member *members;
 } meeting;
@@ -154,7 +156,13 @@ static void check_against_one_process(meeting all, int ndim, const int64_t *shap
         test_array shared = test_array_make(&host, GW_FLOAT32, ndim, shape, TEST_DENSE);
         all.output = shared.view;
         run_together(&all, ranks, ranks == MOST_RANKS);
-        assert_memory_equal(shared.view.data, alone.view.data, alone.count * sizeof(float));
+        if (all.tolerance == 0)
+            assert_memory_equal(shared.view.data, alone.view.data, alone.count * sizeof(float));
+        for (int64_t i = 0; i < alone.count; i++) {
+            const float got = ((const float *)shared.view.data)[i],
+                        wanted = ((const float *)alone.view.data)[i];
+            assert_true(fabsf(got - wanted) <= all.tolerance * fabsf(wanted));
+        }
         test_array_free(&shared);
     }
     test_array_free(&input);
@@ -196,6 +204,8 @@ static gw_status propagate(const member *self, const gw_team *team, const gw_vie
 static void a_shared_stencil_equals_that_of_one_process(void **state) {
     static const gw_boundary rules[] = {GW_BOUNDARY_FIXED, GW_BOUNDARY_WRAP, GW_BOUNDARY_CONSTANT};
     meeting all = {.target = test_begin(state), .work = diffuse};
+    /* A team groups the steps otherwise, and a GPU's fused steps sum in another order. */
+    all.tolerance = all.target->device.kind == GW_DEVICE_CUDA ? 2e-6 : 0;
     for (size_t i = 0; i < sizeof rules / sizeof *rules; i++) {
         all.boundary = rules[i];
         check_against_one_process(all, 2, (int64_t[]){401, 13}); /* several steps a round */
