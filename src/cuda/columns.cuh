@@ -102,13 +102,14 @@ template <typename T>
 GW_DEVICE void gw_column_store(const gw_columns &frame, const gw_column<T> &own,
                                const typename T::Real (&sums)[T::ROWS]) {
     typedef typename T::Real Real;
-    if (frame.stores_directly) {
+    const int rows = T::ROWS * blockDim.y;
+    if (frame.stores_directly && own.tile.corner.y + rows <= frame.output.size[GW_Y]) {
+        if (own.count == 0)
+            return;
         char *to = gw_cell_at(frame.output, own.first);
-        const int stride = (int)frame.output.stride[GW_Y];
 #pragma unroll
-        for (int i = 0; i < T::ROWS; i++)
-            if (i < own.count)
-                __stwb((Real *)(to + (int64_t)i * stride), sums[i]);
+        for (int i = 0; i < T::ROWS; i++, to += frame.output.stride[GW_Y])
+            __stwb((Real *)to, sums[i]);
         return;
     }
     __syncthreads();
@@ -117,7 +118,7 @@ GW_DEVICE void gw_column_store(const gw_columns &frame, const gw_column<T> &own,
         own.cells[i * T::PITCH - frame.lead] = sums[i];
     __syncthreads();
     gw_tile<Real> results = own.tile;
-    results.rows = T::ROWS * blockDim.y;
+    results.rows = rows;
     results.columns = GW_COLUMNS_WIDTH;
     gw_tile_store(frame.output, frame.writing, results,
                   [](const gw_walk &, Real *, int) { return true; });
@@ -138,12 +139,9 @@ static gw_status gw_columns_launch(const gw_job *job, const char *name,
     const int bands = colours == 1 && output->size[GW_Y] > T::ROWS ? 2 : 1;
     frame.reading = gw_layout_of(&frame.input, T::LANES);
     frame.writing = gw_layout_of(output, T::LANES);
-    frame.stores_directly = gw_is_native<Real>(*output) && !frame.writing.transposed &&
-                            gw_stack_colours(output) == 1 &&
-                            llabs(output->stride[GW_Y]) <= INT32_MAX;
-    frame.lead = (int)(frame.padding.origin[GW_X] & (T::LANES - 1));
-    frame.padding.origin[GW_X] -= frame.lead;
-    frame.padding.reach[GW_X] += frame.lead;
+    frame.stores_directly =
+        gw_is_native<Real>(*output) && !frame.writing.transposed && gw_stack_colours(output) == 1;
+    frame.lead = gw_padding_align(&frame.padding, T::LANES);
     const int64_t step[3] = {1, T::ROWS * bands, GW_COLUMNS_WIDTH};
     frame.tiling = gw_tiling_make(output->size, step);
     frame.tiling.z_fastest = gw_stack_fast_axis(&frame.input) == GW_Z;

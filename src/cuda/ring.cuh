@@ -1,10 +1,10 @@
 /* Streams a block's tile, plane by plane, through a ring in shared memory, with the boundary rules
  * applied, at one barrier a plane.
  *
- * The body of a plane is the part inside the grid. From aligned rows of the kernel's own type it is
- * copied in vectors, at fixed distances from one pointer in each thread and under a mask. From any
- * other, each thread loads a run (cells.cuh). Only tiles at the grid's edge have a rim beyond the
- * body, whose cells are looked up in tables. */
+ * The body of a plane is the part inside the grid. From aligned rows it is copied in vectors, at
+ * fixed distances from one pointer in each thread and under a mask; a thread decodes its own copies
+ * of another type in place once they arrive. From other layouts each thread loads a run. Only tiles
+ * at the grid's edge have a rim beyond the body, whose cells are looked up in tables. */
 #ifndef GW_CUDA_RING_CUH
 #define GW_CUDA_RING_CUH
 
@@ -15,26 +15,29 @@ typedef struct gw_ring_source {
     gw_stack stack;
     gw_border border;
     gw_layout layout;
-    bool plain; /* aligned, and of the kernel's own type */
+    bool decodes; /* aligned, but not of the kernel's own type */
 } gw_ring_source;
 
 template <typename Real>
 static gw_ring_source gw_ring_source_from(const gw_stack *stack, const gw_border *border) {
-    const gw_layout layout = gw_layout_of(stack, GW_LANES<Real>);
-    return {*stack, *border, layout, layout.aligned && gw_is_native<Real>(*stack)};
+    const int64_t bytes = gw_element_size(stack->dtype), word = 4; /* the least background copy */
+    gw_layout layout = gw_layout_of(stack, GW_LANES<Real>);
+    layout.aligned &= GW_LANES<Real> * bytes >= word && stack->size[GW_X] * bytes % word == 0;
+    return {*stack, *border, layout, layout.aligned && !gw_is_native<Real>(*stack)};
 }
 
 template <typename T>
 struct gw_ring {
-    const char *from; /* the thread's first cell of the body, in the next plane to load */
-    int64_t corner;   /* bytes to there from the plane's cell (0, 0) */
-    unsigned wanted;  /* a bit for each of the thread's copies, or the length of its run */
-    int to;           /* where its first copy goes in a slot */
-    int own;          /* the thread's first cell in a slot */
-    int z, end;       /* the next plane to load and the last, from the block's first result */
-    int straight;     /* planes below this follow the one before them in memory */
-    int queued;       /* planes asked for and not yet handed out */
-    int slot;         /* where the next plane goes */
+    const char *from;   /* the thread's first cell of the body, in the next plane to load */
+    int64_t corner;     /* bytes to there from the plane's cell (0, 0) */
+    unsigned wanted;    /* a bit for each of the thread's copies, or the length of its run */
+    int to;             /* where its first copy goes in a slot */
+    int own;            /* the thread's first cell in a slot */
+    int z, end;         /* the next plane to load and the last, from the block's first result */
+    int straight;       /* planes below this follow the one before them in memory */
+    int queued;         /* planes asked for and not yet handed out */
+    int slot;           /* where the next plane goes */
+    unsigned undecoded; /* a bit for each queued plane, the latest lowest */
     bool has_rim;
 };
 
@@ -89,7 +92,7 @@ GW_DEVICE bool gw_ring_is_corner(int line, int column) {
            (column < T::HALO_X || column >= T::PITCH - T::HALO_X);
 }
 
-/* Shares out a plain body. Returns the thread's first cell: y for its line, x for its column. */
+/* Shares out an aligned body. Returns the thread's first cell: y for its line, x for its column. */
 template <typename T>
 GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_range lines, gw_range columns) {
     typedef gw_ring_copies<T> C;
@@ -103,15 +106,34 @@ GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_range lines, gw_range 
     return make_int2(column, first);
 }
 
-template <typename T>
+/* Each copy lands at the start of its vector in the slot. */
+template <typename Raw, typename T>
 GW_DEVICE void gw_ring_copy_body(const gw_ring<T> &ring, int64_t stride, typename T::Real *to) {
     typedef gw_ring_copies<T> C;
     const char *from = ring.from;
     const unsigned wanted = gw_fresh(ring.wanted);
 #pragma unroll
     for (int k = 0; k < C::COUNT; k++, from += C::DOWN * stride)
-        if (wanted >> k & 1)
-            gw_async_copy((typename T::Vector *)(to + k * C::DOWN * T::PITCH), from);
+        if constexpr (sizeof(Raw) * T::LANES >= 4)
+            if (wanted >> k & 1)
+                gw_async_copy((gw_vector<Raw, T::LANES> *)(to + k * C::DOWN * T::PITCH), from);
+}
+
+template <typename T, typename Decoder>
+GW_DEVICE void gw_ring_decode_body(const gw_ring<T> &ring, Decoder decode, typename T::Real *to) {
+    typedef gw_vector<typename Decoder::Raw, T::LANES> Item;
+#pragma unroll 2
+    for (unsigned wanted = gw_fresh(ring.wanted); wanted;
+         wanted >>= 1, to += gw_ring_copies<T>::DOWN * T::PITCH) {
+        Item item;
+        typename T::Vector values;
+        memcpy(&item, (const Item *)to, sizeof item);
+#pragma unroll
+        for (int i = 0; i < T::LANES; i++)
+            values.at[i] = decode(item.at[i]);
+        if (wanted & 1)
+            *(typename T::Vector *)to = values;
+    }
 }
 
 /* Runs go down the columns, unless the plane is transposed or is a single line. */
@@ -128,7 +150,7 @@ GW_DEVICE int gw_ring_sharers(const gw_ring_source &source) {
     static_assert(FITTING > 0 && (T::LINES == 1 || T::PITCH <= T::THREADS), "one run a thread");
     if (gw_ring_runs_along_x<T>(source))
         return T::LINES > 1 && FITTING > 4 ? 4 : FITTING;
-    return source.layout.aligned ? gw_ring_copies<T>::DOWN : T::THREADS / T::PITCH;
+    return T::THREADS / T::PITCH;
 }
 
 /* Shares out any other body, as gw_ring_assign_copies() does. */
@@ -136,10 +158,10 @@ template <typename T>
 GW_DEVICE int2 gw_ring_assign_run(gw_ring<T> &ring, const gw_ring_source &source, gw_range lines,
                                   gw_range columns) {
     const bool along_x = gw_ring_runs_along_x<T>(source);
-    const int sharers = gw_ring_sharers<T>(source), lanes = source.layout.aligned ? T::LANES : 1;
-    const int divisor = along_x ? sharers : T::PITCH / lanes;
+    const int sharers = gw_ring_sharers<T>(source);
+    const int divisor = along_x ? sharers : T::PITCH;
     const int slow = gw_small_quotient(threadIdx.x, divisor), fast = threadIdx.x - slow * divisor;
-    const int cross = along_x ? slow : fast * lanes, turn = along_x ? fast : slow;
+    const int cross = along_x ? slow : fast, turn = along_x ? fast : slow;
     const gw_range along = along_x ? columns : lines;
     const int first = along.low + turn;
     ring.wanted = turn < sharers && gw_range_holds(along_x ? lines : columns, cross)
@@ -156,12 +178,6 @@ GW_DEVICE void gw_ring_load_run(const gw_ring<T> &ring, const gw_ring_source &so
     const int64_t stride = sharers * source.stack.stride[along_x ? GW_X : GW_Y];
     if constexpr (!T::CONVERTS)
         gw_run_copy(ring.from, stride, ring.wanted, to, step);
-    else if (source.layout.aligned)
-        gw_run_visit<typename T::Real, T::LANES>(source.stack, ring.from, stride, ring.wanted,
-                                                 [&](typename T::Vector values) {
-                                                     *(typename T::Vector *)to = values;
-                                                     to += step;
-                                                 });
     else
         gw_run_load(source.stack, ring.from, stride, ring.wanted, to, step);
 }
@@ -221,9 +237,10 @@ GW_DEVICE int gw_ring_gap_index(gw_ring_gap gap, int nth) {
     return gap.first + nth + (nth < gap.before ? 0 : gap.body);
 }
 
-/* Whole columns at the sides, then the lines above and below the body. */
-template <typename T>
-GW_DEVICE void gw_ring_copy_rim(const gw_stack &stack, const char *from, typename T::Real *plane) {
+/* Calls use(cell in the slot, bytes from the grid plane's cell (0, 0)) for the thread's part of the
+ * rim: whole columns at the sides, then the lines above and below the body. */
+template <typename T, typename Use>
+GW_DEVICE void gw_ring_visit_rim(typename T::Real *plane, Use use) {
     const gw_ring_tables<T> &tables = gw_ring_shared<T>();
     const gw_ring_gap lines = tables.lines, columns = tables.columns;
     const int sides = columns.count * T::LINES;
@@ -236,13 +253,40 @@ GW_DEVICE void gw_ring_copy_rim(const gw_stack &stack, const char *from, typenam
         const int64_t across = tables.offset[column], down = tables.offset[T::PITCH + line];
         if (across == GW_RING_SKIP || down == GW_RING_SKIP || (i >= sides && !in_body))
             continue;
-        const char *cell = from + down + across;
-        typename T::Real *to = plane + line * T::PITCH + column;
-        if (T::CONVERTS && !gw_is_native<typename T::Real>(stack))
-            *to = gw_load_any<typename T::Real>(stack.dtype, stack.swapped, cell);
-        else
-            gw_async_copy(to, cell);
+        use(plane + line * T::PITCH + column, down + across);
     }
+}
+
+template <typename T>
+GW_DEVICE void gw_ring_copy_rim(const gw_ring_source &source, const char *from,
+                                typename T::Real *plane) {
+    typedef typename T::Real Real;
+    const gw_stack &stack = source.stack;
+    gw_ring_visit_rim<T>(plane, [&](Real *to, int64_t offset) {
+        if (!T::CONVERTS || gw_is_native<Real>(stack) ||
+            (source.decodes && gw_cell_bytes(stack.dtype) == sizeof(Real)))
+            gw_async_copy(to, from + offset);
+        else if (source.decodes) /* the word that holds the cell */
+            gw_async_copy((uint32_t *)to, from + (offset & -4));
+        else
+            *to = gw_load_any<Real>(stack.dtype, stack.swapped, from + offset);
+    });
+}
+
+/* Decodes the cells that this thread copied into a slot. */
+template <typename T>
+GW_DEVICE void gw_ring_decode(const gw_ring<T> &ring, const gw_stack &stack, int slot) {
+    typedef typename T::Real Real;
+    Real *plane = gw_ring_slot<T>(slot);
+    gw_with_decoder<Real>(stack, [&](auto decode) {
+        gw_ring_decode_body(ring, decode, plane + ring.to);
+        if (ring.has_rim)
+            gw_ring_visit_rim<T>(plane, [&](Real *to, int64_t offset) {
+                typename decltype(decode)::Raw raw;
+                memcpy(&raw, (const decltype(raw) *)((const char *)to + (offset & 3)), sizeof raw);
+                *to = decode(raw);
+            });
+    });
 }
 
 /* ---- The ring ---- */
@@ -260,8 +304,8 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
         const int64_t width = source.stack.size[GW_X] / T::LANES * T::LANES;
         body.high = (int)gw_min(width - columns.origin, gw_round_up(body.high, T::LANES));
     }
-    const int2 first = source.plain ? gw_ring_assign_copies(ring, lines.inside, body)
-                                    : gw_ring_assign_run(ring, source, lines.inside, body);
+    const int2 first = source.layout.aligned ? gw_ring_assign_copies(ring, lines.inside, body)
+                                             : gw_ring_assign_run(ring, source, lines.inside, body);
     ring.corner =
         gw_stack_offset(&source.stack, 0, lines.origin + first.y, columns.origin + first.x);
     ring.from = NULL;
@@ -270,7 +314,7 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
     ring.wanted = gw_keep(ring.wanted);
     ring.z = ring.straight = -T::REACH;
     ring.end = place.size[GW_Z] + T::REACH;
-    ring.queued = ring.slot = 0;
+    ring.queued = ring.slot = ring.undecoded = 0;
 
     body.high = min(body.high, columns.copied.high);
     const gw_ring_gap line_gap = gw_ring_gap_from(lines.copied, lines.inside);
@@ -313,12 +357,18 @@ GW_DEVICE bool gw_ring_seek(gw_ring<T> &ring, const gw_ring_source &source) {
 template <typename T>
 GW_DEVICE void gw_ring_load(gw_ring<T> &ring, const gw_ring_source &source) {
     typename T::Real *plane = gw_ring_slot<T>(ring.slot);
-    if (source.plain)
-        gw_ring_copy_body(ring, source.stack.stride[GW_Y], plane + ring.to);
+    const int64_t stride = source.stack.stride[GW_Y];
+    ring.undecoded |= T::CONVERTS && source.decodes;
+    if (T::CONVERTS && source.decodes)
+        gw_with_decoder<typename T::Real>(source.stack, [&](auto decode) {
+            gw_ring_copy_body<typename decltype(decode)::Raw>(ring, stride, plane + ring.to);
+        });
+    else if (source.layout.aligned)
+        gw_ring_copy_body<typename T::Real>(ring, stride, plane + ring.to);
     else
         gw_ring_load_run(ring, source, plane + ring.to);
     if (ring.has_rim)
-        gw_ring_copy_rim<T>(source.stack, ring.from - ring.corner, plane);
+        gw_ring_copy_rim<T>(source, ring.from - ring.corner, plane);
     ring.from += source.stack.stride[GW_Z];
 }
 
@@ -340,6 +390,12 @@ GW_DEVICE const typename T::Real *gw_ring_next(gw_ring<T> &ring, const gw_march 
 #pragma unroll 1
     do { /* more than once only at the start */
         gw_async_wait(march.ahead);
+        if constexpr (T::CONVERTS) {
+            static_assert(T::KEPT == 0, "the arriving plane follows the slot to load");
+            ring.undecoded <<= 1;
+            if (ring.undecoded >> march.ahead & 1)
+                gw_ring_decode(ring, source.stack, ring.slot < march.ahead ? ring.slot + 1 : 0);
+        }
         __syncthreads();
         if (ring.z < ring.straight || gw_ring_seek(ring, source))
             gw_ring_load(ring, source);

@@ -41,11 +41,21 @@ GW_RARELY int64_t gw_index_outside(gw_boundary rule, int64_t i, int64_t n) {
     return gw_boundary_index(rule, i, n);
 }
 
+GW_RARELY int64_t gw_colour_outside(gw_boundary rule, int64_t i, int64_t n, int colours) {
+    const int64_t pixel = (i < 0 ? i - (colours - 1) : i) / colours;
+    const int64_t index = gw_boundary_index(rule, pixel, n / colours);
+    return index == GW_OUTSIDE ? index : i + (index - pixel) * colours;
+}
+
 /* The index that stands `position` cells from the origin, or GW_OUTSIDE. */
 GW_DEVICE int64_t gw_padded_index(const gw_stack &stack, const gw_padding &padding, int axis,
                                   int64_t position) {
     const int64_t i = position + padding.origin[axis], n = stack.size[axis];
-    return (uint64_t)i < (uint64_t)n ? i : gw_index_outside(padding.border.rule[axis], i, n);
+    if ((uint64_t)i < (uint64_t)n)
+        return i;
+    return axis == GW_X && padding.colours
+               ? gw_colour_outside(padding.border.rule[axis], i, n, padding.colours)
+               : gw_index_outside(padding.border.rule[axis], i, n);
 }
 
 /* Cell 0 of the walk's line; NULL if the fill stands for the line. */

@@ -1,13 +1,10 @@
-/* Direct and separable correlation. A block holds an output tile's inputs and a piece of the kernel
+/* Direct correlation of any size. A block holds an output tile's inputs and a piece of the kernel
  * in shared memory. Each thread forms 4x4 outputs in registers from a window of four input rows
  * that slides down one row for each row of taps, so a 7-tap row costs 5 reads for 112
  * multiply-adds. Only the window's width is compiled in, so one kernel serves every size, and no
  * zero tap is ever added that would widen the reach of a NaN. Memory bounds it up to 7x7, and
  * arithmetic beyond. */
-#include "convolve/cuda/direct.h"
-#include "convolve/cuda/rounds.cuh"
-#include "cuda/headroom.h"
-#include "cuda/tile.cuh"
+#include "convolve/cuda/stage.cuh"
 
 template <typename Real>
 struct alignas(GW_VECTOR_BYTES) quad {
@@ -108,23 +105,6 @@ GW_DEVICE Real *own_cells(const gw_stage &stage) {
            own_row(stage) * stage.pitch + own_column(stage);
 }
 
-/* Applies the x factors to the tile in place. No row is shared between warps. */
-template <typename Real>
-GW_DEVICE void filter_rows(const gw_stage &stage, const Real *taps, Real *own) {
-    const int rows = stage.height + stage.piece_height - 1;
-#pragma unroll 1
-    for (int top = 0; top < rows; top += stage.height) {
-        const bool inside = top + own_row(stage) < rows;
-        quad<Real> sums[GW_QUAD] = {};
-        if (inside)
-            add_taps(own + top * stage.pitch, stage.pitch, taps, 0, 1, stage.piece_width, sums);
-        __syncwarp();
-        if (inside)
-            write_quads(own + top * stage.pitch, stage.pitch, sums);
-    }
-    __syncthreads();
-}
-
 /* Moves the sums into the totals. Those are volatile, to keep them out of registers. */
 template <typename Real>
 GW_DEVICE void bank_sums(quad<Real> (&sums)[GW_QUAD], volatile Real *totals, bool first,
@@ -149,23 +129,11 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
     for (int piece = 0;; piece++) {
         const int height = min(stage.piece_height, stage.kernel_size[GW_Y] - y);
         const int width = min(stage.piece_width, stage.kernel_size[GW_X] - x);
-#pragma unroll 1
-        for (int i = threadIdx.x; i < stage.piece_taps && threadIdx.z == 0; i += GW_DIRECT_THREADS)
-            gw_async_copy(taps + i,
-                          (const Real *)stage.taps + (int64_t)piece * stage.piece_taps + i);
-        const gw_tile<Real> tile = tile_at<Real>(
-            stage, {corner.layer, corner.z + z, corner.y + y, corner.x + x}, height, width);
-        gw_tile_load(operands.arrays.input, operands.padding, stage.reading, tile);
-        if (round != GW_ROUND_PLAIN)
-            gw_tile_revise(tile, [&](const gw_walk &walk, Real *cells, int step) {
-                gw_round_prepare(operands, walk, round, false, cells, step);
-            });
-        gw_async_wait_all();
-        __syncthreads();
-        if (stage.separable)
-            filter_rows(stage, taps, own);
-        add_taps(own, stage.pitch, stage.separable ? taps + tap_pitch : taps,
-                 stage.separable ? GW_QUAD : tap_pitch, height, stage.separable ? 1 : width, sums);
+        gw_stage_load_taps<Real>(stage, piece);
+        gw_stage_load(stage, operands, round,
+                      tile_at<Real>(stage, {corner.layer, corner.z + z, corner.y + y, corner.x + x},
+                                    height, width));
+        add_taps(own, stage.pitch, taps, tap_pitch, height, width, sums);
 
         x = x + width < stage.kernel_size[GW_X] ? x + width : 0;
         y = x > 0 ? y : y + height < stage.kernel_size[GW_Y] ? y + height : 0;
@@ -198,9 +166,7 @@ GW_DEVICE void store_tile(const gw_stage &stage, const gw_operands &operands, gw
     __syncthreads();
     write_quads(own_cells<Real>(stage), stage.pitch, sums);
     __syncthreads();
-    gw_tile_store(output, stage.writing, tile, [&](const gw_walk &walk, Real *cells, int step) {
-        return gw_round_finish(operands, walk, round, (Real)0, cells, step);
-    });
+    gw_stage_store(stage, operands, round, tile);
 }
 
 /* The bounds leave each thread 80 registers in float32, and 128 in float64. */
@@ -208,33 +174,26 @@ template <typename Real>
 static __global__ void GW_BOUNDS(sizeof(Real) == 4 ? 768 : 512, 1)
     direct_kernel(GW_PARAMETER gw_stage stage, GW_PARAMETER gw_operands operands,
                   gw_headroom<Real> headroom, gw_round first_round, int64_t tiles) {
-    if (first_round == GW_ROUND_WEIGHTS && !gw_flag_is_up(operands))
-        return;
-    gw_round round = first_round;
-    for (int64_t index = blockIdx.x;; __syncthreads()) {
-        gw_corner corner = gw_tiling_corner(stage.tiling, index);
-        corner.layer *= blockDim.z;
-        quad<Real> sums[GW_QUAD] = {};
-        correlate_tile(stage, operands, corner, stage.first ? round : GW_ROUND_PLAIN, sums);
-        if (round == GW_ROUND_PLAIN && stage.first && operands.weighting.interpolate &&
-            __syncthreads_or(!(gw_all_finite(sums[0].at) & gw_all_finite(sums[1].at) &
-                               gw_all_finite(sums[2].at) & gw_all_finite(sums[3].at)))) {
-            gw_flag_raise(operands);
-            round = GW_ROUND_VALUES;
-            continue;
-        }
+    quad<Real> sums[GW_QUAD];
+    gw_stage_run(
+        stage, operands, first_round, tiles,
+        [&](const gw_corner &corner, gw_round round) {
 #pragma unroll
-        for (int i = 0; i < GW_QUAD * GW_QUAD && stage.last; i++)
-            sums[i / GW_QUAD].at[i % GW_QUAD] = headroom.restore(sums[i / GW_QUAD].at[i % GW_QUAD]);
-        store_tile(stage, operands, corner, stage.last ? round : GW_ROUND_PLAIN, sums);
-        if (round == GW_ROUND_VALUES && stage.first && stage.last) {
-            round = GW_ROUND_WEIGHTS;
-            continue;
-        }
-        round = first_round;
-        if ((index += gridDim.x) >= tiles)
-            return;
-    }
+            for (int row = 0; row < GW_QUAD; row++)
+                sums[row] = {};
+            correlate_tile(stage, operands, corner, round, sums);
+            return !operands.weighting.interpolate ||
+                   (gw_all_finite(sums[0].at) & gw_all_finite(sums[1].at) &
+                    gw_all_finite(sums[2].at) & gw_all_finite(sums[3].at));
+        },
+        [&](const gw_corner &corner, gw_round round) {
+#pragma unroll
+            for (int i = 0; i < GW_QUAD * GW_QUAD && stage.last; i++) {
+                Real &sum = sums[i / GW_QUAD].at[i % GW_QUAD];
+                sum = headroom.restore(sum);
+            }
+            store_tile(stage, operands, corner, round, sums);
+        });
 }
 
 template <typename Real>
@@ -249,16 +208,15 @@ static gw_status launch(const gw_job *job, gw_stage stage, const gw_operands *op
     stage.reading.transposed &= !stage.folded;
     stage.writing.transposed &= !stage.folded;
     const int64_t tiles = output->layers / colours * gw_tiling_count(&stage.tiling);
-    return gw_launch(job, stage.separable ? GW_SEPARABLE_KERNEL : GW_DIRECT_KERNEL,
-                     direct_kernel<Real>,
+    return gw_launch(job, GW_DIRECT_KERNEL, direct_kernel<Real>,
                      gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands->flag),
                      dim3(GW_DIRECT_THREADS, 1, colours),
                      (stage.piece_taps + colours * stage.plane) * sizeof(Real), stage, *operands,
                      gw_headroom<Real>::from(stage.exponent), round, tiles);
 }
 
-gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
-                          const gw_operands *operands, gw_round round) {
+gw_status gw_direct_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
+                           const gw_operands *operands, gw_round round) {
     return real == GW_FLOAT32 ? launch<float>(job, *stage, operands, round)
                               : launch<double>(job, *stage, operands, round);
 }

@@ -9,16 +9,18 @@
 #define GW_SEPARABLE_KERNEL "fused separable correlation"
 
 enum {
-    GW_QUAD = 4,             /* a thread forms 4x4 outputs, and reads 4 cells at a time */
-    GW_DIRECT_THREADS = 128, /* for each colour */
-    GW_SMALL_SIDE = 9        /* FFT tiles are about as fast beyond */
+    GW_QUAD = 4,                  /* a thread forms 4x4 outputs, and reads 4 cells at a time */
+    GW_DIRECT_THREADS = 128,      /* for each colour */
+    GW_SEPARABLE_ROW_BYTES = 128, /* of a thread's outputs, in either pass */
+    GW_SEPARABLE_MOST_THREADS = 384,
+    GW_SMALL_SIDE = 9 /* FFT tiles are about as fast beyond */
 };
 
 /* A small 2D kernel, for small.cu. */
 typedef struct gw_small_taps {
     int height, width; /* 0 if the problem does not suit it */
     int exponent;      /* of the headroom */
-    float column[GW_SMALL_SIDE][GW_SMALL_SIDE];
+    double column[GW_SMALL_SIDE][GW_SMALL_SIDE];
 } gw_small_taps;
 
 /* One launch. The kernel is cut into pieces, each within one plane, small enough for the tile and
@@ -27,7 +29,7 @@ typedef struct gw_stage {
     int kernel_size[3];
     int piece_height, piece_width;
     /* Piece after piece, each of `piece_taps` with rows padded to whole quads. A separable stage
-     * has one piece: the row of x factors, then a quad for each y factor. */
+     * has one piece: the x factors, then the y factors. */
     const void *taps;
     int piece_taps;
     bool separable;
@@ -35,6 +37,7 @@ typedef struct gw_stage {
 
     int exponent; /* of the headroom that this stage and those before it made */
 
+    /* The tile, unless the stage is separable */
     int height;
     int width_shift; /* the tile is 2^width_shift wide */
     int pitch;       /* of its rows in shared memory */
@@ -48,6 +51,14 @@ typedef struct gw_stage {
     gw_layout reading, writing;
 } gw_stage;
 
+/* A tile of separable.cu. */
+typedef struct gw_separable_shape {
+    int threads; /* 0 if no tile fits */
+    int width, pitch;
+    size_t shared_bytes;
+    double operations; /* of one row of tiles */
+} gw_separable_shape;
+
 typedef struct gw_direct_plan {
     gw_small_taps small; /* used instead of the stages where a run's arrays allow */
     int stages;
@@ -60,8 +71,21 @@ typedef struct gw_direct_plan {
     } step[3];
 } gw_direct_plan;
 
+static inline int64_t gw_pieces_along(const gw_stage *stage, int axis) {
+    return gw_divide_up(stage->kernel_size[axis],
+                        axis == GW_Y ? stage->piece_height : stage->piece_width);
+}
+
+static inline int64_t gw_piece_count(const gw_stage *stage) {
+    return stage->kernel_size[GW_Z] * gw_pieces_along(stage, GW_Y) * gw_pieces_along(stage, GW_X);
+}
+
 GW_BEGIN_C
 
+/* Sets out the stages, without their memory, and returns their time. */
+double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool separable,
+                        gw_direct_plan *plan);
+bool gw_small_suits(const gw_job *job, const gw_correlation *problem, bool separable);
 double gw_direct_seconds(const gw_job *job, const gw_correlation *problem, bool separable);
 gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, bool separable,
                            gw_direct_plan *plan);
@@ -69,10 +93,15 @@ gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan, const gw_
 size_t gw_direct_bytes(const gw_direct_plan *plan);
 void gw_direct_release(gw_direct_plan *plan);
 
-gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
-                          const gw_operands *operands, gw_round round);
+/* For rows of `columns` cells, in pixels of `colours`, which may be 0 for 1. */
+gw_separable_shape gw_separable_shape_for(const gw_job *job, gw_dtype real, int height, int width,
+                                          int64_t columns, int colours);
 
-gw_status gw_small_launch(const gw_job *job, const gw_small_taps *taps,
+typedef gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
+                                  const gw_operands *operands, gw_round round);
+gw_stage_launch gw_direct_launch, gw_separable_launch;
+
+gw_status gw_small_launch(const gw_job *job, gw_dtype real, const gw_small_taps *taps,
                           const gw_operands *operands);
 
 GW_END_C

@@ -49,7 +49,6 @@ static inline bool gw_fill_is_finite(const gw_border *border) {
 
 GW_BEGIN_C
 
-/* The stacks and the border only: the extent is set afterwards. */
 void gw_operands_swap_axes(gw_operands *operands, int a, int b);
 void gw_correlation_swap_axes(gw_correlation *problem, int a, int b);
 

@@ -1,69 +1,82 @@
-/* Direct float32 correlation with 2D kernels of up to 9x9, in the frame of columns.cuh. The taps
- * are kernel arguments. Memory bounds it up to 7x7, and arithmetic beyond. */
+/* Direct correlation with 2D kernels of up to 9x9, in the frame of columns.cuh. The taps are kernel
+ * arguments. Memory bounds it up to 5x5, and arithmetic beyond. */
 #include "convolve/cuda/direct.h"
 #include "cuda/columns.cuh"
 
-typedef gw_columns_shape<float, GW_SMALL_SIDE> shape;
+template <typename Real>
+using shape = gw_columns_shape<Real, GW_SMALL_SIDE>;
 
-enum {
-    HOLED_ROWS = shape::ROWS / 2 /* their sums and weights then fit the same registers */
+template <typename Real>
+struct small_filter {
+    Real column[GW_SMALL_SIDE][GW_SMALL_SIDE];
+    gw_headroom<Real> headroom;
+    gw_weighting weighting;
 };
 
 /* Correlates what `value_of` makes of each cell. */
-template <int ROWS, typename Map>
-GW_DEVICE void correlate(const gw_columns &frame, const gw_small_taps &taps, const float *cells,
-                         float (&sums)[ROWS], Map value_of) {
+template <typename Real, int ROWS, typename Map>
+GW_DEVICE void correlate(const gw_columns &frame, const small_filter<Real> &filter,
+                         const Real *cells, Real (&sums)[ROWS], Map value_of) {
 #pragma unroll
     for (int i = 0; i < ROWS; i++)
-        sums[i] = -0.0F;
+        sums[i] = -(Real)0;
 #pragma unroll 1
     for (int x = 0; x < frame.width; x++)
-        gw_column_add<shape>(cells + x, taps.column[x], frame.height, sums, value_of);
+        gw_column_add<shape<Real>>(cells + x, filter.column[x], frame.height, sums, value_of);
 }
 
-/* Forms and stores the thread's outputs without their non-finite inputs. */
-GW_DEVICE void interpolate(const gw_columns &frame, const gw_small_taps &taps,
-                           const gw_headroom<float> &headroom, const gw_weighting &weighting,
-                           const gw_column<shape> &own) {
+/* Forms and stores the thread's outputs without their non-finite inputs, a few at a time so that
+ * their sums and weights fit the same registers. */
+template <typename Real>
+GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &filter,
+                           const gw_column<shape<Real>> &own) {
+    constexpr int ROWS = shape<Real>::ROWS / 4;
+    const Real total = (Real)filter.weighting.total, least = (Real)filter.weighting.least;
     char *to = gw_cell_at(frame.output, own.first);
 #pragma unroll 1
-    for (int top = 0; top < own.count; top += HOLED_ROWS) {
-        const float *cells = own.cells + top * shape::PITCH;
-        float sums[HOLED_ROWS], weights[HOLED_ROWS];
-        correlate(frame, taps, cells, sums,
-                  [](float cell) { return gw_weighting_keeps(true, cell, 1.0F) ? cell : 0; });
-        correlate(frame, taps, cells, weights,
-                  [](float cell) { return (float)gw_weighting_keeps(true, cell, 1.0F); });
+    for (int top = 0; top < own.count; top += ROWS) {
+        const Real *cells = own.cells + top * shape<Real>::PITCH;
+        Real sums[ROWS], weights[ROWS];
+        correlate(frame, filter, cells, sums, [](Real cell) { return isfinite(cell) ? cell : 0; });
+        correlate(frame, filter, cells, weights, [](Real cell) { return (Real)isfinite(cell); });
 #pragma unroll
-        for (int i = 0; i < HOLED_ROWS; i++, to += frame.output.stride[GW_Y])
+        for (int i = 0; i < ROWS; i++, to += frame.output.stride[GW_Y])
             if (top + i < own.count)
                 gw_store(frame.output, to,
-                         headroom.restore(gw_weighting_result(sums[i], weights[i] * headroom.scale,
-                                                              (float)weighting.total,
-                                                              (float)weighting.least)));
+                         filter.headroom.restore(gw_weighting_result(
+                             sums[i], weights[i] * filter.headroom.scale, total, least)));
     }
 }
 
+template <typename Real>
 static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, 3)
-    small_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER gw_small_taps taps,
-                 GW_PARAMETER gw_headroom<float> headroom, GW_PARAMETER gw_weighting weighting,
+    small_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER small_filter<Real> filter,
                  int64_t first_tile) {
-    const gw_column<shape> own = gw_column_load<shape>(frame, first_tile);
-    float sums[shape::ROWS] = {};
+    const auto own = gw_column_load<shape<Real>>(frame, first_tile);
+    Real sums[shape<Real>::ROWS] = {};
     if (own.count > 0)
-        correlate(frame, taps, own.cells, sums, gw_as_it_is());
-    if (weighting.interpolate && __syncthreads_or(!gw_all_finite(sums)))
-        return interpolate(frame, taps, headroom, weighting, own);
+        correlate(frame, filter, own.cells, sums, gw_as_it_is());
+    if (filter.weighting.interpolate && __syncthreads_or(!gw_all_finite(sums)))
+        return interpolate(frame, filter, own);
 #pragma unroll
-    for (int i = 0; i < shape::ROWS; i++)
-        sums[i] = headroom.restore(sums[i]);
+    for (Real &sum : sums)
+        sum = filter.headroom.restore(sum);
     gw_column_store(frame, own, sums);
 }
 
-gw_status gw_small_launch(const gw_job *job, const gw_small_taps *taps,
-                          const gw_operands *operands) {
+template <typename Real>
+static gw_status launch(const gw_job *job, const gw_small_taps *taps, const gw_operands *operands) {
     const gw_columns frame = {operands->arrays.input, operands->arrays.output, operands->padding,
                               taps->height, taps->width};
-    return gw_columns_launch<shape>(job, GW_SMALL_KERNEL, small_kernel, frame, *taps,
-                                    gw_headroom<float>::from(taps->exponent), operands->weighting);
+    small_filter<Real> filter = {{}, gw_headroom<Real>::from(taps->exponent), operands->weighting};
+    for (int x = 0; x < taps->width; x++)
+        for (int y = 0; y < taps->height; y++)
+            filter.column[x][y] = (Real)taps->column[x][y];
+    return gw_columns_launch<shape<Real>>(job, GW_SMALL_KERNEL, small_kernel<Real>, frame, filter);
+}
+
+gw_status gw_small_launch(const gw_job *job, gw_dtype real, const gw_small_taps *taps,
+                          const gw_operands *operands) {
+    return real == GW_FLOAT32 ? launch<float>(job, taps, operands)
+                              : launch<double>(job, taps, operands);
 }

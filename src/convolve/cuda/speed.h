@@ -19,8 +19,11 @@ static const double GW_DIRECT_CELL_OPERATIONS = 15;
 static const double GW_DIRECT_LOAD_OPERATIONS = 6;
 static const double GW_DIRECT_PLANE_OPERATIONS = 70; /* the wait for each further plane of taps */
 static const double GW_DIRECT_TAP_OPERATIONS = 1.15;
-static const double GW_SEPARABLE_WEIGHT = 1.25; /* its stages overlap memory and arithmetic less */
-static const double GW_SEPARABLE_TAP_WEIGHT = 1.8; /* shared memory bounds a single row of taps */
+static const double GW_STAGED_WEIGHT = 1.25; /* 1D stages overlap memory and arithmetic less */
+static const double GW_SEPARABLE_CELL_OPERATIONS = 14; /* in each pass */
+static const double GW_SEPARABLE_TAP_OPERATIONS = 1.3;
+static const double GW_SEPARABLE_WAIT =
+    0.6; /* the share of its time that a lone block would idle */
 
 /* For each complex point. */
 static const double GW_SMALL_TILE_OPERATIONS = 140;

@@ -55,7 +55,8 @@ static gw_status launch(const gw_job *job, const gw_star *star, const gw_stack *
                         *output,
                         {{{GW_BOUNDARY_CLAMP, rule[GW_Z], rule[GW_X]}, star->border.fill},
                          {0, -radius, -radius},
-                         {1, rows + 2 * radius, columns + 2 * radius}},
+                         {1, rows + 2 * radius, columns + 2 * radius},
+                         0},
                         2 * radius + 1,
                         2 * radius + 1};
     gw_stack_swap_axes(&frame.input, GW_Z, GW_Y);

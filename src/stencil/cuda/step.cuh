@@ -137,10 +137,11 @@ static gw_status gw_step(const gw_job *job, const gw_star *star, const gw_stack 
     typedef gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2, 0, 1, true> T;
     static_assert(gw_ring_bytes<T>(1) + gw_writer_bytes<T>() <= GW_PLAIN_SHARED_BYTES,
                   "every GPU must have room");
-    return gw_march_launch<T>(job, "marching stencil", gw_step_kernel<T, BLOCK.resident>,
-                              BLOCK.resident, gw_writer_bytes<T>(),
-                              gw_march_whole(input, BLOCK.ahead),
-                              gw_sweep_from<Real>(star, input, output, gw_star_exponent(star)));
+    return gw_march_launch<T>(
+        job, "marching stencil", gw_step_kernel<T, BLOCK.resident>, BLOCK.resident,
+        gw_writer_bytes<T>(),
+        gw_march_whole(input, gw_stack_has_plain_rows(input, input->dtype, 1) ? BLOCK.ahead : 2),
+        gw_sweep_from<Real>(star, input, output, gw_star_exponent(star)));
 }
 
 #endif

@@ -1,0 +1,222 @@
+/* Choosing the stages and tiles of the direct and separable methods. */
+#include "convolve/cuda/direct.h"
+#include "convolve/cuda/speed.h"
+
+enum {
+    WARP = 32,
+    STAGE_SHARED_BYTES = 36 * 1024, /* six blocks then share a multiprocessor of the largest GPUs */
+    TAPS_PER_SUM = 256              /* keeps float32's rounding error under 3e-7 */
+};
+
+/* Returns the bytes. */
+static int64_t lay_out_shared(gw_stage *stage, gw_dtype real) {
+    const int64_t rows = stage->height + stage->piece_height - 1;
+    stage->piece_taps = (int)gw_round_up(stage->piece_width, GW_QUAD) * stage->piece_height;
+    stage->pitch =
+        ((1 << stage->width_shift) + (int)gw_round_up(stage->piece_width - 1, GW_QUAD)) | GW_QUAD;
+    stage->plane = gw_colour_plane((int)rows * stage->pitch);
+    return (int64_t)(stage->piece_taps + stage->plane) * gw_element_size(real);
+}
+
+/* Halves the pieces until they fit. */
+static void cut_pieces(gw_stage *stage, gw_dtype real) {
+    const int too_long = STAGE_SHARED_BYTES / 64;
+    stage->piece_height = (int)gw_min(stage->kernel_size[GW_Y], too_long);
+    stage->piece_width = (int)gw_min(stage->kernel_size[GW_X], too_long);
+    while (lay_out_shared(stage, real) > STAGE_SHARED_BYTES) {
+        int *longer =
+            stage->piece_height >= stage->piece_width ? &stage->piece_height : &stage->piece_width;
+        *longer = (*longer + 1) / 2;
+    }
+    const int64_t pieces = gw_piece_count(stage);
+    const int64_t per_sum = gw_divide_up(TAPS_PER_SUM, stage->piece_height * stage->piece_width);
+    stage->pieces_per_sum = pieces > per_sum ? (int)per_sum : 0;
+}
+
+static double stage_seconds(const gw_job *job, const gw_correlation *problem,
+                            const gw_stage *stage) {
+    const double width = 1 << stage->width_shift, height = stage->height;
+    const double rows = height + stage->piece_height - 1, pieces = (double)gw_piece_count(stage);
+    const double taps = gw_cell_count(1, problem->kernel_size);
+    const double loads = pieces * rows * (width + stage->piece_width - 1);
+    const gw_work work = {
+        .blocks = (double)problem->layers * (double)gw_tiling_count(&stage->tiling),
+        .threads = GW_DIRECT_THREADS,
+        .operations =
+            width * height *
+                (GW_DIRECT_CELL_OPERATIONS +
+                 GW_DIRECT_PLANE_OPERATIONS * (stage->kernel_size[GW_Z] - 1) +
+                 GW_DIRECT_TAP_OPERATIONS * taps * gw_arithmetic_weight(job, problem->real)) +
+            GW_DIRECT_LOAD_OPERATIONS * loads,
+        .bytes = 2 * gw_cell_count(problem->layers, problem->output_size) *
+                 gw_element_size(problem->real)};
+    return gw_work_seconds(job, &work);
+}
+
+/* Chooses the tile: 32 to 128 cells wide, or folded for a few long rows. Returns its time. */
+static double shape_stage(const gw_job *job, const gw_correlation *problem, gw_stage *best) {
+    static const struct {
+        int width_shift;
+        bool folded;
+    } SHAPES[] = {{7, false}, {6, false}, {5, false}, {7, true}};
+    const int64_t *kernel = problem->kernel_size;
+    double least = INFINITY;
+    if (gw_cell_count(1, kernel) > INT32_MAX)
+        return least;
+    for (int i = 0; i < GW_COUNT_OF(SHAPES); i++) {
+        gw_stage stage = {.kernel_size = {(int)kernel[GW_Z], (int)kernel[GW_Y], (int)kernel[GW_X]},
+                          .width_shift = SHAPES[i].width_shift,
+                          .folded = SHAPES[i].folded};
+        stage.height = GW_DIRECT_THREADS * GW_QUAD * GW_QUAD >> stage.width_shift;
+        if (stage.folded && kernel[GW_Y] > 1)
+            continue;
+        cut_pieces(&stage, problem->real);
+        const int64_t width = 1 << stage.width_shift, height = stage.height;
+        stage.tiling =
+            gw_tiling_make(problem->output_size, stage.folded ? (int64_t[]){1, 1, height * width}
+                                                              : (int64_t[]){1, height, width});
+        const double seconds = stage_seconds(job, problem, &stage);
+        if (seconds < least) {
+            least = seconds;
+            *best = stage;
+        }
+    }
+    return least;
+}
+
+static int factor_room(int height, int width) {
+    return (int)gw_round_up(height + width + 1, GW_QUAD);
+}
+
+/* A wide tile filters the least halo, and a narrow one lets more blocks take turns. */
+gw_separable_shape gw_separable_shape_for(const gw_job *job, gw_dtype real, int height, int width,
+                                          int64_t columns, int colours) {
+    const int bytes = gw_element_size(real), rows = GW_SEPARABLE_ROW_BYTES / bytes;
+    const int pixel = (int)gw_max(colours, 1), halo = (width - 1) * pixel;
+    const double tap = GW_SEPARABLE_TAP_OPERATIONS * gw_arithmetic_weight(job, real);
+    gw_separable_shape best = {.operations = INFINITY};
+    double least = INFINITY;
+    for (int cells = WARP * pixel; cells + halo <= GW_SEPARABLE_MOST_THREADS;
+         cells += WARP * pixel) {
+        gw_separable_shape shape = {.threads = (int)gw_round_up(cells + halo, WARP),
+                                    .width = cells,
+                                    .pitch = (int)gw_round_up(cells + halo + GW_QUAD - 1, GW_QUAD) |
+                                             GW_QUAD};
+        shape.shared_bytes =
+            (size_t)(factor_room(height, width) + (rows + height - 1) * shape.pitch) * bytes;
+        const double across = (double)gw_divide_up(columns, cells);
+        const double down = (double)columns + across * (shape.threads - cells);
+        shape.operations = rows * (down * (GW_SEPARABLE_CELL_OPERATIONS + tap * height) +
+                                   (double)columns * (GW_SEPARABLE_CELL_OPERATIONS + tap * width));
+        const int64_t blocks = gw_min(2 * GW_SEPARABLE_MOST_THREADS / shape.threads,
+                                      (int64_t)(job->gpu.shared_bytes / shape.shared_bytes));
+        const double working = (double)blocks * (double)columns / across;
+        const double cost = shape.operations * (1 + GW_SEPARABLE_WAIT / (double)gw_max(blocks, 1)) *
+                            fmax(1, GW_BUSY_THREADS / working);
+        if (blocks > 0 && cost < least) {
+            least = cost;
+            best = shape;
+            best.operations = cost;
+        }
+    }
+    return best;
+}
+
+static double shape_separable_stage(const gw_job *job, const gw_correlation *problem,
+                                    gw_stage *stage) {
+    const int height = (int)gw_min(problem->kernel_size[GW_Y], INT16_MAX);
+    const int width = (int)gw_min(problem->kernel_size[GW_X], INT16_MAX);
+    const int64_t *size = problem->output_size, bytes = gw_element_size(problem->real);
+    const gw_separable_shape shape =
+        gw_separable_shape_for(job, problem->real, height, width, size[GW_X], 1);
+    *stage = (gw_stage){.kernel_size = {1, height, width},
+                        .piece_height = height,
+                        .piece_width = width,
+                        .piece_taps = factor_room(height, width),
+                        .separable = true};
+    if (!shape.threads)
+        return INFINITY;
+    const int64_t across = gw_divide_up(size[GW_X], shape.width);
+    const int64_t tiles[3] = {size[GW_Z], gw_divide_up(size[GW_Y], GW_SEPARABLE_ROW_BYTES / bytes),
+                              across};
+    return gw_work_seconds(job,
+                           &(gw_work){.blocks = gw_cell_count(problem->layers, tiles),
+                                      .threads = shape.threads,
+                                      .operations = shape.operations / (double)across,
+                                      .bytes = gw_cell_count(2 * bytes * problem->layers, size)});
+}
+
+/* Adds a stage that applies the factors along the axes `low` to `high`, those after being done. */
+static double add_stage(const gw_job *job, const gw_correlation *problem, int low, int high,
+                        gw_direct_plan *plan) {
+    struct gw_direct_step *step = &plan->step[plan->stages++];
+    gw_correlation *part = &step->problem;
+    *part = *problem;
+    for (int axis = 0; axis < 3; axis++) {
+        if (axis >= low && axis <= high)
+            continue;
+        part->input_size[axis] = part->output_size[axis] =
+            axis < low ? problem->input_size[axis] : problem->output_size[axis];
+        part->kernel_size[axis] = 1;
+        part->origin[axis] = 0;
+        part->factors[axis] = NULL;
+    }
+    step->along_z = high == GW_Z;
+    if (step->along_z)
+        gw_correlation_swap_axes(part, GW_Z, GW_Y);
+    return low == high ? GW_STAGED_WEIGHT * shape_stage(job, part, &step->stage)
+                       : shape_separable_stage(job, part, &step->stage);
+}
+
+static double add_separable_stages(const gw_job *job, const gw_correlation *problem, bool fused,
+                                   gw_direct_plan *plan) {
+    double seconds = fused ? add_stage(job, problem, GW_Y, GW_X, plan) : 0;
+    for (int axis = fused ? GW_Z : GW_X; axis >= 0; axis--)
+        if (problem->kernel_size[axis] > 1)
+            seconds += add_stage(job, problem, axis, axis, plan);
+    return seconds;
+}
+
+double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool separable,
+                        gw_direct_plan *plan) {
+    const int64_t *kernel = problem->kernel_size;
+    if (!separable || (kernel[GW_Z] > 1) + (kernel[GW_Y] > 1) + (kernel[GW_X] > 1) < 2) {
+        plan->stages = 1;
+        plan->step[0].problem = *problem;
+        return shape_stage(job, problem, &plan->step[0].stage);
+    }
+    gw_direct_plan fused = {0};
+    const double apart = add_separable_stages(job, problem, false, plan);
+    const double together =
+        kernel[GW_X] > 1 && kernel[GW_Y] > 1 && !gw_probe_bars(job->probe, GW_SEPARABLE_KERNEL)
+            ? add_separable_stages(job, problem, true, &fused)
+            : INFINITY;
+    if (together < apart)
+        *plan = fused;
+    return fmin(together, apart);
+}
+
+bool gw_small_suits(const gw_job *job, const gw_correlation *problem, bool separable) {
+    const int64_t *kernel = problem->kernel_size;
+    return !separable && !problem->weighting.masked && kernel[GW_Z] == 1 &&
+           kernel[GW_Y] <= GW_SMALL_SIDE && kernel[GW_X] <= GW_SMALL_SIDE &&
+           problem->output_size[GW_Y] >= 2 * GW_QUAD && !gw_probe_bars(job->probe, GW_SMALL_KERNEL);
+}
+
+double gw_direct_seconds(const gw_job *job, const gw_correlation *problem, bool separable) {
+    gw_direct_plan plan = {0};
+    if (!gw_small_suits(job, problem, separable))
+        return gw_direct_design(job, problem, separable, &plan);
+    const int64_t *size = problem->output_size;
+    const double cells = gw_cell_count(
+        problem->layers, (int64_t[]){size[GW_Z], size[GW_Y], gw_round_up(size[GW_X], 32)});
+    const gw_work work = {.blocks = cells / (GW_DIRECT_THREADS * GW_QUAD * GW_QUAD),
+                          .threads = GW_DIRECT_THREADS,
+                          .operations =
+                              GW_DIRECT_THREADS * GW_QUAD * GW_QUAD *
+                              (GW_SMALL_CELL_OPERATIONS +
+                               GW_SMALL_TAP_OPERATIONS * gw_arithmetic_weight(job, problem->real) *
+                                   gw_cell_count(1, problem->kernel_size)),
+                          .bytes = 2 * gw_element_size(problem->real) * cells};
+    return gw_work_seconds(job, &work);
+}
