@@ -119,8 +119,8 @@ static void direct_kernels_take_every_type_and_layout(void **state) {
 }
 
 static void separable_kernels_take_every_type_and_layout(void **state) {
-    check_layouts(test_probe_begin(state, &probe, TEST_BAR(SMALL)), GW_CONVOLVE_SEPARABLE, FUSED, 2,
-                  17);
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR("unfused stages")),
+                  GW_CONVOLVE_SEPARABLE, FUSED, 2, 17);
 }
 
 static void fft_tiles_take_every_type_and_layout(void **state) {
@@ -139,9 +139,10 @@ static void direct_kernels_are_cut_into_pieces(void **state) {
 }
 
 static void separable_kernels_fuse_two_stages(void **state) {
-    const sizes list[] = {{{2, 200, 300}, {1, 17, 21}}, {{40, 50, 72}, {9, 7, 5}}};
-    check_all(test_probe_begin(state, &probe, TEST_BAR(SMALL)), GW_CONVOLVE_SEPARABLE, FUSED, list,
-              COUNT(list));
+    const sizes list[] = {
+        {{2, 200, 300}, {1, 17, 21}}, {{1, 300, 460}, {1, 51, 69}}, {{40, 50, 72}, {9, 7, 5}}};
+    check_all(test_probe_begin(state, &probe, TEST_BAR("unfused stages")), GW_CONVOLVE_SEPARABLE,
+              FUSED, list, COUNT(list));
 }
 
 static void separable_kernels_run_in_stages(void **state) {

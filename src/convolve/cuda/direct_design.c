@@ -191,7 +191,7 @@ double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool s
         kernel[GW_X] > 1 && kernel[GW_Y] > 1 && !gw_probe_bars(job->probe, GW_SEPARABLE_KERNEL)
             ? add_separable_stages(job, problem, true, &fused)
             : INFINITY;
-    if (together < apart)
+    if (together < apart || (isfinite(together) && gw_probe_bars(job->probe, "unfused stages")))
         *plan = fused;
     return fmin(together, apart);
 }
