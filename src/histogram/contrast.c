@@ -7,8 +7,10 @@
 
 enum {
     LEAST_DIGIT_BITS = 2,
-    MOST_DIGIT_BITS = 11, /* both ranks' counters fit in an L1 cache or in shared memory */
-    CELLS_PER_DIGIT = 16  /* smaller digits for small layers, so that counts never outweigh data */
+    MOST_DIGIT_BITS = 11,       /* both ranks' counters fit in an L1 cache or in shared memory */
+    CHANNEL_COUNTERS = 1 << 15, /* layers that alternate in memory are counted together, */
+    CHANNEL_DIGIT_BITS = 6,     /* which is worth the further passes of digits this small */
+    CELLS_PER_DIGIT = 16 /* smaller digits for small layers, so that counts never outweigh data */
 };
 
 /* Counting each value of a narrow type pays up to this many bins for each cell of a layer. */
@@ -189,8 +191,13 @@ static gw_job stage_of(const gw_job *job, double from, double to) {
 static gw_status select_percentiles(gw_job *job, gw_contrast_plan *plan, const gw_scan *scan) {
     gw_curves *curves = &plan->curves;
     const int key_bits = 8 * gw_element_size(curves->dtype);
-    for (int done = 0; done < key_bits; done += plan->digit_bits) {
-        const int bits = (int)gw_min(key_bits - done, plan->digit_bits), bins = 2 << bits;
+    const int64_t channels =
+        gw_scan_interleave(scan, CHANNEL_COUNTERS >> (CHANNEL_DIGIT_BITS + 1)).channels;
+    int digit_bits = plan->digit_bits;
+    while (channels << (digit_bits + 1) > CHANNEL_COUNTERS)
+        digit_bits--;
+    for (int done = 0; done < key_bits; done += digit_bits) {
+        const int bits = (int)gw_min(key_bits - done, digit_bits), bins = 2 << bits;
         gw_job stage = stage_of(job, (double)done / key_bits, (double)(done + bits) / key_bits);
         curves->entries = bins;
         curves->digit = (gw_by_digit){curves->digit.prefixes, key_bits - done - bits, bits, !done};

@@ -4,7 +4,9 @@
 #define GW_HISTOGRAM_SCAN_H
 
 #include "base/stack.h"
+
 #include "gridwave/support.h"
+#include <string.h>
 
 /* The arrays that are walked together. */
 enum {
@@ -67,6 +69,16 @@ gw_scan gw_scan_interleave(const gw_scan *scan, int64_t most);
 gw_scan gw_scan_cut(const gw_scan *scan, int64_t cells);
 
 GW_END_C
+
+/* What a loader needs to know of an operand's rows. */
+GW_INLINE gw_stack gw_operand_rows(const gw_operand *operand) {
+    gw_stack rows;
+    memset(&rows, 0, sizeof rows);
+    rows.dtype = operand->dtype;
+    rows.swapped = operand->swapped;
+    rows.stride[GW_X] = operand->step;
+    return rows;
+}
 
 /* Bytes to item `index` of the axes from `first` up to `end`. Unrolled, its divisions would be a
  * third of the kernels' code. */

@@ -38,11 +38,17 @@ gw_view gw_groups_view(const gw_groups *groups, const gw_view *view, int64_t ind
 
 /* ---- One layer ---- */
 
+/* The power of two that brings a size near 1, which changes no digit. */
+static double unit_scale(double size) {
+    return ldexp(1, -ilogb(fmax(size, DBL_MIN)));
+}
+
 /* A layer's counts, with edges that hold values of one type. */
 typedef struct distribution {
     const double *counts, *edges;
     int64_t bins;
     bool per_value; /* bin i holds no value but ceil(edges[i]) */
+    double scale;   /* brings half the range near 1 */
     double below, above;
 } distribution;
 
@@ -76,10 +82,7 @@ static double percentile_of(const distribution *of, double q) {
 
 /* A bin's centre as a share of the range: the threshold is the same, and no square overflows. */
 static double position_of(const distribution *of, int64_t bin) {
-    const double low = of->edges[0] / 2;
-    int exponent;
-    (void)frexp(of->edges[of->bins] / 2 - low, &exponent);
-    return ldexp(value_in(of, bin, 0.5) / 2 - low, -exponent);
+    return (value_in(of, bin, 0.5) / 2 - of->edges[0] / 2) * of->scale;
 }
 
 static double threshold_of(const distribution *of) {
@@ -122,15 +125,15 @@ static gw_status find_largest(const char *name, const double *sums, int64_t coun
     return GW_OK;
 }
 
-/* Weights of any scale are first brought near 1 by a power of two, which changes no result and
- * keeps their totals and products within range. */
+/* Weights of any scale are first brought near 1, which keeps their totals and products within
+ * range. */
 static gw_status answer_layer(request *asked, double *sums, const double *tallies) {
     distribution *of = &asked->of;
     double largest = 0, largest_tally = 0;
     GW_TRY(find_largest("counts", sums, of->bins, &largest));
     GW_TRY(find_largest("outside", tallies, GW_OUTSIDE_TALLIES, &largest_tally));
     largest = fmax(largest, fmax(tallies[GW_OUTSIDE_BELOW], tallies[GW_OUTSIDE_ABOVE]));
-    const double scale = ldexp(1, -ilogb(fmax(largest, DBL_MIN)));
+    const double scale = unit_scale(largest);
     for (int64_t bin = 0; bin < of->bins; bin++)
         sums[bin] *= scale;
     of->counts = sums;
@@ -164,6 +167,7 @@ static gw_status answer(gw_context *context, const gw_view *counts, const gw_vie
         return GW_OK;
     const int64_t bins = counts->shape[counts->ndim - 1];
     asked.of = (distribution){.edges = edges, .bins = bins, .per_value = !gw_dtype_is_float(dtype)};
+    asked.of.scale = unit_scale(edges[bins] / 2 - edges[0] / 2);
     for (int64_t i = 0; i < bins && asked.of.per_value; i++)
         asked.of.per_value = ceil(edges[i + 1]) - ceil(edges[i]) <= 1;
     const gw_groups groups =

@@ -299,3 +299,13 @@ def test_integers_on_whole_edges(device, dtype, low, width):
     h = gw.histogram(a.astype(dtype), 40, (low, edges[-1]), device=device)
     assert_array_equal(h.counts, np.histogram(a, edges)[0])
     assert (h.below, h.above) == ((a < low).sum(), (a > edges[-1]).sum())
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", ">u2", "float16", "float32", "int32"])
+def test_a_stretch_is_the_rounded_float64_quotient(device, rng, dtype):
+    tops = rng.uniform(3, 255 if dtype == "uint8" else 32767, (50, 1))
+    a = (tops * rng.random((50, 1001))).astype(dtype)
+    exact = a.astype("float64")
+    low, high = inverted_cdf(exact, [3, 98], axis=1, keepdims=True)
+    wanted = ((exact - low) / (high - low)).clip(0, 1).astype("float32")
+    assert_array_equal(gw.stretch(a, 3, 98, axes=1, dtype="float32", device=device), wanted)

@@ -46,12 +46,6 @@ static inline const gw_segment_kernels *gw_kernels_for_keys(const gw_job *job, c
                : gw_kernels_for_order(job, scan);
 }
 
-/* What the tile loader needs to know of an operand's rows. */
-static inline gw_stack gw_operand_rows(const gw_operand *operand) {
-    return (gw_stack){
-        .dtype = operand->dtype, .swapped = operand->swapped, .stride = {0, 0, operand->step}};
-}
-
 /* Segments in a task of about `cells`. */
 static inline int64_t gw_task_segments(const gw_scan *scan, int64_t cells) {
     const int64_t segment = scan->length / scan->row_segments;

@@ -10,7 +10,8 @@ enum {
     MOST_FIT_THREADS = 1024,
     FIT_ENTRIES = 8, /* for each thread, before a block takes more threads */
     THREADS = 256,
-    RESIDENT = 4,  /* blocks on a multiprocessor */
+    RESIDENT = 4, /* blocks on a multiprocessor */
+    RAMP_RESIDENT = 5,
     RUN = 4,       /* cells stored at once */
     CELLS = 8,     /* a thread's in one turn */
     MOST_TURNS = 8 /* which repay finding its row */
@@ -191,40 +192,103 @@ GW_DEVICE void store_run(char *at, int64_t step, int count, const gw_element *ce
                 *(Bits *)(at + i * step) = run.at[i];
 }
 
-static __global__ void GW_BOUNDS(THREADS, RESIDENT) map_kernel(GW_PARAMETER mapping all) {
-    const gw_scan &scan = all.scan;
-    const gw_operand &input = scan.of[GW_VALUES], &output = scan.of[GW_PAIRED];
+/* The part of a row that the thread shares with its neighbours along y; none past the last row. */
+GW_DEVICE gw_segment find_row(const mapping &all) {
     const unsigned column = blockIdx.x / all.tiles_down, plane = column / all.tiles_along;
     const int64_t y =
         ((int64_t)(blockIdx.x % all.tiles_down) * blockDim.z + threadIdx.z) * blockDim.x +
         threadIdx.x;
     if (y >= all.planes.height)
-        return;
-    const int pitch = RUN * blockDim.y, width = all.turns * CELLS * blockDim.y;
+        return {};
+    const int width = all.turns * CELLS * blockDim.y;
     const int64_t start = (int64_t)(column % all.tiles_along) * width;
-    const gw_segment row = gw_planes_row(&scan, &all.planes, plane, y, start, width);
-    for (int x = threadIdx.y * (all.spread == 1 ? RUN : 1); x < row.count;
-         x += CELLS / RUN * pitch) {
-        gw_element cells[CELLS];
-        gw_load_cells(input, row.at[GW_VALUES], cells, [&](int i) {
+    return gw_planes_row(&all.scan, &all.planes, plane, y, start, width);
+}
+
+/* Calls take_turn(x, place) for each of the thread's turns: cell i of it is the row's place(i). */
+template <typename TakeTurn>
+GW_DEVICE void for_each_turn(const mapping &all, const gw_segment &row, TakeTurn take_turn) {
+    const int pitch = RUN * blockDim.y;
+#pragma unroll 1
+    for (int x = threadIdx.y * (all.spread == 1 ? RUN : 1); x < row.count; x += CELLS / RUN * pitch)
+        take_turn(x, [&](int i) {
             return min(x + i / RUN * pitch + i % RUN * all.spread, row.count - 1);
         });
+}
+
+template <typename Bits>
+GW_DEVICE void store_turn(const mapping &all, const gw_segment &row, int x,
+                          const gw_element (&cells)[CELLS]) {
+    const int64_t step = all.scan.of[GW_PAIRED].step;
+    for (int run = 0; run < CELLS / RUN; run++, x += RUN * blockDim.y)
+        store_run<Bits>(row.at[GW_PAIRED] + x * step, all.spread * step,
+                        (row.count - x + all.spread - 1) >> (__ffs(all.spread) - 1),
+                        cells + run * RUN);
+}
+
+static __global__ void GW_BOUNDS(THREADS, RESIDENT) map_kernel(GW_PARAMETER mapping all) {
+    const gw_operand &output = all.scan.of[GW_PAIRED];
+    const gw_segment row = find_row(all);
+    for_each_turn(all, row, [&](int x, auto place) {
+        gw_element cells[CELLS];
+        gw_load_cells(all.scan.of[GW_VALUES], row.at[GW_VALUES], cells, place);
         find_shares(all.curves, row.layer, cells);
         with_constant(output.dtype, [&](gw_dtype dtype) {
             for (gw_element &cell : cells)
                 cell = gw_element_from_double(cell.f64 * all.curves.white, dtype);
         });
         gw_order_bytes(output, cells);
-        gw_with_bits(output.dtype, [&](auto bits) {
-            for (int run = 0; run < CELLS / RUN; run++) {
-                const int first = x + run * pitch;
-                store_run<decltype(bits)>(
-                    row.at[GW_PAIRED] + first * output.step, all.spread * output.step,
-                    (row.count - first + all.spread - 1) >> (__ffs(all.spread) - 1),
-                    cells + run * RUN);
-            }
-        });
-    }
+        gw_with_bits(output.dtype,
+                     [&](auto bits) { store_turn<decltype(bits)>(all, row, x, cells); });
+    });
+}
+
+/* The usual case, a ramp into native float32 from 0 to 1, without a branch or a division for each
+ * cell. A product with the reciprocal, corrected once by its remainder, is the rounded quotient
+ * (Markstein, IBM J. Res. Dev. 34, 111, 1990). For 8- and 16-bit integers float32 gives the same
+ * bits as float64. */
+template <typename Raw, typename Real>
+static __global__ void GW_BOUNDS(THREADS, RAMP_RESIDENT)
+    ramp_kernel(GW_PARAMETER mapping all, gw_decoder<Raw, Real> decode) {
+    const gw_segment row = find_row(all);
+    const Real low = (Real)all.curves.ends[2 * row.layer],
+               high = (Real)all.curves.ends[2 * row.layer + 1];
+    const Real span = high - low, inverse = 1 / span;
+    const int64_t step = all.scan.of[GW_VALUES].step;
+    for_each_turn(all, row, [&](int x, auto place) {
+        Raw bits[CELLS];
+        gw_element cells[CELLS];
+#pragma unroll
+        for (int i = 0; i < CELLS; i++)
+            bits[i] = __ldg((const Raw *)(row.at[GW_VALUES] + (unsigned)place(i) * step));
+#pragma unroll
+        for (int i = 0; i < CELLS; i++) {
+            const Real value = decode(bits[i]), rise = value - low, rough = rise * inverse;
+            const float share = (float)fma(fma(-rough, span, rise), inverse, rough);
+            cells[i].u64 = __float_as_uint(value <= low ? 0 : value >= high ? 1 : share);
+        }
+        store_turn<uint32_t>(all, row, x, cells);
+    });
+}
+
+template <typename Raw, typename Real>
+static gw_status launch_ramp(const gw_job *job, unsigned blocks, dim3 block, const mapping &all) {
+    const gw_decoder<Raw, Real> decode(gw_operand_rows(&all.scan.of[GW_VALUES]));
+    return gw_launch(job, "contrast ramp", ramp_kernel<Raw, Real>, blocks, block, 0, all, decode);
+}
+
+static gw_status launch_map(const gw_job *job, unsigned blocks, dim3 block, const mapping &all) {
+    const gw_curves &curves = all.curves;
+    const gw_operand &output = all.scan.of[GW_PAIRED];
+    const int bytes = gw_element_size(curves.dtype);
+    if (curves.kind == GW_CONTRAST_EQUALIZE || curves.white != 1 || output.dtype != GW_FLOAT32 ||
+        output.swapped || bytes > 4)
+        return gw_launch(job, "contrast map", map_kernel, blocks, block, 0, all);
+    const auto launch = bytes == 1                   ? launch_ramp<uint8_t, float>
+                        : bytes == 4                 ? launch_ramp<uint32_t, double>
+                        : curves.dtype == GW_FLOAT16 ? launch_ramp<uint16_t, double>
+                                                     : launch_ramp<uint16_t, float>;
+    return launch(job, blocks, block, all);
 }
 
 /* Lanes lie across the rows if either array's cells are closer that way. Where only the input's
@@ -253,6 +317,5 @@ gw_status gw_cuda_map(gw_job *job, const gw_scan *scan, const gw_curves *curves)
     const int spread = planes.closer[GW_PAIRED] ? (int)block.y : 1;
     const mapping all = {*scan,  planes,         *curves,        (int)turns,
                          spread, (unsigned)down, (unsigned)along};
-    return gw_launch(job, "contrast map", map_kernel, (unsigned)(planes.count * down * along),
-                     block, 0, all);
+    return launch_map(job, (unsigned)(planes.count * down * along), block, all);
 }
