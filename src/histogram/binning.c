@@ -138,6 +138,8 @@ static gw_status make_by_limits(const gw_job *job, gw_dtype dtype,
     binning->keys = binning->bins + GW_EXTRA_SLOTS;
     by->high = gw_bins_edge(options, bins);
     by->real = gw_dtype_result(dtype);
+    by->may_round = (dtype == GW_INT64 || dtype == GW_UINT64) &&
+                    fmax(-gw_bins_edge(options, 0), by->high) >= 0x1p53;
     if (!options->edges) {
         if (!prepare_guess(options, by->real, by))
             by->real = GW_FLOAT64;

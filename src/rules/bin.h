@@ -27,6 +27,7 @@ typedef struct gw_by_limits {
     gw_dtype real;      /* float32 or float64 */
     const void *limits; /* bins + 1, then a NaN that no value reaches */
     double high;        /* the last edge */
+    bool may_round;     /* a 64-bit integer across a limit, unless it goes by gw_binned_value() */
     bool can_guess;
     bool is_whole; /* values and edges are integers, so half a unit up no guess is in doubt */
     double origin, scale, offset, margin;

@@ -41,14 +41,18 @@ static void whole_vectors_are_the_first_choice(void **state) {
 }
 
 static void single_loads_take_any_number_of_channels(void **state) {
-    check_image_types(test_probe_begin(state, &probe, TEST_BAR(ROWS)), STRIDED, 35);
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(ROWS));
+    check_image_types(target, STRIDED, 35);
+    for (gw_dtype dtype = GW_BOOL; dtype <= GW_FLOAT64; dtype++)
+        if (dtype != GW_FLOAT16) /* which has more keys than these layers have cells */
+            check_route(target, STRIDED, dtype, 1 + dtype % 5, false);
 }
 
 static void shared_counters_take_every_type(void **state) {
     const test_target *target = test_probe_begin(state, &probe, TEST_BAR(ROWS, STRIDED));
     check_image_types(target, CELLS, 35);
     for (gw_dtype dtype = GW_BOOL; dtype <= GW_FLOAT64; dtype++)
-        if (dtype != GW_FLOAT16) /* which has more keys than these layers have cells */
+        if (dtype != GW_FLOAT16)
             check_route(target, CELLS, dtype, 3, dtype % 2);
 }
 

@@ -78,13 +78,11 @@ static const real *load_reals(const gw_scan *scan, const gw_segment *segment,
     const gw_stack rows = gw_operand_rows(values);
     vstore(buffer + (count - 1) / GW_LANES * GW_LANES, vsplat(0));
     GW_REAL_NAME(gw_tiles).load_row(&rows, at, count, buffer);
-    const double low = *(const real *)by->limits, high = by->high;
-    const bool rounds = values->dtype == GW_INT64 || values->dtype == GW_UINT64;
-    if (GW_REAL_BYTES == 8 && rounds && (low <= -0x1p53 || high >= 0x1p53))
+    if (GW_REAL_BYTES == 8 && by->may_round)
         for (int x = 0; x < count; x++, at += values->step)
             if (fabs((double)buffer[x]) >= 0x1p53)
                 buffer[x] = (real)gw_binned_value(
-                    gw_element_read(at, values->dtype, values->swapped), values->dtype, high);
+                    gw_element_read(at, values->dtype, values->swapped), values->dtype, by->high);
     return buffer;
 }
 

@@ -28,18 +28,6 @@ GW_DEVICE int place(const arguments &all, const gw_placer<Real> &placer, Real va
     return all.binning.limits.can_guess ? placer.guess(value) : placer.search(value);
 }
 
-GW_DEVICE int digit_of(const arguments &all, int64_t layer, gw_element cell) {
-    const gw_by_digit &by = all.binning.digit;
-    const uint64_t key = GW_ORDER_KEY(cell.u64, all.order.sign, all.order.is_float);
-    const uint64_t prefix = key >> by.shift >> by.bits;
-    const int digits = 1 << by.bits, slot = 1 + ((int)(key >> by.shift) & (digits - 1));
-    if (key < all.order.least || key > all.order.most)
-        return LEFT_OUT;
-    return by.is_first || prefix == __ldg(by.prefixes + 2 * layer) ? slot
-           : prefix == __ldg(by.prefixes + 2 * layer + 1)          ? slot + digits
-                                                                   : LEFT_OUT;
-}
-
 GW_RARELY double binned_value(gw_element cell, gw_dtype dtype, double high) {
     return gw_binned_value(cell, dtype, high);
 }
@@ -50,7 +38,7 @@ GW_DEVICE int key_of(const arguments &all, int64_t layer, gw_element cell) {
     if (binning.kind == GW_BY_BITS)
         return gw_bits_key(&binning.bits, cell.u32);
     if (binning.kind == GW_BY_DIGIT)
-        return digit_of(all, layer, cell);
+        return gw_digit_slot(binning.digit, all.order, layer, cell.u64);
     if (binning.limits.real == GW_FLOAT32)
         return place(all, all.single, cell.f32);
     const double value = dtype == GW_FLOAT64  ? cell.f64

@@ -130,8 +130,8 @@ static bool mask_keeps_step(const gw_scan *scan, int size) {
 bool gw_cuda_can_count_rows(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
     const int size = gw_element_size(scan->of[GW_VALUES].dtype);
     const int slices = gw_counters_slices(job, scan, binning);
-    if (gw_probe_bars(job->probe, NAME) || scan->of[GW_VALUES].step != size ||
-        scan->channels > GW_MOST_COLOURS)
+    if (gw_probe_bars(job->probe, NAME) || !gw_is_narrow(binning) ||
+        scan->of[GW_VALUES].step != size || scan->channels > GW_MOST_COLOURS)
         return false;
     return scan->of[GW_MASK].data ? slices == 0 && mask_keeps_step(scan, size)
                                   : slices == 0 || slices == 1;

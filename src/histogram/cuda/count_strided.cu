@@ -1,14 +1,14 @@
-/* Counts 8-bit, 16-bit and float32 values at any stride, under a mask of bytes at any stride, into
- * the counters of counters.cuh; and any number of channels that fit them. Each lane has CELLS
- * single loads in flight, and the L1 cache, which serves both them and the counters, bounds the
- * speed. Blocks that count different channels or slices of the same memory run side by side, so it
- * is fetched once. */
+/* Counts values at any stride, in any number of channels or under a mask of bytes, into the
+ * counters of counters.cuh. Each lane has several single loads in flight, and the L1 cache, which
+ * serves both them and the counters, bounds the speed. Blocks that count different layers or slices
+ * of the same memory run side by side, so it is fetched once. */
 #include "histogram/cuda/counters.cuh"
 
 static const char NAME[] = "histogram strided";
 
 enum {
     CELLS = 16,
+    WIDE_CELLS = 8,
     GROUP = 8, /* packed additions made before any result is looked at */
     TURNS = 2  /* in a segment */
 };
@@ -73,9 +73,63 @@ static __global__ void __launch_bounds__(GW_COUNT_THREADS)
     });
 }
 
+/* Radix digits, or a float64 guess. */
+template <typename Cell, bool BY_DIGIT>
+static __global__ void __launch_bounds__(GW_COUNT_THREADS)
+    count_wide_kernel(GW_PARAMETER gw_counting all) {
+    const gw_scan &scan = all.scan;
+    const gw_operand &values = scan.of[GW_VALUES];
+    const gw_decoder<Cell, double> decode(gw_operand_rows(&values));
+    unsigned *counters = gw_lane_counters(all.counters, 0);
+    gw_count_block<Cell, false>(all, [&](int64_t layer, int64_t index) {
+        const gw_segment segment = gw_scan_segment(&scan, layer, index);
+        const char *at = segment.at[GW_VALUES] + threadIdx.x % GW_WARP * values.step;
+        gw_channel_walk channels(scan, segment, threadIdx.x % GW_WARP, 1);
+#pragma unroll 1
+        for (int left = segment.count - threadIdx.x % GW_WARP; left > 0;
+             left -= WIDE_CELLS * GW_WARP) {
+            Cell cells[WIDE_CELLS];
+#pragma unroll
+            for (int i = 0; i < WIDE_CELLS; i++, at += GW_WARP * values.step)
+                cells[i] = i * GW_WARP < left ? __ldg((const Cell *)at) : 0;
+#pragma unroll
+            for (int i = 0; i < WIDE_CELLS; i++) {
+                const int channel = channels.next();
+                const int slot = BY_DIGIT
+                                     ? gw_digit_slot(all.binning.digit, all.order,
+                                                     layer * scan.channels + channel,
+                                                     __byte_perm(cells[i], 0, all.selectors[0]))
+                                     : all.wide_placer.guess(decode(cells[i]));
+                if (i * GW_WARP < left && slot >= 0)
+                    atomicAdd(counters +
+                                  (channel * all.counters.indices + slot) * all.counters.copies,
+                              1);
+            }
+        }
+    });
+}
+
+/* NULL if there is none. */
+static auto wide_kernel_for(const gw_scan *scan, const gw_binning *binning)
+    -> void (*)(gw_counting) {
+    const int size = gw_element_size(scan->of[GW_VALUES].dtype);
+    if (scan->of[GW_MASK].data)
+        return nullptr;
+    if (binning->kind == GW_BY_DIGIT)
+        return size == 2   ? count_wide_kernel<uint16_t, true>
+               : size == 4 ? count_wide_kernel<uint32_t, true>
+                           : nullptr;
+    if (!binning->limits.can_guess || binning->limits.may_round)
+        return nullptr;
+    return size == 4 ? count_wide_kernel<uint32_t, false> : count_wide_kernel<uint64_t, false>;
+}
+
 bool gw_cuda_can_count_strided(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
-    return !gw_probe_bars(job->probe, NAME) && gw_counters_slices(job, scan, binning) >= 0 &&
-           (!scan->of[GW_MASK].data || gw_element_size(scan->of[GW_MASK].dtype) == 1);
+    const gw_operand &mask = scan->of[GW_MASK];
+    if (gw_probe_bars(job->probe, NAME) || gw_counters_slices(job, scan, binning) < 0)
+        return false;
+    return gw_is_narrow(binning) ? !mask.data || gw_element_size(mask.dtype) == 1
+                                 : wide_kernel_for(scan, binning) != nullptr;
 }
 
 template <typename Cell>
@@ -92,8 +146,9 @@ gw_status gw_cuda_count_strided(const gw_job *job, const gw_scan *scan, const gw
                                 const gw_tallies *tallies) {
     const int size = gw_element_size(scan->of[GW_VALUES].dtype);
     const bool packed = gw_counters_slices(job, scan, binning) > 0, masked = scan->of[GW_MASK].data;
-    const auto kernel = size == 1   ? kernel_for<uint8_t>(packed, masked)
-                        : size == 2 ? kernel_for<uint16_t>(packed, masked)
-                                    : kernel_for<uint32_t>(packed, masked);
+    const auto kernel = !gw_is_narrow(binning) ? wide_kernel_for(scan, binning)
+                        : size == 1            ? kernel_for<uint8_t>(packed, masked)
+                        : size == 2            ? kernel_for<uint16_t>(packed, masked)
+                                               : kernel_for<uint32_t>(packed, masked);
     return gw_counters_launch(job, NAME, kernel, scan, TURNS * CELLS * GW_WARP, binning, tallies);
 }

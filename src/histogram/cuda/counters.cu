@@ -32,17 +32,15 @@ static int halves_of(const gw_scan *scan, const gw_binning *binning) {
 }
 
 int gw_counters_slices(const gw_job *job, const gw_scan *scan, const gw_binning *binning) {
-    const bool is_float32 = binning->kind == GW_BY_LIMITS && binning->limits.can_guess &&
-                            binning->limits.real == GW_FLOAT32;
     const int64_t needed = (int64_t)indices_of(scan, binning) * scan->channels;
     const bool mostly_folding = scan->rows * scan->length < needed / 4;
-    if (!(is_float32 || binning->kind == GW_BY_BITS) || scan->of[GW_PAIRED].data || mostly_folding)
+    if (scan->of[GW_PAIRED].data || mostly_folding)
         return -1;
     if (needed <= room_words(job, 1))
         return 0;
     const int64_t slices =
         gw_divide_up(halves_of(scan, binning), room_words(job, 1) - GW_WRAP_LIST_WORDS);
-    return scan->channels == 1 && slices <= MOST_SLICES ? (int)slices : -1;
+    return gw_is_narrow(binning) && scan->channels == 1 && slices <= MOST_SLICES ? (int)slices : -1;
 }
 
 static gw_counters lay_out_packed(const gw_job *job, const gw_scan *scan, const gw_binning *binning,
@@ -97,8 +95,14 @@ gw_status gw_counters_launch(const gw_job *job, const char *name, void (*kernel)
     const unsigned first = size_of(&scan) == 4 ? (swapped ? 0x0123 : 0x3210)
                            : swapped           ? 0x4401
                                                : 0x4410;
-    const gw_counting all = {scan,     *binning, gw_placer<float>(*binning),
-                             *tallies, counters, {first, swapped ? 0x4423U : 0x4432U}};
+    const gw_counting all = {scan,
+                             *binning,
+                             gw_placer<float>(*binning),
+                             gw_placer<double>(*binning),
+                             gw_order_of(scan.of[GW_VALUES].dtype, false),
+                             *tallies,
+                             counters,
+                             {first, swapped ? 0x4423U : 0x4432U}};
     const dim3 grid(gw_block_count(&scan, counters.block_segments), counters.slices);
     const int words = counters.words + (slices ? (int)GW_WRAP_LIST_WORDS : (int)GW_WARP);
     return gw_launch(job, name, kernel, grid, counters.threads, words * sizeof(unsigned), all);

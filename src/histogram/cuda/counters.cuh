@@ -1,4 +1,4 @@
-/* A block's counters in shared memory, for 8-bit, 16-bit and float32 values.
+/* A block's counters in shared memory, for any rule whose keys are cheap to find.
  *
  * They are laid out [channel][index][copy]. With a copy for each lane no two lanes meet in a bank,
  * whatever the data; with fewer, the GPU merges increments of one counter. A spare index takes the
@@ -34,13 +34,23 @@ struct gw_counting {
     gw_scan scan;
     gw_binning binning;
     gw_placer<float> placer;
+    gw_placer<double> wide_placer;
+    gw_order order;
     gw_tallies tallies;
     gw_counters counters;
     unsigned selectors[2]; /* for __byte_perm(): the wider values of a word, in native order */
 };
 
+/* Whether keys come from the bits of 8- and 16-bit values or from a float32 guess. Only those have
+ * kernels for vectors, masks and packed counters. */
+static inline bool gw_is_narrow(const gw_binning *binning) {
+    return binning->kind == GW_BY_BITS ||
+           (binning->kind == GW_BY_LIMITS && binning->limits.can_guess &&
+            binning->limits.real == GW_FLOAT32);
+}
+
 /* How many slices the counters for a scan need: 0 if they fit unpacked, and -1 if they will not
- * serve for its type, rule or size. */
+ * serve for its rule or size. */
 int gw_counters_slices(const gw_job *job, const gw_scan *scan, const gw_binning *binning);
 
 /* Lays out the counters, divides the scan into segments of `segment_cells`, and launches. */

@@ -195,6 +195,20 @@ struct gw_placer {
     }
 };
 
+/* The slot of a cell of a layer under gw_by_digit; negative if it is left out. */
+template <typename Key>
+GW_DEVICE int gw_digit_slot(const gw_by_digit &by, const gw_order &order, int64_t layer, Key bits) {
+    const Key key = GW_ORDER_KEY(bits, (Key)order.sign, order.is_float);
+    const Key prefix = key >> by.shift >> by.bits;
+    const ulonglong2 wanted =
+        by.is_first ? ulonglong2{} : __ldg((const ulonglong2 *)by.prefixes + layer);
+    const int digits = 1 << by.bits, slot = 1 + ((int)(key >> by.shift) & (digits - 1));
+    const int matched = prefix == (Key)wanted.x   ? slot
+                        : prefix == (Key)wanted.y ? slot + digits
+                                                  : -1;
+    return key >= (Key)order.least && key <= (Key)order.most ? matched : -1;
+}
+
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
 /* These GPUs cannot add float64 atomically. Bits are compared, as a NaN equals nothing. */
 GW_DEVICE void atomicAdd(double *total, double amount) {
