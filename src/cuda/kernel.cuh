@@ -48,11 +48,9 @@ GW_DEVICE Item *gw_shared() {
     return (Item *)gw_shared_memory;
 }
 
-/* Queues a kernel on the job's stream. `shared_bytes` is at most job->gpu.shared_bytes. */
-template <typename... Parameters, typename... Arguments>
-static gw_status gw_launch(const gw_job *job, const char *name, void (*kernel)(Parameters...),
-                           dim3 grid, dim3 block, size_t shared_bytes,
-                           const Arguments &...arguments) {
+template <typename Kernel>
+static gw_status gw_allow_shared(const gw_job *job, const char *name, Kernel kernel,
+                                 size_t shared_bytes) {
     if (shared_bytes > job->gpu.shared_bytes)
         return GW_FAIL(GW_ERROR_DEVICE, "%s needs %zu bytes of shared memory; a block has %zu",
                        name, shared_bytes, job->gpu.shared_bytes);
@@ -69,9 +67,35 @@ static gw_status gw_launch(const gw_job *job, const char *name, void (*kernel)(P
                                      (int)(limits.shared_bytes - attributes.sharedSizeBytes)));
         }
     }
+    return GW_OK;
+}
+
+/* Queues a kernel on the job's stream. `shared_bytes` is at most job->gpu.shared_bytes. */
+template <typename... Parameters, typename... Arguments>
+static gw_status gw_launch(const gw_job *job, const char *name, void (*kernel)(Parameters...),
+                           dim3 grid, dim3 block, size_t shared_bytes,
+                           const Arguments &...arguments) {
+    GW_TRY(gw_allow_shared(job, name, kernel, shared_bytes));
     gw_probe_launched(job->probe, name);
     kernel<<<grid, block, shared_bytes, (cudaStream_t)job->call.stream>>>(arguments...);
     return gw_cuda_check(cudaGetLastError(), name);
+}
+
+/* The same for a kernel whose blocks wait for each other: as many of `blocks` as run together. */
+template <typename... Parameters>
+static gw_status gw_launch_cooperative(const gw_job *job, const char *name,
+                                       void (*kernel)(Parameters...), int64_t blocks, int threads,
+                                       size_t shared_bytes, Parameters... arguments) {
+    int resident;
+    GW_TRY(gw_allow_shared(job, name, kernel, shared_bytes));
+    GW_CUDA_TRY(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, threads, shared_bytes));
+    blocks = gw_clamp(blocks, 1, resident * job->gpu.multiprocessors);
+    void *addresses[] = {&arguments...};
+    gw_probe_launched(job->probe, name);
+    return gw_cuda_check(cudaLaunchCooperativeKernel(kernel, (unsigned)blocks, threads, addresses,
+                                                     shared_bytes, (cudaStream_t)job->call.stream),
+                         name);
 }
 
 #endif

@@ -57,9 +57,9 @@ static bool goes_by_fft(const gw_correlation *problem, gw_convolve_method method
 
 static double seconds(const gw_job *job, const gw_correlation *problem, gw_convolve_method method) {
     const arrangement arranged = arrange(job, problem, method);
-    gw_fft_plan plan;
+    gw_fft_scheme scheme;
     if (goes_by_fft(problem, method))
-        return gw_fft_design(job, &arranged.problem, &plan);
+        return gw_fft_design(job, &arranged.problem, &scheme);
     return gw_direct_seconds(job, &arranged.problem, method == GW_CONVOLVE_SEPARABLE);
 }
 
@@ -79,7 +79,7 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
         GW_TRY(gw_fft_create(job, problem, &plan->fft));
     else
         GW_TRY(gw_direct_create(job, problem, method == GW_CONVOLVE_SEPARABLE, &plan->direct));
-    if (plan->direct.stages > 1 || plan->fft.passes > 0)
+    if (plan->direct.stages > 1 || plan->fft.usual.passes > 0)
         GW_TRY(gw_buffer_fill(job, &plan->flag, &plan->stamp, sizeof plan->stamp));
     return GW_OK;
 }

@@ -1,13 +1,18 @@
 /* The FFT method's tables, workspace and runs. */
 #include "convolve/cuda/fft.h"
 
+#include "convolve/taps.h"
+#include "cuda/headroom.h"
 #include "cuda/runtime.h"
 
 /* Blocks go through the workspace in batches of at most this size, or one by one. */
 static const int64_t WORKSPACE_BYTES = (int64_t)1 << 30;
 
-static int64_t block_bytes(const gw_fft_plan *plan, gw_dtype real) {
-    return (int64_t)gw_cell_count(2 * (int64_t)gw_element_size(real), plan->blocks.size);
+/* A redo's blocks may be this large even where the usual ones are smaller. */
+static const int64_t REDO_BLOCK_BYTES = (int64_t)64 << 20;
+
+static int64_t block_bytes(const gw_fft_scheme *scheme) {
+    return (int64_t)gw_cell_count(2 * (int64_t)gw_element_size(scheme->real), scheme->blocks.size);
 }
 
 /* Writes the roots exp(-2 pi i j k / n) for j below `count`. */
@@ -33,99 +38,118 @@ static int64_t add_pass_roots(gw_pass *pass, double *table, int64_t start) {
     return start;
 }
 
-static gw_status upload_roots(const gw_job *job, gw_dtype real, gw_fft_plan *plan) {
-    const int64_t side = plan->route == GW_FFT_TILES ? plan->blocks.size[GW_X] : 0;
+static gw_status upload_roots(const gw_job *job, gw_fft_scheme *scheme) {
+    const int64_t side = scheme->route == GW_FFT_TILES ? scheme->blocks.size[GW_X] : 0;
     int64_t room = side, count = side;
-    for (int i = 0; i < plan->passes; i++)
-        room += plan->pass[i].length;
+    for (int i = 0; i < scheme->passes; i++)
+        room += scheme->pass[i].length;
     double *table;
     GW_TRY(gw_table_allocate(2 * room, &table));
     write_roots(table, side, 1, side);
-    for (int i = 0; i < plan->passes; i++)
-        count = add_pass_roots(&plan->pass[i], table, count);
-    const gw_status status = gw_table_upload(job, &plan->roots, real, table, 2 * count);
+    for (int i = 0; i < scheme->passes; i++)
+        count = add_pass_roots(&scheme->pass[i], table, count);
+    const gw_status status = gw_table_upload(job, &scheme->roots, scheme->real, table, 2 * count);
     free(table);
     return status;
 }
 
-/* Settles for smaller batches if memory is short. The spread's maps use the same workspace. */
+/* Uploads the taps times `scale`, between two margins of zeros. NULL stands for taps of 1. */
+static gw_status upload_taps(const gw_job *job, const double *taps, int64_t count, double scale,
+                             int64_t margin, gw_dtype real, gw_buffer *buffer) {
+    double *table;
+    GW_TRY(gw_table_allocate(count + 2 * margin, &table));
+    for (int64_t i = 0; i < count; i++)
+        table[margin + i] = taps ? scale * taps[i] : 1;
+    const gw_status status = gw_table_upload(job, buffer, real, table, count + 2 * margin);
+    free(table);
+    return status;
+}
+
+/* Shares the blocks evenly among batches of at most `most` bytes, and returns a batch's bytes. */
+static int64_t choose_batch(const gw_correlation *problem, int64_t most, gw_fft_scheme *scheme) {
+    const int64_t blocks = problem->layers * gw_tiling_count(&scheme->blocks.tiling);
+    const int64_t bytes = scheme->passes > 1 ? block_bytes(scheme) : 0;
+    scheme->batch = gw_divide_up(blocks, bytes ? gw_divide_up(blocks, gw_max(most / bytes, 1)) : 1);
+    return scheme->batch * bytes;
+}
+
+/* Settles for smaller batches if memory is short. The redo and the spread's maps use the same
+ * workspace. */
 static gw_status reserve_workspace(const gw_job *job, const gw_correlation *problem,
                                    gw_fft_plan *plan) {
-    const int64_t blocks = problem->layers * gw_tiling_count(&plan->blocks.tiling);
-    const int64_t bytes = plan->passes > 1 ? block_bytes(plan, problem->real) : 0;
     const int64_t maps = problem->weighting.interpolate ? 0 : gw_spread_bytes(problem);
     for (int64_t most = WORKSPACE_BYTES;; most /= 4) {
-        const int64_t batches = bytes ? gw_divide_up(blocks, gw_max(most / bytes, 1)) : 1;
-        plan->batch = gw_divide_up(blocks, batches);
-        const gw_status status =
-            gw_buffer_reserve(job, &plan->workspace, gw_max(plan->batch * bytes, maps), 1);
-        if (status != GW_ERROR_MEMORY || most <= bytes || !bytes)
+        const int64_t usual = choose_batch(problem, most, &plan->usual);
+        const int64_t bytes =
+            gw_max(gw_max(usual, maps), choose_batch(problem, usual, &plan->redo));
+        const gw_status status = gw_buffer_reserve(job, &plan->workspace, bytes, 1);
+        if (status != GW_ERROR_MEMORY || most <= block_bytes(&plan->usual) || !usual)
             return status;
     }
 }
 
-static gw_status run_batch(const gw_job *job, const gw_fft_plan *plan, gw_dtype real,
+static gw_status run_batch(const gw_job *job, const gw_fft_plan *plan, const gw_fft_scheme *scheme,
                            const gw_blocks *blocks, const gw_operands *operands,
                            const gw_batch *batch) {
-    if (plan->route == GW_FFT_TILES)
-        return gw_tiles_launch(job, blocks, operands, batch);
-    for (int i = 0; i < plan->passes; i++) {
-        const gw_pass *pass = &plan->pass[i];
-        if (plan->route == GW_FFT_LIBRARY && pass->scatters) {
+    if (scheme->route == GW_FFT_TILES)
+        return gw_tiles_launch(job, blocks, operands, batch, &plan->contrast);
+    for (int i = 0; i < scheme->passes; i++) {
+        const gw_pass *pass = &scheme->pass[i];
+        if (scheme->route == GW_FFT_LIBRARY && pass->scatters) {
+            gw_probe_launched(job->probe, GW_LIBRARY_NAME);
             GW_TRY(gw_cufft_run(job, plan->library, batch->workspace, false));
             if (batch->keeps)
                 return gw_cuda_move(job->call.stream, batch->spectrum, batch->workspace,
-                                    block_bytes(plan, real));
-            GW_TRY(gw_multiply_launch(job, real, blocks, batch));
+                                    block_bytes(scheme));
+            GW_TRY(gw_multiply_launch(job, blocks, batch));
             GW_TRY(gw_cufft_run(job, plan->library, batch->workspace, true));
         }
-        GW_TRY(gw_pass_launch(job, real, pass, blocks, operands, batch));
+        GW_TRY(gw_pass_launch(job, scheme->real, pass, blocks, operands, batch, &plan->contrast));
         if (batch->keeps && pass->multiplies)
             break;
     }
     return GW_OK;
 }
 
-static gw_batch batch_of(const gw_fft_plan *plan) {
+static gw_batch batch_of(const gw_fft_plan *plan, const gw_fft_scheme *scheme) {
     return (gw_batch){.workspace = plan->workspace.data,
-                      .roots = plan->roots.data,
-                      .spectrum = plan->spectrum.data,
+                      .roots = scheme->roots.data,
+                      .spectrum = scheme->spectrum.data,
                       .box_spectrum = plan->box_spectrum.data};
 }
 
 /* Transforms one block whose first tile holds the taps, or ones if `taps` is NULL, and waits. They
  * repeat along the axes that are not transformed. */
 static gw_status make_spectrum(const gw_job *job, const gw_correlation *problem,
-                               const gw_fft_plan *plan, const double *taps, gw_buffer *spectrum) {
-    const double one = 1;
-    const int64_t count = taps ? (int64_t)gw_cell_count(1, problem->kernel_size) : 1;
+                               const gw_fft_plan *plan, const gw_fft_scheme *scheme,
+                               const double *taps, gw_buffer *spectrum) {
+    const int64_t count = (int64_t)gw_cell_count(1, problem->kernel_size);
     gw_buffer uploaded = {0};
-    GW_TRY(gw_buffer_reserve(job, spectrum, block_bytes(plan, problem->real), 1));
+    GW_TRY(gw_buffer_reserve(job, spectrum, block_bytes(scheme), 1));
     /* The kernels that write it also read it, for a product that is not used. */
     GW_TRY(gw_cuda_zero(job->call.stream, spectrum->data, spectrum->bytes));
-    gw_status status =
-        gw_buffer_fill(job, &uploaded, taps ? taps : &one, count * (int64_t)sizeof one);
+    gw_status status = upload_taps(job, taps, count, 1, 0, scheme->real, &uploaded);
 
-    gw_blocks blocks = plan->blocks;
-    gw_operands operands = {.arrays.input =
-                                gw_stack_dense(uploaded.data, GW_FLOAT64, 1, problem->kernel_size)};
+    gw_blocks blocks = scheme->blocks;
+    gw_operands operands = {
+        .arrays.input = gw_stack_dense(uploaded.data, scheme->real, 1, problem->kernel_size)};
     gw_stack *input = &operands.arrays.input;
     for (int axis = 0; axis < 3; axis++) {
         const bool repeats = problem->kernel_size[axis] == 1;
         operands.padding.reach[axis] = input->size[axis] =
             repeats ? blocks.size[axis] : input->size[axis];
-        input->stride[axis] = repeats || !taps ? 0 : input->stride[axis];
+        input->stride[axis] = repeats ? 0 : input->stride[axis];
         operands.padding.border.rule[axis] = GW_BOUNDARY_CONSTANT;
         blocks.apart[axis] = blocks.size[axis];
     }
     operands.sums = operands.arrays.output =
-        gw_stack_dense(NULL, problem->real, 1, (int64_t[]){0, 0, 0});
-    gw_batch batch = batch_of(plan);
+        gw_stack_dense(NULL, scheme->real, 1, (int64_t[]){0, 0, 0});
+    gw_batch batch = batch_of(plan, scheme);
     batch.count = 1;
     batch.spectrum = spectrum->data;
     batch.keeps = true;
     if (status == GW_OK)
-        status = run_batch(job, plan, problem->real, &blocks, &operands, &batch);
+        status = run_batch(job, plan, scheme, &blocks, &operands, &batch);
     if (status == GW_OK)
         status = gw_cuda_wait(job->call.stream);
     gw_buffer_release(&uploaded);
@@ -138,34 +162,93 @@ static gw_status plan_library(const gw_job *job, const gw_correlation *problem, 
         first++;
     /* cuFFT always transforms a whole batch, the blocks not in use included. */
     GW_TRY(gw_cuda_zero(job->call.stream, plan->workspace.data, plan->workspace.bytes));
-    return gw_cufft_create(job, problem->real, 3 - first, plan->blocks.size + first, plan->batch,
-                           &plan->library);
+    return gw_cufft_create(job, GW_FLOAT64, 3 - first, plan->usual.blocks.size + first,
+                           plan->usual.batch, &plan->library);
+}
+
+/* Any box holds a whole bin, unless the kernel is tiny. */
+static gw_tiling choose_bins(const gw_correlation *problem, bool tiles) {
+    int64_t padded[3], step[3];
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t taps = problem->kernel_size[axis];
+        padded[axis] = problem->output_size[axis] + taps - 1;
+        step[axis] = taps == 1 ? 1 : gw_clamp((taps + 1) / 3, 2, tiles ? 16 : INT32_MAX / 2);
+    }
+    return gw_tiling_make(padded, step);
+}
+
+static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
+                               gw_fft_plan *plan) {
+    const bool tiles = plan->usual.route == GW_FFT_TILES;
+    const int64_t *size = problem->kernel_size, count = (int64_t)gw_cell_count(1, size);
+    const int64_t margin = tiles ? (GW_TILE_BAND - 1) * size[GW_X] : 0;
+    const int exponent = gw_headroom_exponent(problem->norms.sum);
+    gw_contrast *contrast = &plan->contrast;
+    /* A transform's values grow by at most the number of its points. */
+    const double room = tiles ? FLT_MAX / (4.0 * GW_LARGE_TILE * GW_LARGE_TILE) : DBL_MAX / 0x1p64;
+    *contrast = (gw_contrast){.kernel_size = {size[GW_Z], size[GW_Y], size[GW_X]},
+                              .bins = choose_bins(problem, tiles),
+                              .norm = problem->norms.sum,
+                              .ceiling = room / fmax(problem->norms.sum, 1),
+                              .headroom_exponent = exponent,
+                              .shrink = ldexp(1, -exponent),
+                              .outputs = gw_tiling_make(problem->output_size, (int64_t[]){1, 1, 1}),
+                              .seeks_gap = !problem->deconvolving,
+                              .surveyed = plan->usual.route == GW_FFT_LIBRARY};
+    contrast->total = contrast->shrink * gw_taps_sum(problem->taps, count);
+    GW_TRY(upload_taps(job, problem->taps, count, contrast->shrink, margin,
+                       tiles ? GW_FLOAT32 : GW_FLOAT64, &plan->taps));
+    contrast->taps = (const float *)plan->taps.data + margin;
+    if (tiles)
+        return GW_OK;
+    GW_TRY(gw_buffer_fill(job, &plan->findings, &(gw_findings){0}, sizeof(gw_findings)));
+    GW_TRY(gw_buffer_reserve(job, &plan->peaks, problem->layers * gw_tiling_count(&contrast->bins),
+                             sizeof *contrast->peaks));
+    contrast->findings = plan->findings.data;
+    contrast->peaks = plan->peaks.data;
+    return GW_OK;
+}
+
+static gw_status fill_scheme(const gw_job *job, const gw_correlation *problem,
+                             const gw_fft_plan *plan, gw_fft_scheme *scheme) {
+    GW_TRY(upload_roots(job, scheme));
+    return make_spectrum(job, problem, plan, scheme, problem->taps, &scheme->spectrum);
 }
 
 gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
-    if (isinf(gw_fft_design(job, problem, plan)))
+    gw_fft_scheme *usual = &plan->usual;
+    if (isinf(gw_fft_design(job, problem, usual)) ||
+        (usual->route == GW_FFT_PASSES &&
+         isinf(gw_fft_design_redo(
+             job, problem, (double)gw_max(block_bytes(usual), REDO_BLOCK_BYTES), &plan->redo))))
         return GW_FAIL(GW_ERROR_DEVICE, "the GPU has too little shared memory for method fft");
-    GW_TRY(upload_roots(job, problem->real, plan));
-    if (plan->route != GW_FFT_TILES)
+    GW_TRY(plan_contrast(job, problem, plan));
+    if (usual->route != GW_FFT_TILES)
         GW_TRY(reserve_workspace(job, problem, plan));
-    else if (!problem->weighting.interpolate)
-        GW_TRY(make_spectrum(job, problem, plan, NULL, &plan->box_spectrum));
-    if (plan->route == GW_FFT_LIBRARY)
+    if (usual->route == GW_FFT_LIBRARY)
         GW_TRY(plan_library(job, problem, plan));
-    return make_spectrum(job, problem, plan, problem->taps, &plan->spectrum);
+    GW_TRY(fill_scheme(job, problem, plan, usual));
+    if (usual->route == GW_FFT_PASSES)
+        return fill_scheme(job, problem, plan, &plan->redo);
+    if (usual->route == GW_FFT_TILES && !problem->weighting.interpolate)
+        return make_spectrum(job, problem, plan, usual, NULL, &plan->box_spectrum);
+    return GW_OK;
 }
 
-static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, gw_dtype real,
+static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, const gw_fft_scheme *scheme,
                            const gw_operands *operands, gw_round round) {
-    gw_blocks blocks = plan->blocks;
+    gw_blocks blocks = scheme->blocks;
     blocks.tiling.z_fastest = gw_stack_fast_axis(&operands->arrays.input) == GW_Z;
     const int64_t count = operands->arrays.input.layers * gw_tiling_count(&blocks.tiling);
-    gw_batch batch = batch_of(plan);
+    gw_batch batch = batch_of(plan, scheme);
     batch.round = round;
+    batch.count = count;
+    if (scheme == &plan->redo)
+        return gw_redo_launch(job, plan, &blocks, operands, &batch);
     for (; batch.first < count; batch.first += batch.count) {
-        batch.count =
-            plan->route == GW_FFT_TILES ? count : gw_min(plan->batch, count - batch.first);
-        GW_TRY(run_batch(job, plan, real, &blocks, operands, &batch));
+        if (scheme->route != GW_FFT_TILES)
+            batch.count = gw_min(scheme->batch, count - batch.first);
+        GW_TRY(run_batch(job, plan, scheme, &blocks, operands, &batch));
     }
     return GW_OK;
 }
@@ -173,30 +256,43 @@ static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, gw_dtype 
 gw_status gw_fft_run(const gw_job *job, const gw_fft_plan *plan, const gw_correlation *problem,
                      const gw_operands *operands) {
     const gw_weighting *weighting = &operands->weighting;
-    if (plan->route == GW_FFT_TILES)
-        return run_round(job, plan, problem->real, operands,
+    if (plan->usual.route == GW_FFT_TILES)
+        return run_round(job, plan, &plan->usual, operands,
                          weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN);
     const bool finite =
         operands->arrays.observed.data || (!gw_dtype_is_float(operands->arrays.input.dtype) &&
                                            gw_fill_is_finite(&operands->padding.border));
-    GW_TRY(run_round(job, plan, problem->real, operands,
-                     finite && !weighting->masked ? GW_ROUND_PLAIN : GW_ROUND_VALUES));
+    const gw_round first = finite && !weighting->masked ? GW_ROUND_PLAIN : GW_ROUND_VALUES;
+    if (plan->contrast.surveyed)
+        GW_TRY(gw_survey_launch(job, operands, &plan->contrast));
+    GW_TRY(run_round(job, plan, &plan->usual, operands, first));
     if (weighting->masked || (weighting->interpolate && !finite))
-        GW_TRY(run_round(job, plan, problem->real, operands, GW_ROUND_WEIGHTS));
+        GW_TRY(run_round(job, plan, &plan->usual, operands, GW_ROUND_WEIGHTS));
+    GW_TRY(run_round(job, plan, &plan->redo, operands, first));
     if (!weighting->interpolate && !finite)
         GW_TRY(gw_spread(job, problem, operands, plan->workspace.data));
     return GW_OK;
 }
 
+/* The addresses of a plan's buffers. */
+#define BUFFERS_OF(plan)                                                                           \
+    {                                                                                              \
+        &(plan)->usual.roots, &(plan)->usual.spectrum, &(plan)->redo.roots,                        \
+            &(plan)->redo.spectrum, &(plan)->workspace, &(plan)->box_spectrum, &(plan)->taps,      \
+            &(plan)->findings, &(plan)->peaks                                                      \
+    }
+
 size_t gw_fft_bytes(const gw_fft_plan *plan) {
-    return plan->workspace.bytes + plan->roots.bytes + plan->spectrum.bytes +
-           plan->box_spectrum.bytes + gw_cufft_bytes(plan->library);
+    const gw_buffer *buffers[] = BUFFERS_OF(plan);
+    size_t bytes = gw_cufft_bytes(plan->library);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        bytes += buffers[i]->bytes;
+    return bytes;
 }
 
 void gw_fft_release(gw_fft_plan *plan) {
+    gw_buffer *buffers[] = BUFFERS_OF(plan);
     gw_cufft_destroy(plan->library);
-    gw_buffer_release(&plan->workspace);
-    gw_buffer_release(&plan->roots);
-    gw_buffer_release(&plan->spectrum);
-    gw_buffer_release(&plan->box_spectrum);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        gw_buffer_release(buffers[i]);
 }

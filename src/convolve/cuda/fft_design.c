@@ -12,8 +12,8 @@ enum {
     CACHED_BYTES = 8 << 20 /* a spectrum up to this size stays in the cache */
 };
 
-/* Larger blocks would save a little time for a lot of memory. */
-static const double LARGE_BLOCK_BYTES = 1 << 30;
+/* Large blocks save a little time for a lot of memory. One of this size counts as twice as slow. */
+static const double LARGE_BLOCK_BYTES = 0x1p33;
 
 static const int RADICES[] = {16, 12, 10, 8, 6, 5, 4, 3, 2};
 
@@ -53,10 +53,23 @@ static size_t part_bytes(int64_t points, int column_shift, gw_dtype real) {
     return (points + (padded ? points / GW_LAST_RADIX : 0)) * point_bytes(real);
 }
 
-bool gw_fft_line_fits(const gw_job *job, gw_dtype real, int64_t taps) {
-    /* A shorter line would leave under half of its points as outputs. */
-    const int64_t length = 2 * (int64_t)1 << gw_shift_for(taps - 1);
+/* The least power of two that leaves half of a line's points as outputs. */
+static int64_t usual_length(int64_t taps) {
+    return (int64_t)2 << gw_shift_for(taps - 1);
+}
+
+/* A redo may have to make do with fewer. */
+static int64_t tight_length(int64_t taps) {
+    return usual_length(taps) / 8 * 5;
+}
+
+static bool length_fits(const gw_job *job, gw_dtype real, int64_t length) {
     return length <= LONGEST_LINE && part_bytes(length, 0, real) <= job->gpu.shared_bytes;
+}
+
+bool gw_fft_line_fits(const gw_job *job, gw_dtype real, int64_t taps) {
+    return !gw_probe_bars(job->probe, GW_PASS_NAME) && length_fits(job, real, usual_length(taps)) &&
+           length_fits(job, GW_FLOAT64, tight_length(taps));
 }
 
 static bool choose_radices(gw_pass *pass) {
@@ -119,26 +132,26 @@ static bool shape_pass(const gw_job *job, gw_dtype real, const int64_t size[3],
     return true;
 }
 
-static bool add_pass(const gw_job *job, gw_dtype real, gw_pass pass, gw_fft_plan *plan) {
-    const gw_blocks *blocks = &plan->blocks;
+static bool add_pass(const gw_job *job, gw_dtype real, gw_pass pass, gw_fft_scheme *scheme) {
+    const gw_blocks *blocks = &scheme->blocks;
     const bool returning = !pass.gathers && !pass.forward;
-    plan->pass[plan->passes] = pass;
+    scheme->pass[scheme->passes] = pass;
     return shape_pass(job, real, blocks->size, returning ? blocks->valid : blocks->size,
-                      &plan->pass[plan->passes++]);
+                      &scheme->pass[scheme->passes++]);
 }
 
 /* Out along x, y and z and back again. The passes along x are there even if they only copy. */
-static bool add_passes(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
+static bool add_passes(const gw_job *job, const gw_correlation *problem, gw_fft_scheme *scheme) {
     const int64_t *kernel = problem->kernel_size;
-    const int turn = plan->route == GW_FFT_LIBRARY ? -1
-                     : kernel[GW_Z] > 1            ? GW_Z
-                     : kernel[GW_Y] > 1            ? GW_Y
-                                                   : GW_X;
-    plan->passes = 0;
+    const int turn = scheme->route == GW_FFT_LIBRARY ? -1
+                     : kernel[GW_Z] > 1              ? GW_Z
+                     : kernel[GW_Y] > 1              ? GW_Y
+                                                     : GW_X;
+    scheme->passes = 0;
     for (int i = 0; i < 6; i++) {
         const bool out = i < 3;
         const int axis = out ? GW_X - i : i - 3;
-        const bool transforms = plan->route == GW_FFT_PASSES && kernel[axis] > 1;
+        const bool transforms = scheme->route == GW_FFT_PASSES && kernel[axis] > 1;
         const gw_pass pass = {.axis = axis,
                               .gathers = axis == GW_X && out,
                               .forward = transforms && out,
@@ -146,7 +159,7 @@ static bool add_passes(const gw_job *job, const gw_correlation *problem, gw_fft_
                               .inverse = transforms && (!out || axis == turn),
                               .scatters = axis == GW_X && (!out || axis == turn)};
         if ((transforms || axis == GW_X) && (out || axis != turn) &&
-            !add_pass(job, problem->real, pass, plan))
+            !add_pass(job, scheme->real, pass, scheme))
             return false;
     }
     return true;
@@ -163,19 +176,19 @@ static int64_t valid_outputs(const gw_correlation *problem, int axis, int64_t si
 }
 
 /* Fills in the blocks from their size along the transformed axes. */
-static void lay_out_blocks(const gw_correlation *problem, int paired, gw_fft_plan *plan) {
+static void lay_out_blocks(const gw_correlation *problem, int paired, gw_fft_scheme *scheme) {
     const int64_t *kernel = problem->kernel_size, *output = problem->output_size;
-    gw_blocks *blocks = &plan->blocks;
+    gw_blocks *blocks = &scheme->blocks;
     int64_t *size = blocks->size, step[3];
     if (kernel[GW_X] == 1)
         size[GW_X] = gw_round_up(
             gw_divide_up(output[GW_X], gw_divide_up(output[GW_X], PLAIN_WIDTH)), 2 * GW_LAST_RADIX);
-    if (kernel[GW_Y] == 1 && plan->route == GW_FFT_PASSES)
+    if (kernel[GW_Y] == 1 && scheme->route == GW_FFT_PASSES)
         size[GW_Y] = gw_min(lines_for(size[GW_X]), (int64_t)1 << gw_shift_for(output[GW_Y]));
     blocks->scale = 1;
     for (int axis = 0; axis < 3; axis++) {
-        blocks->valid[axis] =
-            valid_outputs(problem, axis, size[axis], axis != paired && plan->route != GW_FFT_TILES);
+        blocks->valid[axis] = valid_outputs(problem, axis, size[axis],
+                                            axis != paired && scheme->route != GW_FFT_TILES);
         blocks->apart[axis] = axis == paired ? blocks->valid[axis] : 0;
         step[axis] = blocks->valid[axis] + blocks->apart[axis];
         blocks->scale /= kernel[axis] > 1 ? (double)size[axis] : 1;
@@ -214,90 +227,106 @@ static double tiles_seconds(const gw_job *job, const gw_correlation *problem, in
     return gw_work_seconds(job, &work);
 }
 
-/* Completes a plan from its route and block size, and returns its time. */
+/* Completes a scheme from its route and block size, and returns its time. */
 static double complete(const gw_job *job, const gw_correlation *problem, int paired,
-                       gw_fft_plan *plan) {
-    const gw_blocks *blocks = &plan->blocks;
-    lay_out_blocks(problem, paired, plan);
+                       double large_bytes, gw_fft_scheme *scheme) {
+    const gw_blocks *blocks = &scheme->blocks;
+    lay_out_blocks(problem, paired, scheme);
     const double count = (double)problem->layers * (double)gw_tiling_count(&blocks->tiling);
-    if (plan->route == GW_FFT_TILES)
+    if (scheme->route == GW_FFT_TILES)
         return tiles_seconds(job, problem, blocks->size[GW_X], count);
-    if (!add_passes(job, problem, plan))
+    if (!add_passes(job, problem, scheme))
         return INFINITY;
-    const double bytes = gw_cell_count(point_bytes(problem->real), blocks->size);
+    const double bytes = gw_cell_count(point_bytes(scheme->real), blocks->size);
     double seconds = 0;
-    for (int i = 0; i < plan->passes; i++)
-        seconds += pass_seconds(job, problem->real, blocks, count, &plan->pass[i]);
-    for (int axis = 0; axis < 3 && plan->route == GW_FFT_LIBRARY; axis++)
+    for (int i = 0; i < scheme->passes; i++)
+        seconds += pass_seconds(job, scheme->real, blocks, count, &scheme->pass[i]);
+    for (int axis = 0; axis < 3 && scheme->route == GW_FFT_LIBRARY; axis++)
         if (problem->kernel_size[axis] > 1)
             seconds += gw_work_seconds(
                 job, &(gw_work){.threads = 1, .bytes = GW_CUFFT_BYTES * count * bytes});
-    return seconds * (1 + bytes / LARGE_BLOCK_BYTES / 8) + GW_LAUNCH_SECONDS;
+    return seconds * (1 + bytes / large_bytes) + GW_LAUNCH_SECONDS;
 }
 
 typedef struct choice {
-    gw_fft_plan plan;
-    double seconds;
+    gw_fft_scheme scheme;
+    double seconds, large_bytes;
 } choice;
 
-static void consider(const gw_job *job, const gw_correlation *problem, int paired, gw_fft_plan plan,
-                     choice *best) {
-    const double seconds = complete(job, problem, paired, &plan);
+static void consider(const gw_job *job, const gw_correlation *problem, int paired,
+                     gw_fft_scheme scheme, choice *best) {
+    const double seconds = complete(job, problem, paired, best->large_bytes, &scheme);
     if (seconds < best->seconds)
-        *best = (choice){plan, seconds};
+        *best = (choice){scheme, seconds, best->large_bytes};
 }
 
 /* Tries the lengths along one axis, the others staying as they are. */
 static void improve_axis(const gw_job *job, const gw_correlation *problem, int paired, int axis,
                          choice *best) {
     const int64_t taps = problem->kernel_size[axis];
-    const int64_t whole = length_from(best->plan.route, problem->output_size[axis] + taps - 1);
+    const int64_t whole = length_from(best->scheme.route, problem->output_size[axis] + taps - 1);
     const int64_t most = gw_min(whole + whole / 4, gw_max(16 * taps, 2 * (int64_t)PART_POINTS));
-    gw_fft_plan plan = best->plan;
-    for (int64_t length = length_from(best->plan.route, gw_min(taps + taps / 4, whole));
-         length <= most; length = length_from(best->plan.route, length + 1)) {
-        plan.blocks.size[axis] = length;
-        consider(job, problem, paired, plan, best);
+    gw_fft_scheme scheme = best->scheme;
+    for (int64_t length = length_from(best->scheme.route, gw_min(taps + taps / 4, whole));
+         length <= most; length = length_from(best->scheme.route, length + 1)) {
+        scheme.blocks.size[axis] = length;
+        consider(job, problem, paired, scheme, best);
     }
 }
 
-static choice choose_blocks(const gw_job *job, const gw_correlation *problem, int paired) {
+/* Improves on `best` with the passes or the cuFFT route, whichever `scheme` names. */
+static void choose_blocks(const gw_job *job, const gw_correlation *problem, gw_fft_scheme scheme,
+                          choice *best) {
     const int64_t *kernel = problem->kernel_size;
-    choice best = {.plan.route = GW_FFT_PASSES, .seconds = INFINITY};
     for (int axis = 0; axis < 3; axis++) {
-        const int64_t power = (int64_t)2 << gw_shift_for(kernel[axis] - 1);
-        best.plan.blocks.size[axis] = kernel[axis] > 1 ? gw_max(power, GW_LAST_RADIX) : 1;
-        if (!gw_fft_line_fits(job, problem->real, kernel[axis]))
-            best.plan.route = GW_FFT_LIBRARY;
+        int64_t length = gw_max(usual_length(kernel[axis]), GW_LAST_RADIX);
+        if (scheme.route == GW_FFT_PASSES && !length_fits(job, scheme.real, length))
+            length = tight_length(kernel[axis]);
+        scheme.blocks.size[axis] = kernel[axis] > 1 ? length : 1;
     }
-    consider(job, problem, paired, best.plan, &best);
-    for (int i = 0; i < 6; i++)
-        if (kernel[i % 3] > 1)
-            improve_axis(job, problem, paired, i % 3, &best);
-    return best;
+    for (int paired = GW_X; paired >= 0; paired--) {
+        if (kernel[paired] == 1)
+            continue;
+        choice own = {scheme, INFINITY, best->large_bytes};
+        consider(job, problem, paired, scheme, &own);
+        for (int i = 0; i < 6; i++)
+            if (kernel[i % 3] > 1)
+                improve_axis(job, problem, paired, i % 3, &own);
+        if (own.seconds < best->seconds)
+            *best = own;
+    }
 }
 
 static bool tiles_fit(const gw_job *job, const gw_correlation *problem, int64_t side) {
     const int64_t *kernel = problem->kernel_size;
     return problem->real == GW_FLOAT32 && kernel[GW_Z] == 1 && kernel[GW_Y] > 1 &&
            kernel[GW_X] > 1 && kernel[GW_Y] < side && kernel[GW_X] < side &&
-           gw_tile_shared_bytes(side) <= job->gpu.shared_bytes;
+           gw_tile_shared_bytes(side) <= job->gpu.shared_bytes &&
+           !gw_probe_bars(job->probe, gw_tiles_name(side));
 }
 
-double gw_fft_design(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
-    choice best = {.seconds = INFINITY};
-    for (int paired = GW_X; paired >= 0; paired--) {
-        if (problem->kernel_size[paired] == 1)
-            continue;
+double gw_fft_design(const gw_job *job, const gw_correlation *problem, gw_fft_scheme *scheme) {
+    const int64_t *kernel = problem->kernel_size;
+    choice best = {.seconds = INFINITY, .large_bytes = LARGE_BLOCK_BYTES};
+    for (int paired = GW_X; paired >= GW_Y; paired--)
         for (int64_t side = GW_SMALL_TILE; side <= GW_LARGE_TILE; side *= 2)
             if (tiles_fit(job, problem, side))
                 consider(job, problem, paired,
-                         (gw_fft_plan){.route = GW_FFT_TILES, .blocks.size = {1, side, side}},
+                         (gw_fft_scheme){GW_FFT_TILES, GW_FLOAT32, .blocks.size = {1, side, side}},
                          &best);
-        const choice large = choose_blocks(job, problem, paired);
-        if (large.seconds < best.seconds)
-            best = large;
-    }
-    *plan = best.plan;
+    const int64_t longest = gw_max(gw_max(kernel[GW_Z], kernel[GW_Y]), kernel[GW_X]);
+    if (gw_fft_line_fits(job, problem->real, longest))
+        choose_blocks(job, problem, (gw_fft_scheme){GW_FFT_PASSES, .real = problem->real}, &best);
+    else if (!gw_probe_bars(job->probe, GW_LIBRARY_NAME))
+        choose_blocks(job, problem, (gw_fft_scheme){GW_FFT_LIBRARY, .real = GW_FLOAT64}, &best);
+    *scheme = best.scheme;
+    return best.seconds;
+}
+
+double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, double block_bytes,
+                          gw_fft_scheme *scheme) {
+    choice best = {.seconds = INFINITY, .large_bytes = block_bytes};
+    choose_blocks(job, problem, (gw_fft_scheme){GW_FFT_PASSES, .real = GW_FLOAT64}, &best);
+    *scheme = best.scheme;
     return best.seconds;
 }

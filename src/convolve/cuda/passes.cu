@@ -2,16 +2,22 @@
  * whole lines there and transforms them in place, a radix at a time. A 2D correlation is three
  * passes: along x with the boundary rule on loading; along y, forward, product and inverse in one;
  * back along x with the crop on storing. Radices are chosen at run time, so one kernel serves any
- * length and blocks fit the array closely. Memory bounds it. */
-#include "convolve/cuda/fft.h"
-#include "convolve/cuda/rounds.cuh"
-#include "fft/cuda/butterfly.cuh"
+ * length and blocks fit the array closely. Memory bounds it.
+ *
+ * The first pass also notes the contrast of the whole input. One cooperative launch follows the
+ * passes and, if that was too high, does them all again in float64. */
+#include "convolve/cuda/pass_outliers.cuh"
+
+#include <cooperative_groups.h>
 
 enum {
     LAST_SHIFT = 4, /* of GW_LAST_RADIX */
     CACHE_LINE = 128,
-    MULTIPLY_THREADS = 256
+    THREADS = 256
 };
+
+/* A float32 transform of any size holds the sums of magnitudes up to this. */
+#define MOST_FLOAT32 0x1p64
 
 /* Where a point lies in shared memory. With under 16 columns, a row of them is skipped after every
  * 16 rows, which keeps the last radix free of bank conflicts. */
@@ -151,90 +157,147 @@ GW_DEVICE row_share<Real> share_of(const gw_pass &pass, const gw_blocks &blocks,
             2 * slot_of(pass, 1 << shift)};
 }
 
-/* Whether any of the thread's loaded points is not finite: the quick look that clean data gets. */
+/* Segments are as long as fit into any row of the kernel, within limits. One that ends in a zero
+ * may be mostly padding, and says nothing of the sky. */
 template <typename Real>
-GW_DEVICE bool has_strays(const row_share<Real> &share) {
-    Real probe = 0;
-#pragma unroll 4
-    for (int i = 0; i < share.walk.count; i++) {
-        const gw_complex<Real> value = *(gw_complex<Real> *)(share.values + i * share.step);
-        probe += 0 * value.re + 0 * value.im;
+GW_DEVICE gw_range screen(const gw_pass &pass, const gw_contrast &contrast,
+                          const gw_complex<Real> *points) {
+    const int length = contrast.kernel_size[GW_X] >= 2 * GW_LAST_RADIX - 1 ? GW_LAST_RADIX : 4;
+    gw_range range = {};
+    const auto add = [&](Real sum, Real first, Real last) {
+        range.most = max(range.most, gw_key(sum));
+        if (first != 0 && last != 0)
+            gw_range_add(range, gw_key(sum));
+    };
+#pragma unroll 1
+    for (int i = threadIdx.x * length; i < pass.points; i += pass.threads * length) {
+        const gw_complex<Real> *own = points + slot_of(pass, i);
+        gw_complex<Real> sum = {}, v[4];
+#pragma unroll 1
+        for (int j = 0; j < length; j += 4) {
+            gw_read_spaced(v, own + j, 1);
+#pragma unroll
+            for (int k = 0; k < 4; k++)
+                sum = {sum.re + fabs(v[k].re), sum.im + fabs(v[k].im)};
+        }
+        add(sum.re, own->re, v[3].re);
+        add(sum.im, own->im, v[3].im);
     }
-    return probe != 0;
+    return range;
 }
+
+/* A pass, and the order of its work. */
+struct stage {
+    gw_pass pass;
+    gw_divisor parts, blocks; /* a thread block takes one part of one block at a time */
+    bool blocks_fastest, backwards;
+};
+
+/* What changes within a launch. */
+struct position {
+    gw_round round;
+    int64_t first, count; /* blocks */
+    unsigned cap;
+    bool records; /* the findings are added to */
+};
 
 template <typename Real>
 GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_operands &operands,
-                      gw_round round, const gw_corner &block, const gw_corner &part,
-                      gw_complex<Real> *points) {
+                      const gw_contrast &contrast, const position &now, const gw_corner &block,
+                      const gw_corner &part, gw_complex<Real> *points) {
     const int first = threadIdx.x >> lane_shift(pass), turns = pass.threads >> lane_shift(pass);
+    const auto visit_shares = [&](auto visit) {
 #pragma unroll 1
-    for (int i = 0; first + i / 2 * turns < pass.lines; i++) {
-        const row_share<Real> share =
-            share_of(pass, blocks, block, part, blocks.size, first + i / 2 * turns, i % 2, points);
+        for (int i = 0; first + i / 2 * turns < pass.lines; i++)
+            visit(share_of(pass, blocks, block, part, blocks.size, first + i / 2 * turns, i % 2,
+                           points));
+    };
+    visit_shares([&](const row_share<Real> &share) {
         gw_walk_load(operands.arrays.input, operands.padding, share.walk, share.values, share.step);
-    }
+    });
     gw_async_wait_all();
-    const bool always = round == GW_ROUND_WEIGHTS || operands.weighting.masked;
+    gw_range range;
+    for (bool prepares = now.round == GW_ROUND_WEIGHTS || operands.weighting.masked;;
+         prepares = true) {
+        if (prepares)
+            visit_shares([&](const row_share<Real> &share) {
+                if (gw_round_prepare(operands, share.walk, now.round, true, share.values,
+                                     share.step))
+                    gw_flag_raise(operands);
+            });
+        if (now.round == GW_ROUND_WEIGHTS)
+            return;
+        __syncthreads();
+        range = screen(pass, contrast, points);
+        if (!__syncthreads_or(!isfinite(gw_magnitude<Real>(range.most))) || prepares ||
+            now.round == GW_ROUND_PLAIN)
+            break;
+    }
+    if (now.records) {
+        /* A float32 sum that overflowed still has a level. */
+        const double most = sizeof(Real) == sizeof(float)
+                                ? fminf(gw_magnitude<float>(range.most), FLT_MAX)
+                                : gw_magnitude<double>(range.most);
+        record(&contrast.findings->range.most, gw_key(most));
+        record(&contrast.findings->range.negated_least,
+               -gw_key((double)gw_range_least<Real>(range)));
+    }
+    if (sizeof(Real) == sizeof(double) && now.cap != NO_CAP) {
+        Real *values = (Real *)points;
 #pragma unroll 1
-    for (int line = first; line < pass.lines && round != GW_ROUND_PLAIN; line += turns) {
-        if (!always &&
-            !has_strays(share_of(pass, blocks, block, part, blocks.size, line, 0, points)))
-            continue;
-#pragma unroll 1
-        for (int tile = 0; tile < 2; tile++) {
-            const row_share<Real> share =
-                share_of(pass, blocks, block, part, blocks.size, line, tile, points);
-            if (gw_round_prepare(operands, share.walk, round, true, share.values, share.step))
-                gw_flag_raise(operands);
-        }
+        for (int i = threadIdx.x; i < 2 * slot_of(pass, pass.points); i += pass.threads)
+            values[i] = gw_key(fabs(values[i])) < now.cap ? values[i] : 0;
     }
 }
 
 template <typename Real>
 GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_operands &operands,
-                       gw_round round, const gw_corner &block, const gw_corner &part,
-                       gw_complex<Real> *points) {
+                       const gw_contrast &contrast, const position &now, const gw_corner &block,
+                       const gw_corner &part, gw_complex<Real> *points) {
     const int first = threadIdx.x >> lane_shift(pass), turns = pass.threads >> lane_shift(pass);
+    const bool weighs = now.records && now.round == GW_ROUND_WEIGHTS;
+    Real roundoff = 0, thinnest = INFINITY;
+    if (operands.arrays.observed.data)
+        roundoff =
+            (Real)(gw_fft_roundoff(GW_DTYPE_OF<Real>) * contrast.norm *
+                   gw_magnitude<double>(min(__ldcg(&contrast.findings->range.most), now.cap)));
 #pragma unroll 1
     for (int i = 0; first + i / 2 * turns < pass.lines; i++) {
         const row_share<Real> share =
             share_of(pass, blocks, block, part, blocks.valid, first + i / 2 * turns, i % 2, points);
-        gw_round_store(operands, share.walk, round, (Real)0, share.values, share.step);
+        if (weighs)
+            thinnest =
+                fmin(thinnest, gw_thinnest_weight(operands, share.walk, share.values, share.step));
+        gw_round_store(operands, share.walk, now.round, roundoff, share.values, share.step);
     }
+    if (weighs)
+        record(&contrast.findings->weights.negated_least, -gw_key((double)thinnest));
 }
 
-/* The numbers of a thread block's part of a block, and of that block in the batch. */
-struct numbering {
-    gw_divisor parts, blocks;
-    bool blocks_fastest, backwards;
-};
-
 template <typename Real>
-static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, sizeof(Real) == 4 ? 2 : 1)
-    pass_kernel(GW_PARAMETER gw_pass pass, GW_PARAMETER gw_blocks blocks,
-                GW_PARAMETER gw_operands operands, GW_PARAMETER gw_batch batch,
-                GW_PARAMETER numbering order, Real scale) {
+GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_operands &operands,
+                        const gw_batch &batch, const gw_contrast &contrast, const position &now) {
     typedef gw_complex<Real> Point;
     Point *points = gw_shared<Point>();
+    const gw_pass &pass = order.pass;
     const int64_t *size = blocks.size, items = order.parts.value * order.blocks.value;
     const int64_t stride =
         pass.axis == GW_X ? 1 : size[GW_X] * (pass.axis == GW_Y ? 1 : size[GW_Y]);
-    if (batch.round == GW_ROUND_WEIGHTS && !operands.weighting.masked && !gw_flag_is_up(operands))
-        return;
     for (int64_t item = blockIdx.x; item < items; item += gridDim.x) {
         int64_t slow = order.backwards ? items - 1 - item : item;
         const int64_t fast = gw_take_digit(slow, order.blocks_fastest ? order.blocks : order.parts);
         const int64_t number = order.blocks_fastest ? fast : slow;
         const int64_t part_number = order.blocks_fastest ? slow : fast;
+        if (number >= now.count)
+            continue;
         const gw_corner part = gw_tiling_corner(pass.tiling, part_number);
         Point *workspace = (Point *)batch.workspace + part.x +
                            ((number * size[GW_Z] + part.z) * size[GW_Y] + part.y) * size[GW_X];
         Point *spectrum = (Point *)batch.spectrum + part_number * pass.points;
 
         if (pass.gathers)
-            gather(pass, blocks, operands, batch.round,
-                   gw_tiling_corner(blocks.tiling, batch.first + number), part, points);
+            gather(pass, blocks, operands, contrast, now,
+                   gw_tiling_corner(blocks.tiling, now.first + number), part, points);
         else
             move_points<false>(pass, workspace, stride, pass.points, points);
         constexpr int LINE = CACHE_LINE / sizeof(Point);
@@ -248,13 +311,13 @@ static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, sizeof(Real) == 4 ? 2 : 1)
         if (pass.forward)
             run_radices<false>(pass, (const Point *)batch.roots, points);
         if (pass.forward || pass.inverse)
-            run_middle(pass, batch, scale, spectrum, points);
+            run_middle(pass, batch, (Real)blocks.scale, spectrum, points);
         if (pass.inverse)
             run_radices<true>(pass, (const Point *)batch.roots, points);
 
         if (pass.scatters)
-            scatter(pass, blocks, operands, batch.round,
-                    gw_tiling_corner(blocks.tiling, batch.first + number), part, points);
+            scatter(pass, blocks, operands, contrast, now,
+                    gw_tiling_corner(blocks.tiling, now.first + number), part, points);
         else
             move_points<true>(pass, workspace, stride,
                               pass.inverse ? (int)blocks.valid[pass.axis] << pass.column_shift
@@ -265,42 +328,147 @@ static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, sizeof(Real) == 4 ? 2 : 1)
     }
 }
 
-gw_status gw_pass_launch(const gw_job *job, gw_dtype real, const gw_pass *pass,
-                         const gw_blocks *blocks, const gw_operands *operands,
-                         const gw_batch *batch) {
-    /* Passes along y start where the last one ended, which is still in the cache. */
-    const numbering order = {gw_divisor_make(gw_tiling_count(&pass->tiling)),
-                             gw_divisor_make(batch->count),
-                             pass->multiplies && batch->count <= GW_FEW_BLOCKS, pass->axis == GW_Y};
-    const bool mostly_idle = batch->round == GW_ROUND_WEIGHTS && !operands->weighting.masked;
-    const unsigned grid = gw_grid_for(job, order.parts.value * batch->count, mostly_idle);
-    if (real == GW_FLOAT32)
-        return gw_launch(job, "FFT pass", pass_kernel<float>, grid, pass->threads,
-                         pass->shared_bytes, *pass, *blocks, *operands, *batch, order,
-                         (float)blocks->scale);
-    return gw_launch(job, "FFT pass", pass_kernel<double>, grid, pass->threads, pass->shared_bytes,
-                     *pass, *blocks, *operands, *batch, order, blocks->scale);
+GW_DEVICE bool needs_weights(const gw_operands &operands) {
+    return operands.weighting.masked || (operands.weighting.interpolate && gw_flag_is_up(operands));
 }
 
-template <typename Real>
-static __global__ void __launch_bounds__(MULTIPLY_THREADS)
+static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, 2)
+    float32_kernel(GW_PARAMETER stage order, GW_PARAMETER gw_blocks blocks,
+                   GW_PARAMETER gw_operands operands, GW_PARAMETER gw_batch batch,
+                   GW_PARAMETER gw_contrast contrast) {
+    if (batch.round != GW_ROUND_WEIGHTS || needs_weights(operands))
+        run_pass<float>(order, blocks, operands, batch, contrast,
+                        {batch.round, batch.first, batch.count, NO_CAP, !batch.keeps});
+}
+
+/* One pass of a batch, or the redo of a run: every pass of every batch and round. */
+struct schedule {
+    bool redo;
+    gw_dtype first_real; /* of the passes that came before a redo */
+    int stages;
+    stage order[GW_MAX_PASSES];
+    gw_headroom<double> headroom;
+};
+
+/* Whether a redo is needed. If the findings hint at outliers, it looks for them and sets `cap`. */
+GW_DEVICE bool needs_redo(const schedule &plan, const gw_operands &operands,
+                          const gw_contrast &contrast, unsigned &cap) {
+    const gw_findings &findings = *contrast.findings;
+    const double level = gw_magnitude<double>(findings.range.most);
+    const double sky = gw_range_least<double>(findings.range);
+    if (!contrast.surveyed &&
+        (!(level < contrast.ceiling) ||
+         (contrast.seeks_gap && level > fmin(GW_OUTLIER_GAP * sky, GW_OUTLIER_OVER_ZERO)))) {
+        survey(operands, contrast);
+        cooperative_groups::this_grid().sync();
+        cap = find_cap(contrast);
+    }
+    const double share =
+        fmin(gw_range_least<double>(findings.weights) / operands.weighting.total, 1.0);
+    return cap != NO_CAP ||
+           (plan.first_real == GW_FLOAT32 && (sky < gw_fft_faintest(level, share) ||
+                                              level * fmax(contrast.norm, 1.0) > MOST_FLOAT32));
+}
+
+/* The last thread block to finish leaves the findings clear for the next run. */
+GW_DEVICE void clear_findings(gw_findings *findings) {
+    __syncthreads();
+    if (threadIdx.x == 0 && atomicAdd(&findings->finished, 1) == gridDim.x - 1)
+        *findings = {};
+}
+
+static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, 1)
+    float64_kernel(GW_PARAMETER schedule plan, GW_PARAMETER gw_blocks blocks,
+                   GW_PARAMETER gw_operands operands, GW_PARAMETER gw_batch batch,
+                   GW_PARAMETER gw_contrast contrast) {
+    position now = {batch.round, batch.first, batch.count, NO_CAP, !plan.redo && !batch.keeps};
+    if (contrast.surveyed)
+        now.cap = find_cap(contrast);
+    bool due = plan.redo ? needs_redo(plan, operands, contrast, now.cap)
+                         : batch.round != GW_ROUND_WEIGHTS || needs_weights(operands);
+    for (; due && plan.stages; now.round = GW_ROUND_WEIGHTS) {
+        const int64_t end = batch.first + batch.count, most = plan.order[0].blocks.value;
+        for (now.first = batch.first; now.first < end; now.first += most) {
+            now.count = end - now.first;
+            for (int i = 0; i < plan.stages; i++) {
+                run_pass<double>(plan.order[i], blocks, operands, batch, contrast, now);
+                if (plan.redo)
+                    cooperative_groups::this_grid().sync();
+            }
+        }
+        due = plan.redo && now.round == GW_ROUND_VALUES && needs_weights(operands);
+    }
+    if (plan.redo && now.cap != NO_CAP)
+        sum_near_outliers(operands, contrast, plan.headroom, now.cap);
+    if (plan.redo)
+        clear_findings(contrast.findings);
+}
+
+/* Passes along y start where the last one ended, which is still in the cache. */
+static stage stage_of(const gw_pass &pass, int64_t blocks) {
+    return {pass, gw_divisor_make(gw_tiling_count(&pass.tiling)), gw_divisor_make(blocks),
+            pass.multiplies && blocks <= GW_FEW_BLOCKS, pass.axis == GW_Y};
+}
+
+gw_status gw_pass_launch(const gw_job *job, gw_dtype real, const gw_pass *pass,
+                         const gw_blocks *blocks, const gw_operands *operands,
+                         const gw_batch *batch, const gw_contrast *contrast) {
+    const schedule plan = {false, real, 1, {stage_of(*pass, batch->count)}, {}};
+    const bool mostly_idle = batch->round == GW_ROUND_WEIGHTS && !operands->weighting.masked;
+    const unsigned grid = gw_grid_for(job, plan.order->parts.value * batch->count, mostly_idle);
+    if (real == GW_FLOAT32)
+        return gw_launch(job, GW_PASS_NAME, float32_kernel, grid, pass->threads, pass->shared_bytes,
+                         plan.order[0], *blocks, *operands, *batch, *contrast);
+    return gw_launch(job, GW_PASS_NAME, float64_kernel, grid, pass->threads, pass->shared_bytes,
+                     plan, *blocks, *operands, *batch, *contrast);
+}
+
+gw_status gw_redo_launch(const gw_job *job, const gw_fft_plan *fft, const gw_blocks *blocks,
+                         const gw_operands *operands, const gw_batch *batch) {
+    const gw_fft_scheme &redo = fft->redo;
+    schedule plan = {
+        true, fft->usual.real, redo.passes, {}, gw_contrast_headroom<double>(fft->contrast)};
+    size_t shared_bytes = 0;
+    int threads = redo.passes ? 0 : THREADS;
+    for (int i = 0; i < redo.passes; i++) {
+        shared_bytes = (size_t)gw_max(shared_bytes, redo.pass[i].shared_bytes);
+        threads = (int)gw_clamp(redo.pass[i].threads, threads, THREADS);
+    }
+    for (int i = 0; i < redo.passes; i++) {
+        plan.order[i] = stage_of(redo.pass[i], gw_min(redo.batch, batch->count));
+        plan.order[i].pass.threads = threads;
+    }
+    return gw_launch_cooperative(job, "FFT redo", float64_kernel, INT32_MAX, threads, shared_bytes,
+                                 plan, *blocks, *operands, *batch, fft->contrast);
+}
+
+static __global__ void __launch_bounds__(THREADS)
+    survey_kernel(GW_PARAMETER gw_operands operands, GW_PARAMETER gw_contrast contrast) {
+    survey(operands, contrast);
+}
+
+gw_status gw_survey_launch(const gw_job *job, const gw_operands *operands,
+                           const gw_contrast *contrast) {
+    return gw_launch(job, "FFT survey", survey_kernel, gw_grid_for(job, INT32_MAX, true), THREADS,
+                     0, *operands, *contrast);
+}
+
+static __global__ void __launch_bounds__(THREADS)
     multiply_kernel(GW_PARAMETER gw_batch batch, int64_t points, double scale) {
-    const int64_t i = (int64_t)blockIdx.x * MULTIPLY_THREADS + threadIdx.x;
+    const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;
     if (i >= points)
         return;
-    const gw_complex<Real> factor = ((const gw_complex<Real> *)batch.spectrum)[i];
+    const gw_complex<double> factor = ((const gw_complex<double> *)batch.spectrum)[i];
     for (int64_t block = blockIdx.y; block < batch.count; block += gridDim.y) {
-        gw_complex<Real> *at = (gw_complex<Real> *)batch.workspace + block * points + i;
-        *at = gw_times<true>(*at, {(Real)scale * factor.re, (Real)scale * factor.im});
+        gw_complex<double> *at = (gw_complex<double> *)batch.workspace + block * points + i;
+        *at = gw_times<true>(*at, {scale * factor.re, scale * factor.im});
     }
 }
 
-gw_status gw_multiply_launch(const gw_job *job, gw_dtype real, const gw_blocks *blocks,
-                             const gw_batch *batch) {
+gw_status gw_multiply_launch(const gw_job *job, const gw_blocks *blocks, const gw_batch *batch) {
     const int64_t points = (int64_t)gw_cell_count(1, blocks->size);
-    const dim3 grid((unsigned)gw_divide_up(points, MULTIPLY_THREADS),
+    const dim3 grid((unsigned)gw_divide_up(points, THREADS),
                     (unsigned)gw_min(batch->count, GW_MAX_GRID_YZ));
-    return gw_launch(job, "spectrum product",
-                     real == GW_FLOAT32 ? multiply_kernel<float> : multiply_kernel<double>, grid,
-                     MULTIPLY_THREADS, 0, *batch, points, blocks->scale);
+    return gw_launch(job, "spectrum product", multiply_kernel, grid, THREADS, 0, *batch, points,
+                     blocks->scale);
 }

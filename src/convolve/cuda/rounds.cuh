@@ -4,6 +4,7 @@
 #define GW_CONVOLVE_CUDA_ROUNDS_CUH
 
 #include "convolve/cuda/operands.h"
+#include "cuda/headroom.h"
 #include "cuda/walk.cuh"
 
 GW_DEVICE bool gw_flag_is_up(const gw_operands &operands) {
@@ -50,6 +51,15 @@ GW_DEVICE bool gw_stores_plainly(const gw_operands &operands, gw_round round) {
            gw_is_native<Real>(operands.arrays.output);
 }
 
+/* Into a stack of the problem's `real` type, which a float64 FFT may exceed. */
+template <typename Real>
+GW_DEVICE void gw_store_real(const gw_stack &stack, char *at, Real value) {
+    if (sizeof(Real) == sizeof(float) || stack.dtype == GW_FLOAT32)
+        *(float *)at = (float)value;
+    else
+        *(Real *)at = value;
+}
+
 /* `roundoff` is that of gw_deconvolve_ratio(). */
 template <typename Real>
 GW_DEVICE void gw_store_ratios(const gw_correlation_arrays &arrays, const gw_walk &walk, int count,
@@ -60,10 +70,20 @@ GW_DEVICE void gw_store_ratios(const gw_correlation_arrays &arrays, const gw_wal
     gw_run_visit<Real>(
         arrays.observed, gw_walk_start(arrays.observed, walk),
         gw_walk_stride(arrays.observed, walk), count, [&](gw_vector<Real, 1> observed) {
-            *(Real *)to = gw_deconvolve_ratio(observed.at[0], *sums, background, roundoff);
+            gw_store_real(arrays.output, to,
+                          gw_deconvolve_ratio(observed.at[0], *sums, background, roundoff));
             to += stride;
             sums += step;
         });
+}
+
+/* gw_weighting_result(), which the round-off of `weight` may not take past the largest number. */
+template <typename Real>
+GW_DEVICE Real gw_weighted(const gw_weighting &weighting, Real sum, Real weight) {
+    constexpr double LARGEST = sizeof(Real) == sizeof(float) ? FLT_MAX : DBL_MAX;
+    const gw_headroom<Real> doubled = {2, (Real)(LARGEST / 2 * (1 + GW_CONTRAST_TOLERANCE / 8))};
+    return doubled.restore(
+        gw_weighting_result(sum / 2, weight, (Real)weighting.total, (Real)weighting.least));
 }
 
 /* Does what a round asks for a walk's sums. Returns whether they are still to be stored. */
@@ -83,11 +103,9 @@ GW_DEVICE bool gw_round_finish(const gw_operands &operands, const gw_walk &walk,
 #pragma unroll 1
     for (int i = 0; i < count; i++, sums += step, at += gw_walk_stride(beside, walk)) {
         if (round == GW_ROUND_VALUES)
-            *(Real *)at = *sums;
+            gw_store_real(beside, at, *sums);
         else if (round == GW_ROUND_WEIGHTS)
-            *sums =
-                gw_weighting_result(gw_load<Real>(beside, at), *sums,
-                                    (Real)operands.weighting.total, (Real)operands.weighting.least);
+            *sums = gw_weighted(operands.weighting, gw_load<Real>(beside, at), *sums);
         else if (*sums > (Real)0.5)
             gw_store(output, at, (Real)NAN);
     }

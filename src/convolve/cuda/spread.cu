@@ -43,14 +43,15 @@ static __global__ void __launch_bounds__(THREADS)
         for (int64_t at = start; at < end + sweep.taps - 1; at++) {
             const int64_t i = gw_padded_index(operands.arrays.input, operands.padding, axis, at),
                           output = at - (sweep.taps - 1);
-            bool stray = !isfinite(operands.padding.border.fill);
+            bool not_finite = !isfinite(operands.padding.border.fill);
             if (i != GW_OUTSIDE) {
                 const char *cell = from + i * sweep.from.stride[axis];
-                stray = sweep.first ? !isfinite(gw_load<double>(sweep.from, cell)) : *cell != 0;
-                stray =
-                    stray && (!masked || gw_load<double>(mask, masks + i * mask.stride[axis]) != 0);
+                not_finite =
+                    sweep.first ? !isfinite(gw_load<double>(sweep.from, cell)) : *cell != 0;
+                not_finite = not_finite &&
+                             (!masked || gw_load<double>(mask, masks + i * mask.stride[axis]) != 0);
             }
-            marked = stray ? at : marked;
+            marked = not_finite ? at : marked;
             if (output >= start && !sweep.last)
                 to[output * sweep.to.stride[axis]] = marked >= output;
             else if (output >= start && marked >= output)

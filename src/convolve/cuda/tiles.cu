@@ -3,28 +3,20 @@
  * transform: radix N / 4 down the columns; radix 4 down by radix N / 16 along; radix 16 along,
  * which goes on to the product and its own inverse. The last two stay within four rows and half a
  * warp, so a pair costs four exchanges and two barriers. Instruction issue bounds it. */
-#include "convolve/cuda/fft.h"
-#include "convolve/cuda/rounds.cuh"
-#include "fft/cuda/butterfly.cuh"
+#include "convolve/cuda/tile_outliers.cuh"
 
-typedef gw_complex<float> point;
-
-/* The rows, and the run of points along them, that the inner steps work on. */
+/* In place of a number of strips, while outliers are not looked for. */
 enum {
-    BAND = 4,
-    RUN = GW_LAST_RADIX,
-    RUN_PITCH = RUN + 2 /* so that 16-byte reads of successive runs miss each other's banks */
+    UNSOUGHT = -1
 };
 
 struct alignas(16) two_points {
     point at[2];
 };
 
-template <int N>
-constexpr int PITCH = N / RUN *RUN_PITCH;
-
 size_t gw_tile_shared_bytes(int64_t side) {
-    return (side * side / RUN * RUN_PITCH + side) * sizeof(point);
+    return side == GW_SMALL_TILE ? sizeof(tile_memory<GW_SMALL_TILE>)
+                                 : sizeof(tile_memory<GW_LARGE_TILE>);
 }
 
 /* This thread's column of the first (0) or the second (1) tile: every fourth cell. */
@@ -92,23 +84,57 @@ GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &block
     return true;
 }
 
-/* Any case, into the thread's own slots. Returns whether sifting met a non-finite input. */
+/* gw_round_prepare() for one value, where there is no mask. */
+GW_DEVICE float prepare_value(gw_round round, float value, bool &met) {
+    const bool finite = isfinite(value);
+    met |= !finite;
+    return finite ? fmaf(value, round == GW_ROUND_VALUES, round == GW_ROUND_WEIGHTS)
+                  : round == GW_ROUND_BOXES;
+}
+
+/* Any case, into the thread's own slots. Returns whether a round met a non-finite input. */
 template <int N>
 GW_DEVICE bool load_slots(const gw_operands &operands, const gw_blocks &blocks,
-                          const gw_corner &corner, gw_round round, point *slots) {
+                          const gw_corner &corner, gw_round round) {
+    constexpr int STEP = 2 * BAND * PITCH<N>;
+    float *values = (float *)own_slots<N>();
     bool met = false;
 #pragma unroll 1
-    for (int tile = 0; tile < 2; tile++) {
-        const gw_walk walk = own_column<N>(blocks, corner, tile);
-        float *values = (float *)slots + tile;
-        gw_walk_load(operands.arrays.input, operands.padding, walk, values, 2 * BAND * PITCH<N>);
-        if (round != GW_ROUND_PLAIN) {
-            gw_async_wait_all();
-            met |= gw_round_prepare(operands, walk, round, true, values, 2 * BAND * PITCH<N>);
-        }
-    }
+    for (int tile = 0; tile < 2; tile++)
+        gw_walk_load(operands.arrays.input, operands.padding, own_column<N>(blocks, corner, tile),
+                     values + tile, STEP);
     gw_async_wait_all();
+    if (round != GW_ROUND_PLAIN && !operands.weighting.masked)
+        change_slots<N>([&](float value) { return prepare_value(round, value, met); });
+#pragma unroll 1
+    for (int tile = 0; tile < 2 && operands.weighting.masked; tile++)
+        met |= gw_round_prepare(operands, own_column<N>(blocks, corner, tile), round, true,
+                                values + tile, STEP);
     return met;
+}
+
+/* A segment is four of the thread's cells. Under a low kernel it is two, and two of the next
+ * column: any 25 rows hold a segment of the first kind, and any 9 one of the second. */
+template <int COUNT>
+GW_DEVICE gw_range screen_points(const gw_contrast &contrast, const point (&v)[COUNT]) {
+    gw_range range = {};
+    const auto screen = [&](auto join) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i += 4) {
+            gw_range_add(range, gw_key(join(fabsf(v[i].re) + fabsf(v[i + 1].re),
+                                            fabsf(v[i + 2].re) + fabsf(v[i + 3].re))));
+            gw_range_add(range, gw_key(join(fabsf(v[i].im) + fabsf(v[i + 1].im),
+                                            fabsf(v[i + 2].im) + fabsf(v[i + 3].im))));
+        }
+    };
+    const bool odd = threadIdx.x % 2;
+    if (contrast.kernel_size[GW_Y] > 6 * BAND)
+        screen([](float upper, float lower) { return upper + lower; });
+    else
+        screen([&](float upper, float lower) {
+            return (odd ? lower : upper) + __shfl_xor_sync(~0U, odd ? upper : lower, 1);
+        });
+    return range;
 }
 
 /* Asks for a later pair's inputs, which then arrive in the cache while this one is transformed. */
@@ -199,107 +225,209 @@ GW_DEVICE void multiply_runs(point *band, two_points *spectrum, bool keeps) {
     }
 }
 
-template <int N>
-GW_DEVICE void store_pair(const gw_operands &operands, const gw_blocks &blocks,
-                          const gw_corner &corner, gw_round round, point *slots,
-                          const point (&v)[N / BAND]) {
-    const gw_stack &output = operands.arrays.output;
-    if (gw_stores_plainly<float>(operands, round)) {
-        const gw_corner own = own_cell<N>(corner);
-        char *first = gw_cell_at(output, own), *second = first + pair_stride(blocks, output);
-        const int height = (int)gw_min(output.size[GW_Y] - corner.y, 2 * N);
-        const int width = (int)gw_min(output.size[GW_X] - corner.x, 2 * N);
-        int rows[2];
+/* Calls visit(valid, value, cell) for each of the thread's sums and its cell in the output. */
+template <int N, typename Visit>
+GW_DEVICE void visit_results(const gw_stack &output, const gw_blocks &blocks,
+                             const gw_corner &corner, point (&v)[N / BAND], Visit visit) {
+    char *first = gw_cell_at(output, own_cell<N>(corner));
+    char *second = first + pair_stride(blocks, output);
+    const int height = (int)gw_min(output.size[GW_Y] - corner.y, 2 * N);
+    const int width = (int)gw_min(output.size[GW_X] - corner.x, 2 * N);
+    int rows[2];
 #pragma unroll
-        for (int tile = 0; tile < 2; tile++) {
-            const int columns =
-                min(width - tile * (int)blocks.apart[GW_X], (int)blocks.valid[GW_X]);
-            rows[tile] = min(height - tile * (int)blocks.apart[GW_Y], (int)blocks.valid[GW_Y]);
-            rows[tile] = (int)(threadIdx.x % N) < columns ? rows[tile] - (int)(threadIdx.x / N) : 0;
-        }
-#pragma unroll
-        for (int i = 0; i < N / BAND; i++) {
-            if (i * BAND < rows[0])
-                *(float *)first = v[i].re;
-            if (i * BAND < rows[1])
-                *(float *)second = v[i].im;
-            first += BAND * output.stride[GW_Y];
-            second += BAND * output.stride[GW_Y];
-        }
-        return;
+    for (int tile = 0; tile < 2; tile++) {
+        const int columns = min(width - tile * (int)blocks.apart[GW_X], (int)blocks.valid[GW_X]);
+        rows[tile] = min(height - tile * (int)blocks.apart[GW_Y], (int)blocks.valid[GW_Y]);
+        rows[tile] = (int)(threadIdx.x % N) < columns ? rows[tile] - (int)(threadIdx.x / N) : 0;
     }
-    gw_write_spaced(slots, BAND * PITCH<N>, v);
-#pragma unroll 1
-    for (int tile = 0; tile < 2; tile++)
-        gw_round_store(operands, own_results<N>(blocks, corner, tile), round, 0.0F,
-                       (float *)slots + tile, 2 * BAND * PITCH<N>);
+#pragma unroll
+    for (int i = 0; i < N / BAND; i++) {
+        visit(i * BAND < rows[0], v[i].re, (float *)first);
+        visit(i * BAND < rows[1], v[i].im, (float *)second);
+        first += BAND * output.stride[GW_Y];
+        second += BAND * output.stride[GW_Y];
+    }
 }
 
-/* The plain round stands for there being no other. */
+/* Any round into any type. In the round of weights, returns the least of the thread's that gives a
+ * number. */
+template <int N>
+GW_DEVICE float store_slots(const gw_operands &operands, const gw_blocks &blocks,
+                            const gw_contrast &contrast, const gw_corner &corner, gw_round round) {
+    constexpr int STEP = 2 * BAND * PITCH<N>;
+    const float roundoff = (float)(gw_fft_roundoff(GW_FLOAT32) * contrast.norm) *
+                           gw_magnitude<float>(pooled_range<N>(SEGMENTS).most);
+    float thinnest = INFINITY;
+#pragma unroll 1
+    for (int tile = 0; tile < 2; tile++) {
+        const gw_walk walk = own_results<N>(blocks, corner, tile);
+        float *values = (float *)own_slots<N>() + tile;
+        if (round == GW_ROUND_WEIGHTS)
+            thinnest = fminf(thinnest, gw_thinnest_weight(operands, walk, values, STEP));
+        gw_round_store(operands, walk, round, roundoff, values, STEP);
+    }
+    __syncthreads(); /* before the next pair's range is pooled */
+    return thinnest;
+}
+
+/* The round of weights straight from registers, for sums that are far from overflow. */
+template <int N>
+GW_DEVICE float divide_sums(const gw_operands &operands, const gw_blocks &blocks,
+                            const gw_corner &corner, point (&v)[N / BAND]) {
+    const float total = (float)operands.weighting.total, least = (float)operands.weighting.least;
+    float thinnest = total;
+    visit_results<N>(operands.arrays.output, blocks, corner, v,
+                     [&](bool valid, float &value, const float *sum) {
+                         const bool enough = valid && value >= least;
+                         thinnest = enough ? fminf(thinnest, value) : thinnest;
+                         value = (enough ? *sum : NAN) * __fdividef(total, value);
+                     });
+    return thinnest;
+}
+
+/* Whether the transformed cells have little enough contrast. `faintest` is gw_fft_faintest() at a
+ * level of 1. */
+GW_DEVICE bool is_resolved(const gw_contrast &contrast, gw_range range, float faintest) {
+    const float level = gw_magnitude<float>(range.most);
+    return level <= fminf((float)contrast.ceiling, (float)GW_OUTLIER_OVER_ZERO) &&
+           level * faintest <= gw_range_least<float>(range);
+}
+
+/* Dividing by a thin weight magnifies the round-off. Returns whether the values must be redone. */
+template <int N>
+GW_DEVICE bool is_too_thin(const gw_operands &operands, const gw_contrast &contrast, float thinnest,
+                           float &faintest) {
+    pool_range<N>(WEIGHTS, {0, -gw_key(thinnest)});
+    const gw_range range = pooled_range<N>(SEGMENTS);
+    __syncthreads();
+    const float before = faintest;
+    faintest = (float)gw_fft_faintest(1, gw_range_least<float>(pooled_range<N>(WEIGHTS)) /
+                                             (float)operands.weighting.total);
+    return __syncthreads_or(faintest > before && !is_resolved(contrast, range, faintest));
+}
+
+/* The round that follows. The plain one stands for there being none. */
 GW_DEVICE gw_round round_after(gw_round round, const gw_weighting &weighting, bool met) {
-    if (round == GW_ROUND_VALUES && gw_weighting_is_on(&weighting))
+    if (round == GW_ROUND_VALUES && (weighting.masked || (weighting.interpolate && met)))
         return GW_ROUND_WEIGHTS;
     return met && !weighting.interpolate && round != GW_ROUND_BOXES ? GW_ROUND_BOXES
                                                                     : GW_ROUND_PLAIN;
 }
 
+/* From the first step's results in the slots to the last step's inputs. */
+template <int N>
+GW_DEVICE void multiply_bands(const gw_batch &batch, gw_round round) {
+    point *band = memory<N>().points + threadIdx.x / RUN * BAND * PITCH<N>;
+    transform_band<false, N>(band, memory<N>().roots);
+    __syncwarp();
+    multiply_runs<N>(band,
+                     (two_points *)(round == GW_ROUND_BOXES ? batch.box_spectrum : batch.spectrum),
+                     batch.keeps);
+    __syncwarp();
+    transform_band<true, N>(band, memory<N>().roots);
+    __syncthreads();
+}
+
+/* Each turn of the loop is one round of a pair. A pair is first tried as clean data, unless the one
+ * before it was not, and starts again if its inputs turn out to need more care. */
 template <int N>
 static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     tiles_kernel(GW_PARAMETER gw_blocks blocks, GW_PARAMETER gw_operands operands,
-                 GW_PARAMETER gw_batch batch) {
-    point *points = gw_shared<point>(), *roots = points + N * PITCH<N>;
-    point *slots = points + threadIdx.x / RUN * RUN_PITCH + threadIdx.x % RUN;
-    point *band = points + threadIdx.x / RUN * BAND * PITCH<N>;
+                 GW_PARAMETER gw_batch batch, GW_PARAMETER gw_contrast contrast,
+                 gw_headroom<float> headroom) {
+    const float usual = (float)gw_fft_faintest(1, 1);
+    const bool masked = operands.weighting.masked;
+    point *slots = own_slots<N>();
     if (threadIdx.x < N)
-        gw_async_copy(roots + threadIdx.x, (const point *)batch.roots + threadIdx.x);
+        gw_async_copy(memory<N>().roots + threadIdx.x, (const point *)batch.roots + threadIdx.x);
     gw_round round = batch.round;
+    int strips = UNSOUGHT;
+    float faintest = usual;
     for (int64_t index = blockIdx.x; index < batch.count;) {
-        const gw_corner corner = gw_tiling_corner(blocks.tiling, index);
+        const bool values = round <= GW_ROUND_VALUES, separates = values && strips != UNSOUGHT;
         point v[N / BAND];
-        bool met = false;
-        if (round != GW_ROUND_PLAIN || !load_directly<N>(operands, blocks, corner, v)) {
-            met = load_slots<N>(operands, blocks, corner, round, slots);
+        bool met = false, in_slots = false;
+        gw_corner corner = gw_tiling_corner(blocks.tiling, index);
+        if (masked || separates || !load_directly<N>(operands, blocks, corner, v)) {
+            met = load_slots<N>(operands, blocks, corner, round);
+            if (separates)
+                strips = take_outliers<N>(contrast, faintest);
             gw_read_spaced(v, slots, BAND * PITCH<N>);
+        } else if (round != GW_ROUND_PLAIN) {
+#pragma unroll
+            for (int i = 0; i < N / BAND; i++)
+                v[i] = {prepare_value(round, v[i].re, met), prepare_value(round, v[i].im, met)};
         }
-        gw_dft<false>(v);
-        gw_write_spaced(slots, BAND * PITCH<N>, v);
-        gw_async_wait_all();
-        /* v[0] is the sum of the thread's inputs, so it shows a non-finite one for free. */
-        met = __syncthreads_or(met || !isfinite(v[0].re) || !isfinite(v[0].im));
-        if (met && round == GW_ROUND_PLAIN) {
+        float thinnest = INFINITY;
+        if (separates && strips > tile_memory<N>::MOST_STRIPS) {
+            pool_range<N>(SEGMENTS, {});
+            met = __syncthreads_or(met);
+            sum_directly<N>(contrast);
+            in_slots = true;
+        } else {
+            if (values)
+                pool_range<N>(SEGMENTS, screen_points(contrast, v));
+            gw_dft<false>(v);
+            gw_write_spaced(slots, BAND * PITCH<N>, v);
+            gw_async_wait_all();
+            met = __syncthreads_or(met);
+            const gw_range range = pooled_range<N>(SEGMENTS);
+            if (values && !separates && !batch.keeps && !is_resolved(contrast, range, faintest)) {
+                if (round == GW_ROUND_VALUES || isfinite(gw_magnitude<float>(range.most)))
+                    strips = 0;
+                round = GW_ROUND_VALUES;
+                __syncthreads();
+                continue;
+            }
+            if (index + gridDim.x < batch.count)
+                prefetch_pair<N>(operands, blocks, index + gridDim.x);
+            multiply_bands<N>(batch, round);
+            if (batch.keeps)
+                return;
+            gw_read_spaced(v, slots, BAND * PITCH<N>);
+            gw_dft<true>(v);
+            corner = gw_tiling_corner(blocks.tiling, index);
+            const bool divides = round == GW_ROUND_WEIGHTS && strips <= 0 &&
+                                 gw_is_native<float>(operands.arrays.output);
+            if (divides)
+                thinnest = divide_sums<N>(operands, blocks, corner, v);
+            in_slots = strips > 0 || !(divides || gw_stores_plainly<float>(operands, round));
+            if (in_slots)
+                gw_write_spaced(slots, BAND * PITCH<N>, v);
+            else
+                visit_results<N>(operands.arrays.output, blocks, corner, v,
+                                 [](bool valid, float value, float *cell) {
+                                     if (valid)
+                                         *cell = value;
+                                 });
+            if (separates && strips) {
+                change_slots<N>([&](float sum) { return sum * (float)contrast.shrink; });
+                add_outliers<N>(contrast, strips);
+            }
+        }
+        if (separates && strips)
+            change_slots<N>([&](float sum) { return headroom.restore(sum); });
+        if (in_slots)
+            thinnest = store_slots<N>(operands, blocks, contrast, corner, round);
+        if (round == GW_ROUND_WEIGHTS && is_too_thin<N>(operands, contrast, thinnest, faintest)) {
             round = GW_ROUND_VALUES;
-            continue;
-        }
-        if (index + gridDim.x < batch.count)
-            prefetch_pair<N>(operands, blocks, index + gridDim.x);
-        transform_band<false, N>(band, roots);
-        __syncwarp();
-        multiply_runs<N>(
-            band, (two_points *)(round == GW_ROUND_BOXES ? batch.box_spectrum : batch.spectrum),
-            batch.keeps);
-        if (batch.keeps)
-            return;
-        __syncwarp();
-        transform_band<true, N>(band, roots);
-        __syncthreads();
-        gw_read_spaced(v, slots, BAND * PITCH<N>);
-        gw_dft<true>(v);
-        store_pair<N>(operands, blocks, corner, round, slots, v);
-        round = round_after(round, operands.weighting, met);
-        if (round == GW_ROUND_PLAIN) {
-            round = batch.round;
+            strips = 0;
+        } else if ((round = round_after(round, operands.weighting, met)) == GW_ROUND_PLAIN) {
+            round = met || strips > 0 ? GW_ROUND_VALUES : batch.round;
+            strips = strips > 0 ? 0 : UNSOUGHT;
+            faintest = usual;
             index += gridDim.x;
         }
     }
 }
 
 gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_operands *operands,
-                          const gw_batch *batch) {
+                          const gw_batch *batch, const gw_contrast *contrast) {
     const int side = (int)blocks->size[GW_X];
     const bool small = side == GW_SMALL_TILE;
     const int64_t resident = small ? INT32_MAX : job->gpu.multiprocessors;
-    return gw_launch(job, "FFT tiles",
-                     small ? tiles_kernel<GW_SMALL_TILE> : tiles_kernel<GW_LARGE_TILE>,
-                     (unsigned)gw_min(batch->count, resident), BAND * side,
-                     gw_tile_shared_bytes(side), *blocks, *operands, *batch);
+    return gw_launch(
+        job, gw_tiles_name(side), small ? tiles_kernel<GW_SMALL_TILE> : tiles_kernel<GW_LARGE_TILE>,
+        (unsigned)gw_min(batch->count, resident), BAND * side, gw_tile_shared_bytes(side), *blocks,
+        *operands, *batch, *contrast, gw_contrast_headroom<float>(*contrast));
 }

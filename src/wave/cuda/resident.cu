@@ -113,18 +113,10 @@ template <typename Real, int REACH>
 static gw_status launch(const gw_job *job, const gw_wave_grid *grid, gw_wave_points points,
                         int64_t first, int64_t last) {
     typedef gw_march_shape<Real, 2, REACH, THREADS_X, ROWS, 1> T;
-    const auto kernel = resident_kernel<T, Real>;
-    int resident;
-    GW_CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, THREADS, 0));
     const int64_t recorders = gw_divide_up(points.receivers * GW_WAVE_TAPS, THREADS);
-    const int64_t blocks =
-        gw_clamp(count_tiles<T>(*grid) + recorders, 1, resident * job->gpu.multiprocessors);
-    gw_wave_scheme<Real> scheme = gw_wave_scheme_from<Real>(grid);
-    void *arguments[] = {&scheme, &points, &first, &last};
-    gw_probe_launched(job->probe, GW_WAVE_RESIDENT);
-    return gw_cuda_check(cudaLaunchCooperativeKernel(kernel, (unsigned)blocks, THREADS, arguments,
-                                                     0, (cudaStream_t)job->call.stream),
-                         GW_WAVE_RESIDENT);
+    return gw_launch_cooperative(job, GW_WAVE_RESIDENT, resident_kernel<T, Real>,
+                                 count_tiles<T>(*grid) + recorders, THREADS, 0,
+                                 gw_wave_scheme_from<Real>(grid), points, first, last);
 }
 
 gw_status gw_wave_gpu_resident(const gw_job *job, const gw_wave_grid *grid,
