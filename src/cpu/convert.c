@@ -81,9 +81,8 @@ static void choose_tiles(conversion *work) {
     const bool colours = size[GW_Y] < SHORT_ROW;
     const bool transposes = gw_stack_fast_axis(&work->input) != GW_X && !colours;
     const int64_t cells = (transposes ? SQUARE_BYTES : ROWS_BYTES) / item;
-    const int64_t width = gw_min(size[GW_X], transposes ? SQUARE_WIDTH
-                                             : colours  ? cells / size[GW_Y] / line * line
-                                                        : cells);
+    const int64_t widest = colours ? cells / size[GW_Y] / line * line : cells;
+    const int64_t width = gw_min(size[GW_X], transposes ? SQUARE_WIDTH : widest);
     work->partition =
         (gw_partition){.run = 1, .layers = 1, .tile = {1, cells / width, width}, .aligns = true};
     gw_partition_cut(&work->partition, &work->output, TASK_CELLS);

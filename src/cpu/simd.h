@@ -90,7 +90,7 @@ GW_INLINE bool vany(vint mask) {
 }
 
 /* Stores past the caches, which saves reading the line first: for outputs far larger than the
- * caches, in whole lines. `at` is aligned to a vector. End the task with vstream_fence(). */
+ * caches, in whole lines. `at` is aligned to a vector. End the task with gw_store_fence(). */
 GW_INLINE void vstream(real *at, vreal vector) {
 #if defined(__AVX512F__)
     _mm512_stream_si512((__m512i *)at, (__m512i)vector);
@@ -100,12 +100,6 @@ GW_INLINE void vstream(real *at, vreal vector) {
     _mm_stream_si128((__m128i *)at, (__m128i)vector);
 #else
     vstore(at, vector);
-#endif
-}
-
-GW_INLINE void vstream_fence(void) {
-#ifdef __x86_64__
-    _mm_sfence();
 #endif
 }
 

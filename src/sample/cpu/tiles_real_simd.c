@@ -327,18 +327,15 @@ static void sample_task(void *data, int64_t task, int worker) {
 
 static gw_partition cut_tiles(const gw_sampling *work) {
     /* A longer row spreads the cost of each step; a squarer tile has a tighter box. Many layers
-     * take a smaller tile, and a volume's is long where its input or output runs. */
-    static const int64_t TILE[][3] = {
-        {1, 64, GW_POINT_ROW}, {1, 32, 64}, {16, 16, 32}, {8, 8, 32}, {32, 8, 32}};
+     * take a smaller tile. */
+    static const int64_t TILE[][3] = {{1, 64, GW_POINT_ROW}, {1, 32, 64}, {16, 16, 32}, {8, 8, 32}};
     const bool volume = work->dims == 3 && work->output.size[GW_Z] > 1;
-    const bool deep =
-        gw_stack_fast_axis(&work->input) == GW_Z || gw_stack_fast_axis(&work->output) == GW_Z;
     const int64_t most =
         gw_max(gw_partition_layers(&work->input, &work->output).layers, GW_MOST_COLOURS);
     gw_partition partition = {
         .run = work->run, .layers = gw_even_part(work->run, most), .aligns = true};
     const bool many = partition.layers > GW_MOST_COLOURS;
-    memcpy(partition.tile, TILE[!volume ? many : many ? 3 : deep ? 4 : 2], sizeof partition.tile);
+    memcpy(partition.tile, TILE[2 * volume + many], sizeof partition.tile);
     gw_partition_cut(&partition, &work->output, TASK_CELLS / work->taps);
     return partition;
 }
