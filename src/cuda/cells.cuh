@@ -161,6 +161,55 @@ GW_DEVICE void gw_with_decoder(const gw_stack &stack, Use use) {
         use(gw_decoder<uint64_t, Real>(stack));
 }
 
+/* For kernels that decode a cell again for each tap that reads it: the cases of gw_decoder that
+ * take one or two instructions. The cells are in native byte order, and a bool is 0 or 1. */
+template <typename Raw_>
+struct gw_integer_decoder {
+    typedef Raw_ Raw;
+    unsigned zero; /* from gw_integer_zero() */
+
+    __device__ __forceinline__ auto operator()(Raw raw) const {
+        if constexpr (sizeof(Raw) <= 2)
+            return __uint_as_float(raw ^ zero) - __uint_as_float(zero);
+        else
+            return __hiloint2double(0x43300000, (int)(raw ^ zero)) -
+                   __hiloint2double(0x43300000, (int)zero);
+    }
+};
+
+GW_INLINE unsigned gw_integer_zero(gw_dtype dtype) {
+    const int bytes = gw_cell_bytes(dtype);
+    const unsigned sign = (unsigned)gw_cell_is(GW_KIND_SIGNED, dtype) << (8 * bytes - 1) % 32;
+    return bytes <= 2 ? 0x4b000000 | sign : sign;
+}
+
+struct gw_half_decoder {
+    typedef uint16_t Raw;
+
+    __device__ __forceinline__ float operator()(Raw raw) const {
+        return __half2float(__ushort_as_half(raw));
+    }
+};
+
+/* As gw_with_decoder(), with a shorter decoder where there is one. */
+template <typename Real, typename Use>
+GW_DEVICE void gw_with_tap_decoder(const gw_stack &stack, Use use) {
+    if (gw_is_native<Real>(stack))
+        return use(gw_native_decoder<Real>());
+    const gw_dtype dtype = stack.swapped ? GW_DTYPE_DEFAULT : stack.dtype;
+    if constexpr (sizeof(Real) == sizeof(float)) {
+        if (dtype == GW_UINT8 || dtype == GW_INT8)
+            return use(gw_integer_decoder<uint8_t>{gw_integer_zero(dtype)});
+        if (dtype == GW_UINT16 || dtype == GW_INT16)
+            return use(gw_integer_decoder<uint16_t>{gw_integer_zero(dtype)});
+        if (dtype == GW_FLOAT16)
+            return use(gw_half_decoder());
+    } else if (dtype == GW_UINT32 || dtype == GW_INT32) {
+        return use(gw_integer_decoder<uint32_t>{gw_integer_zero(dtype)});
+    }
+    gw_with_decoder<Real>(stack, use);
+}
+
 /* ---- Encoding ---- */
 
 /* Stores a float in 1 or 2 bytes. The conversion rounds half to even and turns NaN into 0. */

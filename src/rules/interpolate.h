@@ -62,15 +62,19 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
     return (x >= -slack) & (x <= n - 1 + slack);
 }
 
-/* Sets the `taps` weights for a fraction t. A macro, since `type` may be a vector. At t = 0 the
- * cell's own weight is exactly 1, and the other taps must be left out: they may be NaN. */
-#define GW_TAP_WEIGHTS(type, taps, t, weights)                                                     \
+/* Sets the `taps` weights for a fraction t, times a power of two, `scale`. A macro, since `type`
+ * may be a vector. At t = 0 the cell's own weight is exactly `scale`, and the other taps must be
+ * left out: they may be NaN. */
+#define GW_SCALED_TAP_WEIGHTS(type, taps, t, scale, weights)                                       \
     do {                                                                                           \
-        const type rest = 1 - (t), bend = rest * (t) / -2;                                         \
-        (weights)[0] = (taps) == 4 ? bend * rest : rest;                                           \
+        const type rest = 1 - (t), bend = rest * (t) * (-0.5F * (scale));                          \
+        (weights)[0] = (taps) == 4 ? bend * rest : rest * (scale);                                 \
         (weights)[3] = bend * (t);                                                                 \
-        (weights)[1] = (taps) == 4 ? rest + (weights)[3] - 2 * (weights)[0] : (t);                 \
-        (weights)[2] = (t) + (weights)[0] - 2 * (weights)[3];                                      \
+        (weights)[1] =                                                                             \
+            (taps) == 4 ? rest * (scale) + (weights)[3] - 2 * (weights)[0] : (t) * (scale);        \
+        (weights)[2] = (t) * (scale) + (weights)[0] - 2 * (weights)[3];                            \
     } while (0)
+
+#define GW_TAP_WEIGHTS(type, taps, t, weights) GW_SCALED_TAP_WEIGHTS(type, taps, t, 1, weights)
 
 #endif

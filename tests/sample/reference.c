@@ -47,6 +47,32 @@ double reference_sample(const reference *from, int64_t layer, const double *posi
     return layer < 0 || layer >= from->layers ? from->fill : sum_taps(from, layer, position, 0, 0);
 }
 
+/* The weighted mean over the axes from `axis` on. */
+static double resized(const reference *from, const int64_t *size, int64_t layer,
+                      const int64_t *cell, int axis, int64_t index) {
+    if (axis == from->dims || axis == 3)
+        return from->values[layer_index(from, from->size, layer, index)];
+    const int64_t n = from->size[axis], m = size[axis];
+    const int64_t centre = (2 * cell[axis] + 1) * n - m; /* in units of 1 / (2 * m) cells */
+    const int64_t width = 2 * (from->filter == GW_FILTER_NEAREST || m > n ? m : n);
+    double sum = 0, total = 0;
+    for (int64_t tap = (centre - 2 * width) / (2 * m) - 1;
+         tap <= (centre + 2 * width) / (2 * m) + 1; tap++) {
+        const double weight =
+            reference_weight(from->filter, (double)(2 * m * tap - centre) / (double)width);
+        if (weight != 0)
+            sum += weight * resized(from, size, layer, cell, axis + 1,
+                                    index * n + test_boundary_index(GW_BOUNDARY_CLAMP, tap, n));
+        total += weight;
+    }
+    return sum / total;
+}
+
+double reference_resize(const reference *from, const int64_t *size, int64_t layer,
+                        const int64_t *cell) {
+    return resized(from, size, layer, cell, 0, 0);
+}
+
 void reference_position(const double *matrix, int rows, int dims, const int64_t *cell,
                         double *position) {
     double sums[4] = {1, 1, 1, 1};

@@ -21,6 +21,10 @@ double reference_weight(gw_filter filter, double distance);
 
 double reference_sample(const reference *from, int64_t layer, const double *position);
 
+/* One cell of the layer resized to `size`. */
+double reference_resize(const reference *from, const int64_t *size, int64_t layer,
+                        const int64_t *cell);
+
 /* Where a `rows` x (dims + 1) matrix sends an output cell. */
 void reference_position(const double *matrix, int rows, int dims, const int64_t *cell,
                         double *position);

@@ -3,27 +3,6 @@
 
 #include <math.h>
 
-/* The weighted mean over the axes from `axis` on. */
-static double resized(const reference *from, const int64_t *size, int64_t layer,
-                      const int64_t *cell, int axis, int64_t index) {
-    if (axis == from->dims || axis == 3)
-        return from->values[layer_index(from, from->size, layer, index)];
-    const int64_t n = from->size[axis], m = size[axis];
-    const int64_t centre = (2 * cell[axis] + 1) * n - m; /* in units of 1 / (2 * m) cells */
-    const int64_t width = 2 * (from->filter == GW_FILTER_NEAREST || m > n ? m : n);
-    double sum = 0, total = 0;
-    for (int64_t tap = (centre - 2 * width) / (2 * m) - 1;
-         tap <= (centre + 2 * width) / (2 * m) + 1; tap++) {
-        const double weight =
-            reference_weight(from->filter, (double)(2 * m * tap - centre) / (double)width);
-        if (weight != 0)
-            sum += weight * resized(from, size, layer, cell, axis + 1,
-                                    index * n + test_boundary_index(GW_BOUNDARY_CLAMP, tap, n));
-        total += weight;
-    }
-    return sum / total;
-}
-
 static void check_resize(const test_target *target, test_random *random, reference from,
                          const int64_t *size, int round) {
     const gw_dtype dtype = usual_dtype(random), result = output_dtype(random, dtype);
@@ -44,7 +23,7 @@ static void check_resize(const test_target *target, test_random *random, referen
             int64_t cell[3];
             cell_at(from.dims, size, i, cell);
             const int64_t index = layer_index(&from, size, layer, i);
-            check_value(got[index], resized(&from, size, layer, cell, 0, 0),
+            check_value(got[index], reference_resize(&from, size, layer, cell),
                         slack_for(dtype, result), result, round, index);
         }
     test_array_free(&input);

@@ -10,7 +10,7 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *scratch
     if (work->arrays)
         return gw_sample_hardware(job, work);
     bool done;
-    GW_TRY(gw_sample_staged(job, work, &done));
+    GW_TRY(gw_sample_tiled(job, work, &done));
     return done ? GW_OK : gw_sample_direct(job, work);
 }
 

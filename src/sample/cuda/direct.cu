@@ -6,8 +6,9 @@
 #include "sample/cuda/points.cuh"
 
 enum {
-    WARP_COLUMNS = 16, /* 16 x 2 cells touch the fewest lines under a rotation */
-    GROUP_LAYERS = 8   /* enough to outweigh reading a map, few enough to stay in the cache */
+    WARP_COLUMNS = 16,    /* 16 x 2 cells touch the fewest lines under a rotation */
+    CROSSING_COLUMNS = 8, /* where the output's rows cross the input's; still a sector to store */
+    GROUP_LAYERS = 8      /* enough to outweigh reading a map, few enough to stay in the cache */
 };
 
 static constexpr __host__ __device__ int points_per_thread(int dims, int taps) {
@@ -15,45 +16,46 @@ static constexpr __host__ __device__ int points_per_thread(int dims, int taps) {
 }
 
 /* Filters along axis A and those after it, from the first tap on. */
-template <typename Cell, int TAPS, int A, int DIMS, typename Real>
-GW_DEVICE Real blend(const gw_sampling &work, const point_grid &grid, const Real (&fractions)[DIMS],
-                     const char *at) {
+template <int TAPS, int A, int DIMS, typename Real, typename Decoder>
+GW_DEVICE Real blend(const gw_stack &input, const Decoder &decode, const Real (&fractions)[DIMS],
+                     Real factor, const char *at) {
     if constexpr (A == DIMS) {
-        return load_cell<Cell, Real>(work.input, at, grid.widen);
+        return load_tap(decode, at);
     } else {
         Real taps[TAPS];
 #pragma unroll
         for (int i = 0; i < TAPS; i++)
-            taps[i] = blend<Cell, TAPS, A + 1>(work, grid, fractions,
-                                               at + i * work.input.stride[3 - DIMS + A]);
-        return filter<TAPS, Real>(fractions[A])(taps);
+            taps[i] = blend<TAPS, A + 1>(input, decode, fractions, factor,
+                                         at + i * input.stride[3 - DIMS + A]);
+        return filter<TAPS, Real>(fractions[A], A == DIMS - 1 ? factor : 1)(taps);
     }
 }
 
-template <typename Cell, typename Real>
-struct memory_reader {
-    const gw_sampling &work;
-    widening widen;
-
-    __device__ __forceinline__ Real operator()(int64_t layer, int64_t z, int64_t y,
-                                               int64_t x) const {
-        return load_cell<Cell, Real>(
-            work.input, gw_stack_layer(&work.input, layer) + gw_stack_offset(&work.input, z, y, x),
-            widen);
+template <typename Real>
+struct memory_source {
+    template <typename Use>
+    GW_DEVICE void with_plane(const gw_sampling &work, int64_t layer, int64_t z, Use use) {
+        const char *plane = gw_stack_layer(&work.input, layer) + z * work.input.stride[GW_Z];
+        gw_with_decoder<Real>(work.input, [&](auto decode) {
+            use([&](int64_t y, int64_t x) {
+                return load_tap(decode, plane + gw_stack_offset(&work.input, 0, y, x));
+            });
+        });
     }
 };
 
-template <typename Cell, typename Real, int DIMS, int TAPS>
+template <typename Real, int DIMS, int TAPS>
 static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
-    direct_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, first_block first) {
+    direct_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
+                  filter_headroom<Real> headroom, int64_t first_group) {
     constexpr int POINTS = points_per_thread(DIMS, TAPS);
-    const point_thread thread = find_thread<POINTS>(work, grid, first);
+    const point_thread thread = find_thread<POINTS>(work, grid, first_group);
     if (thread.count <= 0)
         return;
     const located<DIMS, POINTS, Real> points =
         locate_points<DIMS, POINTS, Real>(work, grid, thread, TAPS);
     const char *from = gw_stack_layer(&work.input, thread.group.first), *corners[POINTS];
-    unsigned inner = points.inner, stray = points.stray;
+    unsigned interior = points.interior;
 #pragma unroll
     for (int i = 0; i < POINTS; i++) {
         corners[i] = from;
@@ -61,62 +63,72 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
         for (int a = 0; a < DIMS; a++)
             corners[i] += (int64_t)(points.cell[i][a] - gw_taps_before(TAPS)) *
                           (int)work.input.stride[3 - DIMS + a];
-        if (DIMS == 2 && work.map.picks.data && inner >> i & 1) {
+        if (DIMS == 2 && work.map.picks.data && interior >> i & 1) {
             const int64_t layer = pick_layer(work, thread, i);
             corners[i] += layer * gw_stack_layer_step(&work.input);
-            inner ^= (layer == GW_OUTSIDE) << i;
+            interior ^= (layer == GW_OUTSIDE) << i;
         }
         corners[i] =
-            inner >> i & 1 ? corners[i] : from; /* loading anyway keeps the loads together */
+            interior >> i & 1 ? corners[i] : from; /* loading anyway keeps the loads together */
     }
     char *to = output_cell(work, thread);
 #pragma unroll 1
     for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         Real values[POINTS];
-        if (inner) {
+        if (interior)
+            gw_with_tap_decoder<Real>(work.input, [&](auto decode) {
 #pragma unroll
-            for (int i = 0; i < POINTS; i++)
-                values[i] = blend<Cell, TAPS, 0>(work, grid, points.fraction[i], corners[i]);
-        }
+                for (int i = 0; i < POINTS; i++)
+                    values[i] = blend<TAPS, 0>(work.input, decode, points.fraction[i],
+                                               OVERSHOOTS<TAPS> ? headroom.factor : 1, corners[i]);
+            });
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
-            values[i] = inner >> i & 1 ? values[i] : (Real)work.border.fill;
+            values[i] = OVERSHOOTS<TAPS> ? headroom.restore(values[i]) : values[i];
+            values[i] = interior >> i & 1 ? values[i] : (Real)work.border.fill;
             corners[i] += gw_stack_layer_step(&work.input);
         }
         store_points<DIMS>(work, thread, thread.group.first + l, to, values);
     }
-    if (stray)
-        mend_strays<DIMS, TAPS, Real>(work, thread, stray,
-                                      memory_reader<Cell, Real>{work, grid.widen});
+    if (points.border)
+        sample_border<DIMS, TAPS, memory_source<Real>>(work, thread, points.border, headroom);
 }
 
-template <typename Cell, typename Real, int DIMS>
-static auto kernel_for_filter(int taps) {
-    return taps == 1   ? direct_kernel<Cell, Real, DIMS, 1>
-           : taps == 2 ? direct_kernel<Cell, Real, DIMS, 2>
-                       : direct_kernel<Cell, Real, DIMS, 4>;
+template <typename Real, int DIMS>
+static auto kernel_for(int taps) {
+    return taps == 1   ? direct_kernel<Real, DIMS, 1>
+           : taps == 2 ? direct_kernel<Real, DIMS, 2>
+                       : direct_kernel<Real, DIMS, 4>;
 }
 
-template <typename Cell, typename Real>
-static auto kernel_for(const gw_sampling *work) {
-    return work->dims == 2 ? kernel_for_filter<Cell, Real, 2>(work->taps)
-                           : kernel_for_filter<Cell, Real, 3>(work->taps);
+/* The output axis that runs most nearly along the input's fastest. A map is taken to keep axes. */
+static int axis_along_input(const gw_sampling *work) {
+    const int fast = gw_stack_fast_axis(&work->input);
+    const double *slope = work->matrices.steepest[fast];
+    int along = work->map.coords.data ? fast : GW_X;
+    for (int axis = GW_Y; axis >= 3 - work->dims; axis--)
+        along = slope[axis] > slope[along] ? axis : along;
+    return work->output.size[along] >= GW_WARP / CROSSING_COLUMNS ? along : GW_X;
+}
+
+template <typename Real>
+static gw_status launch(const gw_job *job, const gw_sampling *work) {
+    const int along = axis_along_input(work);
+    point_grid grid = plan_points(work);
+    grid.deep = along == GW_Z;
+    for (int axis = 3 - work->dims; axis <= GW_X; axis++)
+        if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->taps > 1))
+            grid.interior[axis].count = 0;
+    return launch_points(job, "direct sampling",
+                         work->dims == 2 ? kernel_for<Real, 2>(work->taps)
+                                         : kernel_for<Real, 3>(work->taps),
+                         work, grid, points_per_thread(work->dims, work->taps),
+                         along == GW_X ? WARP_COLUMNS : CROSSING_COLUMNS, GROUP_LAYERS,
+                         filter_headroom<Real>::make());
 }
 
 gw_status gw_sample_direct(const gw_job *job, const gw_sampling *work) {
-    const int bytes = quick_cell_bytes(&work->input, work->real);
-    const bool doubles = work->input.dtype == GW_FLOAT64 && !work->input.swapped;
-    const auto kernel = bytes == 1   ? kernel_for<uint8_t, float>(work)
-                        : bytes == 2 ? kernel_for<uint16_t, float>(work)
-                        : bytes == 4 ? kernel_for<float, float>(work)
-                        : doubles    ? kernel_for<double, double>(work)
-                                     : kernel_for<any_cell, double>(work);
-    point_grid grid = plan_points(work);
-    for (int axis = 3 - work->dims; axis <= GW_X; axis++)
-        if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->taps > 1))
-            grid.inner[axis].count = 0;
-    return launch_points(job, "direct sampling", kernel, work, grid,
-                         points_per_thread(work->dims, work->taps), WARP_COLUMNS, GROUP_LAYERS);
+    return work->real == GW_FLOAT32 ? launch<float>(job, work) : launch<double>(job, work);
 }
 
 enum {
@@ -124,10 +136,10 @@ enum {
 };
 
 static __global__ void __launch_bounds__(POINT_THREADS)
-    mask_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, first_block first) {
-    const point_thread thread = find_thread<MASK_POINTS>(work, grid, first);
+    mask_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, int64_t first_group) {
+    const point_thread thread = find_thread<MASK_POINTS>(work, grid, first_group);
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, thread.group.first);
-    char *to = gw_stack_layer(&work.output, thread.group.first);
+    char *to = gw_layer_at(work.output, thread.group.first);
     for (int i = 0; i < thread.count; i++) {
         const int64_t x = thread.x + i * blockDim.x;
         bool inside = true;

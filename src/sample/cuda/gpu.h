@@ -34,8 +34,8 @@ void gw_arrays_destroy(gw_arrays *arrays);
 gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t first,
                           const gw_stack *values);
 
-/* The kernels. The staged one serves only some work, and sets `done` if it did. */
-gw_status gw_sample_staged(const gw_job *job, const gw_sampling *work, bool *done);
+/* The kernels. The tiled one serves only some work, and sets `done` if it did. */
+gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *work, bool *done);
 gw_status gw_sample_direct(const gw_job *job, const gw_sampling *work);
 gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work);
 gw_status gw_sample_mask(gw_job *job, const gw_sampling *work);

@@ -20,20 +20,20 @@ GW_DEVICE float fetch(const gw_sampling &work, bool linear, int64_t layer, float
                                (int)((uint64_t)layer % GW_ARRAY_LAYERS));
 }
 
-struct texel_reader {
-    const gw_sampling &work;
-
-    __device__ __forceinline__ float operator()(int64_t layer, int64_t, int64_t y,
-                                                int64_t x) const {
-        return fetch(work, false, layer, (int)y + 0.5F, (int)x + 0.5F);
+struct texel_source {
+    template <typename Use>
+    GW_DEVICE void with_plane(const gw_sampling &work, int64_t layer, int64_t, Use use) {
+        use([&](int64_t y, int64_t x) {
+            return fetch(work, false, layer, (int)y + 0.5F, (int)x + 0.5F);
+        });
     }
 };
 
 template <int TAPS, bool PICKING>
 static __global__ void GW_BOUNDS(POINT_THREADS, 3)
     hardware_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
-                    first_block first) {
-    const point_thread thread = find_thread<POINTS>(work, grid, first);
+                    int64_t first_group) {
+    const point_thread thread = find_thread<POINTS>(work, grid, first_group);
     if (thread.count <= 0)
         return;
     const located<2, POINTS, float> points =
@@ -48,32 +48,33 @@ static __global__ void GW_BOUNDS(POINT_THREADS, 3)
 #pragma unroll 1
     for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         float values[POINTS];
-        unsigned inner = points.inner;
-        if (inner) {
+        unsigned interior = points.interior;
+        if (interior) {
 #pragma unroll
             for (int i = 0; i < POINTS; i++) {
                 int64_t layer = thread.group.first + l;
                 if (PICKING) {
-                    layer = inner >> i & 1 ? pick_layer(work, thread, i) : GW_OUTSIDE;
-                    inner &= ~((layer == GW_OUTSIDE) << i);
+                    layer = interior >> i & 1 ? pick_layer(work, thread, i) : GW_OUTSIDE;
+                    interior &= ~((layer == GW_OUTSIDE) << i);
                 }
                 values[i] = fetch(work, TAPS == 2, gw_max(layer, 0), at[i][0], at[i][1]);
             }
         }
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
-            values[i] = inner >> i & 1 ? values[i] : (float)work.border.fill;
+            values[i] = interior >> i & 1 ? values[i] : (float)work.border.fill;
         store_points<2>(work, thread, thread.group.first + l, to, values);
     }
-    if (points.stray)
-        mend_strays<2, TAPS, float>(work, thread, points.stray, texel_reader{work});
+    if (points.border)
+        sample_border<2, TAPS, texel_source>(work, thread, points.border, filter_headroom<float>{});
 }
 
 /* The usual warp, with nothing that the units cannot do themselves. Its positions cost so little
  * that a block keeps to one layer, which suits the memory better. */
 static __global__ void __launch_bounds__(POINT_THREADS)
-    affine_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, first_block first) {
-    const point_thread thread = find_thread<POINTS>(work, grid, first);
+    affine_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
+                  int64_t first_group) {
+    const point_thread thread = find_thread<POINTS>(work, grid, first_group);
     const int layer = (int)thread.group.first;
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, layer);
     const int64_t finest = (1LL << 32) / (work.taps == 1 ? 1 : GW_COARSE_STEPS);
@@ -88,14 +89,14 @@ static __global__ void __launch_bounds__(POINT_THREADS)
 #pragma unroll
     for (int i = 0; i < POINTS; i++) {
         float at[2];
-        bool inner = true;
+        bool interior = true;
 #pragma unroll
         for (int a = 0; a < 2; position[a] += step[a], a++) {
             at[a] = fixed_cell(position[a]) + (0.5F + fixed_fraction(position[a] & -finest));
-            inner &= grid.inner[GW_Y + a].holds(fixed_cell(position[a]));
+            interior &= grid.interior[GW_Y + a].holds(fixed_cell(position[a]));
         }
         values[i] = (float)work.border.fill;
-        if (inner)
+        if (interior)
             values[i] = tex2DLayered<float>(grid.texture, at[1], at[0], layer);
     }
     float *to = (float *)output_cell(work, thread);
@@ -115,14 +116,15 @@ gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work) {
                   gw_stack_has_plain_rows(&work->output, GW_FLOAT32, sizeof(float));
     for (int axis = GW_Y; axis <= GW_X; axis++) {
         if (work->border.rule[axis] == GW_BOUNDARY_CLAMP)
-            grid.inner[axis] = {-GW_BOUNDED_REACH, 2 * GW_BOUNDED_REACH};
+            grid.interior[axis] = {-GW_BOUNDED_REACH, 2 * GW_BOUNDED_REACH};
         else if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
-            grid.inner[axis] = {1 - work->taps, (unsigned)work->input.size[axis] + work->taps - 1};
+            grid.interior[axis] = {1 - work->taps,
+                                   (unsigned)work->input.size[axis] + work->taps - 1};
         else
             affine = false;
     }
     grid.texture = work->taps == 1 ? work->arrays->each[0].point : work->arrays->each[0].linear;
-    if (affine)
+    if (affine && !gw_probe_bars(job->probe, "hardware warp"))
         return launch_points(job, "hardware warp", affine_kernel, work, grid, POINTS, WARP_COLUMNS,
                              1);
     const bool picking = work->map.picks.data;
@@ -133,24 +135,25 @@ gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work) {
                          GROUP_LAYERS);
 }
 
-static __global__ void write_kernel(GW_PARAMETER gw_stack values, const gw_array *arrays,
-                                    int64_t first_layer, first_block first) {
-    const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    const int64_t source = first.z + blockIdx.z, layer = first_layer + source;
-    if (x >= values.size[GW_X] || y >= values.size[GW_Y])
-        return;
-    const char *at = gw_stack_layer(&values, source) + gw_stack_offset(&values, 0, y, x);
-    surf2DLayeredwrite(gw_load<float>(values, at), arrays[layer / GW_ARRAY_LAYERS].surface,
-                       x * (int)sizeof(float), y, (int)(layer % GW_ARRAY_LAYERS));
+static __global__ void write_kernel(GW_PARAMETER gw_stack values, GW_PARAMETER gw_tiling tiling,
+                                    const gw_array *arrays, int64_t first_layer,
+                                    int64_t first_tile) {
+    gw_corner at = gw_tiling_corner(tiling, first_tile + blockIdx.x);
+    at.y += threadIdx.y;
+    at.x += threadIdx.x;
+    const int64_t layer = first_layer + at.layer;
+    if (at.x < values.size[GW_X] && at.y < values.size[GW_Y])
+        surf2DLayeredwrite(gw_load<float>(values, gw_cell_at(values, at)),
+                           arrays[layer / GW_ARRAY_LAYERS].surface, (int)at.x * (int)sizeof(float),
+                           (int)at.y, (int)(layer % GW_ARRAY_LAYERS));
 }
 
 gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t first_layer,
                           const gw_stack *values) {
     const dim3 block(GW_WARP, POINT_THREADS / GW_WARP);
-    return launch_in_parts(
-        gw_divide_up(values->size[GW_X], block.x), gw_divide_up(values->size[GW_Y], block.y),
-        values->layers, [&](dim3 grid, first_block first) {
-            return gw_launch(job, "texture upload", write_kernel, grid, block, 0, *values,
-                             (const gw_array *)arrays->table.data, first_layer, first);
-        });
+    const int64_t step[3] = {1, block.y, block.x};
+    const gw_tiling tiling = gw_tiling_make(values->size, step);
+    return gw_launch_tiles(job, "texture upload", write_kernel,
+                           values->layers * gw_tiling_count(&tiling), block, 0, *values, tiling,
+                           (const gw_array *)arrays->table.data, first_layer);
 }

@@ -1,13 +1,13 @@
 /* For kernels in which each thread works alone on a few points of one output row, and on a group of
  * layers that share those points' positions.
  *
- * Nearly every point is inner, with all its taps in the input, or blank, with none. Those take
- * 32-bit arithmetic and no branches. The rest are strays, which the thread makes again at its end,
- * one at a time and by the full rules. */
+ * Nearly every point is an interior one, with all its taps in the input, or an exterior one, with
+ * the fill value for all. Those take 32-bit arithmetic and no branches. The rest are border points,
+ * which the thread makes again at its end, one at a time and by the full boundary rules. */
 #ifndef GW_SAMPLE_CUDA_POINTS_CUH
 #define GW_SAMPLE_CUDA_POINTS_CUH
 
-#include "sample/cuda/cells.cuh"
+#include "sample/cuda/filter.cuh"
 
 enum {
     POINT_THREADS = 256
@@ -23,11 +23,11 @@ struct cell_range {
 };
 
 struct point_grid {
+    gw_tiling tiling; /* of each group of layers */
     gw_grouping grouping;
-    int64_t slabs;       /* blocks along the output's z */
-    cell_range inner[3]; /* the cells of inner points */
-    cell_range blank[3]; /* those of blank points, wrapping round from the highest to the lowest */
-    widening widen;
+    bool deep;                   /* a block's y counts the output's planes, and its z the rows */
+    cell_range interior[3];      /* the cells of interior points */
+    cell_range exterior[3];      /* wraps round from the highest cell to the lowest */
     cudaTextureObject_t texture; /* for a kernel that reads one layered array */
 };
 
@@ -40,14 +40,14 @@ struct point_thread {
 
 template <int POINTS>
 GW_DEVICE point_thread find_thread(const gw_sampling &work, const point_grid &grid,
-                                   first_block first) {
-    const int64_t *size = work.output.size, slice = first.z + blockIdx.z;
-    const int64_t group = grid.slabs == 1 ? slice : slice < grid.slabs ? 0 : slice / grid.slabs;
+                                   int64_t first_group) {
+    const int64_t *size = work.output.size;
+    const gw_corner corner = gw_block_corner(grid.tiling, first_group);
     point_thread thread;
-    thread.group = gw_group_at(&work, &grid.grouping, group);
-    thread.z = (slice - group * grid.slabs) * blockDim.z + threadIdx.z;
-    thread.y = (first.y + blockIdx.y) * blockDim.y + threadIdx.y;
-    thread.x = (int64_t)blockIdx.x * (blockDim.x * POINTS) + threadIdx.x;
+    thread.group = gw_group_at(&work, &grid.grouping, corner.layer);
+    thread.z = corner.z + (grid.deep ? threadIdx.y : threadIdx.z);
+    thread.y = corner.y + (grid.deep ? threadIdx.z : threadIdx.y);
+    thread.x = corner.x + threadIdx.x;
     const int left = (int)gw_min(size[GW_X] - thread.x, blockDim.x * POINTS);
     const bool inside = thread.z < size[GW_Z] && thread.y < size[GW_Y];
     thread.count = inside ? (left + (int)blockDim.x - 1) >> (31 - __clz(blockDim.x)) : 0;
@@ -74,7 +74,7 @@ template <int DIMS, int POINTS, typename Real>
 struct located {
     int cell[POINTS][DIMS];      /* saturated */
     Real fraction[POINTS][DIMS]; /* NaN if the position is */
-    unsigned inner, stray;       /* a bit for each point */
+    unsigned interior, border;   /* a bit for each point */
 };
 
 /* Rounds down, so that it stays below 1. */
@@ -98,7 +98,7 @@ GW_DEVICE void locate(int taps, float position, int &cell, Real &fraction) {
     cell += taps == 1 && fraction >= 0.5F; /* a saturated cell has no fraction */
 }
 
-/* Points past the row's end read the last one's coordinate. */
+/* Points past the row's end read the last one's coordinate. A `Coordinate` of char is any type. */
 template <typename Coordinate, int DIMS, int POINTS, typename Real>
 GW_DEVICE void locate_in_map(const gw_sampling &work, const point_thread &thread, int taps,
                              located<DIMS, POINTS, Real> &points) {
@@ -187,27 +187,27 @@ GW_DEVICE located<DIMS, POINTS, Real> locate_points(const gw_sampling &work, con
     else if (dtype == GW_FLOAT64)
         locate_in_map<double>(work, thread, taps, points);
     else
-        locate_in_map<any_cell>(work, thread, taps, points);
-    points.inner = points.stray = 0;
+        locate_in_map<char>(work, thread, taps, points);
+    points.interior = points.border = 0;
 #pragma unroll
     for (int i = 0; i < POINTS; i++) {
-        bool inner = true;
+        bool interior = true;
 #pragma unroll
         for (int a = 0; a < DIMS; a++)
-            inner &=
-                grid.inner[3 - DIMS + a].holds(points.cell[i][a]) & !isnan(points.fraction[i][a]);
-        points.inner |= inner << i;
+            interior &= grid.interior[3 - DIMS + a].holds(points.cell[i][a]) &
+                        !isnan(points.fraction[i][a]);
+        points.interior |= interior << i;
     }
     const unsigned wanted = (1U << thread.count) - 1;
-    points.inner &= wanted;
-    if (points.inner == wanted)
+    points.interior &= wanted;
+    if (points.interior == wanted)
         return points;
-    points.stray = wanted & ~points.inner;
+    points.border = wanted & ~points.interior;
 #pragma unroll
     for (int i = 0; i < POINTS; i++)
 #pragma unroll
         for (int a = 0; a < DIMS; a++)
-            points.stray &= ~(grid.blank[3 - DIMS + a].holds(points.cell[i][a]) << i);
+            points.border &= ~(grid.exterior[3 - DIMS + a].holds(points.cell[i][a]) << i);
     return points;
 }
 
@@ -235,7 +235,7 @@ GW_DEVICE void store_points(const gw_sampling &work, const point_thread &thread,
     store_values(work.output, to, work.output.stride[GW_X] * blockDim.x, thread.count, values);
 }
 
-/* ---- Strays ---- */
+/* ---- Border points ---- */
 
 GW_RARELY double exact_position(const gw_sampling &work, int64_t layer, int axis, int64_t z,
                                 int64_t y, int64_t x) {
@@ -249,15 +249,15 @@ GW_RARELY int64_t exact_cell(double cell, gw_boundary rule, int64_t n) {
 }
 
 template <int TAPS, typename Real>
-struct stray_axis {
+struct border_axis {
     int64_t index[TAPS];
     Real fraction;
 };
 
 /* False if the position gives the fill value. */
 template <int TAPS, typename Real>
-GW_DEVICE bool locate_stray(const gw_sampling &work, const point_thread &point, int axis,
-                            stray_axis<TAPS, Real> &along) {
+GW_DEVICE bool locate_border(const gw_sampling &work, const point_thread &point, int axis,
+                             border_axis<TAPS, Real> &along) {
     const gw_boundary rule = work.border.rule[axis];
     const int64_t n = work.input.size[axis];
     const double position =
@@ -274,18 +274,19 @@ GW_DEVICE bool locate_stray(const gw_sampling &work, const point_thread &point, 
     return rule != GW_BOUNDARY_CONSTANT || (first > -TAPS && first < n);
 }
 
+/* `read(y, x)` gives a cell of the plane. */
 template <int TAPS, typename Real, typename Reader>
-GW_DEVICE Real blend_stray_plane(const gw_sampling &work, const Reader &read, int64_t layer,
-                                 int64_t z, const stray_axis<TAPS, Real> &y,
-                                 const stray_axis<TAPS, Real> &x) {
+GW_DEVICE Real blend_border_plane(const gw_sampling &work, bool outside,
+                                  const border_axis<TAPS, Real> &y,
+                                  const border_axis<TAPS, Real> &x, Real factor, Reader read) {
     Real taps[TAPS][TAPS], rows[TAPS];
 #pragma unroll
     for (int j = 0; j < TAPS; j++) {
 #pragma unroll
         for (int i = 0; i < TAPS; i++)
-            taps[j][i] = (z | y.index[j] | x.index[i]) < 0 ? (Real)work.border.fill
-                                                           : read(layer, z, y.index[j], x.index[i]);
-        rows[j] = filter<TAPS, Real>(x.fraction)(taps[j]);
+            taps[j][i] = outside || (y.index[j] | x.index[i]) < 0 ? (Real)work.border.fill
+                                                                  : read(y.index[j], x.index[i]);
+        rows[j] = filter<TAPS, Real>(x.fraction, factor)(taps[j]);
     }
     if constexpr (TAPS == 2 && sizeof(Real) == sizeof(float))
         if (work.coarse)
@@ -293,29 +294,35 @@ GW_DEVICE Real blend_stray_plane(const gw_sampling &work, const Reader &read, in
     return filter<TAPS, Real>(y.fraction)(rows);
 }
 
-/* Makes the points whose bits are set in `strays`. `read(layer, z, y, x)` gives a cell. */
-template <int DIMS, int TAPS, typename Real, typename Reader>
-GW_RARELY void mend_strays(const gw_sampling &work, const point_thread thread, unsigned strays,
-                           const Reader read) {
-    for (; strays; strays &= strays - 1) {
+/* Makes the points whose bits are set in `points`. Source::with_plane(work, layer, z, use) calls
+ * use(read) with a reader of that plane. */
+template <int DIMS, int TAPS, typename Source, typename Real>
+GW_RARELY void sample_border(const gw_sampling &work, const point_thread thread, unsigned points,
+                             const filter_headroom<Real> headroom) {
+    const Real factor = OVERSHOOTS<TAPS> ? headroom.factor : 1;
+    for (; points; points &= points - 1) {
         point_thread point = thread;
-        point.x += (__ffs(strays) - 1) * blockDim.x;
+        point.x += (__ffs(points) - 1) * blockDim.x;
         point.count = 1;
         const int64_t first =
             DIMS == 2 && work.map.picks.data ? pick_layer(work, point, 0) : point.group.first;
-        stray_axis<TAPS, Real> z, y, x;
-        if (first == GW_OUTSIDE || (DIMS == 3 && !locate_stray(work, point, GW_Z, z)) ||
-            !locate_stray(work, point, GW_Y, y) || !locate_stray(work, point, GW_X, x))
+        border_axis<TAPS, Real> z, y, x;
+        if (first == GW_OUTSIDE || (DIMS == 3 && !locate_border(work, point, GW_Z, z)) ||
+            !locate_border(work, point, GW_Y, y) || !locate_border(work, point, GW_X, x))
             continue; /* it has the fill value already */
         char *to = output_cell(work, point);
 #pragma unroll 1
         for (int l = 0; l < point.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
             Real planes[TAPS], value[1];
 #pragma unroll 1
-            for (int k = 0; k < (DIMS == 3 ? TAPS : 1); k++)
-                planes[k] =
-                    blend_stray_plane(work, read, first + l, DIMS == 3 ? z.index[k] : 0, y, x);
+            for (int k = 0; k < (DIMS == 3 ? TAPS : 1); k++) {
+                const int64_t plane = DIMS == 3 ? z.index[k] : 0;
+                Source::with_plane(work, first + l, plane, [&](auto read) {
+                    planes[k] = blend_border_plane(work, plane == GW_OUTSIDE, y, x, factor, read);
+                });
+            }
             value[0] = DIMS == 3 ? filter<TAPS, Real>(z.fraction)(planes) : planes[0];
+            value[0] = OVERSHOOTS<TAPS> ? headroom.restore(value[0]) : value[0];
             store_points<DIMS>(work, point, first + l, to, value);
         }
     }
@@ -323,41 +330,43 @@ GW_RARELY void mend_strays(const gw_sampling &work, const point_thread thread, u
 
 /* ---- Launching ---- */
 
-/* An axis too long for 32 bits has strays beyond that. */
+/* An axis too long for 32 bits has border points beyond that. */
 static point_grid plan_points(const gw_sampling *work) {
     const int64_t longest = INT32_MAX - 8;
     const int before = gw_taps_before(work->taps);
     point_grid grid = {};
-    grid.widen = widening_for(work->input.dtype);
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         const int64_t n = work->input.size[axis];
-        grid.inner[axis] = {before, (unsigned)gw_clamp(n - work->taps + 1, 0, longest)};
+        grid.interior[axis] = {before, (unsigned)gw_clamp(n - work->taps + 1, 0, longest)};
         if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT && n <= longest)
-            grid.blank[axis] = {(int)n + before, 0U - (unsigned)(n + work->taps - 1)};
+            grid.exterior[axis] = {(int)n + before, 0U - (unsigned)(n + work->taps - 1)};
     }
     return grid;
 }
 
-/* Launches `kernel(work, grid, first)` with `points` points a thread. A warp is `columns` wide, and
- * a block is as near a square or cube as the output allows, so that its taps share cache lines. */
-template <typename Kernel>
+/* Launches kernel(work, grid, arguments..., first_group) with `points` points a thread. A warp is
+ * `columns` wide, and a block is as near a square or cube as the output allows, so that its taps
+ * share cache lines. */
+template <typename Kernel, typename... Arguments>
 static gw_status launch_points(const gw_job *job, const char *name, Kernel kernel,
                                const gw_sampling *work, point_grid grid, int points, int columns,
-                               int most_layers) {
+                               int most_layers, const Arguments &...arguments) {
     const int64_t *size = work->output.size;
-    const int across = power_holding(gw_divide_up(size[GW_X], points), 1, columns);
-    const int threads = POINT_THREADS;
+    const int64_t threads_across = gw_divide_up(size[GW_X], points);
+    const int across = power_holding(threads_across, 1, columns);
+    const int second = grid.deep ? GW_Z : GW_Y, third = GW_Z + GW_Y - second;
     dim3 block;
-    block.z = power_holding(size[GW_Z], 1, 4);
-    block.y = power_holding(size[GW_Y], 1, threads / (across * block.z));
-    block.x = power_holding(gw_divide_up(size[GW_X], points), 1, threads / (block.y * block.z));
+    block.z = power_holding(size[third], 1, 4);
+    block.y = power_holding(size[second], 1, POINT_THREADS / (across * block.z));
+    block.x = power_holding(threads_across, 1, POINT_THREADS / (block.y * block.z));
+    int64_t step[3] = {0, 0, block.x * points};
+    step[second] = block.y;
+    step[third] = block.z;
+    grid.tiling = gw_tiling_make(size, step);
+    grid.tiling.z_fastest = grid.deep;
     grid.grouping = gw_group_layers(work, most_layers);
-    grid.slabs = gw_divide_up(size[GW_Z], block.z);
-    return launch_in_parts(
-        gw_divide_up(size[GW_X], block.x * points), gw_divide_up(size[GW_Y], block.y),
-        grid.grouping.count * grid.slabs, [&](dim3 blocks, first_block first) {
-            return gw_launch(job, name, kernel, blocks, block, 0, *work, grid, first);
-        });
+    return gw_launch_layers(job, name, kernel, grid.tiling, grid.grouping.count, block, 0, *work,
+                            grid, arguments...);
 }
 
 #endif

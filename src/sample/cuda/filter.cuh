@@ -1,0 +1,96 @@
+/* What the sampling kernels share: fixed-point positions, and the filter along one axis. */
+#ifndef GW_SAMPLE_CUDA_FILTER_CUH
+#define GW_SAMPLE_CUDA_FILTER_CUH
+
+#include "cuda/headroom.h"
+#include "cuda/walk.cuh"
+#include "sample/cuda/gpu.h"
+
+/* ---- Positions ----
+ *
+ * Most GPUs run float64 at 1/32 or 1/64 of the float32 rate, and float32 is too coarse for a large
+ * image. So a bounded matrix gives one position in float64, and the next ones in 32.32 fixed point.
+ * A tile's steps add up to an error below GW_SLACK_FLOAT32. */
+
+GW_DEVICE int64_t to_fixed(double position) {
+    return __double2ll_rn(position * 0x1p32);
+}
+
+GW_DEVICE int fixed_cell(int64_t position) {
+    return (int)(position >> 32);
+}
+
+/* The top 23 bits as a float's mantissa. Dropping the rest takes the slack off again. */
+GW_DEVICE float fixed_fraction(int64_t position) {
+    return __uint_as_float(((unsigned)position >> 9) + 0x3f800000U) - 1;
+}
+
+/* ---- Filters ---- */
+
+/* Only a filter with negative weights has partial sums beyond its largest tap. */
+template <int TAPS>
+constexpr bool OVERSHOOTS = TAPS > 2;
+
+/* The weights of the first axis to be summed are multiplied by `factor`; restore() undoes that. */
+template <typename Real>
+struct filter_headroom : gw_headroom<Real> {
+    Real factor;
+
+    /* The magnitudes of the cubic's weights add up to 1.25 along an axis, and widened to less than
+     * the bound here. */
+    static filter_headroom make() {
+        const double most = 1.5;
+        const int exponent = gw_headroom_exponent(most * most * most);
+        return {gw_headroom<Real>::from(exponent), (Real)ldexp(1, -exponent)};
+    }
+};
+
+/* One axis's weights. */
+template <int TAPS, typename Real>
+struct filter {
+    Real weights[4];
+    bool between; /* false on a whole pixel, where only that pixel counts */
+
+    __device__ __forceinline__ explicit filter(Real fraction, Real factor = 1)
+        : between(fraction != 0) {
+        GW_SCALED_TAP_WEIGHTS(Real, TAPS, fraction, factor, weights);
+    }
+
+    __device__ __forceinline__ Real operator()(const Real (&taps)[TAPS]) const {
+        if constexpr (TAPS == 1)
+            return taps[0];
+        const int own = gw_taps_before(TAPS);
+        Real sum = weights[own] * taps[own];
+#pragma unroll
+        for (int i = 0; i < TAPS; i++)
+            if (i != own && between)
+                sum = fma(weights[i], taps[i], sum);
+        return sum;
+    }
+};
+
+/* ---- Values ---- */
+
+template <typename Decoder>
+GW_DEVICE auto load_tap(const Decoder &decode, const char *at) {
+    return decode(__ldg((const typename Decoder::Raw *)at));
+}
+
+/* Stores the first `count` values, `step` bytes apart. */
+template <int N, typename Real>
+GW_DEVICE void store_values(const gw_stack &output, char *at, int64_t step, int count,
+                            const Real (&values)[N]) {
+    gw_with_encoder<Real>(output, [&](auto store) {
+#pragma unroll
+        for (int i = 0; i < N; i++, at += step)
+            if (i < count)
+                store(at, values[i]);
+    });
+}
+
+/* The least power of two from `low` to `high` that holds `count`. */
+static inline int power_holding(int64_t count, int low, int high) {
+    return (int)gw_clamp((int64_t)1 << gw_shift_for(gw_min(count, high)), low, high);
+}
+
+#endif

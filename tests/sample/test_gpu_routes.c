@@ -1,0 +1,186 @@
+/* Each of the sampling kernels of a GPU, forced and checked by name. */
+#include "reference.h"
+#include "support/probe.h"
+
+enum {
+    TYPES = GW_FLOAT64 - GW_BOOL + 1
+};
+
+static test_probe probe;
+
+/* How an input's layers lie in memory. The tiled kernel serves all but the last. */
+typedef struct arrangement {
+    int layers;
+    bool interleaved;
+    test_layout layout;
+} arrangement;
+
+static const arrangement ARRANGEMENTS[] = {{2, false, TEST_DENSE},      {1, false, TEST_PADDED},
+                                           {1, false, TEST_SWAPPED},    {1, false, TEST_TRANSPOSED},
+                                           {3, true, TEST_DENSE},       {4, true, TEST_SWAPPED},
+                                           {3, true, TEST_TRANSPOSED},  {8, true, TEST_DENSE},
+                                           {8, false, TEST_TRANSPOSED}, {2, false, TEST_REVERSED}};
+
+enum {
+    EVERY_ARRANGEMENT = sizeof ARRANGEMENTS / sizeof *ARRANGEMENTS
+};
+
+typedef struct problem {
+    reference from;
+    int64_t size[3];
+    test_array input, output;
+    int round;
+} problem;
+
+/* Rounds go through every type in each arrangement. Rules differ from axis to axis. */
+static problem make_problem(const test_target *target, int dims, int round) {
+    static const int64_t SIZES[][2][3] = {{{45, 83}, {37, 70}}, {{13, 11, 21}, {9, 6, 18}}};
+    const arrangement *laid = &ARRANGEMENTS[round / TYPES];
+    const gw_dtype dtype = (gw_dtype)(GW_BOOL + round % TYPES);
+    test_random random = {round + 1};
+    problem p = {
+        .from = {.dims = dims,
+                 .layers = laid->layers,
+                 .interleaved = laid->interleaved,
+                 .filter = (gw_filter)test_integer(&random, GW_FILTER_LINEAR, GW_FILTER_CUBIC),
+                 .fill = 1},
+        .round = round};
+    for (int axis = 0; axis < dims; axis++) {
+        p.from.size[axis] = SIZES[dims - 2][0][axis];
+        p.size[axis] = SIZES[dims - 2][1][axis];
+        p.from.rule[axis] = test_boundary(&random);
+    }
+    p.input = make_layers(target, &p.from, p.from.size, dtype, laid->layout);
+    p.output = make_layers(target, &p.from, p.size, gw_dtype_result(dtype), TEST_DENSE);
+    test_array_fill(&p.input, &random, -100, 250);
+    p.from.values = p.input.values;
+    return p;
+}
+
+static void free_problem(problem *p) {
+    test_array_free(&p->input);
+    test_array_free(&p->output);
+}
+
+/* `matrix` is NULL for a resize. */
+static void check_output(problem *p, const double *matrix) {
+    const double slack = slack_for(p->input.view.dtype, p->output.view.dtype);
+    const int dims = p->from.dims;
+    const double *got = test_array_read(&p->output);
+    for (int64_t layer = 0; layer < p->from.layers; layer++)
+        for (int64_t i = 0; i < cell_count(dims, p->size); i++) {
+            int64_t cell[3];
+            double position[3];
+            cell_at(dims, p->size, i, cell);
+            if (matrix)
+                reference_position(matrix, dims, dims, cell, position);
+            const int64_t index = layer_index(&p->from, p->size, layer, i);
+            check_value(got[index],
+                        matrix ? reference_sample(&p->from, layer, position)
+                               : reference_resize(&p->from, p->size, layer, cell),
+                        slack, p->output.view.dtype, p->round, index);
+        }
+}
+
+/* One keeps near the axes, and one crosses them. Both reach past the input. */
+static const double *matrix_for(const problem *p) {
+    static const double MATRICES[][2][12] = {
+        {{1, 0.125, -3.25, -0.125, 1.25, -2.5}, {0.5, 0.875, -20.25, -1.75, 0.5, 50.5}},
+        {{1.5, 0, 0.125, -2.25, 0, 1.75, 0, -0.5, 0.125, 0, 1.25, -1.75},
+         {0.25, 0, 0.875, -2.25, 0, 1.5, 0.25, -1.5, -2.25, 0.5, 0, 17.75}}};
+    return MATRICES[p->from.dims - 2][p->round % 5 % 2];
+}
+
+static gw_view matrix_view(const problem *p) {
+    const int64_t shape[] = {p->from.dims, p->from.dims + 1};
+    return gw_view_dense(matrix_for(p), GW_FLOAT64, 2, shape);
+}
+
+static void check_warp(const test_target *target, problem *p, const char *kernel) {
+    const gw_view matrix = matrix_view(p);
+    const gw_sample_options options = options_for(&p->from);
+    assert_ok(
+        gw_warp(target->context, &p->input.view, &matrix, &p->output.view, NULL, &options, NULL));
+    assert_launched(&probe, kernel);
+    check_output(p, matrix_for(p));
+}
+
+static void tiles_take_every_float32_type_and_arrangement(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
+    for (int round = 0; round < TYPES * (EVERY_ARRANGEMENT - 1); round++) {
+        problem p = make_problem(target, 2, round);
+        if (p.output.view.dtype == GW_FLOAT32)
+            check_warp(target, &p, "tiled warp");
+        free_problem(&p);
+    }
+}
+
+static void direct_sampling_takes_every_type_and_arrangement(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("tiled warp"));
+    for (int dims = 2; dims <= 3; dims++)
+        for (int round = 0; round < TYPES * EVERY_ARRANGEMENT; round++) {
+            problem p = make_problem(target, dims, round);
+            p.from.filter = round % 7 ? p.from.filter : GW_FILTER_NEAREST;
+            check_warp(target, &p, "direct sampling");
+            free_problem(&p);
+        }
+}
+
+static void shrinking_takes_every_type_and_arrangement(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
+    for (int dims = 2; dims <= 3; dims++)
+        for (int round = 0; round < TYPES * EVERY_ARRANGEMENT; round++) {
+            problem p = make_problem(target, dims, round);
+            const int first = !p.from.interleaved;
+            const gw_resize_options options = {
+                sizeof options, {dims, {first, first + 1, first + 2}}, p.from.filter};
+            assert_ok(gw_resize(target->context, &p.input.view, &p.output.view, &options, NULL));
+            assert_launched(&probe, "shrink");
+            check_output(&p, NULL);
+            free_problem(&p);
+        }
+}
+
+/* The matrices' positions are multiples of 1/8, whose weights the texture units hold exactly. */
+static void check_textures(const test_target *target, const char *kernel) {
+    for (int round = 0; round < TYPES; round++) {
+        problem p = make_problem(target, 2, round);
+        p.from.filter = round % 3 ? GW_FILTER_LINEAR : GW_FILTER_NEAREST;
+        p.from.rule[0] = GW_BOUNDARY_CONSTANT;
+        p.from.rule[1] = GW_BOUNDARY_CLAMP;
+        const gw_texture_options options = {.size = sizeof options,
+                                            .filter = p.from.filter,
+                                            .boundary = {p.from.rule[0], p.from.rule[1]},
+                                            .fill = p.from.fill,
+                                            .precision = GW_PRECISION_HARDWARE};
+        const gw_view matrix = matrix_view(&p);
+        gw_texture *texture;
+        if (p.output.view.dtype == GW_FLOAT32) {
+            assert_ok(gw_texture_create(target->context, &p.input.view, &options, NULL, &texture));
+            assert_launched(&probe, "texture upload");
+            assert_ok(gw_texture_warp(texture, &matrix, &p.output.view, NULL, NULL));
+            assert_launched(&probe, kernel);
+            check_output(&p, matrix_for(&p));
+            gw_texture_destroy(texture);
+        }
+        free_problem(&p);
+    }
+}
+
+static void texture_units_warp_alone(void **state) {
+    check_textures(test_probe_begin(state, &probe, TEST_BAR("hardware sampling")), "hardware warp");
+}
+
+static void texture_units_sample_point_by_point(void **state) {
+    check_textures(test_probe_begin(state, &probe, TEST_BAR("hardware warp")), "hardware sampling");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tiles_take_every_float32_type_and_arrangement),
+        cmocka_unit_test(direct_sampling_takes_every_type_and_arrangement),
+        cmocka_unit_test(shrinking_takes_every_type_and_arrangement),
+        cmocka_unit_test(texture_units_warp_alone),
+        cmocka_unit_test(texture_units_sample_point_by_point)};
+    return TEST_ON_EVERY_TARGET(tests);
+}
