@@ -111,6 +111,37 @@ struct gw_decoder {
           floating(gw_cell_is(GW_KIND_FLOAT, stack.dtype)) {
     }
 
+    /* Two 16-bit cells share the work of a word. */
+    template <int COUNT>
+    __device__ __forceinline__ gw_vector<Real, COUNT>
+    operator()(const gw_vector<Raw, COUNT> &raw) const {
+        gw_vector<Real, COUNT> values;
+        if constexpr (sizeof(Raw) == 2 && COUNT % 2 == 0) {
+            unsigned words[COUNT / 2];
+            memcpy(words, &raw, sizeof words);
+#pragma unroll
+            for (unsigned &word : words)
+                word = __byte_perm(word, 0, order == 0x7401 ? 0x2301 : 0x3210) ^ sign * 0x10001;
+            if (floating) {
+#pragma unroll
+                for (int i = 0; i < COUNT; i++)
+                    values.at[i] = __half2float(
+                        __ushort_as_half((unsigned short)(words[i / 2] >> i % 2 * 16)));
+            } else {
+#pragma unroll
+                for (int i = 0; i < COUNT; i++)
+                    values.at[i] = __uint_as_float(__byte_perm(words[i / 2], 0x4b000000,
+                                                               i % 2 ? 0x7432 : 0x7410)) -
+                                   __uint_as_float(0x4b000000 | sign);
+            }
+        } else {
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                values.at[i] = (*this)(raw.at[i]);
+        }
+        return values;
+    }
+
     __device__ __forceinline__ Real operator()(Raw raw) const {
         if constexpr (sizeof(Raw) <= 2) {
             const unsigned bits =
@@ -270,18 +301,14 @@ GW_DEVICE auto gw_load_bits(const char *at) {
 template <typename Real, int LANES = 1, typename Visit>
 GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t stride, int count,
                             Visit visit) {
+    if constexpr (LANES == 1) { /* vectors must be decodable */
 #pragma unroll 1
-    for (; count > 0 && !gw_is_decodable<Real>(stack.dtype); count--, from += stride) {
-        gw_vector<Real, LANES> values;
-#pragma unroll
-        for (int lane = 0; lane < LANES; lane++)
-            values.at[lane] = gw_load_any<Real>(stack.dtype, stack.swapped,
-                                                from + lane * gw_cell_bytes(stack.dtype));
-        visit(values);
+        for (; count > 0 && !gw_is_decodable<Real>(stack.dtype); count--, from += stride)
+            visit(gw_vector<Real, 1>{{gw_load_any<Real>(stack.dtype, stack.swapped, from)}});
     }
     gw_with_decoder<Real>(stack, [&](auto decode) {
         typedef gw_vector<typename decltype(decode)::Raw, LANES> Item;
-        constexpr int BATCH = sizeof(Item) <= 4 ? 10 : sizeof(Item) == 8 ? 5 : 3;
+        constexpr int BATCH = sizeof(Item) <= 8 ? 10 : 3;
 #pragma unroll 1
         for (; count > 0; count -= BATCH) {
             decltype(gw_load_bits<sizeof(Item)>(from)) batch[BATCH] = {};
@@ -292,13 +319,9 @@ GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t str
 #pragma unroll
             for (int i = 0; i < BATCH; i++) {
                 Item item;
-                gw_vector<Real, LANES> values;
                 memcpy(&item, &batch[i], sizeof item);
-#pragma unroll
-                for (int lane = 0; lane < LANES; lane++)
-                    values.at[lane] = decode(item.at[lane]);
                 if (i < count)
-                    visit(values);
+                    visit(decode(item));
             }
         }
     });
@@ -307,7 +330,7 @@ GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t str
 /* Copies native items to to[0], to[step] and so on in shared memory, in the background. */
 template <int LANES = 1, typename Real>
 GW_DEVICE void gw_run_copy(const char *from, int64_t stride, int count, Real *to, int step) {
-#pragma unroll 4
+#pragma unroll 2
     for (int i = 0; i < count; i++, from += stride, to += step)
         gw_async_copy((gw_vector<Real, LANES> *)to, from);
 }

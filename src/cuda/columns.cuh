@@ -27,6 +27,8 @@ struct gw_columns {
     gw_stack input, output;
     gw_padding padding;
     int height, width; /* of the taps */
+    /* Set by gw_columns_turn(): the input is transposed, and all but the output is turned round. */
+    bool turned = false;
     /* Set by gw_columns_launch() */
     gw_layout reading = {}, writing = {};
     bool stores_directly = false; /* from registers, where that coalesces */
@@ -38,7 +40,6 @@ template <typename T>
 struct gw_column {
     gw_tile<typename T::Real> tile;
     typename T::Real *cells; /* under the first tap of the thread's first output */
-    gw_corner first;         /* that output */
     int count;               /* of the thread's outputs that lie in the array */
 };
 
@@ -59,13 +60,21 @@ GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_til
     gw_tile_load(frame.input, frame.padding, frame.reading, own.tile);
     own.cells =
         own.tile.cells + threadIdx.z * own.tile.plane + top * T::PITCH + frame.lead + threadIdx.x;
-    own.first = {corner.layer + threadIdx.z, corner.z, corner.y + top, corner.x + threadIdx.x};
-    own.count = own.first.x < frame.output.size[GW_X]
-                    ? (int)gw_clamp(frame.output.size[GW_Y] - own.first.y, 0, T::ROWS)
-                    : 0;
     gw_async_wait_all();
     __syncthreads();
+    own.count = corner.x + threadIdx.x < frame.output.size[frame.turned ? GW_Y : GW_X]
+                    ? (int)gw_clamp(frame.output.size[frame.turned ? GW_X : GW_Y] - corner.y - top,
+                                    0, T::ROWS)
+                    : 0;
     return own;
+}
+
+/* The thread's first output, in the frame's axes. */
+template <typename T>
+GW_DEVICE gw_corner gw_column_first(const gw_column<T> &own) {
+    const gw_corner &corner = own.tile.corner;
+    return {corner.layer + threadIdx.z, corner.z, corner.y + T::ROWS * threadIdx.y,
+            corner.x + threadIdx.x};
 }
 
 struct gw_as_it_is {
@@ -75,9 +84,9 @@ struct gw_as_it_is {
     }
 };
 
-/* Adds a column of `height` taps, MOST or fewer, times what `value_of` makes of the cells. The
+/* Adds a column of `height` taps, LEAST to MOST, times what `value_of` makes of the cells. The
  * first tap lies over `cells` for sums[0]. */
-template <typename T, int MOST = T::SIDE, typename Real, int ROWS, typename Map>
+template <typename T, int MOST = T::SIDE, int LEAST = 1, typename Real, int ROWS, typename Map>
 GW_DEVICE void gw_column_add(const Real *cells, const Real *taps, int height, Real (&sums)[ROWS],
                              Map value_of) {
     Real window[ROWS + MOST - 1];
@@ -92,36 +101,72 @@ GW_DEVICE void gw_column_add(const Real *cells, const Real *taps, int height, Re
 #pragma unroll
         for (int i = 0; i < ROWS; i++)
             sums[i] += tap * window[i + y];
-        if (y + 1 == height)
+        if (y + 1 >= LEAST && y + 1 == height)
             return;
     }
 }
 
+/* Puts the block's results in shared memory as the output has its axes. */
+template <typename T, typename Real>
+GW_DEVICE gw_tile<Real> gw_column_gather(const gw_columns &frame, const gw_column<T> &own,
+                                         const Real (&sums)[T::ROWS]) {
+    const int rows = T::ROWS * blockDim.y, top = T::ROWS * threadIdx.y;
+    const gw_corner &at = own.tile.corner;
+    Real *cells = own.tile.cells + threadIdx.z * own.tile.plane;
+    if (!frame.turned) {
+#pragma unroll
+        for (int i = 0; i < T::ROWS; i++)
+            cells[(top + i) * T::PITCH + threadIdx.x] = sums[i];
+        return {own.tile.cells, at, rows, GW_COLUMNS_WIDTH, T::PITCH, own.tile.plane, 0};
+    }
+    const int pitch = rows + T::LANES;
+#pragma unroll
+    for (int i = 0; i < T::ROWS; i += T::LANES) {
+        gw_vector<Real> values;
+        memcpy(&values, &sums[i], sizeof values);
+        *(gw_vector<Real> *)(cells + threadIdx.x * pitch + top + i) = values;
+    }
+    return {own.tile.cells,
+            {at.layer, at.z, at.x, at.y},
+            GW_COLUMNS_WIDTH,
+            rows,
+            pitch,
+            own.tile.plane,
+            0};
+}
+
 /* Every thread of the block calls this. */
-template <typename T>
+template <typename T, typename Real>
 GW_DEVICE void gw_column_store(const gw_columns &frame, const gw_column<T> &own,
-                               const typename T::Real (&sums)[T::ROWS]) {
-    typedef typename T::Real Real;
-    const int rows = T::ROWS * blockDim.y;
-    if (frame.stores_directly && own.tile.corner.y + rows <= frame.output.size[GW_Y]) {
+                               const Real (&sums)[T::ROWS]) {
+    if (frame.stores_directly &&
+        own.tile.corner.y + T::ROWS * blockDim.y <= frame.output.size[GW_Y]) {
         if (own.count == 0)
             return;
-        char *to = gw_cell_at(frame.output, own.first);
+        char *to = gw_cell_at(frame.output, gw_column_first(own));
 #pragma unroll
         for (int i = 0; i < T::ROWS; i++, to += frame.output.stride[GW_Y])
             __stwb((Real *)to, sums[i]);
         return;
     }
     __syncthreads();
-#pragma unroll
-    for (int i = 0; i < T::ROWS; i++)
-        own.cells[i * T::PITCH - frame.lead] = sums[i];
+    const gw_tile<Real> results = gw_column_gather(frame, own, sums);
     __syncthreads();
-    gw_tile<Real> results = own.tile;
-    results.rows = rows;
-    results.columns = GW_COLUMNS_WIDTH;
-    gw_tile_store(frame.output, frame.writing, results,
-                  [](const gw_walk &, Real *, int) { return true; });
+    gw_tile_store(frame.output, frame.writing, results);
+}
+
+/* Lets the tile's rows run along a transposed input's. If it returns true, the caller transposes
+ * its taps. */
+static inline bool gw_columns_turn(gw_columns *frame) {
+    const int height = frame->height;
+    frame->turned = gw_stack_fast_axis(&frame->input) == GW_Y;
+    if (!frame->turned)
+        return false;
+    gw_stack_swap_axes(&frame->input, GW_Y, GW_X);
+    gw_padding_swap_axes(&frame->padding, GW_Y, GW_X);
+    frame->height = frame->width;
+    frame->width = height;
+    return true;
 }
 
 /* Queues kernel(frame, arguments..., first_tile). */
@@ -136,14 +181,16 @@ static gw_status gw_columns_launch(const gw_job *job, const char *name,
     };
     const int colours =
         gw_tile_colours(&frame.input, output, (int)(job->gpu.shared_bytes / plane_bytes(1)));
-    const int bands = colours == 1 && output->size[GW_Y] > T::ROWS ? 2 : 1;
+    const int64_t size[3] = {output->size[GW_Z], output->size[frame.turned ? GW_X : GW_Y],
+                             output->size[frame.turned ? GW_Y : GW_X]};
+    const int bands = colours == 1 && size[GW_Y] > T::ROWS ? 2 : 1;
     frame.reading = gw_layout_of(&frame.input, T::LANES);
     frame.writing = gw_layout_of(output, T::LANES);
-    frame.stores_directly =
-        gw_is_native<Real>(*output) && !frame.writing.transposed && gw_stack_colours(output) == 1;
+    frame.stores_directly = gw_is_native<Real>(*output) && !frame.turned &&
+                            !frame.writing.transposed && gw_stack_colours(output) == 1;
     frame.lead = gw_padding_align(&frame.padding, T::LANES);
     const int64_t step[3] = {1, T::ROWS * bands, GW_COLUMNS_WIDTH};
-    frame.tiling = gw_tiling_make(output->size, step);
+    frame.tiling = gw_tiling_make(size, step);
     frame.tiling.z_fastest = gw_stack_fast_axis(&frame.input) == GW_Z;
     const int64_t tiles = output->layers / colours * gw_tiling_count(&frame.tiling);
     return gw_launch_tiles(job, name, kernel, tiles, dim3(GW_COLUMNS_WIDTH, bands, colours),

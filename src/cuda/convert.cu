@@ -1,49 +1,80 @@
-/* gw_copy() on a GPU, for any types and strides. A block takes a tile of 1,024 cells, and each
- * thread has four loads in flight. Threads lie along x as far as the rows are long and down the
- * rows otherwise; a transposed input is read along y and turned in shared memory. Memory bounds
- * it. */
-#include "cuda/tiling.cuh"
-#include "rules/element.h"
+/* gw_copy() on a GPU, for any types and strides. Memory bounds it.
+ *
+ * A transposing copy goes through a tile in shared memory. In any other, threads lie along x as far
+ * as the rows are long and down the rows otherwise, and each has four loads in flight. */
+#include "cuda/tile.cuh"
 
 enum {
     THREADS = 256,
     CELLS_PER_THREAD = 4,
-    SIDE = 32 /* of a transposed tile */
+    SIDE = 64 /* of a transposed tile */
 };
 
-template <bool TRANSPOSES>
 static __global__ void __launch_bounds__(THREADS)
-    convert_kernel(GW_PARAMETER gw_stack input, GW_PARAMETER gw_stack output,
-                   GW_PARAMETER gw_tiling tiling, int64_t first_tile) {
-    __shared__ gw_element turned[TRANSPOSES ? SIDE : 1][SIDE + 1];
-    const gw_corner corner = gw_tiling_corner(tiling, first_tile + blockIdx.x);
-    const int rows = (int)gw_min(input.size[GW_Y] - corner.y, tiling.step[GW_Y]);
-    const int columns = (int)gw_min(input.size[GW_X] - corner.x, tiling.step[GW_X]);
-    const char *from = gw_cell_at(input, corner);
-    char *to = gw_cell_at(output, corner);
-    int y[CELLS_PER_THREAD], x[CELLS_PER_THREAD];
+    copy_kernel(GW_PARAMETER gw_stack input, GW_PARAMETER gw_stack output,
+                GW_PARAMETER gw_tiling tiling, int64_t first_tile) {
+    gw_corner at = gw_tiling_corner(tiling, first_tile + blockIdx.x);
+    at.y += threadIdx.y;
+    if (at.y >= input.size[GW_Y])
+        return;
+    const int columns = (int)gw_min(input.size[GW_X] - at.x, tiling.step[GW_X]);
+    const char *from = gw_cell_at(input, at);
+    char *to = gw_cell_at(output, at);
     gw_element cells[CELLS_PER_THREAD];
 #pragma unroll
-    for (int i = 0; i < CELLS_PER_THREAD; i++) {
-        y[i] = threadIdx.y + (TRANSPOSES ? i * blockDim.y : 0);
-        x[i] = threadIdx.x + (TRANSPOSES ? 0 : i * blockDim.x);
-        const int64_t offset = gw_stack_offset(&input, 0, min(TRANSPOSES ? x[i] : y[i], rows - 1),
-                                               min(TRANSPOSES ? y[i] : x[i], columns - 1));
-        cells[i] = gw_element_read(from + offset, input.dtype, input.swapped);
-    }
-    if constexpr (TRANSPOSES) {
+    for (int i = 0, x = threadIdx.x; i < CELLS_PER_THREAD; i++, x += blockDim.x)
+        cells[i] = gw_element_read(from + min(x, columns - 1) * input.stride[GW_X], input.dtype,
+                                   input.swapped);
 #pragma unroll
-        for (int i = 0; i < CELLS_PER_THREAD; i++)
-            turned[x[i]][y[i]] = cells[i];
-        __syncthreads();
-    }
-#pragma unroll
-    for (int i = 0; i < CELLS_PER_THREAD; i++)
-        if (y[i] < rows && x[i] < columns)
-            gw_element_write(to + gw_stack_offset(&output, 0, y[i], x[i]), output.dtype,
-                             output.swapped,
-                             gw_element_convert(TRANSPOSES ? turned[y[i]][x[i]] : cells[i],
-                                                input.dtype, output.dtype));
+    for (int i = 0, x = threadIdx.x; i < CELLS_PER_THREAD; i++, x += blockDim.x)
+        if (x < columns)
+            gw_element_write(to + x * output.stride[GW_X], output.dtype, output.swapped,
+                             gw_element_convert(cells[i], input.dtype, output.dtype));
+}
+
+struct turning {
+    gw_stack input, output; /* turned so that the input runs along x */
+    gw_layout reading;
+    gw_padding padding;
+    gw_tiling tiling;
+};
+
+template <typename Real>
+static __global__ void __launch_bounds__(THREADS)
+    transpose_kernel(GW_PARAMETER turning copy, int64_t first_tile) {
+    const gw_tile<Real> tile = {gw_shared<Real>(),
+                                gw_tiling_corner(copy.tiling, first_tile + blockIdx.x),
+                                SIDE,
+                                SIDE,
+                                SIDE + GW_LANES<Real>,
+                                0,
+                                0};
+    gw_tile_load(copy.input, copy.padding, copy.reading, tile);
+    gw_async_wait_all();
+    __syncthreads();
+    gw_tile_store(copy.output, {false, true}, tile);
+}
+
+template <typename Real>
+static gw_status transpose(const gw_job *job, const gw_stack &input, const gw_stack &output) {
+    const int64_t step[3] = {1, SIDE, SIDE};
+    turning copy = {input, output, {}, {}, {}};
+    gw_stack_swap_axes(&copy.input, GW_Y, GW_X);
+    gw_stack_swap_axes(&copy.output, GW_Y, GW_X);
+    copy.reading = gw_layout_of(&copy.input, GW_LANES<Real>);
+    copy.tiling = gw_tiling_make(copy.input.size, step);
+    return gw_launch_tiles(job, "transposing copy", transpose_kernel<Real>,
+                           input.layers * gw_tiling_count(&copy.tiling), THREADS,
+                           SIDE * (SIDE + GW_LANES<Real>)*sizeof(Real), copy);
+}
+
+/* A type of that size whose every bit a tile keeps. */
+static gw_dtype carrier_of(int bytes) {
+    return bytes == 1 ? GW_UINT8 : bytes == 2 ? GW_UINT16 : bytes == 4 ? GW_FLOAT32 : GW_FLOAT64;
+}
+
+static bool is_long_integer(gw_dtype dtype) {
+    return dtype == GW_INT64 || dtype == GW_UINT64;
 }
 
 gw_status gw_cuda_convert(const gw_job *job, const gw_stack *input, const gw_stack *output) {
@@ -52,15 +83,16 @@ gw_status gw_cuda_convert(const gw_job *job, const gw_stack *input, const gw_sta
         gw_stack_swap_axes(&from, GW_Z, GW_Y);
         gw_stack_swap_axes(&to, GW_Z, GW_Y);
     }
-    const bool transposes =
-        gw_stack_fast_axis(&from) == GW_Y && gw_min(from.size[GW_Y], from.size[GW_X]) >= SIDE / 4;
+    if (from.dtype == to.dtype)
+        from.dtype = to.dtype = carrier_of(gw_element_size(from.dtype));
+    if (gw_stack_fast_axis(&from) == GW_Y && gw_min(from.size[GW_Y], from.size[GW_X]) >= SIDE / 8 &&
+        !is_long_integer(from.dtype) && !to.swapped)
+        return gw_traits_of(from.dtype).real == GW_FLOAT32 ? transpose<float>(job, from, to)
+                                                           : transpose<double>(job, from, to);
     const int64_t columns = gw_min(gw_divide_up(from.size[GW_X], CELLS_PER_THREAD), THREADS);
-    const unsigned across = transposes ? (unsigned)SIDE : 1U << gw_shift_for(columns);
-    const int64_t step[3] = {1, transposes ? (unsigned)SIDE : THREADS / across,
-                             transposes ? (unsigned)SIDE : across * CELLS_PER_THREAD};
+    const unsigned across = 1U << gw_shift_for(columns);
+    const int64_t step[3] = {1, THREADS / across, across * CELLS_PER_THREAD};
     const gw_tiling tiling = gw_tiling_make(from.size, step);
-    return gw_launch_tiles(job, transposes ? "transposing copy" : "copy",
-                           transposes ? convert_kernel<true> : convert_kernel<false>,
-                           from.layers * gw_tiling_count(&tiling), dim3(across, THREADS / across),
-                           0, from, to, tiling);
+    return gw_launch_tiles(job, "copy", copy_kernel, from.layers * gw_tiling_count(&tiling),
+                           dim3(across, THREADS / across), 0, from, to, tiling);
 }

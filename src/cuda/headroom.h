@@ -23,18 +23,37 @@ struct gw_headroom {
 
     /* Weights that add up to 1 may come to a little more once rounded. So a sum that passes the
      * largest number by no more than that is rounded towards zero, and stays finite. */
-    static gw_headroom from(int exponent) {
+    static gw_headroom from(int exponent, double weights = INFINITY) {
         const bool single = sizeof(Real) == sizeof(float);
         const double largest = ldexp(single ? FLT_MAX : DBL_MAX, -exponent);
+        const double rounding = 1 + 32 * (single ? FLT_EPSILON : DBL_EPSILON);
         return {(Real)ldexp(1, exponent),
-                (Real)(largest * (1 + 32 * (single ? FLT_EPSILON : DBL_EPSILON)))};
+                weights <= rounding ? INFINITY : (Real)(largest * rounding)};
+    }
+
+    /* Weights whose magnitudes sum to 1 or less have no limit to test. */
+    template <int COUNT>
+    __device__ __forceinline__ void restore(Real (&sums)[COUNT]) const {
+        if (limit == INFINITY) {
+#pragma unroll
+            for (Real &sum : sums)
+                sum = saturated(sum);
+        } else {
+#pragma unroll
+            for (Real &sum : sums)
+                sum = restore(sum);
+        }
+    }
+
+    __device__ __forceinline__ Real saturated(Real sum) const {
+        if constexpr (sizeof(Real) == sizeof(float))
+            return __fmul_rz(sum, scale);
+        else
+            return __dmul_rz(sum, scale);
     }
 
     __device__ __forceinline__ Real restore(Real sum) const {
-        if constexpr (sizeof(Real) == sizeof(float))
-            return fabsf(sum) <= limit ? __fmul_rz(sum, scale) : __fmul_rn(sum, scale);
-        else
-            return fabs(sum) <= limit ? __dmul_rz(sum, scale) : __dmul_rn(sum, scale);
+        return fabs(sum) <= limit ? saturated(sum) : sum * scale;
     }
 };
 #endif

@@ -41,6 +41,13 @@ constexpr int gw_resident_blocks(int threads, int blocks) {
 /* Leaves a kernel few enough registers for that many blocks on a multiprocessor. */
 #define GW_BOUNDS(threads, blocks) __launch_bounds__(threads, gw_resident_blocks(threads, blocks))
 
+/* Makes the compiler work out what follows from a word where that is used, instead of once, into
+ * registers that are short. */
+GW_DEVICE unsigned gw_fresh(unsigned word) {
+    asm volatile("" : "+r"(word));
+    return word;
+}
+
 /* The block's dynamic shared memory. */
 template <typename Item>
 GW_DEVICE Item *gw_shared() {

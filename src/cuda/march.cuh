@@ -17,13 +17,6 @@ GW_DEVICE Word gw_keep(Word word) {
     return __shfl_xor_sync(~0U, word, 0);
 }
 
-/* The opposite, for a mask: its bits are tested where they are used, not each kept in a register.
- */
-GW_DEVICE unsigned gw_fresh(unsigned mask) {
-    asm volatile("" : "+r"(mask));
-    return mask;
-}
-
 /* Indices from `low` up to `high`. */
 typedef struct gw_range {
     int low, high;

@@ -1,7 +1,7 @@
 /* Streams a block's tile, plane by plane, through a ring in shared memory, with the boundary rules
  * applied, at one barrier a plane.
  *
- * The body of a plane is the part inside the grid. From aligned rows it is copied in vectors, at
+ * The body of a plane is its columns inside the grid. From aligned rows it is copied in vectors, at
  * fixed distances from one pointer in each thread and under a mask; a thread decodes its own copies
  * of another type in place once they arrive. From other layouts each thread loads a run. Only tiles
  * at the grid's edge have a rim beyond the body, whose cells are looked up in tables. */
@@ -39,6 +39,7 @@ struct gw_ring {
     int slot;           /* where the next plane goes */
     unsigned undecoded; /* a bit for each queued plane, the latest lowest */
     bool has_rim;
+    bool maps_lines; /* the body has lines outside the grid, so all are looked up */
 };
 
 /* ---- Shared memory ---- */
@@ -77,11 +78,14 @@ GW_DEVICE void gw_ring_fill(typename T::Real *planes, int count, double fill) {
 
 /* ---- The body ---- */
 
-/* Threads stand ACROSS to a line, and copy a vector at a time. */
+/* Threads stand ACROSS to a line, and copy a vector at a time. A thread's copies lie DOWN lines
+ * apart, or ALONG cells apart in a plane of one line. */
 template <typename T>
 struct gw_ring_copies {
-    static constexpr int ACROSS = T::PITCH / T::LANES, DOWN = T::THREADS / ACROSS;
-    static constexpr int COUNT = (T::LINES + DOWN - 1) / DOWN;
+    static constexpr int ACROSS = T::LINES == 1 ? T::THREADS : T::PITCH / T::LANES;
+    static constexpr int DOWN = T::LINES == 1 ? 0 : T::THREADS / ACROSS;
+    static constexpr int ALONG = T::LINES == 1 ? ACROSS * T::LANES : 0;
+    static constexpr int STEP = DOWN * T::PITCH + ALONG, COUNT = (T::PLANE + STEP - 1) / STEP;
     static_assert(COUNT <= 32, "each copy has a bit");
 };
 
@@ -100,8 +104,8 @@ GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_range lines, gw_range 
     ring.wanted = 0;
 #pragma unroll
     for (int k = 0, line = first; k < C::COUNT; k++, line += C::DOWN)
-        if (first < C::DOWN && gw_range_holds(lines, line) && gw_range_holds(columns, column) &&
-            !gw_ring_is_corner<T>(line, column))
+        if (first < max(C::DOWN, 1) && gw_range_holds(lines, line) &&
+            gw_range_holds(columns, column + k * C::ALONG) && !gw_ring_is_corner<T>(line, column))
             ring.wanted |= 1U << k;
     return make_int2(column, first);
 }
@@ -110,30 +114,39 @@ GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_range lines, gw_range 
 template <typename Raw, typename T>
 GW_DEVICE void gw_ring_copy_body(const gw_ring<T> &ring, int64_t stride, typename T::Real *to) {
     typedef gw_ring_copies<T> C;
-    const char *from = ring.from;
     const unsigned wanted = gw_fresh(ring.wanted);
-#pragma unroll
-    for (int k = 0; k < C::COUNT; k++, from += C::DOWN * stride)
+    const auto copy = [&](int k, const char *from) {
         if constexpr (sizeof(Raw) * T::LANES >= 4)
+            gw_async_copy((gw_vector<Raw, T::LANES> *)(to + k * C::STEP), from);
+    };
+    if (T::LINES > 1 && ring.maps_lines) {
+        const int64_t *lines = gw_ring_shared<T>().offset + T::PITCH + threadIdx.x / C::ACROSS;
+#pragma unroll
+        for (int k = 0; k < C::COUNT; k++)
             if (wanted >> k & 1)
-                gw_async_copy((gw_vector<Raw, T::LANES> *)(to + k * C::DOWN * T::PITCH), from);
+                copy(k, ring.from + lines[k * C::DOWN]);
+        return;
+    }
+    const char *from = ring.from;
+#pragma unroll
+    for (int k = 0; k < C::COUNT; k++, from += C::DOWN * stride + C::ALONG * sizeof(Raw))
+        if (wanted >> k & 1)
+            copy(k, from);
 }
 
 template <typename T, typename Decoder>
 GW_DEVICE void gw_ring_decode_body(const gw_ring<T> &ring, Decoder decode, typename T::Real *to) {
-    typedef gw_vector<typename Decoder::Raw, T::LANES> Item;
-#pragma unroll 2
-    for (unsigned wanted = gw_fresh(ring.wanted); wanted;
-         wanted >>= 1, to += gw_ring_copies<T>::DOWN * T::PITCH) {
-        Item item;
-        typename T::Vector values;
-        memcpy(&item, (const Item *)to, sizeof item);
+    typedef gw_ring_copies<T> C;
+    const unsigned wanted = gw_fresh(ring.wanted);
+    gw_vector<typename Decoder::Raw, T::LANES> items[C::COUNT];
 #pragma unroll
-        for (int i = 0; i < T::LANES; i++)
-            values.at[i] = decode(item.at[i]);
-        if (wanted & 1)
-            *(typename T::Vector *)to = values;
-    }
+    for (int k = 0; k < C::COUNT; k++)
+        if (wanted >> k & 1)
+            items[k] = *(const gw_vector<typename Decoder::Raw, T::LANES> *)(to + k * C::STEP);
+#pragma unroll
+    for (int k = 0; k < C::COUNT; k++)
+        if (wanted >> k & 1)
+            *(typename T::Vector *)(to + k * C::STEP) = decode(items[k]);
 }
 
 /* Runs go down the columns, unless the plane is transposed or is a single line. */
@@ -304,10 +317,13 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
         const int64_t width = source.stack.size[GW_X] / T::LANES * T::LANES;
         body.high = (int)gw_min(width - columns.origin, gw_round_up(body.high, T::LANES));
     }
-    const int2 first = source.layout.aligned ? gw_ring_assign_copies(ring, lines.inside, body)
+    const gw_range body_lines = source.layout.aligned ? lines.copied : lines.inside;
+    ring.maps_lines =
+        gw_keep(body_lines.low < lines.inside.low || body_lines.high > lines.inside.high);
+    const int2 first = source.layout.aligned ? gw_ring_assign_copies(ring, body_lines, body)
                                              : gw_ring_assign_run(ring, source, lines.inside, body);
-    ring.corner =
-        gw_stack_offset(&source.stack, 0, lines.origin + first.y, columns.origin + first.x);
+    ring.corner = gw_stack_offset(&source.stack, 0, ring.maps_lines ? 0 : lines.origin + first.y,
+                                  columns.origin + first.x);
     ring.from = NULL;
     ring.to = gw_keep(first.y * T::PITCH + first.x);
     ring.own = gw_keep((place.y + T::REACH_Y) * T::PITCH + place.x + T::REACH_X);
@@ -317,7 +333,7 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
     ring.queued = ring.slot = ring.undecoded = 0;
 
     body.high = min(body.high, columns.copied.high);
-    const gw_ring_gap line_gap = gw_ring_gap_from(lines.copied, lines.inside);
+    const gw_ring_gap line_gap = gw_ring_gap_from(lines.copied, body_lines);
     const gw_ring_gap column_gap = gw_ring_gap_from(columns.copied, body);
     gw_ring_tables<T> &tables = gw_ring_shared<T>();
     if (threadIdx.x == 0) {
@@ -327,7 +343,7 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
         tables.first_plane = place.first[GW_Z];
     }
     ring.has_rim = gw_keep(line_gap.count + column_gap.count);
-    if (ring.has_rim)
+    if (ring.has_rim || ring.maps_lines)
         gw_ring_tabulate<T>(source, lines, columns);
     if (lines.meets_fill || columns.meets_fill) /* copies skip those cells, so once is enough */
         gw_ring_fill<T>(gw_ring_slot<T>(0), gw_ring_slots<T>(march), source.border.fill);

@@ -74,6 +74,16 @@ static inline int gw_padding_align(gw_padding *padding, int lanes) {
     return lead;
 }
 
+static inline void gw_padding_swap_axes(gw_padding *padding, int a, int b) {
+    const gw_padding given = *padding;
+    for (int i = 0; i < 2; i++) {
+        const int to = i ? a : b, from = i ? b : a;
+        padding->border.rule[to] = given.border.rule[from];
+        padding->origin[to] = given.origin[from];
+        padding->reach[to] = given.reach[from];
+    }
+}
+
 typedef struct gw_layout {
     bool aligned;    /* rows are plain and start at whole vectors */
     bool transposed; /* neighbours lie closest along y */

@@ -140,7 +140,7 @@ static void direct_kernels_are_cut_into_pieces(void **state) {
 
 static void separable_kernels_fuse_two_stages(void **state) {
     const sizes list[] = {
-        {{2, 200, 300}, {1, 17, 21}}, {{1, 300, 460}, {1, 51, 69}}, {{40, 50, 72}, {9, 7, 5}}};
+        {{2, 200, 300}, {1, 17, 21}}, {{1, 300, 460}, {1, 35, 49}}, {{40, 50, 72}, {9, 7, 5}}};
     check_all(test_probe_begin(state, &probe, TEST_BAR("unfused stages")), GW_CONVOLVE_SEPARABLE,
               FUSED, list, COUNT(list));
 }

@@ -22,12 +22,25 @@ static void check_layouts(const test_target *target, int axes, const char *kerne
 }
 
 static void flat_steps_take_every_type_and_layout(void **state) {
-    check_layouts(test_probe_begin(state, &probe, TEST_BAR("fused stencil")), 2, "flat stencil");
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR("marching stencil")), 2, "flat stencil");
 }
 
 static void marching_steps_take_every_type_and_layout(void **state) {
     check_layouts(test_probe_begin(state, &probe, TEST_BAR("fused stencil")), 3,
                   "marching stencil");
+}
+
+static void wide_flat_stars_march(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("flat stencil"));
+    test_random random = {6};
+    for (int radius = 5; radius <= GW_STENCIL_MAX_RADIUS; radius++) {
+        const problem p =
+            make_problem(&random, 2, (int64_t[]){150, 400 + radius % 2}, 2, radius, 1);
+        test_array input = make_array(target, &p, GW_FLOAT32, TEST_DENSE);
+        test_array_fill(&input, &random, 0, 100);
+        check(target, &p, input, make_array(target, &p, GW_FLOAT32, TEST_DENSE));
+        assert_launched(&probe, "marching stencil");
+    }
 }
 
 static void check_steps(const test_target *target, int axes, const char *kernel) {
@@ -58,6 +71,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flat_steps_take_every_type_and_layout),
         cmocka_unit_test(marching_steps_take_every_type_and_layout),
+        cmocka_unit_test(wide_flat_stars_march),
         cmocka_unit_test(steps_are_fused),
         cmocka_unit_test(the_same_steps_are_taken_singly),
     };

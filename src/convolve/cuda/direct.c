@@ -6,6 +6,7 @@
 static void keep_small_taps(const gw_correlation *problem, gw_small_taps *taps) {
     taps->height = (int)problem->kernel_size[GW_Y];
     taps->width = (int)problem->kernel_size[GW_X];
+    taps->magnitude = problem->norms.sum;
     taps->exponent = gw_headroom_exponent(problem->norms.sum);
     for (int i = 0; i < taps->height * taps->width; i++)
         taps->column[i % taps->width][i / taps->width] = ldexp(problem->taps[i], -taps->exponent);
@@ -89,6 +90,7 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
         struct gw_direct_step *step = &plan->step[i];
         step->stage.first = i == 0;
         step->stage.exponent = i == 0 ? 0 : plan->step[i - 1].stage.exponent;
+        step->stage.magnitude = problem->norms.sum;
         step->stage.last = i == plan->stages - 1;
         GW_TRY(upload_taps(job, plan->stages > 1, step));
         if (!step->stage.last)

@@ -187,11 +187,8 @@ static __global__ void GW_BOUNDS(sizeof(Real) == 4 ? 768 : 512, 1)
                     gw_all_finite(sums[2].at) & gw_all_finite(sums[3].at));
         },
         [&](const gw_corner &corner, gw_round round) {
-#pragma unroll
-            for (int i = 0; i < GW_QUAD * GW_QUAD && stage.last; i++) {
-                Real &sum = sums[i / GW_QUAD].at[i % GW_QUAD];
-                sum = headroom.restore(sum);
-            }
+            if (stage.last)
+                headroom.restore((Real(&)[GW_QUAD * GW_QUAD]) sums);
             store_tile(stage, operands, corner, round, sums);
         });
 }
@@ -212,7 +209,7 @@ static gw_status launch(const gw_job *job, gw_stage stage, const gw_operands *op
                      gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands->flag),
                      dim3(GW_DIRECT_THREADS, 1, colours),
                      (stage.piece_taps + colours * stage.plane) * sizeof(Real), stage, *operands,
-                     gw_headroom<Real>::from(stage.exponent), round, tiles);
+                     gw_headroom<Real>::from(stage.exponent, stage.magnitude), round, tiles);
 }
 
 gw_status gw_direct_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,

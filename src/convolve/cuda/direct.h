@@ -20,6 +20,7 @@ enum {
 typedef struct gw_small_taps {
     int height, width; /* 0 if the problem does not suit it */
     int exponent;      /* of the headroom */
+    double magnitude;  /* of all the taps, before it */
     double column[GW_SMALL_SIDE][GW_SMALL_SIDE];
 } gw_small_taps;
 
@@ -36,6 +37,8 @@ typedef struct gw_stage {
     int pieces_per_sum; /* pieces added up before they join the total; 0 if there are that few */
 
     int exponent; /* of the headroom that this stage and those before it made */
+
+    double magnitude; /* the sum of the whole kernel's magnitudes */
 
     /* The tile, unless the stage is separable */
     int height;

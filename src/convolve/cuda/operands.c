@@ -17,9 +17,7 @@ void gw_operands_swap_axes(gw_operands *operands, int a, int b) {
                           &operands->arrays.observed, &operands->sums};
     for (int i = 0; i < GW_COUNT_OF(stacks); i++)
         gw_stack_swap_axes(stacks[i], a, b);
-    swap_rules(&operands->padding.border, a, b);
-    swap_sizes(operands->padding.origin, a, b);
-    swap_sizes(operands->padding.reach, a, b);
+    gw_padding_swap_axes(&operands->padding, a, b);
 }
 
 /* The kernel has a size of 1 along one of the two axes, so its taps keep their order. */

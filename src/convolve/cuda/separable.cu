@@ -50,13 +50,14 @@ GW_DEVICE bool filter(const sweep &plan, const gw_operands &operands, const gw_t
     const int colours = max(operands.padding.colours, 1), pitch = tile.pitch + 1;
     const int64_t left = operands.arrays.output.size[GW_X] - tile.corner.x;
     const int width = (int)gw_min(left, plan.shape.width);
-    const int run = threadIdx.x / N, group = gw_small_quotient(run, colours);
+    const unsigned thread = gw_fresh(threadIdx.x);
+    const int run = thread / N, group = gw_small_quotient(run, colours);
     const int column = group * N * colours + (run - group * colours);
     const int halo = (plan.taps[1] - 1) * colours;
     bool finite = true;
 #pragma unroll 1
     for (int along = 0; along < 2; along++) {
-        const int own = along ? threadIdx.x % N * pitch + column : threadIdx.x;
+        const int own = along ? thread % N * pitch + column : thread;
         const int needed = gw_small_quotient(width + N * colours - 1, N * colours) * N * colours;
         const bool works = along ? column < width : own < needed + halo;
         Real sums[N];
@@ -65,9 +66,7 @@ GW_DEVICE bool filter(const sweep &plan, const gw_operands &operands, const gw_t
                   gw_shared<Real>() + plan.first_tap[along], plan.taps[along], sums);
         if (works && along) {
             finite = !operands.weighting.interpolate || gw_all_finite(sums);
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                sums[i] = headroom.restore(sums[i]);
+            headroom.restore(sums);
         }
         __syncthreads();
         Real *to = tile.cells + own;
@@ -160,10 +159,12 @@ static gw_status launch(const gw_job *job, gw_stage stage, gw_operands operands,
     stage.reading = gw_layout_of(input, GW_LANES<Real>);
     stage.writing = gw_layout_of(output, GW_LANES<Real>);
     const int64_t tiles = output->layers * gw_tiling_count(&stage.tiling);
-    return gw_launch(job, GW_SEPARABLE_KERNEL, separable_kernel<Real>,
-                     gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands.flag),
-                     plan.shape.threads, plan.shape.shared_bytes, stage, plan, operands,
-                     gw_headroom<Real>::from(stage.last ? stage.exponent : 0), round, tiles);
+    return gw_launch(
+        job, GW_SEPARABLE_KERNEL, separable_kernel<Real>,
+        gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands.flag), plan.shape.threads,
+        plan.shape.shared_bytes, stage, plan, operands,
+        gw_headroom<Real>::from(stage.last ? stage.exponent : 0, stage.last ? stage.magnitude : 0),
+        round, tiles);
 }
 
 gw_status gw_separable_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,

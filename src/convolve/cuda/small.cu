@@ -25,6 +25,19 @@ GW_DEVICE void correlate(const gw_columns &frame, const small_filter<Real> &filt
         gw_column_add<shape<Real>>(cells + x, filter.column[x], frame.height, sums, value_of);
 }
 
+/* The same for the cells as they are. A loop for every two heights spares a test at each tap. */
+template <int HEIGHT = GW_SMALL_SIDE, typename Real, int ROWS>
+GW_DEVICE void correlate_plainly(const gw_columns &frame, const small_filter<Real> &filter,
+                                 const Real *cells, Real (&sums)[ROWS]) {
+    if constexpr (HEIGHT > 3)
+        if (frame.height <= HEIGHT - 2)
+            return correlate_plainly<HEIGHT - 2>(frame, filter, cells, sums);
+#pragma unroll 1
+    for (int x = 0; x < frame.width; x++)
+        gw_column_add<shape<Real>, HEIGHT, (HEIGHT > 3 ? HEIGHT - 1 : 1)>(
+            cells + x, filter.column[x], frame.height, sums, gw_as_it_is());
+}
+
 /* Forms and stores the thread's outputs without their non-finite inputs, a few at a time so that
  * their sums and weights fit the same registers. */
 template <typename Real>
@@ -32,7 +45,9 @@ GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &fi
                            const gw_column<shape<Real>> &own) {
     constexpr int ROWS = shape<Real>::ROWS / 4;
     const Real total = (Real)filter.weighting.total, least = (Real)filter.weighting.least;
-    char *to = gw_cell_at(frame.output, own.first);
+    const gw_corner at = gw_column_first(own);
+    const int64_t stride = frame.output.stride[frame.turned ? GW_X : GW_Y];
+    char *to = gw_cell_at(frame.output, frame.turned ? gw_corner{at.layer, at.z, at.x, at.y} : at);
 #pragma unroll 1
     for (int top = 0; top < own.count; top += ROWS) {
         const Real *cells = own.cells + top * shape<Real>::PITCH;
@@ -40,7 +55,7 @@ GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &fi
         correlate(frame, filter, cells, sums, [](Real cell) { return isfinite(cell) ? cell : 0; });
         correlate(frame, filter, cells, weights, [](Real cell) { return (Real)isfinite(cell); });
 #pragma unroll
-        for (int i = 0; i < ROWS; i++, to += frame.output.stride[GW_Y])
+        for (int i = 0; i < ROWS; i++, to += stride)
             if (top + i < own.count)
                 gw_store(frame.output, to,
                          filter.headroom.restore(gw_weighting_result(
@@ -55,23 +70,23 @@ static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, 3)
     const auto own = gw_column_load<shape<Real>>(frame, first_tile);
     Real sums[shape<Real>::ROWS] = {};
     if (own.count > 0)
-        correlate(frame, filter, own.cells, sums, gw_as_it_is());
+        correlate_plainly(frame, filter, own.cells, sums);
     if (filter.weighting.interpolate && __syncthreads_or(!gw_all_finite(sums)))
         return interpolate(frame, filter, own);
-#pragma unroll
-    for (Real &sum : sums)
-        sum = filter.headroom.restore(sum);
+    filter.headroom.restore(sums);
     gw_column_store(frame, own, sums);
 }
 
 template <typename Real>
 static gw_status launch(const gw_job *job, const gw_small_taps *taps, const gw_operands *operands) {
-    const gw_columns frame = {operands->arrays.input, operands->arrays.output, operands->padding,
-                              taps->height, taps->width};
-    small_filter<Real> filter = {{}, gw_headroom<Real>::from(taps->exponent), operands->weighting};
+    gw_columns frame = {operands->arrays.input, operands->arrays.output, operands->padding,
+                        taps->height, taps->width};
+    small_filter<Real> filter = {
+        {}, gw_headroom<Real>::from(taps->exponent, taps->magnitude), operands->weighting};
+    const bool turned = gw_columns_turn(&frame);
     for (int x = 0; x < taps->width; x++)
         for (int y = 0; y < taps->height; y++)
-            filter.column[x][y] = (Real)taps->column[x][y];
+            filter.column[turned ? y : x][turned ? x : y] = (Real)taps->column[x][y];
     return gw_columns_launch<shape<Real>>(job, GW_SMALL_KERNEL, small_kernel<Real>, frame, filter);
 }
 

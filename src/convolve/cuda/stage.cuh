@@ -32,6 +32,8 @@ GW_DEVICE void gw_stage_load(const gw_stage &stage, const gw_operands &operands,
 template <typename Real>
 GW_DEVICE void gw_stage_store(const gw_stage &stage, const gw_operands &operands, gw_round round,
                               const gw_tile<Real> &tile) {
+    if (round == GW_ROUND_PLAIN && !operands.arrays.observed.data && !tile.fold)
+        return gw_tile_store(operands.arrays.output, stage.writing, tile);
     gw_tile_store(operands.arrays.output, stage.writing, tile,
                   [&](const gw_walk &walk, Real *sums, int step) {
                       return gw_round_finish(operands, walk, round, (Real)0, sums, step);

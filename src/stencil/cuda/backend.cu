@@ -42,6 +42,12 @@ static int most_steps(const gw_job *job, const gw_star *star) {
 static gw_status pass(gw_job *job, const gw_star *star, int steps, const gw_stack *input,
                       const gw_stack *output, gw_buffer *);
 
+static bool takes_flat_tiles(const gw_job *job, const gw_star *star, const gw_stack *input) {
+    return star->axes == 2 && (star->radius < GW_LEAST_MARCHED_RADIUS || star->real != GW_FLOAT32 ||
+                               !gw_stack_has_plain_rows(input, GW_FLOAT32, 1) ||
+                               gw_probe_bars(job->probe, GW_MARCHING_STENCIL));
+}
+
 /* A Fortran-order input and a C-order output both run within the planes across y. */
 static gw_status pass_along_y(gw_job *job, const gw_star &star, int steps, gw_stack input,
                               gw_stack output) {
@@ -60,9 +66,9 @@ static gw_status pass(gw_job *job, const gw_star *star, int steps, const gw_stac
     if (star->axes == 3 && gw_stack_fast_axis(input) == GW_Z && gw_stack_fast_axis(output) != GW_Z)
         return pass_along_y(job, *star, steps, *input, *output);
     if (steps == 1)
-        return (star->axes == 2            ? gw_stencil_flat
-                : star->real == GW_FLOAT32 ? gw_stencil_step_f32
-                                           : gw_stencil_step_f64)(job, star, input, output);
+        return (takes_flat_tiles(job, star, input) ? gw_stencil_flat
+                : star->real == GW_FLOAT32         ? gw_stencil_step_f32
+                                                   : gw_stencil_step_f64)(job, star, input, output);
     return with_fused_shape(star, [&](auto shape) {
         typedef decltype(shape) T;
         constexpr int RESIDENT = T::AXES == 2 ? 16 : 1;

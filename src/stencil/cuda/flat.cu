@@ -1,5 +1,5 @@
 /* One step of a 2D stencil, in the frame of columns.cuh: a column of taps through the centre, then
- * a single tap at each distance to either side. Memory bounds it up to radius 6 or so, and reads of
+ * a single tap at each distance to either side. Memory bounds it up to radius 4, and reads of
  * shared memory beyond. */
 #include "cuda/columns.cuh"
 #include "stencil/cuda/gpu.cuh"
@@ -29,12 +29,11 @@ static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, sizeof(Real) == 4 ? 3 
         for (int r = -star.radius; r <= star.radius; r += r == -1 ? 2 : 1)
             gw_column_add<T, 1>(centre + r, star.row + star.radius + r, 1, sums, gw_as_it_is());
     }
-#pragma unroll
-    for (int i = 0; i < T::ROWS; i++)
-        sums[i] = star.headroom.restore(sums[i]);
-    const bool moves = own.first.x >= star.columns.low && own.first.x < star.columns.high;
-    const int low = moves ? (int)gw_clamp(star.rows.low - own.first.y, 0, T::ROWS) : T::ROWS;
-    const int high = (int)gw_clamp(star.rows.high - own.first.y, 0, T::ROWS);
+    star.headroom.restore(sums);
+    const gw_corner first = gw_column_first(own);
+    const bool moves = first.x >= star.columns.low && first.x < star.columns.high;
+    const int low = moves ? (int)gw_clamp(star.rows.low - first.y, 0, T::ROWS) : T::ROWS;
+    const int high = (int)gw_clamp(star.rows.high - first.y, 0, T::ROWS);
     if (low > 0 || high < T::ROWS) { /* the fixed shell */
 #pragma unroll
         for (int i = 0; i < T::ROWS; i++)
@@ -61,18 +60,20 @@ static gw_status launch(const gw_job *job, const gw_star *star, const gw_stack *
                         2 * radius + 1};
     gw_stack_swap_axes(&frame.input, GW_Z, GW_Y);
     gw_stack_swap_axes(&frame.output, GW_Z, GW_Y);
+    const bool turned = gw_columns_turn(&frame);
+    const int down = turned ? GW_X : GW_Z, along = turned ? GW_Z : GW_X;
     cross<Real> taps = {radius,
                         {},
                         {},
-                        gw_headroom<Real>::from(exponent),
-                        gw_star_live(star, GW_Z, rows),
-                        gw_star_live(star, GW_X, columns)};
+                        gw_star_headroom<Real>(star),
+                        gw_star_live(star, down, input->size[down]),
+                        gw_star_live(star, along, input->size[along])};
     for (int r = -radius; r <= radius; r++) {
         taps.column[radius + r] =
-            (Real)ldexp(r ? star->along[GW_Z][abs(r)] : star->centre, -exponent);
-        taps.row[radius + r] = (Real)ldexp(star->along[GW_X][abs(r)], -exponent);
+            (Real)ldexp(r ? star->along[down][abs(r)] : star->centre, -exponent);
+        taps.row[radius + r] = (Real)ldexp(star->along[along][abs(r)], -exponent);
     }
-    return gw_columns_launch<gw_columns_shape<Real, SIDE>>(job, "flat stencil", flat_kernel<Real>,
+    return gw_columns_launch<gw_columns_shape<Real, SIDE>>(job, GW_FLAT_STENCIL, flat_kernel<Real>,
                                                            frame, taps);
 }
 

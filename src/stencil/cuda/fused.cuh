@@ -122,9 +122,7 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
             newest = result;
         }
         if (z >= 0) {
-            GW_FOR_PATCH(T, j, i) {
-                newest.row[j].at[i] = sweep.headroom.restore(newest.row[j].at[i]);
-            }
+            gw_patch_restore(sweep.headroom, newest);
             gw_writer_store(writer, sweep.target, 0, newest);
             writer.at += sweep.target.stack.stride[GW_Z];
         }

@@ -1,4 +1,4 @@
-/* One step of a 3D stencil, by the march of star.cuh. Memory bounds it up to radius 6 or
+/* One step of the stencil, by the march of star.cuh. Memory bounds it up to radius 6 or
  * so; beyond that, the multiply-adds and the reads of shared memory do. */
 #ifndef GW_STENCIL_CUDA_STEP_CUH
 #define GW_STENCIL_CUDA_STEP_CUH
@@ -24,7 +24,7 @@ template <typename Real>
 static gw_sweep<Real> gw_sweep_from(const gw_star *star, const gw_stack *input,
                                     const gw_stack *output, int exponent) {
     gw_sweep<Real> sweep;
-    sweep.headroom = gw_headroom<Real>::from(gw_star_exponent(star));
+    sweep.headroom = gw_star_headroom<Real>(star);
     sweep.source = gw_ring_source_from<Real>(input, &star->border);
     sweep.target = gw_writer_target_from(output);
     sweep.weights.centre = (Real)ldexp(star->centre, -exponent);
@@ -64,6 +64,11 @@ GW_DEVICE unsigned gw_frozen_cells(const gw_live *live, const gw_place &place) {
             frozen |= 1U << (j * T::LANES + i);
     }
     return gw_keep(frozen);
+}
+
+template <typename T, typename Real>
+GW_DEVICE void gw_patch_restore(const gw_headroom<Real> &headroom, gw_patch<T> &patch) {
+    headroom.restore((Real(&)[T::ROWS * T::LANES]) patch);
 }
 
 /* Replaces the cells of `patch` whose bits are set. */
@@ -109,10 +114,8 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
         const gw_patch<T> sum = gw_star_z(pending, sweep.weights.along[GW_Z], value, own);
         if (!gw_range_holds(live, z))
             continue;
-        gw_patch<T> result;
-        GW_FOR_PATCH(T, j, i) {
-            result.row[j].at[i] = sweep.headroom.restore(sum.row[j].at[i]);
-        }
+        gw_patch<T> result = sum;
+        gw_patch_restore(sweep.headroom, result);
         if (frozen)
             gw_patch_select(gw_fresh(frozen), sum, result);
         gw_writer_store(writer, sweep.target, 0, result);
@@ -127,21 +130,31 @@ constexpr struct {
                                            {12, 2, 2}, {12, 2, 2}, {16, 1, 2}, {16, 1, 2},
                                            {16, 1, 2}, {16, 1, 2}};
 
+template <typename T, int RESIDENT>
+static gw_status gw_step_launch(const gw_job *job, const gw_star *star, const gw_stack *input,
+                                const gw_stack *output, int ahead) {
+    static_assert(gw_ring_bytes<T>(1) + gw_writer_bytes<T>() <= GW_PLAIN_SHARED_BYTES,
+                  "every GPU must have room");
+    return gw_march_launch<T>(
+        job, GW_MARCHING_STENCIL, gw_step_kernel<T, RESIDENT>, RESIDENT, gw_writer_bytes<T>(),
+        gw_march_whole(input, ahead),
+        gw_sweep_from<typename T::Real>(star, input, output, gw_star_exponent(star)));
+}
+
+/* In 2D, for float32 only, a block is one warp. */
 template <typename Real, int R = 1>
 static gw_status gw_step(const gw_job *job, const gw_star *star, const gw_stack *input,
                          const gw_stack *output) {
     if constexpr (R < GW_STENCIL_MAX_RADIUS)
         if (star->radius > R)
             return gw_step<Real, R + 1>(job, star, input, output);
+    if constexpr (sizeof(Real) == sizeof(float) && R >= GW_LEAST_MARCHED_RADIUS)
+        if (star->axes == 2)
+            return gw_step_launch<gw_march_shape<Real, 2, R, GW_WARP, 1, 1>, 16>(
+                job, star, input, output, GW_MARCH_MAX_AHEAD);
     constexpr auto BLOCK = GW_STEP_BLOCKS[R - 1];
     typedef gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2, 0, 1, true> T;
-    static_assert(gw_ring_bytes<T>(1) + gw_writer_bytes<T>() <= GW_PLAIN_SHARED_BYTES,
-                  "every GPU must have room");
-    return gw_march_launch<T>(
-        job, "marching stencil", gw_step_kernel<T, BLOCK.resident>, BLOCK.resident,
-        gw_writer_bytes<T>(),
-        gw_march_whole(input, gw_stack_has_plain_rows(input, input->dtype, 1) ? BLOCK.ahead : 2),
-        gw_sweep_from<Real>(star, input, output, gw_star_exponent(star)));
+    return gw_step_launch<T, BLOCK.resident>(job, star, input, output, BLOCK.ahead);
 }
 
 #endif
