@@ -140,15 +140,15 @@ GW_INLINE void count_keys(const counting *work, const uint32_t *keys, int count,
         counters[x % work->copies * work->pitch + keys[x]]++;
 }
 
-/* Any number of channels, with a copy of the counters for each. */
-static void count_channels(const counting *work, const uint32_t *keys, int count,
-                           uint32_t *counters) {
+/* Any number of channels, with a copy of the counters for each. Inlined for bytes and for keys. */
+GW_INLINE void count_channels(const counting *work, const void *indices, bool are_bytes, int count,
+                              uint32_t *counters) {
     const int64_t channels = work->scan.channels, pitch = work->pitch;
-    for (const uint32_t *end = keys + count; keys < end; keys += channels) {
+    for (int64_t first = 0; first < count; first += channels) {
         uint32_t *copy = counters;
 #pragma GCC unroll 4
-        for (int64_t channel = 0; channel < channels; channel++, copy += pitch)
-            copy[keys[channel]]++;
+        for (int64_t x = first; x < first + channels; x++, copy += pitch)
+            copy[are_bytes ? ((const uint8_t *)indices)[x] : ((const uint32_t *)indices)[x]]++;
     }
 }
 
@@ -171,6 +171,8 @@ static void count_segment(const counting *work, gw_segment segment, uint32_t *co
         const uint8_t *bytes = (const uint8_t *)segment.at[GW_VALUES];
         if (flat)
             counters[bytes[0]] += count;
+        else if (channels > GW_MOST_COLOURS)
+            count_channels(work, bytes, true, count, counters);
         else if (channels == 3)
             count_bytes(bytes, count, 6, counters);
         else
@@ -183,7 +185,7 @@ static void count_segment(const counting *work, gw_segment segment, uint32_t *co
     if (channels == 1 && all_equal(keys, segment.count, sizeof *keys))
         counters[keys[0]] += count;
     else if (channels > GW_MOST_COLOURS)
-        count_channels(work, keys, count, counters);
+        count_channels(work, keys, false, count, counters);
     else if (channels == 3)
         count_keys(work, keys, count, 3, segment.at[GW_VALUES], counters);
     else
@@ -268,12 +270,13 @@ static void choose_counters(const gw_job *job, counting *work, const gw_scan *sc
     const gw_operand *values = &joined.of[GW_VALUES];
     work->scan = gw_scan_cut(&joined, GW_SEGMENT - GW_SEGMENT % joined.channels);
     work->by_byte = work->binning->kind == GW_BY_BITS && gw_element_size(values->dtype) == 1 &&
-                    values->step == 1 && !joined.of[GW_MASK].data && cells >= GW_SEGMENT &&
-                    joined.channels <= GW_MOST_COLOURS;
+                    values->step == 1 && !joined.of[GW_MASK].data && cells >= GW_SEGMENT;
     if (work->by_byte) {
         work->indices = 256;
         work->pitch = BYTE_PITCH;
-        work->copies = joined.channels == 3 ? 6 : BYTE_COPIES;
+        work->copies = joined.channels > GW_MOST_COLOURS ? joined.channels
+                       : joined.channels == 3            ? 6
+                                                         : BYTE_COPIES;
     } else {
         work->indices = keys;
         work->pitch =
