@@ -309,3 +309,13 @@ def test_a_stretch_is_the_rounded_float64_quotient(device, rng, dtype):
     low, high = inverted_cdf(exact, [3, 98], axis=1, keepdims=True)
     wanted = ((exact - low) / (high - low)).clip(0, 1).astype("float32")
     assert_array_equal(gw.stretch(a, 3, 98, axes=1, dtype="float32", device=device), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int16"])
+@pytest.mark.parametrize("spread", [300, 30000])
+def test_each_colour_of_a_large_16_bit_image(device, rng, dtype, spread):
+    a = (rng.integers(0, spread, (520, 531, 3)) + np.array([0, 7, 90])).astype(dtype)[:, :529]
+    counts = gw.histogram(a, axes=(0, 1), device=device, threads=1).counts
+    for colour in range(3):
+        values = a[..., colour].ravel().astype(int) - np.iinfo(dtype).min
+        assert_array_equal(counts[colour], np.bincount(values, minlength=65536))

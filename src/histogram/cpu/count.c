@@ -46,7 +46,10 @@ static uint32_t *counters_of(const counting *work, int worker) {
 
 static gw_word_counters words_of(const counting *work, int worker) {
     uint32_t *totals = counters_of(work, worker);
-    return (gw_word_counters){(uint8_t *)(totals + work->copies * work->pitch), totals,
+    return (gw_word_counters){work->scan.channels,
+                              (uint8_t *)(totals + work->copies * work->pitch),
+                              totals,
+                              work->pitch,
                               work->scan.of[GW_VALUES].swapped,
                               work->by_byte ? NULL : &work->binning->bits};
 }
@@ -293,10 +296,12 @@ static bool suits_words(const counting *work) {
     const gw_scan *scan = &work->scan;
     const gw_operand *values = &scan->of[GW_VALUES];
     const int64_t sharers = gw_divide_up(work->threads, scan->layers);
+    const bool is_rgb = scan->channels == 3 && !work->by_byte && !values->swapped;
     const bool crowds_cache = work->copies > 0 && work->indices > FOUR_COPY_KEYS;
     return (work->by_byte || crowds_cache) && work->binning->kind == GW_BY_BITS &&
-           scan->channels == 1 && values->step == gw_element_size(values->dtype) &&
-           !scan->of[GW_MASK].data && scan->rows * scan->length / sharers >= WORD_CELLS;
+           (scan->channels == 1 || is_rgb) && values->step == gw_element_size(values->dtype) &&
+           !scan->of[GW_MASK].data &&
+           scan->rows * scan->length / sharers >= WORD_CELLS * scan->channels;
 }
 
 gw_status gw_cpu_count(gw_job *job, const gw_scan *scan, const gw_binning *binning,
@@ -314,8 +319,8 @@ gw_status gw_cpu_count(gw_job *job, const gw_scan *scan, const gw_binning *binni
 
     work.threads = tasks == 1 ? 1 : job->threads;
     work.by_word = suits_words(&work);
-    work.worker_bytes =
-        work.copies * work.pitch * (int64_t)sizeof(uint32_t) + (work.by_word ? GW_WORDS : 0);
+    work.worker_bytes = work.copies * work.pitch * (int64_t)sizeof(uint32_t) +
+                        (work.by_word ? work.scan.channels * GW_WORDS : 0);
     GW_TRY(gw_buffer_reserve(job, scratch, work.threads,
                              (int64_t)sizeof(worker_state) + work.worker_bytes));
     work.workers = memset(scratch->data, 0, work.threads * sizeof(worker_state));

@@ -61,8 +61,10 @@ static inline int64_t gw_counter_room(const gw_job *job) {
 
 /* One-byte counters for every 16-bit word, in front of 32-bit totals. */
 typedef struct gw_word_counters {
-    uint8_t *small; /* GW_WORDS */
-    uint32_t *totals;
+    int channels;     /* 1, or 3 in this machine's byte order */
+    uint8_t *small;   /* (channels, GW_WORDS) */
+    uint32_t *totals; /* (channels, pitch) */
+    int64_t pitch;
     bool swapped;
     const gw_by_bits *bits; /* the totals are of its keys; if NULL, of the words' two bytes */
 } gw_word_counters;

@@ -15,9 +15,9 @@ GW_INLINE unsigned word_at(const char *words, int64_t i, bool swapped) {
     return gw_element_read(words + 2 * i, GW_UINT16, swapped).u16;
 }
 
-static void pass_on(const gw_word_counters *counters, unsigned word, uint32_t count) {
+static void pass_on(const gw_word_counters *counters, int channel, unsigned word, uint32_t count) {
     if (counters->bits) {
-        counters->totals[gw_bits_key(counters->bits, word)] += count;
+        counters->totals[channel * counters->pitch + gw_bits_key(counters->bits, word)] += count;
     } else {
         counters->totals[word % 256] += count;
         counters->totals[word / 256] += count;
@@ -29,59 +29,61 @@ static bool keys_are_words(const gw_by_bits *bits) {
     return bits && (bits->flip | bits->shift | bits->first) == 0 && bits->last >= UINT16_MAX;
 }
 
-/* Close values would crowd into a few words of byte counters, and wait for each other there. */
-GW_INLINE void count_narrow(uint32_t *totals, const char *words, int count, bool swapped) {
-    for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
-        __builtin_prefetch(words + 2 * GW_SEGMENT);
-#pragma GCC unroll 32
-        for (int i = 0; i < TURN; i++)
-            totals[word_at(words, i, swapped)]++;
-    }
-}
-
+/* Inlined with a constant byte order and number of channels. */
 GW_INLINE int count_words(const gw_word_counters *counters, const char *words, int count,
-                          bool swapped) {
+                          bool swapped, int channels) {
+    const int turn = channels == 3 ? 24 : TURN;
     uint8_t *small = counters->small;
+    uint32_t *totals = counters->totals;
+    const int64_t pitch = counters->pitch;
     int repeats = 0;
     int64_t least = UINT16_MAX, most = 0;
-    count -= count % TURN;
+    count -= count % turn;
     if (count == 0)
         return 0;
     for (int i = 0; i < SAMPLED; i++) {
         const int place = i * (count / SAMPLED);
         const unsigned word = word_at(words, place, swapped);
-        repeats += word == word_at(words, place + 1, swapped);
+        repeats += word == word_at(words, place + channels, swapped);
         least = gw_min(least, word);
         most = gw_max(most, word);
     }
     if (repeats > MOST_REPEATS)
         return 0;
-    if (most - least < NARROW_SPAN && keys_are_words(counters->bits)) {
-        count_narrow(counters->totals, words, count, swapped);
-        return count;
-    }
-    for (const char *end = words + 2 * count; words < end; words += 2 * TURN) {
+    /* Close values would crowd into a few words of byte counters, and wait for each other there. */
+    const bool narrow = most - least < NARROW_SPAN && keys_are_words(counters->bits);
+    const char *end = words + 2 * count;
+    for (; narrow && words < end; words += 2 * turn) {
         __builtin_prefetch(words + 2 * GW_SEGMENT);
 #pragma GCC unroll 32
-        for (int i = 0; i < TURN; i++) {
+        for (int i = 0; i < turn; i++)
+            totals[i % channels * pitch + word_at(words, i, swapped)]++;
+    }
+    for (; words < end; words += 2 * turn) {
+        __builtin_prefetch(words + 2 * GW_SEGMENT);
+#pragma GCC unroll 32
+        for (int i = 0; i < turn; i++) {
             const unsigned word = word_at(words, i, swapped);
-            if (__builtin_expect(++small[word] == 0, 0))
-                pass_on(counters, word, 256);
+            if (__builtin_expect(++(small + i % channels * GW_WORDS)[word] == 0, 0))
+                pass_on(counters, i % channels, word, 256);
         }
     }
     return count;
 }
 
 int gw_count_words(const gw_word_counters *counters, const char *words, int count) {
-    return counters->swapped ? count_words(counters, words, count, true)
-                             : count_words(counters, words, count, false);
+    if (counters->channels == 3)
+        return count_words(counters, words, count, false, 3);
+    return counters->swapped ? count_words(counters, words, count, true, 1)
+                             : count_words(counters, words, count, false, 1);
 }
 
 void gw_drain_words(const gw_word_counters *counters) {
     static const uint8_t zeros[256];
-    uint32_t *restrict totals = counters->totals;
-    for (int high = 0; high < 256; high++) {
-        uint8_t *restrict row = counters->small + 256 * high;
+    for (int i = 0; i < 256 * counters->channels; i++) {
+        const int high = i % 256;
+        uint32_t *restrict totals = counters->totals + i / 256 * counters->pitch;
+        uint8_t *restrict row = counters->small + 256 * i;
         if (memcmp(row, zeros, sizeof zeros) == 0)
             continue;
         if (counters->bits) {
