@@ -193,8 +193,8 @@ static gw_status select_percentiles(gw_job *job, gw_contrast_plan *plan, const g
     const int key_bits = 8 * gw_element_size(curves->dtype);
     const int64_t channels =
         gw_scan_interleave(scan, CHANNEL_COUNTERS >> (CHANNEL_DIGIT_BITS + 1)).channels;
-    int digit_bits = plan->digit_bits;
-    while (channels << (digit_bits + 1) > CHANNEL_COUNTERS)
+    int digit_bits = MOST_DIGIT_BITS;
+    while (digit_bits > plan->digit_bits || channels << (digit_bits + 1) > CHANNEL_COUNTERS)
         digit_bits--;
     for (int done = 0; done < key_bits; done += digit_bits) {
         const int bits = (int)gw_min(key_bits - done, digit_bits), bins = 2 << bits;
@@ -314,8 +314,10 @@ static gw_status run_once(gw_context *context, gw_contrast_kind kind, const gw_v
                           const gw_contrast_options *options, const gw_call *call) {
     gw_contrast_plan *plan;
     GW_TRY(gw_view_check("input", input));
-    GW_TRY(gw_contrast_plan_create(context, input, kind, options, &plan));
-    gw_status status = gw_contrast_plan_run(plan, input, mask, low, high, output, call);
+    gw_status status = gw_contrast_plan_create(context, input, kind, options, &plan);
+    if (!plan)
+        return status;
+    status = gw_contrast_plan_run(plan, input, mask, low, high, output, call);
     if (status == GW_OK)
         status = gw_device_synchronize(plan->device, call);
     gw_contrast_plan_destroy(plan);

@@ -175,7 +175,7 @@ static void find_digits(const gw_scan *scan, const gw_segment *segment, const gw
     const int count = segment->count, channels = scan->channels;
     _Alignas(GW_LINE_BYTES) order_key prefixes[2][GW_SEGMENT];
     for (int i = 0; i < 2; i++)
-        for (int x = 0; x < channels; x++)
+        for (int x = 0; x == 0 || x < channels; x++)
             prefixes[i][x] =
                 by->is_first ? 0 : by->prefixes[2 * (segment->layer * channels + x) + i];
     if (channels == 1) {
