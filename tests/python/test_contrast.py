@@ -95,6 +95,15 @@ def test_the_faintest_taps_count_beside_no_data(device, method):
     assert_allclose(gw.convolve(a, psf, method=method, device=device), direct(a, psf), rtol=1e-3)
 
 
+def test_a_narrow_psf_in_a_wide_box_finds_the_sky_in_a_crowd(rng):
+    y, x = np.indices((49, 49)) - 24
+    psf = np.exp(-(x * x + x * y + y * y) / 1.5)
+    psf /= psf.sum()
+    a = np.where(rng.random((120, 130)) < 0.05, 1e7, 1).astype("f4")
+    got = gw.convolve(a, psf, boundary="wrap", device="cpu")
+    assert_allclose(got, direct(a, psf, "wrap"), rtol=1e-3)
+
+
 @each_method
 def test_a_black_sky_stays_black_beside_no_data(device, method):
     a = np.zeros(SHAPES[2], "f4")

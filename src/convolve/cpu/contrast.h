@@ -12,10 +12,12 @@
 
 /* The sky is the least of the peaks of a box's blocks, which are small enough for the kernel to
  * cover a whole one wherever it lies. Returns `bright` if the sky is no fainter. */
-real gw_contrast_sky(const gw_box *box, const real *values, const int64_t taps[3], real bright);
+real gw_contrast_sky(const gw_correlation *problem, const gw_box *box, const real *values,
+                     real bright);
 
 /* The least magnitude that an outlier has in a box, or INFINITY if there is none. */
-real gw_outliers_find(const gw_box *box, const real *values, const int64_t taps[3], real peak);
+real gw_outliers_find(const gw_correlation *problem, const gw_box *box, const real *values,
+                      real peak);
 
 /* The outliers of one box, in dense arrays of the tile's size. */
 typedef struct gw_outliers {

@@ -3,10 +3,11 @@
 #include <tgmath.h>
 
 enum {
-    /* A PSF may be mostly faint wings, so blocks stay small however large the kernel. */
+    /* Sides of a block; for a kernel of one axis, multiply by LINE_FACTOR. */
+    SHORTEST_CORE = 4,
     LONGEST_SIDE = 16,
-    LONGEST_LINE = 64, /* for a kernel of one axis */
-    SEGMENT = 256,     /* columns of blocks that are read together */
+    LINE_FACTOR = 4,
+    SEGMENT = 256, /* columns of blocks that are read together */
     FRACTION_BITS = GW_REAL_BYTES == 8 ? DBL_MANT_DIG - 1 : FLT_MANT_DIG - 1,
     EXPONENTS = 1 << (8 * GW_REAL_BYTES - 1 - FRACTION_BITS)
 };
@@ -16,10 +17,23 @@ static const real BLACK = (real)(GW_OUTLIER_OVER_ZERO / GW_OUTLIER_GAP);
 
 /* ---- The sky ---- */
 
-/* A ball holds a cube of 0.58 times its width, and so a whole block of about half that. */
-static int64_t block_size(const int64_t taps[3], int axis) {
-    const int64_t most = taps[axis] == gw_box_cells(taps) ? LONGEST_LINE : LONGEST_SIDE;
-    return taps[axis] == 1 ? 1 : gw_clamp((taps[axis] + 1) / 3, 2, most);
+/* A ball holds a cube of 0.58 times its width, and so a whole block of about half that. A PSF that
+ * is mostly faint wings sees little beyond its core, which holds about sum / most taps. */
+static void choose_block(const gw_correlation *problem, const gw_box *box, int64_t size[3]) {
+    const int64_t *taps = problem->kernel_size;
+    const int axes = (taps[GW_Z] > 1) + (taps[GW_Y] > 1) + (taps[GW_X] > 1);
+    const int64_t factor = axes == 1 ? LINE_FACTOR : 1;
+    const double filled = problem->norms.sum / problem->norms.most / (double)gw_box_cells(taps);
+    const double core = filled < 1 ? (axes == 1   ? filled
+                                      : axes == 2 ? sqrt(filled)
+                                                  : cbrt(filled))
+                                   : 1;
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t most = gw_clamp((int64_t)(core * (double)taps[axis]), SHORTEST_CORE * factor,
+                                      LONGEST_SIDE * factor);
+        size[axis] =
+            gw_min(taps[axis] == 1 ? 1 : gw_clamp((taps[axis] + 1) / 3, 2, most), box->size[axis]);
+    }
 }
 
 /* The least peak of `count` blocks side by side. */
@@ -61,11 +75,11 @@ static real faintest_in_row(const gw_box *block, int64_t columns, const real *va
 }
 
 /* The last block along each axis overlaps the one before it. */
-real gw_contrast_sky(const gw_box *box, const real *values, const int64_t taps[3], real bright) {
+real gw_contrast_sky(const gw_correlation *problem, const gw_box *box, const real *values,
+                     real bright) {
     const int64_t *size = box->size;
     gw_box block = *box;
-    for (int axis = 0; axis < 3; axis++)
-        block.size[axis] = gw_min(block_size(taps, axis), size[axis]);
+    choose_block(problem, box, block.size);
     real sky = bright;
     for (int64_t z = 0; z < size[GW_Z]; z += block.size[GW_Z])
         for (int64_t y = 0; y < size[GW_Y]; y += block.size[GW_Y]) {
@@ -86,9 +100,10 @@ static int exponent_of(real value) {
 }
 
 /* They start after the first gap in the exponents above the sky's. */
-real gw_outliers_find(const gw_box *box, const real *values, const int64_t taps[3], real peak) {
+real gw_outliers_find(const gw_correlation *problem, const gw_box *box, const real *values,
+                      real peak) {
     const real bright = (real)(peak / GW_OUTLIER_GAP);
-    const real sky = gw_contrast_sky(box, values, taps, bright);
+    const real sky = gw_contrast_sky(problem, box, values, bright);
     if (sky >= bright)
         return INFINITY;
     bool seen[EXPONENTS] = {0};

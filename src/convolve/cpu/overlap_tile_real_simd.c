@@ -242,16 +242,15 @@ static bool measure_contrast(const work *shared, half *box) {
     if (GW_REAL_BYTES == 8) {
         if (!problem->deconvolving)
             box->outliers.least =
-                gw_outliers_find(&box->inputs.box, box->values, problem->kernel_size, (real)peak);
+                gw_outliers_find(problem, &box->inputs.box, box->values, (real)peak);
         return shared->outliers || isinf(box->outliers.least);
     }
     const double share =
         box->found.weighed ? problem->weighting.least / problem->weighting.total : 1;
     const real faintest = (real)gw_fft_faintest(peak, share),
                certain = (real)gw_fft_faintest(peak, 1);
-    const double sky =
-        gw_contrast_sky(&box->inputs.box, box->values, problem->kernel_size, faintest) +
-        shared->rows.arrays->background;
+    const double sky = gw_contrast_sky(problem, &box->inputs.box, box->values, faintest) +
+                       shared->rows.arrays->background;
     box->least_share = sky < faintest ? certain / sky : 0;
     return sky >= certain;
 }
