@@ -6,10 +6,7 @@
 #include "cuda/runtime.h"
 
 /* Blocks go through the workspace in batches of at most this size, or one by one. */
-static const int64_t WORKSPACE_BYTES = (int64_t)1 << 30;
-
-/* A redo's blocks may be this large even where the usual ones are smaller. */
-static const int64_t REDO_BLOCK_BYTES = (int64_t)64 << 20;
+static const int64_t WORKSPACE_BYTES = (int64_t)1 << 28;
 
 static int64_t block_bytes(const gw_fft_scheme *scheme) {
     return (int64_t)gw_cell_count(2 * (int64_t)gw_element_size(scheme->real), scheme->blocks.size);
@@ -218,9 +215,7 @@ static gw_status fill_scheme(const gw_job *job, const gw_correlation *problem,
 gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
     gw_fft_scheme *usual = &plan->usual;
     if (isinf(gw_fft_design(job, problem, usual)) ||
-        (usual->route == GW_FFT_PASSES &&
-         isinf(gw_fft_design_redo(
-             job, problem, (double)gw_max(block_bytes(usual), REDO_BLOCK_BYTES), &plan->redo))))
+        (usual->route == GW_FFT_PASSES && isinf(gw_fft_design_redo(job, problem, &plan->redo))))
         return GW_FAIL(GW_ERROR_DEVICE, "the GPU has too little shared memory for method fft");
     GW_TRY(plan_contrast(job, problem, plan));
     if (usual->route != GW_FFT_TILES)

@@ -137,9 +137,8 @@ GW_BEGIN_C
 /* Chooses the route, the blocks and the passes, and returns their time. */
 double gw_fft_design(const gw_job *job, const gw_correlation *problem, gw_fft_scheme *scheme);
 
-/* The same for passes in float64, with blocks of about `block_bytes` at most. */
-double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, double block_bytes,
-                          gw_fft_scheme *scheme);
+/* The same for the passes in float64 that redo a run. */
+double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, gw_fft_scheme *scheme);
 
 /* Whether passes can transform a line that holds this many taps. */
 bool gw_fft_line_fits(const gw_job *job, gw_dtype real, int64_t taps);

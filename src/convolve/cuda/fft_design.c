@@ -12,8 +12,9 @@ enum {
     CACHED_BYTES = 8 << 20 /* a spectrum up to this size stays in the cache */
 };
 
-/* Large blocks save a little time for a lot of memory. One of this size counts as twice as slow. */
-static const double LARGE_BLOCK_BYTES = 0x1p33;
+/* Larger blocks would save a little time for a lot of memory: a plan holds two or more, and plain
+ * calls keep only plans of up to 1 GiB. A redo is rare, and its spectrum is held all the same. */
+static const double LARGE_BLOCK_BYTES = 600e6, LARGE_REDO_BYTES = 40e6;
 
 static const int RADICES[] = {16, 12, 10, 8, 6, 5, 4, 3, 2};
 
@@ -245,7 +246,8 @@ static double complete(const gw_job *job, const gw_correlation *problem, int pai
         if (problem->kernel_size[axis] > 1)
             seconds += gw_work_seconds(
                 job, &(gw_work){.threads = 1, .bytes = GW_CUFFT_BYTES * count * bytes});
-    return seconds * (1 + bytes / large_bytes) + GW_LAUNCH_SECONDS;
+    const double size = bytes / large_bytes;
+    return seconds * (1 + fmin(pow(size, 4), 0.3) + size / 16) + GW_LAUNCH_SECONDS;
 }
 
 typedef struct choice {
@@ -323,9 +325,8 @@ double gw_fft_design(const gw_job *job, const gw_correlation *problem, gw_fft_sc
     return best.seconds;
 }
 
-double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, double block_bytes,
-                          gw_fft_scheme *scheme) {
-    choice best = {.seconds = INFINITY, .large_bytes = block_bytes};
+double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, gw_fft_scheme *scheme) {
+    choice best = {.seconds = INFINITY, .large_bytes = LARGE_REDO_BYTES};
     choose_blocks(job, problem, (gw_fft_scheme){GW_FFT_PASSES, .real = GW_FLOAT64}, &best);
     *scheme = best.scheme;
     return best.seconds;

@@ -50,10 +50,20 @@ GW_DEVICE bool covers_pair(const gw_blocks &blocks, const gw_stack &input, const
     return gw_stack_covers(input, at, N + (int)blocks.apart[GW_Y], N + (int)blocks.apart[GW_X]);
 }
 
-/* The cell of this thread that is first among a tile's. */
+/* Whether neighbours lie closest along y, as in Fortran order. */
+GW_DEVICE bool is_transposed(const gw_stack &stack) {
+    return llabs(stack.stride[GW_Y]) < llabs(stack.stride[GW_X]);
+}
+
+/* Turns the threads' rows into their columns. An odd pitch keeps both free of bank conflicts. */
 template <int N>
-GW_DEVICE gw_corner own_cell(const gw_corner &corner) {
-    return {corner.layer, corner.z, corner.y + threadIdx.x / N, corner.x + threadIdx.x % N};
+GW_DEVICE void transpose(point (&v)[N / BAND]) {
+    const int along = threadIdx.x % N, across = threadIdx.x / N;
+    __syncthreads();
+    gw_write_spaced(memory<N>().points + along * (N + 1) + across, BAND, v);
+    __syncthreads();
+    gw_read_spaced(v, memory<N>().points + across * (N + 1) + along, BAND * (N + 1));
+    __syncthreads();
 }
 
 /* The usual case, straight into registers. */
@@ -64,15 +74,18 @@ GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &block
     const gw_corner at = gw_padded_corner(operands.padding, corner);
     if (!covers_pair<N>(blocks, input, at))
         return false;
-    const char *first = gw_cell_at(input, own_cell<N>(at));
+    const bool transposed = is_transposed(input);
+    const int64_t down = input.stride[transposed ? GW_X : GW_Y];
+    const char *first = gw_cell_at(input, at) + threadIdx.x / N * down +
+                        threadIdx.x % N * input.stride[transposed ? GW_Y : GW_X];
     const char *second = first + pair_stride(blocks, input);
     const auto load = [&](auto decode) {
         typedef typename decltype(decode)::Raw Raw;
 #pragma unroll
         for (int i = 0; i < N / BAND; i++) {
             v[i] = {decode(__ldg((const Raw *)first)), decode(__ldg((const Raw *)second))};
-            first += BAND * input.stride[GW_Y];
-            second += BAND * input.stride[GW_Y];
+            first += BAND * down;
+            second += BAND * down;
         }
     };
     if (gw_is_native<float>(input))
@@ -81,6 +94,8 @@ GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &block
         load(gw_decoder<uint16_t, float>(input));
     else
         return false;
+    if (transposed)
+        transpose<N>(v);
     return true;
 }
 
@@ -142,8 +157,9 @@ template <int N>
 GW_DEVICE void prefetch_pair(const gw_operands &operands, const gw_blocks &blocks, int64_t index) {
     const gw_stack &input = operands.arrays.input;
     gw_corner at = gw_padded_corner(operands.padding, gw_tiling_corner(blocks.tiling, index));
-    at.y += threadIdx.x / 4;
-    at.x += threadIdx.x % 4 * (N / 4) + N / 8;
+    const int line = threadIdx.x / 4, along = threadIdx.x % 4 * (N / 4) + N / 8;
+    at.y += is_transposed(input) ? along : line;
+    at.x += is_transposed(input) ? line : along;
     const char *first = gw_cell_at(input, at);
     if (gw_stack_covers(input, at, 1, 1))
         gw_prefetch(first);
@@ -229,7 +245,8 @@ GW_DEVICE void multiply_runs(point *band, two_points *spectrum, bool keeps) {
 template <int N, typename Visit>
 GW_DEVICE void visit_results(const gw_stack &output, const gw_blocks &blocks,
                              const gw_corner &corner, point (&v)[N / BAND], Visit visit) {
-    char *first = gw_cell_at(output, own_cell<N>(corner));
+    char *first =
+        gw_cell_at(output, corner) + gw_stack_offset(&output, 0, threadIdx.x / N, threadIdx.x % N);
     char *second = first + pair_stride(blocks, output);
     const int height = (int)gw_min(output.size[GW_Y] - corner.y, 2 * N);
     const int width = (int)gw_min(output.size[GW_X] - corner.x, 2 * N);
@@ -270,7 +287,8 @@ GW_DEVICE float store_slots(const gw_operands &operands, const gw_blocks &blocks
     return thinnest;
 }
 
-/* The round of weights straight from registers, for sums that are far from overflow. */
+/* Turns weights into results in registers, for sums that are far from overflow. Returns as above.
+ */
 template <int N>
 GW_DEVICE float divide_sums(const gw_operands &operands, const gw_blocks &blocks,
                             const gw_corner &corner, point (&v)[N / BAND]) {
