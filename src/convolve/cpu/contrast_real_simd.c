@@ -39,9 +39,8 @@ static void choose_block(const gw_correlation *problem, const gw_box *box, int64
 /* The least peak of `count` blocks side by side. */
 static real faintest_block(const gw_box *block, int64_t count, const real *values) {
     const int64_t width = block->size[GW_X], columns = count * width;
-    real peaks[SEGMENT], sky = INFINITY;
+    real peaks[SEGMENT] = {0}, sky = INFINITY;
     int lit = 0;
-    gw_rows_fill(peaks, columns, 0);
     FOR_EACH_ROW(at, block) {
         for (int64_t x = 0; x < columns; x++)
             peaks[x] = fabs(values[at + x]) > peaks[x] ? fabs(values[at + x]) : peaks[x];
