@@ -2,6 +2,8 @@
 #include "reference.h"
 #include "support/probe.h"
 
+#include <math.h>
+
 enum {
     TYPES = GW_FLOAT64 - GW_BOOL + 1
 };
@@ -35,6 +37,7 @@ typedef struct problem {
 /* Rounds go through every type in each arrangement. Rules differ from axis to axis. */
 static problem make_problem(const test_target *target, int dims, int round) {
     static const int64_t SIZES[][2][3] = {{{45, 83}, {37, 70}}, {{13, 11, 21}, {9, 6, 18}}};
+    static const double FILLS[] = {1, -2.5, NAN};
     const arrangement *laid = &ARRANGEMENTS[round / TYPES];
     const gw_dtype dtype = (gw_dtype)(GW_BOOL + round % TYPES);
     test_random random = {round + 1};
@@ -43,7 +46,7 @@ static problem make_problem(const test_target *target, int dims, int round) {
                  .layers = laid->layers,
                  .interleaved = laid->interleaved,
                  .filter = (gw_filter)test_integer(&random, GW_FILTER_LINEAR, GW_FILTER_CUBIC),
-                 .fill = 1},
+                 .fill = FILLS[test_integer(&random, 0, 2)]},
         .round = round};
     for (int axis = 0; axis < dims; axis++) {
         p.from.size[axis] = SIZES[dims - 2][0][axis];
@@ -148,6 +151,7 @@ static void check_textures(const test_target *target, const char *kernel) {
         p.from.filter = round % 3 ? GW_FILTER_LINEAR : GW_FILTER_NEAREST;
         p.from.rule[0] = GW_BOUNDARY_CONSTANT;
         p.from.rule[1] = GW_BOUNDARY_CLAMP;
+        p.from.fill = 1;
         const gw_texture_options options = {.size = sizeof options,
                                             .filter = p.from.filter,
                                             .boundary = {p.from.rule[0], p.from.rule[1]},

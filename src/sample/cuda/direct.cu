@@ -111,10 +111,20 @@ static int axis_along_input(const gw_sampling *work) {
     return work->output.size[along] >= GW_WARP / CROSSING_COLUMNS ? along : GW_X;
 }
 
+/* As a stack in Fortran order has. Threads that are neighbours then take neighbouring layers. */
+static bool has_many_interleaved_layers(const gw_sampling *work) {
+    const gw_stack *input = &work->input;
+    return work->output.size[GW_Z] == 1 && !work->map.picks.data &&
+           gw_stack_layer_step(input) != 0 &&
+           input->layer_size[input->layer_axes - 1] > GW_MOST_COLOURS &&
+           llabs(gw_stack_layer_step(input)) < llabs(input->stride[gw_stack_fast_axis(input)]);
+}
+
 template <typename Real>
 static gw_status launch(const gw_job *job, const gw_sampling *work) {
-    const int along = axis_along_input(work);
     point_grid grid = plan_points(work);
+    grid.layered = has_many_interleaved_layers(work);
+    const int along = grid.layered ? GW_Z : axis_along_input(work);
     grid.deep = along == GW_Z;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->taps > 1))

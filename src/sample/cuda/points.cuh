@@ -25,7 +25,8 @@ struct cell_range {
 struct point_grid {
     gw_tiling tiling; /* of each group of layers */
     gw_grouping grouping;
-    bool deep;                   /* a block's y counts the output's planes, and its z the rows */
+    bool deep;                   /* a block's y counts the tiling's z, and its z the rows */
+    bool layered;                /* the tiling's z counts single layers, not the output's planes */
     cell_range interior[3];      /* the cells of interior points */
     cell_range exterior[3];      /* wraps round from the highest cell to the lowest */
     cudaTextureObject_t texture; /* for a kernel that reads one layered array */
@@ -44,12 +45,14 @@ GW_DEVICE point_thread find_thread(const gw_sampling &work, const point_grid &gr
     const int64_t *size = work.output.size;
     const gw_corner corner = gw_block_corner(grid.tiling, first_group);
     point_thread thread;
-    thread.group = gw_group_at(&work, &grid.grouping, corner.layer);
-    thread.z = corner.z + (grid.deep ? threadIdx.y : threadIdx.z);
+    const int64_t z = corner.z + (grid.deep ? threadIdx.y : threadIdx.z);
+    thread.group = grid.layered ? gw_group{z, 1} : gw_group_at(&work, &grid.grouping, corner.layer);
+    thread.z = grid.layered ? 0 : z;
     thread.y = corner.y + (grid.deep ? threadIdx.z : threadIdx.y);
     thread.x = corner.x + threadIdx.x;
     const int left = (int)gw_min(size[GW_X] - thread.x, blockDim.x * POINTS);
-    const bool inside = thread.z < size[GW_Z] && thread.y < size[GW_Y];
+    const bool inside =
+        z < (grid.layered ? work.output.layers : size[GW_Z]) && thread.y < size[GW_Y];
     thread.count = inside ? (left + (int)blockDim.x - 1) >> (31 - __clz(blockDim.x)) : 0;
     return thread;
 }
@@ -351,7 +354,8 @@ template <typename Kernel, typename... Arguments>
 static gw_status launch_points(const gw_job *job, const char *name, Kernel kernel,
                                const gw_sampling *work, point_grid grid, int points, int columns,
                                int most_layers, const Arguments &...arguments) {
-    const int64_t *size = work->output.size;
+    const int64_t *to = work->output.size;
+    const int64_t size[3] = {grid.layered ? work->output.layers : to[GW_Z], to[GW_Y], to[GW_X]};
     const int64_t threads_across = gw_divide_up(size[GW_X], points);
     const int across = power_holding(threads_across, 1, columns);
     const int second = grid.deep ? GW_Z : GW_Y, third = GW_Z + GW_Y - second;
@@ -365,8 +369,8 @@ static gw_status launch_points(const gw_job *job, const char *name, Kernel kerne
     grid.tiling = gw_tiling_make(size, step);
     grid.tiling.z_fastest = grid.deep;
     grid.grouping = gw_group_layers(work, most_layers);
-    return gw_launch_layers(job, name, kernel, grid.tiling, grid.grouping.count, block, 0, *work,
-                            grid, arguments...);
+    return gw_launch_layers(job, name, kernel, grid.tiling, grid.layered ? 1 : grid.grouping.count,
+                            block, 0, *work, grid, arguments...);
 }
 
 #endif

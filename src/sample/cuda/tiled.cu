@@ -1,228 +1,50 @@
 /* Linear and cubic affine warps of layers, through shared memory.
  *
- * A block makes a tile of up to 64 x 64 pixels. It first copies the box of input that the tile
- * reads, as raw bytes in 16-byte chunks, leaving out the box's corners that a rotated tile misses.
- * The boundary rules are applied there, so the taps need no checks. The box's pitch equals the
- * input's modulo 16, which keeps chunks aligned on both sides whatever the input's alignment.
+ * A block makes a tile of up to 64 x 64 pixels from a copy of the box of input that it reads.
  * Interleaved colours are copied together and share their weights; so are four at a time of many
  * interleaved layers. The input's fastest axis is called x here, so a transposed one is no
  * different.
  *
  * A warp covers 16 x 2 pixels and marches down the tile. Memory bounds the linear filter, and
  * shared-memory bank conflicts the cubic one, so the pitch is chosen to make them few. */
-#include "sample/cuda/filter.cuh"
+#include "sample/cuda/box.cuh"
 
 enum {
-    CHUNK = GW_VECTOR_BYTES,
     WARP_COLUMNS = 16,
     BATCH = 4,        /* pixels that a thread computes before it stores */
     TILE_SIDE = 64,   /* a larger tile leaves too few blocks on a multiprocessor */
     LEAST_TILE = 512, /* pixels; a matrix that shrinks more than this allows is sampled directly */
     MOST_THREADS = 256,
     BANK_BYTES = 128,
-    SMALL_WORK = 1 << 17, /* cells that take less time than the search for a pitch */
-    GATHERED = 4          /* of many interleaved layers, those that a block takes */
+    SMALL_WORK = 1 << 17 /* cells that take less time than the search for a pitch */
 };
 
 static_assert((int)TILE_SIDE <= GW_TILE_OVERHANG, "tiles reach past the output");
-
-struct tile_plan {
-    gw_tiling tiling;    /* its z counts the groups of colours that share sectors of memory */
-    int width, height;   /* of a tile */
-    int rows, chunks;    /* of the largest box */
-    int pitch;           /* bytes */
-    unsigned per_chunks; /* 2^32 / chunks, rounded up */
-    unsigned fill_bits;  /* the fill value as cells, repeated */
-    int matrix_row[3];   /* for each of the input's axes */
-    bool gathers;        /* pixels lie apart, so each is a chunk of its own */
-    unsigned integer_zero;
-    filter_headroom<float> headroom;
-};
-
-/* One input axis as a tile sees it, in fixed point. */
-struct tile_axis {
-    int64_t origin, down, across;
-    int first, last; /* the cells that its taps read */
-};
-
-template <int TAPS>
-GW_DEVICE tile_axis project_tile(const gw_matrix *matrix, int row, int y, int x, int height,
-                                 int width) {
-    tile_axis seen;
-    seen.origin = to_fixed(gw_matrix_row(matrix, row, 0, y, x) + GW_SLACK_FLOAT32);
-    seen.down = to_fixed(matrix->at[row][GW_Y]);
-    seen.across = to_fixed(matrix->at[row][GW_X]);
-    const int64_t tall = seen.down * (height - 1), wide = seen.across * (width - 1);
-    seen.first = fixed_cell(seen.origin + gw_min(tall, 0) + gw_min(wide, 0)) - gw_taps_before(TAPS);
-    seen.last = fixed_cell(seen.origin + gw_max(tall, 0) + gw_max(wide, 0)) + TAPS / 2;
-    return seen;
-}
-
-/* The band between two opposite sides of the tile's footprint, widened by a chunk's reach. */
-struct band {
-    float normal_y, normal_x, centre, half_width;
-
-    __device__ __forceinline__ bool holds(float y, float x) const {
-        return fabsf(normal_y * y + normal_x * x - centre) <= half_width;
-    }
-};
-
-struct footprint {
-    band along_rows, along_columns;
-};
-
-/* In cells from the box's corner. `reach_y` and `reach_x` are how far from a position the middle of
- * a chunk with one of its taps may lie. */
-GW_DEVICE footprint find_footprint(const tile_axis &y, const tile_axis &x, int height, int width,
-                                   float reach_y, float reach_x) {
-    const float unit = 0x1p-32F, tall = 0.5F * (height - 1), wide = 0.5F * (width - 1);
-    const float yy = y.down * unit, yx = y.across * unit, xy = x.down * unit, xx = x.across * unit;
-    const float middle_y = (y.origin - ((int64_t)y.first << 32)) * unit + yy * tall + yx * wide;
-    const float middle_x = (x.origin - ((int64_t)x.first << 32)) * unit + xy * tall + xx * wide;
-    const float area = fabsf(yy * xx - yx * xy);
-    return {{xx, -yx, xx * middle_y - yx * middle_x,
-             area * tall + fabsf(xx) * reach_y + fabsf(yx) * reach_x},
-            {xy, -yy, xy * middle_y - yy * middle_x,
-             area * wide + fabsf(xy) * reach_y + fabsf(yy) * reach_x}};
-}
-
-GW_DEVICE int thread_rank() {
-    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-}
-
-GW_DEVICE int thread_count() {
-    return blockDim.x * blockDim.y * blockDim.z;
-}
-
-GW_DEVICE int64_t source_index(const gw_sampling &work, int axis, int i) {
-    return gw_boundary_index(work.border.rule[axis], i, work.input.size[axis]);
-}
-
-/* A chunk that is not wholly inside the input, `byte` bytes into row `y`. */
-template <typename Cell, int COLOURS>
-GW_DEVICE void copy_edge_chunk(const gw_sampling &work, const char *layer, int y, int byte,
-                               unsigned fill_bits, char *to) {
-    const int width = (int)work.input.size[GW_X], row_bytes = width * COLOURS * sizeof(Cell);
-    const gw_boundary rule = work.border.rule[GW_X];
-    const int64_t source_y = source_index(work, GW_Y, y);
-    const bool beside = byte <= -CHUNK || byte >= row_bytes;
-    if (source_y == GW_OUTSIDE || (beside && rule == GW_BOUNDARY_CONSTANT)) {
-        *(uint4 *)to = make_uint4(fill_bits, fill_bits, fill_bits, fill_bits);
-        return;
-    }
-    const char *row = layer + source_y * work.input.stride[GW_Y];
-    if (byte >= 0 && byte <= row_bytes - CHUNK && (uintptr_t)(row + byte) % CHUNK == 0) {
-        gw_async_copy((uint4 *)to, row + byte);
-        return;
-    }
-#pragma unroll 2
-    for (int i = 0; i < CHUNK / (int)sizeof(Cell); i++) {
-        const int cell = byte / (int)sizeof(Cell) + i;
-        const int x = (cell < 0 ? cell - (COLOURS - 1) : cell) / COLOURS;
-        const int source_x = (int)gw_boundary_index(rule, x, width);
-        Cell value;
-        memcpy(&value, &fill_bits, sizeof value);
-        if (source_x != GW_OUTSIDE)
-            value = __ldg((const Cell *)row + (cell + (source_x - x) * COLOURS));
-        ((Cell *)to)[i] = value;
-    }
-}
-
-/* Calls copy(row, byte in the row) for this thread's share of the box's chunks, of BYTES each, that
- * the tile may read. The box's corner lies `lead` bytes into shared memory. */
-template <int TAPS, int PIXEL, int BYTES, typename Copy>
-GW_DEVICE void visit_chunks(const tile_plan &plan, const tile_axis &y, const tile_axis &x,
-                            int height, int width, int lead, Copy copy) {
-    const float half_chunk = 0.5F * BYTES / PIXEL, spare = 0.125F; /* for float32's rounding */
-    const footprint shape =
-        find_footprint(y, x, height, width, TAPS / 2 + spare, TAPS / 2 + half_chunk + 0.5F + spare);
-    const int count = (y.last - y.first + 1) * plan.chunks;
-    for (int i = thread_rank(); i < count; i += thread_count()) {
-        const int row = __umulhi(i, plan.per_chunks);
-        const int into =
-            (i - row * plan.chunks) * BYTES - ((row * plan.pitch + lead) & (BYTES - 1));
-        const float at_y = row, at_x = into * (1.0F / PIXEL) + (half_chunk - 0.5F);
-        if (shape.along_rows.holds(at_y, at_x) && shape.along_columns.holds(at_y, at_x))
-            copy(row, into);
-    }
-}
-
-/* Returns where the box's corner lies in `box`. */
-template <typename Cell, int TAPS, int COLOURS>
-GW_DEVICE int copy_box(const gw_sampling &work, const tile_plan &plan, const char *layer,
-                       const tile_axis &y, const tile_axis &x, int height, int width, char *box) {
-    const int PIXEL = COLOURS * sizeof(Cell);
-    const int64_t stride = work.input.stride[GW_Y];
-    const int left = x.first * PIXEL, last_byte = (int)work.input.size[GW_X] * PIXEL - CHUNK;
-    const char *top = layer + y.first * stride;
-    const int lead = (int)((uintptr_t)(top + left) % CHUNK);
-    visit_chunks<TAPS, PIXEL, CHUNK>(plan, y, x, height, width, lead, [&](int row, int into) {
-        char *to = box + (row * plan.pitch + lead + into);
-        const int byte = left + into;
-        if ((unsigned)(y.first + row) < (unsigned)work.input.size[GW_Y] && byte >= 0 &&
-            byte <= last_byte)
-            gw_async_copy((uint4 *)to, top + row * stride + byte);
-        else
-            copy_edge_chunk<Cell, COLOURS>(work, layer, y.first + row, byte, plan.fill_bits, to);
-    });
-    return lead;
-}
-
-/* The same, a pixel of GATHERED layers at a time. The box's corner is the start of `box`. */
-template <typename Cell, int TAPS>
-GW_DEVICE void gather_box(const gw_sampling &work, const tile_plan &plan, const char *layer,
-                          const tile_axis &y, const tile_axis &x, int height, int width,
-                          char *box) {
-    typedef gw_vector<unsigned, GATHERED * sizeof(Cell) / sizeof(unsigned)> Pixel;
-    const int PIXEL = sizeof(Pixel);
-    visit_chunks<TAPS, PIXEL, PIXEL>(plan, y, x, height, width, 0, [&](int row, int into) {
-        Pixel *to = (Pixel *)(box + row * plan.pitch + into);
-        const int64_t source_y = source_index(work, GW_Y, y.first + row);
-        const int64_t source_x = source_index(work, GW_X, x.first + into / PIXEL);
-        if ((source_y | source_x) >= 0)
-            gw_async_copy(to, layer + gw_stack_offset(&work.input, 0, source_y, source_x));
-        else
-            for (unsigned &word : to->at)
-                word = plan.fill_bits;
-    });
-}
-
-/* Puts cells in native byte order and bools at 0 or 1, once rather than for each tap. */
-template <typename Cell>
-GW_DEVICE void normalise_box(int bytes, char *box) {
-#pragma unroll 2
-    for (int at = thread_rank() * CHUNK; at < bytes; at += thread_count() * CHUNK) {
-        gw_vector<unsigned> chunk = *(gw_vector<unsigned> *)(box + at);
-#pragma unroll
-        for (unsigned &word : chunk.at)
-            word = sizeof(Cell) == 1 ? __vminu4(word, 0x01010101)
-                                     : __byte_perm(word, 0, sizeof(Cell) == 2 ? 0x2301 : 0x0123);
-        *(gw_vector<unsigned> *)(box + at) = chunk;
-    }
-}
-
-/* Returns where the box's corner lies in `box`, once every thread may read it. */
-template <typename Cell, int TAPS, int COLOURS>
-GW_DEVICE int load_box(const gw_sampling &work, const tile_plan &plan, const char *layer,
-                       const tile_axis &y, const tile_axis &x, int height, int width, char *box) {
-    int lead = 0;
-    if (COLOURS == GATHERED && plan.gathers)
-        gather_box<Cell, TAPS>(work, plan, layer, y, x, height, width, box);
-    else
-        lead = copy_box<Cell, TAPS, COLOURS>(work, plan, layer, y, x, height, width, box);
-    gw_async_wait_all();
-    __syncthreads();
-    if (sizeof(Cell) == 1 ? work.input.dtype == GW_BOOL : work.input.swapped) {
-        normalise_box<Cell>((y.last - y.first + 1) * plan.pitch + lead, box);
-        __syncthreads();
-    }
-    return lead;
-}
 
 /* Whether the cells from `first` to `last` all have the fill value. */
 GW_DEVICE bool is_exterior(const gw_sampling &work, int axis, int first, int last) {
     return work.border.rule[axis] == GW_BOUNDARY_CONSTANT &&
            (last < 0 || first >= (int)work.input.size[axis]);
+}
+
+/* Whether any of them has. */
+GW_DEVICE bool meets_fill(const gw_sampling &work, int axis, int first, int last) {
+    return is_exterior(work, axis, last, first);
+}
+
+/* What the fill adds to a pixel, given its first tap and its fractions in fixed point. */
+template <int TAPS>
+GW_RARELY float fill_share(const gw_sampling &work, const tile_plan &plan, int64_t y, int64_t x) {
+    const float fill = (float)work.border.fill * plan.headroom.factor;
+    float taps[TAPS];
+#pragma unroll
+    for (int i = 0; i < TAPS; i++)
+        taps[i] = is_exterior(work, GW_X, fixed_cell(x) + i, fixed_cell(x) + i) ? fill : 0;
+    const float row = filter<TAPS, float>(fixed_fraction(x))(taps);
+#pragma unroll
+    for (int j = 0; j < TAPS; j++)
+        taps[j] = is_exterior(work, GW_Y, fixed_cell(y) + j, fixed_cell(y) + j) ? fill : row;
+    return plan.headroom.restore(filter<TAPS, float>(fixed_fraction(y))(taps));
 }
 
 /* The decoder for a box's cells, which are normalised. A `Cell` of 2 bytes may be a float16. */
@@ -271,8 +93,8 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
     const tile_axis x = project_tile<TAPS>(matrix, plan.matrix_row[GW_X], top, left, swept, width);
     const bool exterior =
         is_exterior(work, GW_Y, y.first, y.last) || is_exterior(work, GW_X, x.first, x.last);
-    const bool partly_exterior = is_exterior(work, GW_Y, y.last - TAPS + 1, y.first + TAPS - 1) ||
-                                 is_exterior(work, GW_X, x.last - TAPS + 1, x.first + TAPS - 1);
+    const bool on_edge =
+        meets_fill(work, GW_Y, y.first, y.last) || meets_fill(work, GW_X, x.first, x.last);
     int lead = 0;
     if (!exterior)
         lead = load_box<Cell, TAPS, COLOURS>(work, plan, gw_stack_layer(&work.input, layer), y, x,
@@ -297,16 +119,14 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
 #pragma unroll 1
     for (; remaining > 0; remaining -= BATCH, to += BATCH * step) {
         float values[COLOURS][BATCH];
-        int cell_y[BATCH], cell_x[BATCH];
         if (!exterior)
             with_box_decoder<Cell>(work.input, plan, [&](auto decode) {
 #pragma unroll
                 for (int i = 0; i < BATCH; i++, at_y += step_y, at_x += step_x) {
                     const filter<TAPS, float> down(fixed_fraction(at_y)),
                         across(fixed_fraction(at_x), SCALES ? plan.headroom.factor : 1);
-                    cell_y[i] = fixed_cell(at_y);
-                    cell_x[i] = fixed_cell(at_x);
-                    const char *taps = box + lead + cell_y[i] * plan.pitch + cell_x[i] * PIXEL;
+                    const char *taps =
+                        box + lead + fixed_cell(at_y) * plan.pitch + fixed_cell(at_x) * PIXEL;
 #pragma unroll
                     for (int c = 0; c < COLOURS; c++) {
                         const float sum = blend<TAPS, COLOURS>(
@@ -316,16 +136,25 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
                     }
                 }
             });
-        if (exterior ||
-            partly_exterior) { /* weights may miss a sum of 1, and the fill must be exact */
+        if (on_edge) {
 #pragma unroll
-            for (int i = 0; i < BATCH; i++)
-                if (exterior ||
-                    is_exterior(work, GW_Y, y.first + cell_y[i], y.first + cell_y[i] + TAPS - 1) ||
-                    is_exterior(work, GW_X, x.first + cell_x[i], x.first + cell_x[i] + TAPS - 1))
+            for (int i = 0; i < BATCH; i++) {
+                const int64_t from_y = at_y - (BATCH - i) * step_y + ((int64_t)y.first << 32);
+                const int64_t from_x = at_x - (BATCH - i) * step_x + ((int64_t)x.first << 32);
+                const int cell_y = fixed_cell(from_y), cell_x = fixed_cell(from_x);
+                /* Weights may miss a sum of 1, and the fill must be exact. */
+                if (exterior || is_exterior(work, GW_Y, cell_y, cell_y + TAPS - 1) ||
+                    is_exterior(work, GW_X, cell_x, cell_x + TAPS - 1)) {
 #pragma unroll
                     for (int c = 0; c < COLOURS; c++)
                         values[c][i] = filled;
+                } else if (sizeof(Cell) < sizeof(float) && plan.adds_fill) {
+                    const float share = gain * fill_share<TAPS>(work, plan, from_y, from_x);
+#pragma unroll
+                    for (int c = 0; c < COLOURS; c++)
+                        values[c][i] += share;
+                }
+            }
         }
 #pragma unroll
         for (int c = 0; c < COLOURS; c++)
@@ -367,16 +196,14 @@ static int count_colours(const gw_sampling *work, int cell_bytes, bool *gathers)
     return *gathers ? GATHERED : 0;
 }
 
-/* False if cells of the input's type cannot hold a fill value that is needed. */
-static bool encode_fill(const gw_sampling *work, unsigned *bits) {
+static void encode_fill(const gw_sampling *work, tile_plan *plan) {
     const gw_stack *input = &work->input;
     const gw_element fill = gw_element_from_double(work->border.fill, input->dtype);
-    for (size_t at = 0; at < sizeof *bits; at += gw_element_size(input->dtype))
-        gw_element_write((char *)bits + at, input->dtype, input->swapped, fill);
     const float held = (float)gw_element_to_double(fill, input->dtype);
-    return held == (float)work->border.fill || isnan(held) ||
-           (work->border.rule[GW_Y] != GW_BOUNDARY_CONSTANT &&
-            work->border.rule[GW_X] != GW_BOUNDARY_CONSTANT);
+    plan->adds_fill = held != (float)work->border.fill && !isnan(held);
+    for (size_t at = 0; at < sizeof plan->fill_bits && !plan->adds_fill;
+         at += gw_element_size(input->dtype))
+        gw_element_write((char *)&plan->fill_bits + at, input->dtype, input->swapped, fill);
 }
 
 /* Sizes the box for the plan's tile, and returns its bytes with room for any choice of pitch. */
@@ -484,14 +311,15 @@ gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *don
     const int bytes = gw_element_size(work.input.dtype);
     const int colours = count_colours(&work, bytes, &plan.gathers);
     const int64_t longest = gw_max(gw_max(from[GW_Y], from[GW_X]), gw_max(to[GW_Y], to[GW_X]));
-    *done = colours && longest < GW_BOUNDED_REACH && encode_fill(&work, &plan.fill_bits) &&
-            choose_tile(&work, colours * bytes, &plan, &block);
+    *done =
+        colours && longest < GW_BOUNDED_REACH && choose_tile(&work, colours * bytes, &plan, &block);
     if (!*done)
         return GW_OK;
     const int64_t size[3] = {plan.gathers ? work.run / colours : 1, to[GW_Y], to[GW_X]};
     const int64_t step[3] = {1, plan.height, plan.width};
     plan.tiling = gw_tiling_make(size, step);
     plan.tiling.z_fastest = true;
+    encode_fill(&work, &plan);
     plan.integer_zero = gw_integer_zero(work.input.dtype);
     plan.headroom = filter_headroom<float>::make();
     const auto kernel = bytes == 1   ? kernel_for<uint8_t>(colours, work.taps)
