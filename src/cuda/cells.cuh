@@ -330,7 +330,7 @@ GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t str
 /* Copies native items to to[0], to[step] and so on in shared memory, in the background. */
 template <int LANES = 1, typename Real>
 GW_DEVICE void gw_run_copy(const char *from, int64_t stride, int count, Real *to, int step) {
-#pragma unroll 2
+#pragma unroll 4
     for (int i = 0; i < count; i++, from += stride, to += step)
         gw_async_copy((gw_vector<Real, LANES> *)to, from);
 }
@@ -345,6 +345,20 @@ GW_DEVICE void gw_run_load(const gw_stack &stack, const char *from, int64_t stri
         *(gw_vector<Real, LANES> *)to = values;
         to += step;
     });
+}
+
+/* A run of one item. */
+template <int LANES = 1, typename Real>
+GW_DEVICE void gw_item_load(const gw_stack &stack, const char *from, Real *to) {
+    typedef gw_vector<Real, LANES> Values;
+    if (gw_is_native<Real>(stack))
+        gw_async_copy((Values *)to, from);
+    else if (LANES == 1 && !gw_is_decodable<Real>(stack.dtype))
+        *to = gw_load_any<Real>(stack.dtype, stack.swapped, from);
+    else
+        gw_with_decoder<Real>(stack, [&](auto decode) {
+            *(Values *)to = decode(*(const gw_vector<typename decltype(decode)::Raw, LANES> *)from);
+        });
 }
 
 template <typename Real>

@@ -38,43 +38,46 @@ struct gw_columns {
 
 template <typename T>
 struct gw_column {
-    gw_tile<typename T::Real> tile;
+    int64_t first_tile;
     typename T::Real *cells; /* under the first tap of the thread's first output */
     int count;               /* of the thread's outputs that lie in the array */
 };
 
-/* Holds a barrier. */
+/* It is found anew where it is needed, as the sums leave no registers for it. */
 template <typename T>
-GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_tile) {
-    gw_corner corner = gw_tiling_corner(frame.tiling, first_tile + blockIdx.x);
-    corner.layer *= blockDim.z;
-    const int rows = T::ROWS * blockDim.y + frame.height - 1, top = T::ROWS * threadIdx.y;
-    gw_column<T> own;
-    own.tile = {gw_shared<typename T::Real>(),
-                corner,
-                rows,
-                frame.lead + GW_COLUMNS_WIDTH + frame.width - 1,
-                T::PITCH,
-                gw_colour_plane(rows * T::PITCH),
-                0};
-    gw_tile_load(frame.input, frame.padding, frame.reading, own.tile);
-    own.cells =
-        own.tile.cells + threadIdx.z * own.tile.plane + top * T::PITCH + frame.lead + threadIdx.x;
-    gw_async_wait_all();
-    __syncthreads();
-    own.count = corner.x + threadIdx.x < frame.output.size[frame.turned ? GW_Y : GW_X]
-                    ? (int)gw_clamp(frame.output.size[frame.turned ? GW_X : GW_Y] - corner.y - top,
-                                    0, T::ROWS)
-                    : 0;
-    return own;
+GW_DEVICE gw_tile<typename T::Real> gw_column_tile(const gw_columns &frame, int64_t first_tile) {
+    const int rows = T::ROWS * blockDim.y + frame.height - 1;
+    return {gw_shared<typename T::Real>(),
+            gw_tile_corner(frame.tiling, first_tile + gw_fresh(blockIdx.x)),
+            rows,
+            frame.lead + GW_COLUMNS_WIDTH + frame.width - 1,
+            T::PITCH,
+            gw_colour_plane(rows * T::PITCH),
+            0};
 }
 
 /* The thread's first output, in the frame's axes. */
 template <typename T>
-GW_DEVICE gw_corner gw_column_first(const gw_column<T> &own) {
-    const gw_corner &corner = own.tile.corner;
-    return {corner.layer + threadIdx.z, corner.z, corner.y + T::ROWS * threadIdx.y,
-            corner.x + threadIdx.x};
+GW_DEVICE gw_corner gw_column_first(const gw_corner &tile) {
+    return {tile.layer + threadIdx.z, tile.z, tile.y + T::ROWS * threadIdx.y, tile.x + threadIdx.x};
+}
+
+/* Holds a barrier. */
+template <typename T>
+GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_tile) {
+    const auto tile = gw_column_tile<T>(frame, first_tile);
+    const gw_corner first = gw_column_first<T>(tile.corner);
+    const int64_t *size = frame.output.size;
+    const int count = first.x < size[frame.turned ? GW_Y : GW_X]
+                          ? (int)gw_clamp(size[frame.turned ? GW_X : GW_Y] - first.y, 0, T::ROWS)
+                          : 0;
+    gw_tile_load(frame.input, frame.padding, frame.reading, tile);
+    gw_async_wait_all();
+    __syncthreads();
+    return {first_tile,
+            tile.cells + threadIdx.z * tile.plane + T::ROWS * T::PITCH * threadIdx.y + frame.lead +
+                threadIdx.x,
+            count};
 }
 
 struct gw_as_it_is {
@@ -108,16 +111,16 @@ GW_DEVICE void gw_column_add(const Real *cells, const Real *taps, int height, Re
 
 /* Puts the block's results in shared memory as the output has its axes. */
 template <typename T, typename Real>
-GW_DEVICE gw_tile<Real> gw_column_gather(const gw_columns &frame, const gw_column<T> &own,
+GW_DEVICE gw_tile<Real> gw_column_gather(const gw_columns &frame, const gw_tile<Real> &tile,
                                          const Real (&sums)[T::ROWS]) {
     const int rows = T::ROWS * blockDim.y, top = T::ROWS * threadIdx.y;
-    const gw_corner &at = own.tile.corner;
-    Real *cells = own.tile.cells + threadIdx.z * own.tile.plane;
+    const gw_corner &at = tile.corner;
+    Real *cells = tile.cells + threadIdx.z * tile.plane;
     if (!frame.turned) {
 #pragma unroll
         for (int i = 0; i < T::ROWS; i++)
             cells[(top + i) * T::PITCH + threadIdx.x] = sums[i];
-        return {own.tile.cells, at, rows, GW_COLUMNS_WIDTH, T::PITCH, own.tile.plane, 0};
+        return {tile.cells, at, rows, GW_COLUMNS_WIDTH, T::PITCH, tile.plane, 0};
     }
     const int pitch = rows + T::LANES;
 #pragma unroll
@@ -126,31 +129,25 @@ GW_DEVICE gw_tile<Real> gw_column_gather(const gw_columns &frame, const gw_colum
         memcpy(&values, &sums[i], sizeof values);
         *(gw_vector<Real> *)(cells + threadIdx.x * pitch + top + i) = values;
     }
-    return {own.tile.cells,
-            {at.layer, at.z, at.x, at.y},
-            GW_COLUMNS_WIDTH,
-            rows,
-            pitch,
-            own.tile.plane,
-            0};
+    return {tile.cells, {at.layer, at.z, at.x, at.y}, GW_COLUMNS_WIDTH, rows, pitch, tile.plane, 0};
 }
 
 /* Every thread of the block calls this. */
 template <typename T, typename Real>
 GW_DEVICE void gw_column_store(const gw_columns &frame, const gw_column<T> &own,
                                const Real (&sums)[T::ROWS]) {
-    if (frame.stores_directly &&
-        own.tile.corner.y + T::ROWS * blockDim.y <= frame.output.size[GW_Y]) {
+    const gw_tile<Real> tile = gw_column_tile<T>(frame, own.first_tile);
+    if (frame.stores_directly && tile.corner.y + T::ROWS * blockDim.y <= frame.output.size[GW_Y]) {
         if (own.count == 0)
             return;
-        char *to = gw_cell_at(frame.output, gw_column_first(own));
+        char *to = gw_cell_at(frame.output, gw_column_first<T>(tile.corner));
 #pragma unroll
         for (int i = 0; i < T::ROWS; i++, to += frame.output.stride[GW_Y])
             __stwb((Real *)to, sums[i]);
         return;
     }
     __syncthreads();
-    const gw_tile<Real> results = gw_column_gather(frame, own, sums);
+    const gw_tile<Real> results = gw_column_gather<T>(frame, tile, sums);
     __syncthreads();
     gw_tile_store(frame.output, frame.writing, results);
 }

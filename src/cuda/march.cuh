@@ -17,15 +17,6 @@ GW_DEVICE Word gw_keep(Word word) {
     return __shfl_xor_sync(~0U, word, 0);
 }
 
-/* Indices from `low` up to `high`. */
-typedef struct gw_range {
-    int low, high;
-} gw_range;
-
-GW_DEVICE bool gw_range_holds(gw_range range, int index) {
-    return index >= range.low && index < range.high;
-}
-
 /* Each of THREADS_X by THREADS_Y threads owns ROWS rows of vectors; in 2D both THREADS_Y and ROWS
  * are 1. Shared memory holds the tile with a halo of RADIUS, and keeps KEPT planes before the
  * newest. A kernel that takes STEPS at once has no halo there: its tiles overlap instead. One

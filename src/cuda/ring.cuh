@@ -138,7 +138,7 @@ template <typename T, typename Decoder>
 GW_DEVICE void gw_ring_decode_body(const gw_ring<T> &ring, Decoder decode, typename T::Real *to) {
     typedef gw_ring_copies<T> C;
     const unsigned wanted = gw_fresh(ring.wanted);
-    gw_vector<typename Decoder::Raw, T::LANES> items[C::COUNT];
+    gw_vector<typename Decoder::Raw, T::LANES> items[C::COUNT] = {};
 #pragma unroll
     for (int k = 0; k < C::COUNT; k++)
         if (wanted >> k & 1)

@@ -20,6 +20,13 @@ struct gw_tile {
     int fold;  /* if not 0, the rows are successive parts of one long row, this far apart */
 };
 
+/* For a tiling whose layers count pixels of the block's colours. */
+GW_DEVICE gw_corner gw_tile_corner(const gw_tiling &tiling, int64_t index) {
+    gw_corner corner = gw_tiling_corner(tiling, index);
+    corner.layer *= blockDim.z;
+    return corner;
+}
+
 /* A thread's place among those of its colour. */
 struct gw_rank {
     int colour, number, count;
@@ -77,112 +84,111 @@ GW_DEVICE bool gw_tile_is_inside(const gw_stack &stack, const gw_tile<Real> &til
                            columns + (tile.rows - 1) * tile.fold);
 }
 
-/* One axis of a tile, as it lies in an array. */
-struct gw_tile_axis {
-    int axis;
-    int64_t corner, stride; /* in the array; the position is an output's */
-    int length, step;       /* in the tile */
-    int low, high;          /* the cells that lie inside the array */
-};
-
-/* `first` is the array's index under the tile's first cell. */
-template <typename Real>
-GW_DEVICE gw_tile_axis gw_tile_axis_of(const gw_stack &stack, const gw_tile<Real> &tile, int axis,
-                                       int64_t first, bool inside) {
-    const bool down = axis == GW_Y;
-    gw_tile_axis along = {axis,
-                          down ? tile.corner.y : tile.corner.x,
-                          down && tile.fold ? tile.fold * stack.stride[GW_X] : stack.stride[axis],
-                          down ? tile.rows : tile.columns,
-                          down ? tile.pitch : 1,
-                          0,
-                          down ? tile.rows : tile.columns};
-    if (!inside) {
-        along.low = (int)gw_clamp(-first, 0, along.length);
-        along.high = (int)gw_clamp(stack.size[axis] - first, along.low, along.length);
-    }
-    return along;
+/* The rows or the columns of a tile that lie inside the array. */
+GW_DEVICE gw_range gw_tile_inside(const gw_stack &stack, int axis, int64_t first, int length) {
+    const int low = (int)gw_clamp(-first, 0, length);
+    return {low, (int)gw_clamp(stack.size[axis] - first, low, length)};
 }
 
-/* The bytes from the tile's first cell to what stands at cell i outside the array. False if the
- * fill stands there, or if no output needs it. */
-GW_DEVICE bool gw_tile_image(const gw_stack &stack, const gw_padding &padding,
-                             const gw_tile_axis &along, int i, int64_t &offset) {
-    const int64_t position = along.corner + i;
-    const int64_t index = position < padding.reach[along.axis]
-                              ? gw_padded_index(stack, padding, along.axis, position)
-                              : GW_OUTSIDE;
-    offset = (index - along.corner - padding.origin[along.axis]) * along.stride;
-    return index != GW_OUTSIDE;
+/* The index that stands at a position outside the array; GW_OUTSIDE also if no output needs it. */
+GW_DEVICE int64_t gw_tile_image(const gw_stack &stack, const gw_padding &padding, int axis,
+                                int64_t position) {
+    return position < padding.reach[axis] ? gw_padded_index(stack, padding, axis, position)
+                                          : GW_OUTSIDE;
 }
 
-/* Loads a thread's turns of one line, in items of LANES cells: first those inside the array as one
- * run, then the others singly. Without `from`, the fill stands for the line. */
+/* Loads a thread's turns of one column, in items of LANES cells: first the `inside` rows as one
+ * run, then the others singly. `from` is the column's cell in the array's row 0; without it, the
+ * fill stands for the column. */
 template <int LANES, typename Real>
-GW_DEVICE void gw_tile_load_line(const gw_stack &stack, const gw_padding &padding,
-                                 const gw_tile_axis &along, const char *from, Real *to, int turn,
-                                 int sharers) {
-    const int inside = from ? along.high - along.low : 0;
-    int i = along.low + turn, count = gw_turns(inside, turn, sharers);
-    int64_t offset = i * along.stride;
+GW_DEVICE void gw_tile_load_column(const gw_stack &stack, const gw_padding &padding,
+                                   const gw_tile<Real> &tile, gw_range inside, const char *from,
+                                   Real *to, int turn, int sharers) {
+    const int64_t stride = stack.stride[GW_Y];
+    const int held = from ? inside.high - inside.low : 0, first = inside.low + turn;
+    gw_run_load<LANES>(stack, from + (tile.corner.y + padding.origin[GW_Y] + first) * stride,
+                       sharers * stride, gw_turns(held, turn, sharers), to + first * tile.pitch,
+                       sharers * tile.pitch);
 #pragma unroll 1
-    for (int outside = turn;; outside += sharers) {
-        gw_run_load<LANES>(stack, from + offset, sharers * along.stride, count, to + i * along.step,
-                           sharers * along.step);
-        if (outside >= along.length - inside)
-            return;
-        i = outside < along.low ? outside : outside + inside;
-        count = from && gw_tile_image(stack, padding, along, i, offset);
+    for (int outside = turn; outside < tile.rows - held; outside += sharers) {
+        const int row = outside < inside.low ? outside : outside + held;
+        const int64_t y =
+            from ? gw_tile_image(stack, padding, GW_Y, tile.corner.y + row) : GW_OUTSIDE;
+        if (y != GW_OUTSIDE)
+            gw_item_load<LANES>(stack, from + y * stride, to + row * tile.pitch);
+        else
 #pragma unroll
-        for (int lane = 0; lane < LANES && !count; lane++)
-            to[i * along.step + lane] = (Real)padding.border.fill;
+            for (int lane = 0; lane < LANES; lane++)
+                to[row * tile.pitch + lane] = (Real)padding.border.fill;
     }
+}
+
+/* An unfolded tile anywhere: the columns inside the array in vectors if they allow, and the others
+ * singly. */
+template <typename Real>
+GW_DEVICE void gw_tile_load_columns(const gw_stack &stack, const gw_padding &padding, bool vectors,
+                                    const gw_tile<Real> &tile) {
+    constexpr int LANES = GW_LANES<Real>;
+    const gw_rank rank = gw_own_rank();
+    const int64_t z = gw_padded_index(stack, padding, GW_Z, tile.corner.z);
+    const int64_t left = tile.corner.x + padding.origin[GW_X];
+    const char *plane =
+        z == GW_OUTSIDE ? NULL : gw_cell_at(stack, {tile.corner.layer + rank.colour, z, 0, 0});
+    Real *to = tile.cells + rank.colour * tile.plane;
+    const gw_range rows =
+        gw_tile_inside(stack, GW_Y, tile.corner.y + padding.origin[GW_Y], tile.rows);
+    const gw_range columns = gw_tile_inside(stack, GW_X, left, (tile.columns + LANES - 1) & -LANES);
+    const int low = columns.low, whole = vectors && plane ? (columns.high - low) / LANES : 0;
+    gw_share_lines(rank, whole, [&](int line, int turn, int sharers) {
+        const int column = low + line * LANES;
+        gw_tile_load_column<LANES>(stack, padding, tile, rows,
+                                   plane + (left + column) * stack.stride[GW_X], to + column, turn,
+                                   sharers);
+    });
+    gw_share_lines(
+        rank, max(tile.columns - whole * LANES, whole ? low : 0),
+        [&](int line, int turn, int sharers) {
+            const int column = line < low ? line : line + whole * LANES;
+            const int64_t x = gw_tile_image(stack, padding, GW_X, tile.corner.x + column);
+            gw_tile_load_column<1>(stack, padding, tile, rows,
+                                   plane && x != GW_OUTSIDE ? plane + x * stack.stride[GW_X] : NULL,
+                                   to + column, turn, sharers);
+        });
 }
 
 /* The cells are there after gw_async_wait_all() and a barrier. Those that no output needs hold the
- * array's own or the fill. */
-template <typename Real>
+ * array's own or the fill. Without WALKS, which takes registers, the tile is never folded, and a
+ * transposed array loads slowly: the caller turns the tile instead. */
+template <bool WALKS = false, typename Real>
 GW_DEVICE void gw_tile_load(const gw_stack &stack, const gw_padding &padding, gw_layout layout,
                             const gw_tile<Real> &tile) {
     constexpr int LANES = GW_LANES<Real>;
-    const gw_rank rank = gw_own_rank();
-    gw_corner at = gw_padded_corner(padding, tile.corner);
-    const int whole = (tile.columns + LANES - 1) & -LANES;
-    const bool inside = gw_tile_is_inside(stack, tile, at, whole);
-    if (tile.fold && !inside)
-        return gw_tile_walks(tile, false, [&](const gw_walk &walk, Real *to, int step) {
+    const gw_corner at = gw_padded_corner(padding, tile.corner);
+    const int whole = (tile.columns + LANES - 1) / LANES;
+    const bool vectors = layout.aligned && at.x % LANES == 0 && gw_is_decodable<Real>(stack.dtype);
+    if (GW_HAS_ASYNC_COPY && gw_is_native<Real>(stack) && !layout.transposed &&
+        gw_tile_is_inside(stack, tile, at, whole * LANES)) {
+        const gw_rank rank = gw_own_rank();
+        const int64_t stride = tile.fold ? tile.fold * stack.stride[GW_X] : stack.stride[GW_Y];
+        gw_share_lines(rank, vectors ? whole : tile.columns, [&](int line, int turn, int sharers) {
+            const int column = vectors ? line * LANES : line,
+                      count = gw_turns(tile.rows, turn, sharers);
+            const char *from =
+                gw_cell_at(stack, {at.layer + rank.colour, at.z, at.y, at.x + column}) +
+                turn * stride;
+            Real *to = tile.cells + rank.colour * tile.plane + turn * tile.pitch + column;
+            if (vectors)
+                gw_run_copy<LANES>(from, sharers * stride, count, to, sharers * tile.pitch);
+            else
+                gw_run_copy(from, sharers * stride, count, to, sharers * tile.pitch);
+        });
+    } else if (WALKS && (tile.fold || layout.transposed)) {
+        gw_tile_walks(tile, layout.transposed, [&](const gw_walk &walk, Real *to, int step) {
             gw_walk_load(stack, padding, walk, to, step);
         });
-    at.layer += rank.colour;
-    at.z = inside ? at.z : gw_padded_index(stack, padding, GW_Z, tile.corner.z);
-    const char *from = gw_cell_at(stack, at);
-    Real *to = tile.cells + rank.colour * tile.plane;
-    const gw_tile_axis rows = gw_tile_axis_of(stack, tile, GW_Y, at.y, inside);
-    const gw_tile_axis columns = gw_tile_axis_of(stack, tile, GW_X, at.x, inside);
-    int low = 0, high = 0; /* the columns that go in vectors */
-    if (layout.aligned && at.x % LANES == 0 && at.z != GW_OUTSIDE &&
-        gw_is_decodable<Real>(stack.dtype)) {
-        low = (columns.low + LANES - 1) & -LANES;
-        high = inside ? whole : max(columns.high & -LANES, low);
-        gw_share_lines(rank, (high - low) / LANES, [&](int line, int turn, int sharers) {
-            const int column = low + line * LANES;
-            gw_tile_load_line<LANES>(stack, padding, rows, from + column * columns.stride,
-                                     to + column, turn, sharers);
-        });
-        if (inside)
-            return;
+    } else {
+        gw_tile_load_columns(stack, padding, vectors, tile);
     }
-    const gw_tile_axis along = layout.transposed ? columns : rows;
-    const gw_tile_axis cross = layout.transposed ? rows : columns;
-    gw_share_lines(rank, cross.length - (high - low), [&](int line, int turn, int sharers) {
-        line += line < low ? 0 : high - low;
-        int64_t offset = line * cross.stride;
-        const bool held = (line >= cross.low && line < cross.high) ||
-                          gw_tile_image(stack, padding, cross, line, offset);
-        gw_tile_load_line<1>(stack, padding, along,
-                             held && at.z != GW_OUTSIDE ? from + offset : NULL,
-                             to + line * cross.step, turn, sharers);
-    });
 }
 
 /* The hook for work that is fused with a load: hook(walk, cells, step) may change each walk's cells

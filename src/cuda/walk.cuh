@@ -6,6 +6,15 @@
 #include "cuda/cells.cuh"
 #include "cuda/tiling.cuh"
 
+/* Indices from `low` up to `high`. */
+typedef struct gw_range {
+    int low, high;
+} gw_range;
+
+GW_DEVICE bool gw_range_holds(gw_range range, int index) {
+    return index >= range.low && index < range.high;
+}
+
 /* Positions are those of outputs; an input's is its padding's origin further on. */
 struct gw_walk {
     int64_t layer, z;
@@ -96,10 +105,10 @@ GW_DEVICE void gw_walk_load(const gw_stack &stack, const gw_padding &padding, co
 #pragma unroll 1
     for (int i = begin ? 0 : end; i < needed; i = i + 1 == begin ? end : i + 1) {
         const char *at = gw_padded_cell(stack, padding, walk, line, i);
-        if (at && gw_is_native<Real>(stack))
-            gw_async_copy(to + i * step, at);
+        if (at)
+            gw_item_load(stack, at, to + i * step);
         else
-            to[i * step] = at ? gw_load_any<Real>(stack.dtype, stack.swapped, at) : fill;
+            to[i * step] = fill;
     }
 }
 

@@ -130,9 +130,10 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
         const int height = min(stage.piece_height, stage.kernel_size[GW_Y] - y);
         const int width = min(stage.piece_width, stage.kernel_size[GW_X] - x);
         gw_stage_load_taps<Real>(stage, piece);
-        gw_stage_load(stage, operands, round,
-                      tile_at<Real>(stage, {corner.layer, corner.z + z, corner.y + y, corner.x + x},
-                                    height, width));
+        gw_stage_load<true>(stage, operands, round,
+                            tile_at<Real>(stage,
+                                          {corner.layer, corner.z + z, corner.y + y, corner.x + x},
+                                          height, width));
         add_taps(own, stage.pitch, taps, tap_pitch, height, width, sums);
 
         x = x + width < stage.kernel_size[GW_X] ? x + width : 0;

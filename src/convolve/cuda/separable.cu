@@ -60,7 +60,7 @@ GW_DEVICE bool filter(const sweep &plan, const gw_operands &operands, const gw_t
         const int own = along ? thread % N * pitch + column : thread;
         const int needed = gw_small_quotient(width + N * colours - 1, N * colours) * N * colours;
         const bool works = along ? column < width : own < needed + halo;
-        Real sums[N];
+        Real sums[N] = {};
         if (works)
             slide(tile.cells + own + (along ? 0 : plan.lead), along ? colours : tile.pitch,
                   gw_shared<Real>() + plan.first_tap[along], plan.taps[along], sums);
@@ -98,7 +98,7 @@ static __global__ void GW_BOUNDS(GW_SEPARABLE_MOST_THREADS, 2)
         [&](const gw_corner &corner, gw_round round) {
             const gw_tile<Real> tile = tile_at(corner);
             gw_stage_load_taps<Real>(stage, 0);
-            gw_stage_load(stage, operands, round, tile);
+            gw_stage_load<false>(stage, operands, round, tile);
             return filter(plan, operands, tile, headroom);
         },
         [&](const gw_corner &corner, gw_round round) {

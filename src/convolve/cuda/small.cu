@@ -45,7 +45,8 @@ GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &fi
                            const gw_column<shape<Real>> &own) {
     constexpr int ROWS = shape<Real>::ROWS / 4;
     const Real total = (Real)filter.weighting.total, least = (Real)filter.weighting.least;
-    const gw_corner at = gw_column_first(own);
+    const gw_corner at =
+        gw_column_first<shape<Real>>(gw_column_tile<shape<Real>>(frame, own.first_tile).corner);
     const int64_t stride = frame.output.stride[frame.turned ? GW_X : GW_Y];
     char *to = gw_cell_at(frame.output, frame.turned ? gw_corner{at.layer, at.z, at.x, at.y} : at);
 #pragma unroll 1

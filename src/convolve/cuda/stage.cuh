@@ -17,10 +17,10 @@ GW_DEVICE void gw_stage_load_taps(const gw_stage &stage, int piece) {
 }
 
 /* Loads what the round correlates. Holds a barrier. */
-template <typename Real>
+template <bool WALKS, typename Real>
 GW_DEVICE void gw_stage_load(const gw_stage &stage, const gw_operands &operands, gw_round round,
                              const gw_tile<Real> &tile) {
-    gw_tile_load(operands.arrays.input, operands.padding, stage.reading, tile);
+    gw_tile_load<WALKS>(operands.arrays.input, operands.padding, stage.reading, tile);
     if (round != GW_ROUND_PLAIN)
         gw_tile_revise(tile, [&](const gw_walk &walk, Real *cells, int step) {
             gw_round_prepare(operands, walk, round, false, cells, step);
@@ -48,23 +48,25 @@ GW_DEVICE void gw_stage_run(const gw_stage &stage, const gw_operands &operands,
     if (first_round == GW_ROUND_WEIGHTS && !gw_flag_is_up(operands))
         return;
     gw_round round = first_round;
-    for (int64_t index = blockIdx.x;; __syncthreads()) {
-        gw_corner corner = gw_tiling_corner(stage.tiling, index);
-        corner.layer *= blockDim.z;
-        const bool finite = correlate(corner, stage.first ? round : GW_ROUND_PLAIN);
+    unsigned turn = 0;
+    const auto index = [&] { return blockIdx.x + (int64_t)gw_fresh(turn) * gridDim.x; };
+    const auto corner = [&] { return gw_tile_corner(stage.tiling, index()); };
+    for (;; __syncthreads()) {
+        const bool finite = correlate(corner(), stage.first ? round : GW_ROUND_PLAIN);
         if (round == GW_ROUND_PLAIN && stage.first && operands.weighting.interpolate &&
             __syncthreads_or(!finite)) {
             gw_flag_raise(operands);
             round = GW_ROUND_VALUES;
             continue;
         }
-        store(corner, stage.last ? round : GW_ROUND_PLAIN);
+        store(corner(), stage.last ? round : GW_ROUND_PLAIN);
         if (round == GW_ROUND_VALUES && stage.first && stage.last) {
             round = GW_ROUND_WEIGHTS;
             continue;
         }
         round = first_round;
-        if ((index += gridDim.x) >= tiles)
+        turn++;
+        if (index() >= tiles)
             return;
     }
 }

@@ -20,6 +20,11 @@ template <typename Real>
 static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, sizeof(Real) == 4 ? 3 : 2)
     flat_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER cross<Real> star, int64_t first_tile) {
     typedef gw_columns_shape<Real, SIDE> T;
+    const gw_corner first =
+        gw_column_first<T>(gw_tile_corner(frame.tiling, first_tile + blockIdx.x));
+    const bool moves = first.x >= star.columns.low && first.x < star.columns.high;
+    const int low = moves ? (int)gw_clamp(star.rows.low - first.y, 0, T::ROWS) : T::ROWS;
+    const int high = (int)gw_clamp(star.rows.high - first.y, 0, T::ROWS);
     const gw_column<T> own = gw_column_load<T>(frame, first_tile);
     const Real *centre = own.cells + star.radius * (T::PITCH + 1);
     Real sums[T::ROWS] = {};
@@ -30,10 +35,6 @@ static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, sizeof(Real) == 4 ? 3 
             gw_column_add<T, 1>(centre + r, star.row + star.radius + r, 1, sums, gw_as_it_is());
     }
     star.headroom.restore(sums);
-    const gw_corner first = gw_column_first(own);
-    const bool moves = first.x >= star.columns.low && first.x < star.columns.high;
-    const int low = moves ? (int)gw_clamp(star.rows.low - first.y, 0, T::ROWS) : T::ROWS;
-    const int high = (int)gw_clamp(star.rows.high - first.y, 0, T::ROWS);
     if (low > 0 || high < T::ROWS) { /* the fixed shell */
 #pragma unroll
         for (int i = 0; i < T::ROWS; i++)
