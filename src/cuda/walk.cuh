@@ -7,11 +7,11 @@
 #include "cuda/tiling.cuh"
 
 /* Indices from `low` up to `high`. */
-typedef struct gw_range {
+typedef struct gw_span {
     int low, high;
-} gw_range;
+} gw_span;
 
-GW_DEVICE bool gw_range_holds(gw_range range, int index) {
+GW_DEVICE bool gw_span_holds(gw_span range, int index) {
     return index >= range.low && index < range.high;
 }
 
