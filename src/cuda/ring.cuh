@@ -98,14 +98,15 @@ GW_DEVICE bool gw_ring_is_corner(int line, int column) {
 
 /* Shares out an aligned body. Returns the thread's first cell: y for its line, x for its column. */
 template <typename T>
-GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_span lines, gw_span columns) {
+GW_DEVICE int2 gw_ring_assign_copies(gw_ring<T> &ring, gw_interval lines, gw_interval columns) {
     typedef gw_ring_copies<T> C;
     const int first = threadIdx.x / C::ACROSS, column = threadIdx.x % C::ACROSS * T::LANES;
     ring.wanted = 0;
 #pragma unroll
     for (int k = 0, line = first; k < C::COUNT; k++, line += C::DOWN)
-        if (first < max(C::DOWN, 1) && gw_span_holds(lines, line) &&
-            gw_span_holds(columns, column + k * C::ALONG) && !gw_ring_is_corner<T>(line, column))
+        if (first < max(C::DOWN, 1) && gw_interval_holds(lines, line) &&
+            gw_interval_holds(columns, column + k * C::ALONG) &&
+            !gw_ring_is_corner<T>(line, column))
             ring.wanted |= 1U << k;
     return make_int2(column, first);
 }
@@ -168,16 +169,16 @@ GW_DEVICE int gw_ring_sharers(const gw_ring_source &source) {
 
 /* Shares out any other body, as gw_ring_assign_copies() does. */
 template <typename T>
-GW_DEVICE int2 gw_ring_assign_run(gw_ring<T> &ring, const gw_ring_source &source, gw_span lines,
-                                  gw_span columns) {
+GW_DEVICE int2 gw_ring_assign_run(gw_ring<T> &ring, const gw_ring_source &source, gw_interval lines,
+                                  gw_interval columns) {
     const bool along_x = gw_ring_runs_along_x<T>(source);
     const int sharers = gw_ring_sharers<T>(source);
     const int divisor = along_x ? sharers : T::PITCH;
     const int slow = gw_small_quotient(threadIdx.x, divisor), fast = threadIdx.x - slow * divisor;
     const int cross = along_x ? slow : fast, turn = along_x ? fast : slow;
-    const gw_span along = along_x ? columns : lines;
+    const gw_interval along = along_x ? columns : lines;
     const int first = along.low + turn;
-    ring.wanted = turn < sharers && gw_span_holds(along_x ? lines : columns, cross)
+    ring.wanted = turn < sharers && gw_interval_holds(along_x ? lines : columns, cross)
                       ? gw_steps_before(along.high - first, sharers, T::PITCH + T::LINES)
                       : 0;
     return along_x ? make_int2(first, cross) : make_int2(cross, first);
@@ -205,16 +206,16 @@ GW_DEVICE bool gw_rule_reads_outside(gw_boundary rule) {
 
 /* The lines or columns of a plane along one axis. */
 typedef struct gw_ring_axis {
-    int64_t origin; /* the first of them, in the grid */
-    gw_span inside; /* those within the grid that a result needs */
-    gw_span copied; /* the same, and those outside that the rule supplies */
+    int64_t origin;     /* the first of them, in the grid */
+    gw_interval inside; /* those within the grid that a result needs */
+    gw_interval copied; /* the same, and those outside that the rule supplies */
     bool meets_fill;
 } gw_ring_axis;
 
 GW_DEVICE gw_ring_axis gw_ring_axis_of(const gw_ring_source &source, const gw_place &place,
                                        int axis, int halo, int reach) {
     gw_ring_axis along;
-    const gw_span needed = {0, halo + place.size[axis] + reach};
+    const gw_interval needed = {0, halo + place.size[axis] + reach};
     const gw_boundary rule = source.border.rule[axis];
     along.origin = place.first[axis] - halo;
     along.inside = {(int)gw_max(-along.origin, 0),
@@ -235,13 +236,14 @@ GW_DEVICE void gw_ring_tabulate(const gw_ring_source &source, const gw_ring_axis
         const int64_t index = gw_boundary_index(source.border.rule[axis],
                                                 (column ? columns.origin : lines.origin) + at,
                                                 source.stack.size[axis]);
-        gw_ring_shared<T>().offset[i] = gw_span_holds(column ? columns.copied : lines.copied, at)
-                                            ? index * source.stack.stride[axis]
-                                            : GW_RING_SKIP;
+        gw_ring_shared<T>().offset[i] =
+            gw_interval_holds(column ? columns.copied : lines.copied, at)
+                ? index * source.stack.stride[axis]
+                : GW_RING_SKIP;
     }
 }
 
-GW_DEVICE gw_ring_gap gw_ring_gap_from(gw_span copied, gw_span body) {
+GW_DEVICE gw_ring_gap gw_ring_gap_from(gw_interval copied, gw_interval body) {
     return {copied.low, body.low - copied.low, body.high - body.low,
             copied.high - copied.low - (body.high - body.low)};
 }
@@ -312,12 +314,12 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
     const gw_ring_axis lines = gw_ring_axis_of(source, place, GW_Y, T::REACH_Y, T::REACH_Y);
     const gw_ring_axis columns = gw_ring_axis_of(source, place, GW_X, T::REACH_X, T::REACH);
     gw_ring<T> ring;
-    gw_span body = columns.inside;
+    gw_interval body = columns.inside;
     if (source.layout.aligned) { /* whole vectors, within the row */
         const int64_t width = source.stack.size[GW_X] / T::LANES * T::LANES;
         body.high = (int)gw_min(width - columns.origin, gw_round_up(body.high, T::LANES));
     }
-    const gw_span body_lines = source.layout.aligned ? lines.copied : lines.inside;
+    const gw_interval body_lines = source.layout.aligned ? lines.copied : lines.inside;
     ring.maps_lines =
         gw_keep(body_lines.low < lines.inside.low || body_lines.high > lines.inside.high);
     const int2 first = source.layout.aligned ? gw_ring_assign_copies(ring, body_lines, body)

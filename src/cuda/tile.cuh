@@ -85,7 +85,7 @@ GW_DEVICE bool gw_tile_is_inside(const gw_stack &stack, const gw_tile<Real> &til
 }
 
 /* The rows or the columns of a tile that lie inside the array. */
-GW_DEVICE gw_span gw_tile_inside(const gw_stack &stack, int axis, int64_t first, int length) {
+GW_DEVICE gw_interval gw_tile_inside(const gw_stack &stack, int axis, int64_t first, int length) {
     const int low = (int)gw_clamp(-first, 0, length);
     return {low, (int)gw_clamp(stack.size[axis] - first, low, length)};
 }
@@ -102,7 +102,7 @@ GW_DEVICE int64_t gw_tile_image(const gw_stack &stack, const gw_padding &padding
  * fill stands for the column. */
 template <int LANES, typename Real>
 GW_DEVICE void gw_tile_load_column(const gw_stack &stack, const gw_padding &padding,
-                                   const gw_tile<Real> &tile, gw_span inside, const char *from,
+                                   const gw_tile<Real> &tile, gw_interval inside, const char *from,
                                    Real *to, int turn, int sharers) {
     const int64_t stride = stack.stride[GW_Y];
     const int held = from ? inside.high - inside.low : 0, first = inside.low + turn;
@@ -135,9 +135,10 @@ GW_DEVICE void gw_tile_load_columns(const gw_stack &stack, const gw_padding &pad
     const char *plane =
         z == GW_OUTSIDE ? NULL : gw_cell_at(stack, {tile.corner.layer + rank.colour, z, 0, 0});
     Real *to = tile.cells + rank.colour * tile.plane;
-    const gw_span rows =
+    const gw_interval rows =
         gw_tile_inside(stack, GW_Y, tile.corner.y + padding.origin[GW_Y], tile.rows);
-    const gw_span columns = gw_tile_inside(stack, GW_X, left, (tile.columns + LANES - 1) & -LANES);
+    const gw_interval columns =
+        gw_tile_inside(stack, GW_X, left, (tile.columns + LANES - 1) & -LANES);
     const int low = columns.low, whole = vectors && plane ? (columns.high - low) / LANES : 0;
     gw_share_lines(rank, whole, [&](int line, int turn, int sharers) {
         const int column = low + line * LANES;

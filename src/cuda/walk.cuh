@@ -7,11 +7,11 @@
 #include "cuda/tiling.cuh"
 
 /* Indices from `low` up to `high`. */
-typedef struct gw_span {
+typedef struct gw_interval {
     int low, high;
-} gw_span;
+} gw_interval;
 
-GW_DEVICE bool gw_span_holds(gw_span range, int index) {
+GW_DEVICE bool gw_interval_holds(gw_interval range, int index) {
     return index >= range.low && index < range.high;
 }
 

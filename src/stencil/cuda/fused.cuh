@@ -96,7 +96,7 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     constexpr int R = T::RADIUS;
     static_assert(R <= T::LANES && (T::AXES == 2 || R <= T::ROWS), "neighbours are one thread off");
     const gw_place place = gw_march_place<T>(march);
-    const gw_span live = gw_live_from(sweep.live, place, GW_Z);
+    const gw_interval live = gw_live_from(sweep.live, place, GW_Z);
     const unsigned frozen_cells = gw_frozen_cells<T>(sweep.live, place);
     gw_writer writer = gw_writer_start<T>(march, sweep.target, place, 0);
     gw_ring<T> ring = gw_ring_start<T>(march, sweep.source, place);
@@ -112,7 +112,7 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
         for (int s = 0; s < T::STEPS; s++) {
             gw_patch<T> result =
                 gw_fused_star(sweep.weights, stages[s], newest, edges[2 * s + (z & 1)]);
-            const bool moves = s < steps && gw_span_holds(live, z + T::REACH - (s + 1) * R);
+            const bool moves = s < steps && gw_interval_holds(live, z + T::REACH - (s + 1) * R);
             const unsigned frozen = moves ? frozen_cells : ~0U;
             if (frozen)
                 gw_patch_select(frozen, stages[s].held[R], result);

@@ -47,7 +47,7 @@ static inline gw_march gw_march_whole(const gw_stack *stack, int ahead) {
 }
 
 /* The live cells of an axis, counted from a block's first. */
-GW_DEVICE gw_span gw_live_from(const gw_live *live, const gw_place &place, int axis) {
+GW_DEVICE gw_interval gw_live_from(const gw_live *live, const gw_place &place, int axis) {
     const int64_t far = 1 << 30;
     return {gw_keep((int)gw_clamp(live[axis].low - place.first[axis], -far, far)),
             gw_keep((int)gw_clamp(live[axis].high - place.first[axis], -far, far))};
@@ -56,11 +56,11 @@ GW_DEVICE gw_span gw_live_from(const gw_live *live, const gw_place &place, int a
 /* A bit for each cell of the thread's patch that keeps its value in every plane. */
 template <typename T>
 GW_DEVICE unsigned gw_frozen_cells(const gw_live *live, const gw_place &place) {
-    const gw_span rows = gw_live_from(live, place, GW_Y);
-    const gw_span columns = gw_live_from(live, place, GW_X);
+    const gw_interval rows = gw_live_from(live, place, GW_Y);
+    const gw_interval columns = gw_live_from(live, place, GW_X);
     unsigned frozen = 0;
     GW_FOR_PATCH(T, j, i) {
-        if (!gw_span_holds(rows, place.y + j) || !gw_span_holds(columns, place.x + i))
+        if (!gw_interval_holds(rows, place.y + j) || !gw_interval_holds(columns, place.x + i))
             frozen |= 1U << (j * T::LANES + i);
     }
     return gw_keep(frozen);
@@ -85,8 +85,8 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     gw_step_kernel(GW_PARAMETER gw_march march, GW_PARAMETER gw_sweep<typename T::Real> sweep) {
     constexpr int R = T::RADIUS;
     const gw_place place = gw_march_place<T>(march);
-    const gw_span planes = gw_live_from(sweep.live, place, GW_Z);
-    const gw_span live = {max(planes.low, 0), min(planes.high, place.size[GW_Z])};
+    const gw_interval planes = gw_live_from(sweep.live, place, GW_Z);
+    const gw_interval live = {max(planes.low, 0), min(planes.high, place.size[GW_Z])};
     const unsigned frozen = gw_frozen_cells<T>(sweep.live, place);
     const int64_t stride = sweep.target.stack.stride[GW_Z];
     gw_writer writer = gw_writer_start<T>(march, sweep.target, place, -2 * R);
@@ -98,7 +98,7 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
         if (writer.idle)
             continue;
         gw_patch<T> value = gw_patch_read<T>(plane), own = value;
-        if (gw_span_holds(live, z + R))
+        if (gw_interval_holds(live, z + R))
             own = gw_star_plane(sweep.weights, plane, value);
         else if ((unsigned)(z + R) < place.size[GW_Z]) /* a plane of the fixed shell */
             gw_writer_store(writer, sweep.target, R * stride, value);
@@ -112,7 +112,7 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
             }
         }
         const gw_patch<T> sum = gw_star_z(pending, sweep.weights.along[GW_Z], value, own);
-        if (!gw_span_holds(live, z))
+        if (!gw_interval_holds(live, z))
             continue;
         gw_patch<T> result = sum;
         gw_patch_restore(sweep.headroom, result);
