@@ -162,6 +162,7 @@ GW_INLINE void match_prefixes(const gw_binning *binning, gw_dtype dtype,
         const order_key key = GW_ORDER_KEY(bits[x], sign, order.is_float);
         const order_key prefix = key >> by.shift >> by.bits;
         const uint32_t slot = 1 + ((key >> by.shift) & (digits - 1));
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): memcpy fills them
         const uint32_t other = prefix == second[x * step] ? slot + digits : left_out;
         const uint32_t matched = prefix == first[x * step] ? slot : other;
         keys[x] = key - least <= most - least ? matched : left_out;
@@ -175,7 +176,7 @@ static void find_digits(const gw_scan *scan, const gw_segment *segment, const gw
     const int count = segment->count, channels = scan->channels;
     _Alignas(GW_LINE_BYTES) order_key prefixes[2][GW_SEGMENT];
     for (int i = 0; i < 2; i++)
-        for (int x = 0; x == 0 || x < channels; x++)
+        for (int x = 0; x < channels; x++)
             prefixes[i][x] =
                 by->is_first ? 0 : by->prefixes[2 * (segment->layer * channels + x) + i];
     if (channels == 1) {
