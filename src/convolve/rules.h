@@ -38,6 +38,14 @@ typedef struct gw_tap_norms {
     double least; /* above 0, unless all are 0 */
 } gw_tap_norms;
 
+/* A PSF that is mostly faint wings sees little beyond its core, which holds about sum / most taps.
+ * This is the core's share of each side of the kernel. */
+static inline double gw_kernel_core(const gw_tap_norms *norms, const int64_t size[3]) {
+    const int axes = (size[0] > 1) + (size[1] > 1) + (size[2] > 1);
+    const double filled = norms->sum / norms->most / (double)(size[0] * size[1] * size[2]);
+    return filled < 1 ? pow(filled, 1.0 / axes) : 1;
+}
+
 /* Outputs are kept within this share of the direct sum's. */
 #define GW_CONTRAST_TOLERANCE 1e-3
 

@@ -95,13 +95,26 @@ def test_the_faintest_taps_count_beside_no_data(device, method):
     assert_allclose(gw.convolve(a, psf, method=method, device=device), direct(a, psf), rtol=1e-3)
 
 
-def test_a_narrow_psf_in_a_wide_box_finds_the_sky_in_a_crowd(rng):
+def test_a_narrow_psf_in_a_wide_box_finds_the_sky_in_a_crowd(device, rng):
     y, x = np.indices((49, 49)) - 24
     psf = np.exp(-(x * x + x * y + y * y) / 1.5)
     psf /= psf.sum()
     a = np.where(rng.random((120, 130)) < 0.05, 1e7, 1).astype("f4")
-    got = gw.convolve(a, psf, boundary="wrap", device="cpu")
+    got = gw.convolve(a, psf, boundary="wrap", device=device)
     assert_allclose(got, direct(a, psf, "wrap"), rtol=1e-3)
+
+
+@pytest.mark.parametrize("sides", [(140, 3), (3, 9001)])
+@pytest.mark.parametrize("bright", [1e9, LOWEST])
+def test_kernels_too_long_for_a_gpu_tile(device, rng, sides, bright):
+    a = rng.uniform(0.5, 1.5, [3 * n for n in sides]).astype("f4")
+    a[: sides[0] // 2, :2] = bright
+    kernel = rng.uniform(0.5, 1, sides) / np.prod(sides)
+    got = gw.convolve(a, kernel, extent="valid", method="fft", device=device)
+    for y, x in zip(*(np.linspace(0, n - 1, 9, dtype=int) for n in got.shape), strict=True):
+        for row, column in (y, x), (y, 0), (0, x):
+            window = a[row : row + sides[0], column : column + sides[1]]
+            assert got[row, column] == pytest.approx((window * np.flip(kernel)).sum(), rel=1e-3)
 
 
 @each_method

@@ -17,17 +17,12 @@ static const real BLACK = (real)(GW_OUTLIER_OVER_ZERO / GW_OUTLIER_GAP);
 
 /* ---- The sky ---- */
 
-/* A ball holds a cube of 0.58 times its width, and so a whole block of about half that. A PSF that
- * is mostly faint wings sees little beyond its core, which holds about sum / most taps. */
+/* A ball holds a cube of 0.58 times its width, and so a whole block of about half that. */
 static void choose_block(const gw_correlation *problem, const gw_box *box, int64_t size[3]) {
     const int64_t *taps = problem->kernel_size;
     const int axes = (taps[GW_Z] > 1) + (taps[GW_Y] > 1) + (taps[GW_X] > 1);
     const int64_t factor = axes == 1 ? LINE_FACTOR : 1;
-    const double filled = problem->norms.sum / problem->norms.most / (double)gw_box_cells(taps);
-    const double core = filled < 1 ? (axes == 1   ? filled
-                                      : axes == 2 ? sqrt(filled)
-                                                  : cbrt(filled))
-                                   : 1;
+    const double core = gw_kernel_core(&problem->norms, taps);
     for (int axis = 0; axis < 3; axis++) {
         const int64_t most = gw_clamp((int64_t)(core * (double)taps[axis]), SHORTEST_CORE * factor,
                                       LONGEST_SIDE * factor);

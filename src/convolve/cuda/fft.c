@@ -163,15 +163,24 @@ static gw_status plan_library(const gw_job *job, const gw_correlation *problem, 
                            plan->usual.batch, &plan->library);
 }
 
-/* Any box holds a whole bin, unless the kernel is tiny. */
+/* Any box holds a whole bin, unless the kernel is tiny. Tiles find their sky in them too, so there
+ * they are short, and no wider than the kernel's core. */
 static gw_tiling choose_bins(const gw_correlation *problem, bool tiles) {
+    const double core = gw_kernel_core(&problem->norms, problem->kernel_size);
     int64_t padded[3], step[3];
     for (int axis = 0; axis < 3; axis++) {
         const int64_t taps = problem->kernel_size[axis];
+        const int64_t most = tiles ? gw_clamp((int64_t)(core * (double)taps), 4, 16) : taps;
         padded[axis] = problem->output_size[axis] + taps - 1;
-        step[axis] = taps == 1 ? 1 : gw_clamp((taps + 1) / 3, 2, tiles ? 16 : INT32_MAX / 2);
+        step[axis] = taps == 1 ? 1 : gw_clamp((taps + 1) / 3, 2, most);
     }
     return gw_tiling_make(padded, step);
+}
+
+/* Whether the kernel has `taps` along an axis, and its core half as many. */
+static bool has_long_core(const gw_correlation *problem, int axis, int taps) {
+    const double core = gw_kernel_core(&problem->norms, problem->kernel_size);
+    return fmin(2 * core, 1) * (double)problem->kernel_size[axis] >= taps;
 }
 
 static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
@@ -183,15 +192,17 @@ static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
     gw_contrast *contrast = &plan->contrast;
     /* A transform's values grow by at most the number of its points. */
     const double room = tiles ? FLT_MAX / (4.0 * GW_LARGE_TILE * GW_LARGE_TILE) : DBL_MAX / 0x1p64;
-    *contrast = (gw_contrast){.kernel_size = {size[GW_Z], size[GW_Y], size[GW_X]},
-                              .bins = choose_bins(problem, tiles),
-                              .norm = problem->norms.sum,
-                              .ceiling = room / fmax(problem->norms.sum, 1),
-                              .headroom_exponent = exponent,
-                              .shrink = ldexp(1, -exponent),
-                              .outputs = gw_tiling_make(problem->output_size, (int64_t[]){1, 1, 1}),
-                              .seeks_gap = !problem->deconvolving,
-                              .surveyed = plan->usual.route == GW_FFT_LIBRARY};
+    *contrast =
+        (gw_contrast){.kernel_size = {size[GW_Z], size[GW_Y], size[GW_X]},
+                      .bins = choose_bins(problem, tiles),
+                      .long_segments = has_long_core(problem, tiles ? GW_Y : GW_X, tiles ? 25 : 31),
+                      .norm = problem->norms.sum,
+                      .ceiling = room / fmax(problem->norms.sum, 1),
+                      .headroom_exponent = exponent,
+                      .shrink = ldexp(1, -exponent),
+                      .outputs = gw_tiling_make(problem->output_size, (int64_t[]){1, 1, 1}),
+                      .seeks_gap = !problem->deconvolving,
+                      .surveyed = plan->usual.route == GW_FFT_LIBRARY};
     contrast->total = contrast->shrink * gw_taps_sum(problem->taps, count);
     GW_TRY(upload_taps(job, problem->taps, count, contrast->shrink, margin,
                        tiles ? GW_FLOAT32 : GW_FLOAT64, &plan->taps));

@@ -97,9 +97,10 @@ typedef struct gw_findings {
 /* What it takes to find outliers and to sum them directly. */
 typedef struct gw_contrast {
     int64_t kernel_size[3];
-    gw_tiling bins; /* of the padded input */
-    double norm;    /* the sum of the taps' magnitudes */
-    double ceiling; /* larger inputs might overflow in a transform */
+    gw_tiling bins;     /* of the padded input */
+    bool long_segments; /* the kernel's core is large enough for a screen's longer kind */
+    double norm;        /* the sum of the taps' magnitudes */
+    double ceiling;     /* larger inputs might overflow in a transform */
     int headroom_exponent;
     double shrink; /* 2^-headroom_exponent */
     /* Shrunk. For tiles they are float32, between GW_TILE_BAND - 1 rows of zeros; else float64. */

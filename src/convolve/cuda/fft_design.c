@@ -116,6 +116,8 @@ static bool shape_pass(const gw_job *job, gw_dtype real, const int64_t size[3],
         pass->column_shift = column_shift_for(job, real, pass->length, size[GW_X]);
     else if (length == size[GW_X])
         pass->lines = (int)gw_min(lines_for(length), size[GW_Y]);
+    while (pass->lines > 1 && part_bytes(length * pass->lines, 0, real) > job->gpu.shared_bytes)
+        pass->lines /= 2;
     pass->points = pass->length * pass->lines << pass->column_shift;
     pass->shared_bytes = part_bytes(pass->points, pass->column_shift, real);
     if (pass->shared_bytes > job->gpu.shared_bytes || (transforms && !choose_radices(pass)))

@@ -66,14 +66,16 @@ GW_RARELY void survey(const gw_operands &operands, const gw_contrast &contrast) 
                     peak = fmax(peak, fabs(value));
                     flat &= value == first;
                 });
-        const unsigned grade = gw_warp_max(gw_key(peak)) >> GRADE_SHIFT;
+        const unsigned own = gw_key(peak) >> GRADE_SHIFT, grade = gw_warp_max(own);
         flat = __all_sync(~0U, flat);
-        /* Grade 0 stands for zeros, unless they are only the fill. */
-        const bool counts = grade || (flat && gw_stack_covers(operands.arrays.input,
-                                                              gw_padded_corner(padding, at), 1, 1));
-        unsigned *grades = contrast.findings->grades + grade / 32;
-        if (lane == 0 && counts && !(__ldcg(grades) >> grade % 32 & 1))
-            atomicOr(grades, 1U << grade % 32);
+        /* Each lane notes its own grade, since every bin may hold an outlier. Grade 0 stands for
+         * bins of zeros, unless they are only the fill. */
+        const bool black =
+            !grade && flat &&
+            gw_stack_covers(operands.arrays.input, gw_padded_corner(padding, at), 1, 1);
+        unsigned *grades = contrast.findings->grades + own / 32;
+        if ((own || black) && !(__ldcg(grades) >> own % 32 & 1))
+            atomicOr(grades, 1U << own % 32);
         if (lane == 0)
             contrast.peaks[bin] = (uint16_t)(grade | (flat ? FLAT : 0U));
     }

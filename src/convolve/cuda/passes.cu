@@ -157,12 +157,12 @@ GW_DEVICE row_share<Real> share_of(const gw_pass &pass, const gw_blocks &blocks,
             2 * slot_of(pass, 1 << shift)};
 }
 
-/* Segments are as long as fit into any row of the kernel, within limits. One that ends in a zero
+/* Any 31 cells of a row hold a long segment, and any 7 a short one. One that ends in a zero
  * may be mostly padding, and says nothing of the sky. */
 template <typename Real>
 GW_DEVICE gw_range screen(const gw_pass &pass, const gw_contrast &contrast,
                           const gw_complex<Real> *points) {
-    const int length = contrast.kernel_size[GW_X] >= 2 * GW_LAST_RADIX - 1 ? GW_LAST_RADIX : 4;
+    const int length = contrast.long_segments ? GW_LAST_RADIX : 4;
     gw_range range = {};
     const auto add = [&](Real sum, Real first, Real last) {
         range.most = max(range.most, gw_key(sum));

@@ -143,7 +143,7 @@ GW_DEVICE gw_range screen_points(const gw_contrast &contrast, const point (&v)[C
         }
     };
     const bool odd = threadIdx.x % 2;
-    if (contrast.kernel_size[GW_Y] > 6 * BAND)
+    if (contrast.long_segments)
         screen([](float upper, float lower) { return upper + lower; });
     else
         screen([&](float upper, float lower) {
