@@ -61,6 +61,7 @@ static gw_status transpose(const gw_job *job, const gw_stack &input, const gw_st
     turning copy = {input, output, {}, {}, {}};
     gw_stack_swap_axes(&copy.input, GW_Y, GW_X);
     gw_stack_swap_axes(&copy.output, GW_Y, GW_X);
+    memcpy(copy.padding.reach, copy.input.size, sizeof copy.padding.reach);
     copy.reading = gw_layout_of(&copy.input, GW_LANES<Real>);
     copy.tiling = gw_tiling_make(copy.input.size, step);
     return gw_launch_tiles(job, "transposing copy", transpose_kernel<Real>,
