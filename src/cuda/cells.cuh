@@ -279,72 +279,70 @@ GW_DEVICE void gw_with_encoder(const gw_stack &stack, Use use) {
     use([&](char *at, Real value) { gw_store_any(stack.dtype, stack.swapped, at, value); });
 }
 
-/* ---- Runs: evenly spaced items of LANES cells, all inside the array ---- */
+/* ---- Runs: evenly spaced cells, or vectors of LANES cells, all inside the array ---- */
 
-/* A built-in type of this size, for a read-only load. */
-template <int BYTES>
-GW_DEVICE auto gw_load_bits(const char *at) {
-    if constexpr (BYTES == 1)
-        return __ldg((const unsigned char *)at);
-    else if constexpr (BYTES == 2)
-        return __ldg((const unsigned short *)at);
-    else if constexpr (BYTES == 4)
-        return __ldg((const unsigned *)at);
-    else if constexpr (BYTES == 8)
-        return __ldg((const uint2 *)at);
-    else
-        return __ldg((const uint4 *)at);
-}
-
-/* Calls visit(values) for each of `count` items in turn. This is the hook for work that is fused
+/* Calls visit(value) for each of `count` cells in turn. This is the hook for work that is fused
  * with a load. A batch of loads is in flight before the first is used. */
-template <typename Real, int LANES = 1, typename Visit>
+template <typename Real, typename Visit>
 GW_DEVICE void gw_run_visit(const gw_stack &stack, const char *from, int64_t stride, int count,
                             Visit visit) {
-    if constexpr (LANES == 1) { /* vectors must be decodable */
 #pragma unroll 1
-        for (; count > 0 && !gw_is_decodable<Real>(stack.dtype); count--, from += stride)
-            visit(gw_vector<Real, 1>{{gw_load_any<Real>(stack.dtype, stack.swapped, from)}});
-    }
+    for (; count > 0 && !gw_is_decodable<Real>(stack.dtype); count--, from += stride)
+        visit(gw_load_any<Real>(stack.dtype, stack.swapped, from));
     gw_with_decoder<Real>(stack, [&](auto decode) {
-        typedef gw_vector<typename decltype(decode)::Raw, LANES> Item;
-        constexpr int BATCH = sizeof(Item) <= 8 ? 10 : 3;
+        typedef typename decltype(decode)::Raw Raw;
+        constexpr int BATCH = sizeof(Raw) < 8 ? 10 : 5;
 #pragma unroll 1
         for (; count > 0; count -= BATCH) {
-            decltype(gw_load_bits<sizeof(Item)>(from)) batch[BATCH] = {};
+            Raw batch[BATCH] = {};
 #pragma unroll
             for (int i = 0; i < BATCH; i++, from += stride)
                 if (i < count)
-                    batch[i] = gw_load_bits<sizeof(Item)>(from);
+                    batch[i] = __ldg((const Raw *)from);
 #pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                Item item;
-                memcpy(&item, &batch[i], sizeof item);
+            for (int i = 0; i < BATCH; i++)
                 if (i < count)
-                    visit(decode(item));
-            }
+                    visit(decode(batch[i]));
         }
     });
 }
 
-/* Copies native items to to[0], to[step] and so on in shared memory, in the background. */
-template <int LANES = 1, typename Real>
+/* Whether the stack's vectors can be copied in the background, which takes 4 bytes or more. */
+template <typename Real>
+GW_INLINE bool gw_has_vectors(const gw_stack &stack) {
+    return gw_is_decodable<Real>(stack.dtype) && gw_cell_bytes(stack.dtype) * GW_LANES<Real> >= 4;
+}
+
+/* Copies items to to[0], to[step] and so on in shared memory, in the background. */
+template <typename Item, typename Real>
 GW_DEVICE void gw_run_copy(const char *from, int64_t stride, int count, Real *to, int step) {
 #pragma unroll 4
     for (int i = 0; i < count; i++, from += stride, to += step)
-        gw_async_copy((gw_vector<Real, LANES> *)to, from);
+        if constexpr (sizeof(Item) >= 4)
+            gw_async_copy((Item *)to, from);
 }
 
-/* The same for any type. The cells are there after gw_async_wait_all(). */
+/* The same for any type. The cells are there after gw_async_wait_all(). Vectors of another type
+ * land at the start of their places and are decoded there, so all are in flight at once. */
 template <int LANES = 1, typename Real>
 GW_DEVICE void gw_run_load(const gw_stack &stack, const char *from, int64_t stride, int count,
                            Real *to, int step) {
-    if (GW_HAS_ASYNC_COPY && gw_is_native<Real>(stack))
-        return gw_run_copy<LANES>(from, stride, count, to, step);
-    gw_run_visit<Real, LANES>(stack, from, stride, count, [&](gw_vector<Real, LANES> values) {
-        *(gw_vector<Real, LANES> *)to = values;
-        to += step;
-    });
+    if ((GW_HAS_ASYNC_COPY || LANES > 1) && gw_is_native<Real>(stack))
+        gw_run_copy<gw_vector<Real, LANES>>(from, stride, count, to, step);
+    else if constexpr (LANES == 1)
+        gw_run_visit<Real>(stack, from, stride, count, [&](Real value) {
+            *to = value;
+            to += step;
+        });
+    else
+        gw_with_decoder<Real>(stack, [&](auto decode) {
+            typedef gw_vector<typename decltype(decode)::Raw, LANES> Item;
+            gw_run_copy<Item>(from, stride, count, to, step);
+            gw_async_wait_all();
+#pragma unroll 2
+            for (int i = 0; i < count; i++, to += step)
+                *(gw_vector<Real, LANES> *)to = decode(Item(*(const Item *)to));
+        });
 }
 
 /* A run of one item. */

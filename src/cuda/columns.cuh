@@ -38,17 +38,23 @@ struct gw_columns {
 
 template <typename T>
 struct gw_column {
-    int64_t first_tile;
+    int64_t first_layer;
     typename T::Real *cells; /* under the first tap of the thread's first output */
     int count;               /* of the thread's outputs that lie in the array */
 };
 
 /* It is found anew where it is needed, as the sums leave no registers for it. */
+GW_DEVICE gw_corner gw_column_corner(const gw_columns &frame, int64_t first_layer) {
+    gw_corner corner = gw_corner_of(frame.tiling, gw_fresh(blockIdx.x));
+    corner.layer = (corner.layer + first_layer) * blockDim.z;
+    return corner;
+}
+
 template <typename T>
-GW_DEVICE gw_tile<typename T::Real> gw_column_tile(const gw_columns &frame, int64_t first_tile) {
+GW_DEVICE gw_tile<typename T::Real> gw_column_tile(const gw_columns &frame, int64_t first_layer) {
     const int rows = T::ROWS * blockDim.y + frame.height - 1;
     return {gw_shared<typename T::Real>(),
-            gw_tile_corner(frame.tiling, first_tile + gw_fresh(blockIdx.x)),
+            gw_column_corner(frame, first_layer),
             rows,
             frame.lead + GW_COLUMNS_WIDTH + frame.width - 1,
             T::PITCH,
@@ -64,8 +70,8 @@ GW_DEVICE gw_corner gw_column_first(const gw_corner &tile) {
 
 /* Holds a barrier. */
 template <typename T>
-GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_tile) {
-    const auto tile = gw_column_tile<T>(frame, first_tile);
+GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_layer) {
+    const auto tile = gw_column_tile<T>(frame, first_layer);
     const gw_corner first = gw_column_first<T>(tile.corner);
     const int64_t *size = frame.output.size;
     const int count = first.x < size[frame.turned ? GW_Y : GW_X]
@@ -74,7 +80,7 @@ GW_DEVICE gw_column<T> gw_column_load(const gw_columns &frame, int64_t first_til
     gw_tile_load(frame.input, frame.padding, frame.reading, tile);
     gw_async_wait_all();
     __syncthreads();
-    return {first_tile,
+    return {first_layer,
             tile.cells + threadIdx.z * tile.plane + T::ROWS * T::PITCH * threadIdx.y + frame.lead +
                 threadIdx.x,
             count};
@@ -136,7 +142,7 @@ GW_DEVICE gw_tile<Real> gw_column_gather(const gw_columns &frame, const gw_tile<
 template <typename T, typename Real>
 GW_DEVICE void gw_column_store(const gw_columns &frame, const gw_column<T> &own,
                                const Real (&sums)[T::ROWS]) {
-    const gw_tile<Real> tile = gw_column_tile<T>(frame, own.first_tile);
+    const gw_tile<Real> tile = gw_column_tile<T>(frame, own.first_layer);
     if (frame.stores_directly && tile.corner.y + T::ROWS * blockDim.y <= frame.output.size[GW_Y]) {
         if (own.count == 0)
             return;
@@ -166,7 +172,7 @@ static inline bool gw_columns_turn(gw_columns *frame) {
     return true;
 }
 
-/* Queues kernel(frame, arguments..., first_tile). */
+/* Queues kernel(frame, arguments..., first_layer). */
 template <typename T, typename... Parameters, typename... Arguments>
 static gw_status gw_columns_launch(const gw_job *job, const char *name,
                                    void (*kernel)(gw_columns, Parameters...), gw_columns frame,
@@ -189,9 +195,9 @@ static gw_status gw_columns_launch(const gw_job *job, const char *name,
     const int64_t step[3] = {1, T::ROWS * bands, GW_COLUMNS_WIDTH};
     frame.tiling = gw_tiling_make(size, step);
     frame.tiling.z_fastest = gw_stack_fast_axis(&frame.input) == GW_Z;
-    const int64_t tiles = output->layers / colours * gw_tiling_count(&frame.tiling);
-    return gw_launch_tiles(job, name, kernel, tiles, dim3(GW_COLUMNS_WIDTH, bands, colours),
-                           colours * plane_bytes(bands), frame, arguments...);
+    return gw_launch_layers(job, name, kernel, frame.tiling, output->layers / colours,
+                            dim3(GW_COLUMNS_WIDTH, bands, colours), colours * plane_bytes(bands),
+                            frame, arguments...);
 }
 
 #endif

@@ -12,8 +12,8 @@ enum {
 
 static __global__ void __launch_bounds__(THREADS)
     copy_kernel(GW_PARAMETER gw_stack input, GW_PARAMETER gw_stack output,
-                GW_PARAMETER gw_tiling tiling, int64_t first_tile) {
-    gw_corner at = gw_tiling_corner(tiling, first_tile + blockIdx.x);
+                GW_PARAMETER gw_tiling tiling, int64_t first_layer) {
+    gw_corner at = gw_block_corner(tiling, first_layer);
     at.y += threadIdx.y;
     if (at.y >= input.size[GW_Y])
         return;
@@ -41,9 +41,9 @@ struct turning {
 
 template <typename Real>
 static __global__ void __launch_bounds__(THREADS)
-    transpose_kernel(GW_PARAMETER turning copy, int64_t first_tile) {
+    transpose_kernel(GW_PARAMETER turning copy, int64_t first_layer) {
     const gw_tile<Real> tile = {gw_shared<Real>(),
-                                gw_tiling_corner(copy.tiling, first_tile + blockIdx.x),
+                                gw_block_corner(copy.tiling, first_layer),
                                 SIDE,
                                 SIDE,
                                 SIDE + GW_LANES<Real>,
@@ -64,9 +64,9 @@ static gw_status transpose(const gw_job *job, const gw_stack &input, const gw_st
     memcpy(copy.padding.reach, copy.input.size, sizeof copy.padding.reach);
     copy.reading = gw_layout_of(&copy.input, GW_LANES<Real>);
     copy.tiling = gw_tiling_make(copy.input.size, step);
-    return gw_launch_tiles(job, "transposing copy", transpose_kernel<Real>,
-                           input.layers * gw_tiling_count(&copy.tiling), THREADS,
-                           SIDE * (SIDE + GW_LANES<Real>)*sizeof(Real), copy);
+    return gw_launch_layers(job, "transposing copy", transpose_kernel<Real>, copy.tiling,
+                            input.layers, THREADS, SIDE * (SIDE + GW_LANES<Real>)*sizeof(Real),
+                            copy);
 }
 
 /* A type of that size whose every bit a tile keeps. */
@@ -94,6 +94,6 @@ gw_status gw_cuda_convert(const gw_job *job, const gw_stack *input, const gw_sta
     const unsigned across = 1U << gw_shift_for(columns);
     const int64_t step[3] = {1, THREADS / across, across * CELLS_PER_THREAD};
     const gw_tiling tiling = gw_tiling_make(from.size, step);
-    return gw_launch_tiles(job, "copy", copy_kernel, from.layers * gw_tiling_count(&tiling),
-                           dim3(across, THREADS / across), 0, from, to, tiling);
+    return gw_launch_layers(job, "copy", copy_kernel, tiling, from.layers,
+                            dim3(across, THREADS / across), 0, from, to, tiling);
 }

@@ -22,7 +22,7 @@ template <typename Real>
 static gw_ring_source gw_ring_source_from(const gw_stack *stack, const gw_border *border) {
     const int64_t bytes = gw_element_size(stack->dtype), word = 4; /* the least background copy */
     gw_layout layout = gw_layout_of(stack, GW_LANES<Real>);
-    layout.aligned &= GW_LANES<Real> * bytes >= word && stack->size[GW_X] * bytes % word == 0;
+    layout.aligned &= gw_has_vectors<Real>(*stack) && stack->size[GW_X] * bytes % word == 0;
     return {*stack, *border, layout, layout.aligned && !gw_is_native<Real>(*stack)};
 }
 
@@ -191,7 +191,7 @@ GW_DEVICE void gw_ring_load_run(const gw_ring<T> &ring, const gw_ring_source &so
     const int sharers = gw_ring_sharers<T>(source), step = along_x ? sharers : sharers * T::PITCH;
     const int64_t stride = sharers * source.stack.stride[along_x ? GW_X : GW_Y];
     if constexpr (!T::CONVERTS)
-        gw_run_copy(ring.from, stride, ring.wanted, to, step);
+        gw_run_copy<typename T::Real>(ring.from, stride, ring.wanted, to, step);
     else
         gw_run_load(source.stack, ring.from, stride, ring.wanted, to, step);
 }

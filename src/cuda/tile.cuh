@@ -20,13 +20,6 @@ struct gw_tile {
     int fold;  /* if not 0, the rows are successive parts of one long row, this far apart */
 };
 
-/* For a tiling whose layers count pixels of the block's colours. */
-GW_DEVICE gw_corner gw_tile_corner(const gw_tiling &tiling, int64_t index) {
-    gw_corner corner = gw_tiling_corner(tiling, index);
-    corner.layer *= blockDim.z;
-    return corner;
-}
-
 /* A thread's place among those of its colour. */
 struct gw_rank {
     int colour, number, count;
@@ -166,8 +159,8 @@ GW_DEVICE void gw_tile_load(const gw_stack &stack, const gw_padding &padding, gw
     constexpr int LANES = GW_LANES<Real>;
     const gw_corner at = gw_padded_corner(padding, tile.corner);
     const int whole = (tile.columns + LANES - 1) / LANES;
-    const bool vectors = layout.aligned && at.x % LANES == 0 && gw_is_decodable<Real>(stack.dtype);
-    if (GW_HAS_ASYNC_COPY && gw_is_native<Real>(stack) && !layout.transposed &&
+    const bool vectors = layout.aligned && at.x % LANES == 0 && gw_has_vectors<Real>(stack);
+    if ((vectors || (GW_HAS_ASYNC_COPY && gw_is_native<Real>(stack) && !layout.transposed)) &&
         gw_tile_is_inside(stack, tile, at, whole * LANES)) {
         const gw_rank rank = gw_own_rank();
         const int64_t stride = tile.fold ? tile.fold * stack.stride[GW_X] : stack.stride[GW_Y];
@@ -179,9 +172,9 @@ GW_DEVICE void gw_tile_load(const gw_stack &stack, const gw_padding &padding, gw
                 turn * stride;
             Real *to = tile.cells + rank.colour * tile.plane + turn * tile.pitch + column;
             if (vectors)
-                gw_run_copy<LANES>(from, sharers * stride, count, to, sharers * tile.pitch);
+                gw_run_load<LANES>(stack, from, sharers * stride, count, to, sharers * tile.pitch);
             else
-                gw_run_copy(from, sharers * stride, count, to, sharers * tile.pitch);
+                gw_run_copy<Real>(from, sharers * stride, count, to, sharers * tile.pitch);
         });
     } else if (WALKS && (tile.fold || layout.transposed)) {
         gw_tile_walks(tile, layout.transposed, [&](const gw_walk &walk, Real *to, int step) {

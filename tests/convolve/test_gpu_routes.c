@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define SMALL "small-kernel correlation"
+#define STRIPS "correlation in strips"
 #define DIRECT "direct correlation"
 #define FUSED "fused separable correlation"
 #define SMALL_TILES "FFT tiles 64"
@@ -109,8 +110,24 @@ static void check_layouts(const test_target *target, gw_convolve_method method, 
 }
 
 static void small_kernels_take_every_type_and_layout(void **state) {
-    check_layouts(test_probe_begin(state, &probe, TEST_BAR(DIRECT)), GW_CONVOLVE_DIRECT, SMALL, 2,
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR(STRIPS)), GW_CONVOLVE_DIRECT, SMALL, 2,
                   9);
+}
+
+/* Wide enough for teams of a whole warp, with rows that mostly hold no whole number of quads. */
+static void small_kernels_walk_down_wide_strips(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(DIRECT));
+    const gw_dtype types[] = {GW_UINT8, GW_UINT16, GW_INT16, GW_FLOAT32, GW_FLOAT16, GW_FLOAT32};
+    test_random random = {9};
+    for (int round = 0; round < 60; round++) {
+        const sizes size = {
+            {2, test_integer(&random, 8, 70), 128 * (1 + round % 3) - test_integer(&random, 0, 9)},
+            {1, test_integer(&random, 1, 9), test_integer(&random, 1, 9)}};
+        check(target, &random, &size,
+              (trial){GW_CONVOLVE_DIRECT, types[round % 6], round % 7 ? GW_FLOAT32 : GW_UINT8,
+                      round % 4 ? NO_FLAW : PROPAGATED, round % 5 ? TEST_DENSE : TEST_SWAPPED});
+        assert_launched(&probe, STRIPS);
+    }
 }
 
 static void direct_kernels_take_every_type_and_layout(void **state) {
@@ -230,6 +247,7 @@ static void a_small_memory_budget_makes_batches(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_kernels_take_every_type_and_layout),
+        cmocka_unit_test(small_kernels_walk_down_wide_strips),
         cmocka_unit_test(direct_kernels_take_every_type_and_layout),
         cmocka_unit_test(separable_kernels_take_every_type_and_layout),
         cmocka_unit_test(fft_tiles_take_every_type_and_layout),

@@ -138,8 +138,11 @@ static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const 
 gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
                         const gw_operands *operands) {
     const gw_weighting *weighting = &operands->weighting;
+    const gw_dtype real = plan->step[0].problem.real;
     if (plan->small.width && !operands->arrays.observed.data)
-        return gw_small_launch(job, plan->step[0].problem.real, &plan->small, operands);
+        return gw_strips_suit(job, real, operands)
+                   ? gw_strips_launch(job, &plan->small, operands)
+                   : gw_small_launch(job, real, &plan->small, operands);
     GW_TRY(run_round(job, plan, operands, weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN));
     if (plan->stages == 1 || !gw_weighting_is_on(weighting))
         return GW_OK;

@@ -5,6 +5,7 @@
 #include "convolve/cuda/operands.h"
 
 #define GW_SMALL_KERNEL "small-kernel correlation"
+#define GW_STRIPS_KERNEL "correlation in strips"
 #define GW_DIRECT_KERNEL "direct correlation"
 #define GW_SEPARABLE_KERNEL "fused separable correlation"
 
@@ -16,7 +17,7 @@ enum {
     GW_SMALL_SIDE = 9 /* FFT tiles are about as fast beyond */
 };
 
-/* A small 2D kernel, for small.cu. */
+/* A small 2D kernel, for small.cu and strips.cu. */
 typedef struct gw_small_taps {
     int height, width; /* 0 if the problem does not suit it */
     int exponent;      /* of the headroom */
@@ -106,6 +107,10 @@ gw_stage_launch gw_direct_launch, gw_separable_launch;
 
 gw_status gw_small_launch(const gw_job *job, gw_dtype real, const gw_small_taps *taps,
                           const gw_operands *operands);
+
+bool gw_strips_suit(const gw_job *job, gw_dtype real, const gw_operands *operands);
+gw_status gw_strips_launch(const gw_job *job, const gw_small_taps *taps,
+                           const gw_operands *operands);
 
 GW_END_C
 

@@ -67,14 +67,14 @@ GW_DEVICE void gw_store_ratios(const gw_correlation_arrays &arrays, const gw_wal
     const Real background = (Real)arrays.background;
     const int64_t stride = gw_walk_stride(arrays.output, walk);
     char *to = gw_walk_start(arrays.output, walk);
-    gw_run_visit<Real>(
-        arrays.observed, gw_walk_start(arrays.observed, walk),
-        gw_walk_stride(arrays.observed, walk), count, [&](gw_vector<Real, 1> observed) {
-            gw_store_real(arrays.output, to,
-                          gw_deconvolve_ratio(observed.at[0], *sums, background, roundoff));
-            to += stride;
-            sums += step;
-        });
+    gw_run_visit<Real>(arrays.observed, gw_walk_start(arrays.observed, walk),
+                       gw_walk_stride(arrays.observed, walk), count, [&](Real observed) {
+                           gw_store_real(
+                               arrays.output, to,
+                               gw_deconvolve_ratio(observed, *sums, background, roundoff));
+                           to += stride;
+                           sums += step;
+                       });
 }
 
 /* gw_weighting_result(), which the round-off of `weight` may not take past the largest number. */

@@ -46,7 +46,7 @@ GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &fi
     constexpr int ROWS = shape<Real>::ROWS / 4;
     const Real total = (Real)filter.weighting.total, least = (Real)filter.weighting.least;
     const gw_corner at =
-        gw_column_first<shape<Real>>(gw_column_tile<shape<Real>>(frame, own.first_tile).corner);
+        gw_column_first<shape<Real>>(gw_column_tile<shape<Real>>(frame, own.first_layer).corner);
     const int64_t stride = frame.output.stride[frame.turned ? GW_X : GW_Y];
     char *to = gw_cell_at(frame.output, frame.turned ? gw_corner{at.layer, at.z, at.x, at.y} : at);
 #pragma unroll 1
@@ -67,8 +67,8 @@ GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &fi
 template <typename Real>
 static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, 3)
     small_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER small_filter<Real> filter,
-                 int64_t first_tile) {
-    const auto own = gw_column_load<shape<Real>>(frame, first_tile);
+                 int64_t first_layer) {
+    const auto own = gw_column_load<shape<Real>>(frame, first_layer);
     Real sums[shape<Real>::ROWS] = {};
     if (own.count > 0)
         correlate_plainly(frame, filter, own.cells, sums);

@@ -50,7 +50,11 @@ GW_DEVICE void gw_stage_run(const gw_stage &stage, const gw_operands &operands,
     gw_round round = first_round;
     unsigned turn = 0;
     const auto index = [&] { return blockIdx.x + (int64_t)gw_fresh(turn) * gridDim.x; };
-    const auto corner = [&] { return gw_tile_corner(stage.tiling, index()); };
+    const auto corner = [&] {
+        gw_corner at = gw_tiling_corner(stage.tiling, index());
+        at.layer *= blockDim.z;
+        return at;
+    };
     for (;; __syncthreads()) {
         const bool finite = correlate(corner(), stage.first ? round : GW_ROUND_PLAIN);
         if (round == GW_ROUND_PLAIN && stage.first && operands.weighting.interpolate &&

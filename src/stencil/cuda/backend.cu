@@ -74,7 +74,8 @@ static gw_status pass(gw_job *job, const gw_star *star, int steps, const gw_stac
         constexpr int RESIDENT = T::AXES == 2 ? 16 : 1;
         return gw_march_launch<T>(job, FUSED, gw_fused_kernel<T, RESIDENT>, RESIDENT,
                                   gw_fused_bytes<T>(), gw_march_whole(input, GW_MARCH_MAX_AHEAD),
-                                  gw_sweep_from<typename T::Real>(star, input, output, 0),
+                                  gw_sweep_from<typename T::Real>(star, input, output),
+                                  gw_weights_from<typename T::Real>(star, 0),
                                   (typename T::Real)ldexp(1, -gw_star_exponent(star)), steps);
     });
 }

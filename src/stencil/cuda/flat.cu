@@ -18,14 +18,13 @@ struct cross {
 
 template <typename Real>
 static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, sizeof(Real) == 4 ? 3 : 2)
-    flat_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER cross<Real> star, int64_t first_tile) {
+    flat_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER cross<Real> star, int64_t first_layer) {
     typedef gw_columns_shape<Real, SIDE> T;
-    const gw_corner first =
-        gw_column_first<T>(gw_tile_corner(frame.tiling, first_tile + blockIdx.x));
+    const gw_corner first = gw_column_first<T>(gw_column_corner(frame, first_layer));
     const bool moves = first.x >= star.columns.low && first.x < star.columns.high;
     const int low = moves ? (int)gw_clamp(star.rows.low - first.y, 0, T::ROWS) : T::ROWS;
     const int high = (int)gw_clamp(star.rows.high - first.y, 0, T::ROWS);
-    const gw_column<T> own = gw_column_load<T>(frame, first_tile);
+    const gw_column<T> own = gw_column_load<T>(frame, first_layer);
     const Real *centre = own.cells + star.radius * (T::PITCH + 1);
     Real sums[T::ROWS] = {};
     if (own.count > 0) {

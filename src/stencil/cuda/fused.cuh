@@ -4,8 +4,8 @@
  * Each step is a stage that keeps its last 2R planes of the thread's patch in registers, and hands
  * the plane it completes to the next stage. Neighbours along x come by shuffle, and those along y
  * through shared memory, written one plane early so that a single barrier serves every stage. Each
- * stage spoils R more cells around the tile, so tiles overlap. Headroom is made in the values as
- * they arrive, which serves all the stages at once. */
+ * stage spoils R more cells around the tile, so tiles overlap. The first stage makes headroom
+ * in the values, which serves all the others. */
 #ifndef GW_STENCIL_CUDA_FUSED_CUH
 #define GW_STENCIL_CUDA_FUSED_CUH
 
@@ -92,6 +92,7 @@ GW_DEVICE gw_patch<T> gw_fused_star(const gw_star_weights<typename T::Real> &wei
 template <typename T, int RESIDENT, int UNROLL = 1>
 static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     gw_fused_kernel(GW_PARAMETER gw_march march, GW_PARAMETER gw_sweep<typename T::Real> sweep,
+                    GW_PARAMETER gw_star_weights<typename T::Real> unscaled,
                     typename T::Real shrink, int steps) {
     constexpr int R = T::RADIUS;
     static_assert(R <= T::LANES && (T::AXES == 2 || R <= T::ROWS), "neighbours are one thread off");
@@ -105,17 +106,14 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
 #pragma unroll UNROLL
     for (int z = -2 * T::REACH; z < place.size[GW_Z]; z++) {
         gw_patch<T> newest = gw_patch_read<T>(gw_ring_next(ring, march, sweep.source));
-        GW_FOR_PATCH(T, j, i) {
-            newest.row[j].at[i] *= shrink;
-        }
 #pragma unroll
         for (int s = 0; s < T::STEPS; s++) {
-            gw_patch<T> result =
-                gw_fused_star(sweep.weights, stages[s], newest, edges[2 * s + (z & 1)]);
+            gw_patch<T> result = gw_fused_star(s == 0 ? sweep.weights : unscaled, stages[s], newest,
+                                               edges[2 * s + (z & 1)]);
             const bool moves = s < steps && gw_interval_holds(live, z + T::REACH - (s + 1) * R);
             const unsigned frozen = moves ? frozen_cells : ~0U;
             if (frozen)
-                gw_patch_select(frozen, stages[s].held[R], result);
+                gw_patch_select(frozen, stages[s].held[R], result, s == 0 ? shrink : 1);
             gw_delay_push(stages[s], newest);
             if constexpr (T::AXES == 3)
                 gw_edges_write(edges[2 * s + (~z & 1)], stages[s].held[R]);

@@ -19,20 +19,26 @@ struct gw_sweep {
     gw_live live[3];
 };
 
-/* The weights are scaled by 2^-exponent. */
+/* Scaled by 2^-exponent. */
+template <typename Real>
+static gw_star_weights<Real> gw_weights_from(const gw_star *star, int exponent) {
+    gw_star_weights<Real> weights = {(Real)ldexp(star->centre, -exponent), {}};
+    for (int axis = 0; axis < 3; axis++)
+        for (int r = 0; r <= GW_STENCIL_MAX_RADIUS; r++)
+            weights.along[axis][r] = (Real)ldexp(star->along[axis][r], -exponent);
+    return weights;
+}
+
 template <typename Real>
 static gw_sweep<Real> gw_sweep_from(const gw_star *star, const gw_stack *input,
-                                    const gw_stack *output, int exponent) {
+                                    const gw_stack *output) {
     gw_sweep<Real> sweep;
     sweep.headroom = gw_star_headroom<Real>(star);
     sweep.source = gw_ring_source_from<Real>(input, &star->border);
     sweep.target = gw_writer_target_from(output);
-    sweep.weights.centre = (Real)ldexp(star->centre, -exponent);
-    for (int axis = 0; axis < 3; axis++) {
+    sweep.weights = gw_weights_from<Real>(star, gw_star_exponent(star));
+    for (int axis = 0; axis < 3; axis++)
         sweep.live[axis] = gw_star_live(star, axis, input->size[axis]);
-        for (int r = 0; r <= GW_STENCIL_MAX_RADIUS; r++)
-            sweep.weights.along[axis][r] = (Real)ldexp(star->along[axis][r], -exponent);
-    }
     return sweep;
 }
 
@@ -73,10 +79,11 @@ GW_DEVICE void gw_patch_restore(const gw_headroom<Real> &headroom, gw_patch<T> &
 
 /* Replaces the cells of `patch` whose bits are set. */
 template <typename T>
-GW_DEVICE void gw_patch_select(unsigned cells, const gw_patch<T> &from, gw_patch<T> &patch) {
+GW_DEVICE void gw_patch_select(unsigned cells, const gw_patch<T> &from, gw_patch<T> &patch,
+                               typename T::Real factor = 1) {
     GW_FOR_PATCH(T, j, i) {
         if (cells >> (j * T::LANES + i) & 1)
-            patch.row[j].at[i] = from.row[j].at[i];
+            patch.row[j].at[i] = factor * from.row[j].at[i];
     }
 }
 
@@ -135,10 +142,9 @@ static gw_status gw_step_launch(const gw_job *job, const gw_star *star, const gw
                                 const gw_stack *output, int ahead) {
     static_assert(gw_ring_bytes<T>(1) + gw_writer_bytes<T>() <= GW_PLAIN_SHARED_BYTES,
                   "every GPU must have room");
-    return gw_march_launch<T>(
-        job, GW_MARCHING_STENCIL, gw_step_kernel<T, RESIDENT>, RESIDENT, gw_writer_bytes<T>(),
-        gw_march_whole(input, ahead),
-        gw_sweep_from<typename T::Real>(star, input, output, gw_star_exponent(star)));
+    return gw_march_launch<T>(job, GW_MARCHING_STENCIL, gw_step_kernel<T, RESIDENT>, RESIDENT,
+                              gw_writer_bytes<T>(), gw_march_whole(input, ahead),
+                              gw_sweep_from<typename T::Real>(star, input, output));
 }
 
 /* In 2D, for float32 only, a block is one warp. */
@@ -153,6 +159,11 @@ static gw_status gw_step(const gw_job *job, const gw_star *star, const gw_stack 
             return gw_step_launch<gw_march_shape<Real, 2, R, GW_WARP, 1, 1>, 16>(
                 job, star, input, output, GW_MARCH_MAX_AHEAD);
     constexpr auto BLOCK = GW_STEP_BLOCKS[R - 1];
+    /* With few blocks to hide it, the mere branch round the decoding costs a tenth of the speed. */
+    if constexpr (sizeof(Real) == sizeof(float) && R >= 4)
+        if (gw_is_native<Real>(*input))
+            return gw_step_launch<gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2>,
+                                  BLOCK.resident>(job, star, input, output, BLOCK.ahead);
     typedef gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2, 0, 1, true> T;
     return gw_step_launch<T, BLOCK.resident>(job, star, input, output, BLOCK.ahead);
 }
