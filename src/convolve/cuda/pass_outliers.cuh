@@ -14,10 +14,10 @@ enum : unsigned {
     FLAT = 0x8000 /* beside a bin's grade: its cells, and the next along each axis, are equal */
 };
 
-/* Adds a warp's findings to the run's. Most change nothing, and so cost only a read. */
-GW_DEVICE void record(unsigned *most, unsigned own) {
+/* Adds a warp's findings to the run's. Most do not improve on what is `known`, and cost nothing. */
+GW_DEVICE void record(unsigned *most, unsigned known, unsigned own) {
     own = gw_warp_max(own);
-    if (threadIdx.x % GW_WARP == 0 && own > __ldcg(most))
+    if (threadIdx.x % GW_WARP == 0 && own > known)
         atomicMax(most, own);
 }
 
@@ -28,6 +28,17 @@ GW_DEVICE void visit_row(const gw_operands &operands, const gw_walk &walk, Visit
     const gw_padding &padding = operands.padding;
     const char *line = gw_padded_line(input, padding, walk);
     const char *masks = operands.weighting.masked ? gw_padded_line(mask, padding, walk) : NULL;
+    const int64_t first = walk.first + padding.origin[GW_X];
+    if (line && !masks && gw_is_native<float>(input) && first >= 0 &&
+        first + walk.count * walk.apart <= input.size[GW_X]) {
+        line += first * input.stride[GW_X];
+#pragma unroll 8
+        for (int i = 0; i < walk.count; i++, line += gw_walk_stride(input, walk)) {
+            const float value = __ldg((const float *)line);
+            visit(isfinite(value) ? value : NAN);
+        }
+        return;
+    }
 #pragma unroll 1
     for (int i = 0; i < walk.count; i++) {
         const char *at = line ? gw_padded_cell(input, padding, walk, line, i) : NULL;
@@ -135,9 +146,11 @@ GW_DEVICE double direct_sum(const gw_operands &operands, const gw_contrast &cont
             visit_row(operands,
                       {at.layer, at.z + z, at.y + y, at.x, GW_X, 1, flat ? 1 : (int)size[GW_X]},
                       [&](double value) {
-                          sum += isnan(value) ? 0 : *tap * value;
-                          weight += isnan(value) ? 0 : *tap;
-                          tap++;
+                          const double factor = *tap++;
+                          if (!isnan(value)) {
+                              sum += factor * value;
+                              weight += factor;
+                          }
                       });
     const gw_weighting &weighting = operands.weighting;
     return gw_weighting_is_on(&weighting)

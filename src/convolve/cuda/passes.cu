@@ -157,16 +157,16 @@ GW_DEVICE row_share<Real> share_of(const gw_pass &pass, const gw_blocks &blocks,
             2 * slot_of(pass, 1 << shift)};
 }
 
-/* Any 31 cells of a row hold a long segment, and any 7 a short one. One that ends in a zero
- * may be mostly padding, and says nothing of the sky. */
+/* Any 31 cells of a row hold a long segment, and any 7 a short one. Padding says nothing of the
+ * sky, so a segment counts for it only if neither end is 0, and if it lies within `width` cells
+ * from the start of the input. `starts` are the positions there of the two tiles' lines. */
 template <typename Real>
-GW_DEVICE gw_range screen(const gw_pass &pass, const gw_contrast &contrast,
-                          const gw_complex<Real> *points) {
-    const int length = contrast.long_segments ? GW_LAST_RADIX : 4;
+GW_DEVICE gw_range screen(const gw_pass &pass, int length, const int64_t (&starts)[2],
+                          int64_t width, const gw_complex<Real> *points) {
     gw_range range = {};
-    const auto add = [&](Real sum, Real first, Real last) {
+    const auto add = [&](Real sum, Real first, Real last, int64_t start) {
         range.most = max(range.most, gw_key(sum));
-        if (first != 0 && last != 0)
+        if (first != 0 && last != 0 && (uint64_t)start <= (uint64_t)(width - length))
             gw_range_add(range, gw_key(sum));
     };
 #pragma unroll 1
@@ -180,8 +180,9 @@ GW_DEVICE gw_range screen(const gw_pass &pass, const gw_contrast &contrast,
             for (int k = 0; k < 4; k++)
                 sum = {sum.re + fabs(v[k].re), sum.im + fabs(v[k].im)};
         }
-        add(sum.re, own->re, v[3].re);
-        add(sum.im, own->im, v[3].im);
+        const int x = i - gw_small_quotient(i, pass.length) * pass.length;
+        add(sum.re, own->re, v[3].re, starts[0] + x);
+        add(sum.im, own->im, v[3].im, starts[1] + x);
     }
     return range;
 }
@@ -215,8 +216,13 @@ GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_ope
     visit_shares([&](const row_share<Real> &share) {
         gw_walk_load(operands.arrays.input, operands.padding, share.walk, share.values, share.step);
     });
+    gw_range *found = &contrast.findings->range, range;
+    const gw_range known = {__ldcg(&found->most), __ldcg(&found->negated_least)};
+    const int length = contrast.long_segments ? GW_LAST_RADIX : 4;
+    const int64_t start = block.x + part.x + operands.padding.origin[GW_X];
+    const int64_t starts[2] = {start, start + blocks.apart[GW_X]};
+    const int64_t width = gw_max(operands.arrays.input.size[GW_X], 2 * length);
     gw_async_wait_all();
-    gw_range range;
     for (bool prepares = now.round == GW_ROUND_WEIGHTS || operands.weighting.masked;;
          prepares = true) {
         if (prepares)
@@ -228,7 +234,7 @@ GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_ope
         if (now.round == GW_ROUND_WEIGHTS)
             return;
         __syncthreads();
-        range = screen(pass, contrast, points);
+        range = screen(pass, length, starts, width, points);
         if (!__syncthreads_or(!isfinite(gw_magnitude<Real>(range.most))) || prepares ||
             now.round == GW_ROUND_PLAIN)
             break;
@@ -238,8 +244,8 @@ GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_ope
         const double most = sizeof(Real) == sizeof(float)
                                 ? fminf(gw_magnitude<float>(range.most), FLT_MAX)
                                 : gw_magnitude<double>(range.most);
-        record(&contrast.findings->range.most, gw_key(most));
-        record(&contrast.findings->range.negated_least,
+        record(&found->most, known.most, gw_key(most));
+        record(&found->negated_least, known.negated_least,
                -gw_key((double)gw_range_least<Real>(range)));
     }
     if (sizeof(Real) == sizeof(double) && now.cap != NO_CAP) {
@@ -256,6 +262,8 @@ GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_op
                        const gw_corner &part, gw_complex<Real> *points) {
     const int first = threadIdx.x >> lane_shift(pass), turns = pass.threads >> lane_shift(pass);
     const bool weighs = now.records && now.round == GW_ROUND_WEIGHTS;
+    unsigned *found = &contrast.findings->weights.negated_least;
+    const unsigned known = weighs ? __ldcg(found) : 0;
     Real roundoff = 0, thinnest = INFINITY;
     if (operands.arrays.observed.data)
         roundoff =
@@ -271,7 +279,7 @@ GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_op
         gw_round_store(operands, share.walk, now.round, roundoff, share.values, share.step);
     }
     if (weighs)
-        record(&contrast.findings->weights.negated_least, -gw_key((double)thinnest));
+        record(found, known, -gw_key((double)thinnest));
 }
 
 template <typename Real>

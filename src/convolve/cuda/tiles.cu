@@ -128,10 +128,10 @@ GW_DEVICE bool load_slots(const gw_operands &operands, const gw_blocks &blocks,
     return met;
 }
 
-/* A segment is four of the thread's cells. Under a low kernel it is two, and two of the next
- * column: any 25 rows hold a segment of the first kind, and any 9 one of the second. */
+/* A long segment is four of the thread's cells, and any 25 rows hold one. A short one is two, and
+ * two of the next column. Any 9 rows hold one, and in a margin it is not a single cell repeated. */
 template <int COUNT>
-GW_DEVICE gw_range screen_points(const gw_contrast &contrast, const point (&v)[COUNT]) {
+GW_DEVICE gw_range screen_points(bool long_segments, const point (&v)[COUNT]) {
     gw_range range = {};
     const auto screen = [&](auto join) {
 #pragma unroll
@@ -143,7 +143,7 @@ GW_DEVICE gw_range screen_points(const gw_contrast &contrast, const point (&v)[C
         }
     };
     const bool odd = threadIdx.x % 2;
-    if (contrast.long_segments)
+    if (long_segments)
         screen([](float upper, float lower) { return upper + lower; });
     else
         screen([&](float upper, float lower) {
@@ -154,9 +154,10 @@ GW_DEVICE gw_range screen_points(const gw_contrast &contrast, const point (&v)[C
 
 /* Asks for a later pair's inputs, which then arrive in the cache while this one is transformed. */
 template <int N>
-GW_DEVICE void prefetch_pair(const gw_operands &operands, const gw_blocks &blocks, int64_t index) {
+GW_DEVICE void prefetch_pair(const gw_operands &operands, const gw_blocks &blocks,
+                             const gw_corner &corner) {
     const gw_stack &input = operands.arrays.input;
-    gw_corner at = gw_padded_corner(operands.padding, gw_tiling_corner(blocks.tiling, index));
+    gw_corner at = gw_padded_corner(operands.padding, corner);
     const int line = threadIdx.x / 4, along = threadIdx.x % 4 * (N / 4) + N / 8;
     at.y += is_transposed(input) ? along : line;
     at.x += is_transposed(input) ? line : along;
@@ -346,7 +347,7 @@ GW_DEVICE void multiply_bands(const gw_batch &batch, gw_round round) {
     __syncthreads();
 }
 
-/* Each turn of the loop is one round of a pair. A pair is first tried as clean data, unless the one
+/* Each trip of the loop is one round of a pair. A pair is first tried as clean data, unless the one
  * before it was not, and starts again if its inputs turn out to need more care. */
 template <int N>
 static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
@@ -361,12 +362,16 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     gw_round round = batch.round;
     int strips = UNSOUGHT;
     float faintest = usual;
+    bool turn = false;
+    gw_corner *corners = memory<N>().corners; /* every thread writes the same */
+    corners[turn] = gw_tiling_corner(blocks.tiling, blockIdx.x);
     for (int64_t index = blockIdx.x; index < batch.count;) {
         const bool values = round <= GW_ROUND_VALUES, separates = values && strips != UNSOUGHT;
         point v[N / BAND];
-        bool met = false, in_slots = false;
-        gw_corner corner = gw_tiling_corner(blocks.tiling, index);
+        bool met = false, in_slots = false, inner = true;
+        const gw_corner &corner = corners[turn];
         if (masked || separates || !load_directly<N>(operands, blocks, corner, v)) {
+            inner = false;
             met = load_slots<N>(operands, blocks, corner, round);
             if (separates)
                 strips = take_outliers<N>(contrast, faintest);
@@ -380,11 +385,12 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
         if (separates && strips > tile_memory<N>::MOST_STRIPS) {
             pool_range<N>(SEGMENTS, {});
             met = __syncthreads_or(met);
+            corners[!turn] = gw_tiling_corner(blocks.tiling, index + gridDim.x);
             sum_directly<N>(contrast);
             in_slots = true;
         } else {
             if (values)
-                pool_range<N>(SEGMENTS, screen_points(contrast, v));
+                pool_range<N>(SEGMENTS, screen_points(contrast.long_segments && inner, v));
             gw_dft<false>(v);
             gw_write_spaced(slots, BAND * PITCH<N>, v);
             gw_async_wait_all();
@@ -398,13 +404,14 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
                 continue;
             }
             if (index + gridDim.x < batch.count)
-                prefetch_pair<N>(operands, blocks, index + gridDim.x);
+                prefetch_pair<N>(operands, blocks,
+                                 corners[!turn] =
+                                     gw_tiling_corner(blocks.tiling, index + gridDim.x));
             multiply_bands<N>(batch, round);
             if (batch.keeps)
                 return;
             gw_read_spaced(v, slots, BAND * PITCH<N>);
             gw_dft<true>(v);
-            corner = gw_tiling_corner(blocks.tiling, index);
             const bool divides = round == GW_ROUND_WEIGHTS && strips <= 0 &&
                                  gw_is_native<float>(operands.arrays.output);
             if (divides)
@@ -435,6 +442,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             strips = strips > 0 ? 0 : UNSOUGHT;
             faintest = usual;
             index += gridDim.x;
+            turn = !turn;
         }
     }
 }
