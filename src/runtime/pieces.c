@@ -8,9 +8,10 @@
  */
 static const double OVERLAPPED_BYTES = 128 << 20;
 
-/* Halving an axis leaves half of a piece plus half of its halo. An axis is halved while that is no
- * more than these shares: if it only buys overlap, if it is needed, and as a last resort. */
-static const double CHEAP_SHARE = 0.56, FAIR_SHARE = 0.65, DEAR_SHARE = 0.85;
+/* Halving an axis leaves half of a piece plus half of its halo. An axis is halved while the share
+ * that it keeps is no more than these: to overlap transfers, to fit the memory, and as a last
+ * resort. */
+static const double KEPT_FOR_OVERLAP = 0.56, KEPT_TO_FIT = 0.65, KEPT_AT_MOST = 0.85;
 
 static const int64_t MOST_PIECES = 1 << 20;
 
@@ -95,7 +96,8 @@ static bool halve(const gw_piecework *work, double share, cutting *cut) {
             *cut = half;
             return true;
         }
-        if (share == CHEAP_SHARE) /* gathering scattered pieces costs more than overlap saves */
+        if (share ==
+            KEPT_FOR_OVERLAP) /* gathering scattered pieces costs more than overlap saves */
             break;
     }
     return false;
@@ -130,10 +132,10 @@ gw_status gw_pieces_cut(const gw_job *job, const gw_view *like, const gw_piecewo
     measure(work, &cut);
     if ((gpu || budget) && cut.held_bytes > OVERLAPPED_BYTES)
         GW_TRY(gw_job_room(job, &room));
-    while (gpu && cut.moved_bytes > OVERLAPPED_BYTES && halve(work, CHEAP_SHARE, &cut))
+    while (gpu && cut.moved_bytes > OVERLAPPED_BYTES && halve(work, KEPT_FOR_OVERLAP, &cut))
         continue;
     while (cut.held_bytes > (double)room &&
-           (halve(work, FAIR_SHARE, &cut) || halve(work, DEAR_SHARE, &cut)))
+           (halve(work, KEPT_TO_FIT, &cut) || halve(work, KEPT_AT_MOST, &cut)))
         continue;
     if (cut.held_bytes > (double)room && !gpu && (work->scratch_bytes == 0 || !budget))
         return GW_OK; /* the CPU works on the whole in place, if it gets its scratch */

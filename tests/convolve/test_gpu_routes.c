@@ -145,7 +145,7 @@ static void fft_tiles_take_every_type_and_layout(void **state) {
                   GW_CONVOLVE_FFT, SMALL_TILES, 5, 25);
 }
 
-static void direct_kernels_are_cut_into_pieces(void **state) {
+static void direct_kernels_are_cut_into_slices(void **state) {
     const sizes list[] = {{{1, 70, 200}, {1, 67, 90}},
                           {{1, 2, 9000}, {1, 1, 1500}},
                           {{1, 700, 40}, {1, 600, 1}},
@@ -251,7 +251,7 @@ int main(void) {
         cmocka_unit_test(direct_kernels_take_every_type_and_layout),
         cmocka_unit_test(separable_kernels_take_every_type_and_layout),
         cmocka_unit_test(fft_tiles_take_every_type_and_layout),
-        cmocka_unit_test(direct_kernels_are_cut_into_pieces),
+        cmocka_unit_test(direct_kernels_are_cut_into_slices),
         cmocka_unit_test(separable_kernels_fuse_two_stages),
         cmocka_unit_test(separable_kernels_run_in_stages),
         cmocka_unit_test(a_fortran_order_stack_is_reordered_first),

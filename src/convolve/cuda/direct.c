@@ -42,21 +42,21 @@ static double factor_sum(const scaled_taps *taps, int axis) {
 }
 
 static void pack_factors(const scaled_taps *taps, const gw_stage *stage, double *table) {
-    for (int64_t x = 0; x < stage->piece_width; x++)
+    for (int64_t x = 0; x < stage->slice_width; x++)
         table[x] = factor(taps, GW_X, x);
-    for (int64_t y = 0; y < stage->piece_height; y++)
-        table[stage->piece_width + y] = factor(taps, GW_Y, y);
+    for (int64_t y = 0; y < stage->slice_height; y++)
+        table[stage->slice_width + y] = factor(taps, GW_Y, y);
 }
 
-static void pack_pieces(const scaled_taps *taps, const gw_stage *stage, double *table) {
-    const int64_t *size = taps->part->kernel_size, pitch = gw_round_up(stage->piece_width, GW_QUAD);
+static void pack_slices(const scaled_taps *taps, const gw_stage *stage, double *table) {
+    const int64_t *size = taps->part->kernel_size, pitch = gw_round_up(stage->slice_width, GW_QUAD);
     for (int64_t row = 0; row < size[GW_Z] * size[GW_Y]; row++) {
         const int64_t z = row / size[GW_Y], y = row % size[GW_Y];
-        const int64_t band = z * gw_pieces_along(stage, GW_Y) + y / stage->piece_height;
-        double *to = table + band * gw_pieces_along(stage, GW_X) * stage->piece_taps +
-                     y % stage->piece_height * pitch;
+        const int64_t band = z * gw_slices_along(stage, GW_Y) + y / stage->slice_height;
+        double *to = table + band * gw_slices_along(stage, GW_X) * stage->slice_taps +
+                     y % stage->slice_height * pitch;
         for (int64_t x = 0; x < size[GW_X]; x++)
-            to[x / stage->piece_width * stage->piece_taps + x % stage->piece_width] =
+            to[x / stage->slice_width * stage->slice_taps + x % stage->slice_width] =
                 taps->factored
                     ? factor(taps, GW_Z, z) * factor(taps, GW_Y, y) * factor(taps, GW_X, x)
                     : ldexp(taps->part->taps[row * size[GW_X] + x], -taps->exponent[GW_X]);
@@ -65,13 +65,13 @@ static void pack_pieces(const scaled_taps *taps, const gw_stage *stage, double *
 
 static gw_status upload_taps(const gw_job *job, bool factored, struct gw_direct_step *step) {
     const scaled_taps taps = scale_taps(&step->problem, factored || step->stage.separable);
-    const int64_t count = gw_piece_count(&step->stage) * step->stage.piece_taps;
+    const int64_t count = gw_slice_count(&step->stage) * step->stage.slice_taps;
     double *table;
     GW_TRY(gw_table_allocate(count, &table));
     if (step->stage.separable)
         pack_factors(&taps, &step->stage, table);
     else
-        pack_pieces(&taps, &step->stage, table);
+        pack_slices(&taps, &step->stage, table);
     const gw_status status = gw_table_upload(job, &step->taps, step->problem.real, table, count);
     free(table);
     step->stage.taps = step->taps.data;

@@ -1,4 +1,4 @@
-/* Direct correlation of any size. A block holds an output tile's inputs and a piece of the kernel
+/* Direct correlation of any size. A block holds an output tile's inputs and a slice of the kernel
  * in shared memory. Each thread forms 4x4 outputs in registers from a window of four input rows
  * that slides down one row for each row of taps, so a 7-tap row costs 5 reads for 112
  * multiply-adds. Only the window's width is compiled in, so one kernel serves every size, and no
@@ -94,14 +94,14 @@ GW_DEVICE int own_column(const gw_stage &stage) {
 template <typename Real>
 GW_DEVICE gw_tile<Real> tile_at(const gw_stage &stage, const gw_corner &corner, int height,
                                 int width) {
-    return {gw_shared<Real>() + stage.piece_taps,     corner,      stage.height + height - 1,
+    return {gw_shared<Real>() + stage.slice_taps,     corner,      stage.height + height - 1,
             (1 << stage.width_shift) + width - 1,     stage.pitch, stage.plane,
             stage.folded ? 1 << stage.width_shift : 0};
 }
 
 template <typename Real>
 GW_DEVICE Real *own_cells(const gw_stage &stage) {
-    return gw_shared<Real>() + stage.piece_taps + threadIdx.z * stage.plane +
+    return gw_shared<Real>() + stage.slice_taps + threadIdx.z * stage.plane +
            own_row(stage) * stage.pitch + own_column(stage);
 }
 
@@ -122,14 +122,14 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
                               const gw_corner &corner, gw_round round,
                               quad<Real> (&sums)[GW_QUAD]) {
     Real *taps = gw_shared<Real>(), *own = own_cells<Real>(stage);
-    const int tap_pitch = (stage.piece_width + GW_QUAD - 1) & -GW_QUAD;
+    const int tap_pitch = (stage.slice_width + GW_QUAD - 1) & -GW_QUAD;
     volatile Real totals[GW_QUAD * GW_QUAD];
     int z = 0, y = 0, x = 0;
 #pragma unroll 1
-    for (int piece = 0;; piece++) {
-        const int height = min(stage.piece_height, stage.kernel_size[GW_Y] - y);
-        const int width = min(stage.piece_width, stage.kernel_size[GW_X] - x);
-        gw_stage_load_taps<Real>(stage, piece);
+    for (int slice = 0;; slice++) {
+        const int height = min(stage.slice_height, stage.kernel_size[GW_Y] - y);
+        const int width = min(stage.slice_width, stage.kernel_size[GW_X] - x);
+        gw_stage_load_taps<Real>(stage, slice);
         gw_stage_load<true>(stage, operands, round,
                             tile_at<Real>(stage,
                                           {corner.layer, corner.z + z, corner.y + y, corner.x + x},
@@ -139,8 +139,8 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
         x = x + width < stage.kernel_size[GW_X] ? x + width : 0;
         y = x > 0 ? y : y + height < stage.kernel_size[GW_Y] ? y + height : 0;
         const bool done = x == 0 && y == 0 && ++z == stage.kernel_size[GW_Z];
-        if (stage.pieces_per_sum && (done || (piece + 1) % stage.pieces_per_sum == 0))
-            bank_sums(sums, totals, piece < stage.pieces_per_sum, done);
+        if (stage.slices_per_sum && (done || (slice + 1) % stage.slices_per_sum == 0))
+            bank_sums(sums, totals, slice < stage.slices_per_sum, done);
         if (done)
             return;
         __syncthreads();
@@ -198,7 +198,7 @@ template <typename Real>
 static gw_status launch(const gw_job *job, gw_stage stage, const gw_operands *operands,
                         gw_round round) {
     const gw_stack *input = &operands->arrays.input, *output = &operands->arrays.output;
-    const int room = (int)(job->gpu.shared_bytes / sizeof(Real) - stage.piece_taps) / stage.plane;
+    const int room = (int)(job->gpu.shared_bytes / sizeof(Real) - stage.slice_taps) / stage.plane;
     const int colours = gw_tile_colours(input, output, room);
     stage.tiling.z_fastest = stage.kernel_size[GW_Z] > 1 || gw_stack_fast_axis(input) == GW_Z;
     stage.reading = gw_layout_of(input, GW_LANES<Real>);
@@ -209,7 +209,7 @@ static gw_status launch(const gw_job *job, gw_stage stage, const gw_operands *op
     return gw_launch(job, GW_DIRECT_KERNEL, direct_kernel<Real>,
                      gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands->flag),
                      dim3(GW_DIRECT_THREADS, 1, colours),
-                     (stage.piece_taps + colours * stage.plane) * sizeof(Real), stage, *operands,
+                     (stage.slice_taps + colours * stage.plane) * sizeof(Real), stage, *operands,
                      gw_headroom<Real>::from(stage.exponent, stage.magnitude), round, tiles);
 }
 

@@ -25,17 +25,17 @@ typedef struct gw_small_taps {
     double column[GW_SMALL_SIDE][GW_SMALL_SIDE];
 } gw_small_taps;
 
-/* One launch. The kernel is cut into pieces, each within one plane, small enough for the tile and
+/* One launch. The kernel is cut into slices, each within one plane, small enough for the tile and
  * its halo to fit in shared memory. */
 typedef struct gw_stage {
     int kernel_size[3];
-    int piece_height, piece_width;
-    /* Piece after piece, each of `piece_taps` with rows padded to whole quads. A separable stage
-     * has one piece: the x factors, then the y factors. */
+    int slice_height, slice_width;
+    /* Slice after slice, each of `slice_taps` with rows padded to whole quads. A separable stage
+     * has one slice: the x factors, then the y factors. */
     const void *taps;
-    int piece_taps;
+    int slice_taps;
     bool separable;
-    int pieces_per_sum; /* pieces added up before they join the total; 0 if there are that few */
+    int slices_per_sum; /* slices added up before they join the total; 0 if there are that few */
 
     int exponent; /* of the headroom that this stage and those before it made */
 
@@ -75,13 +75,13 @@ typedef struct gw_direct_plan {
     } step[3];
 } gw_direct_plan;
 
-static inline int64_t gw_pieces_along(const gw_stage *stage, int axis) {
+static inline int64_t gw_slices_along(const gw_stage *stage, int axis) {
     return gw_divide_up(stage->kernel_size[axis],
-                        axis == GW_Y ? stage->piece_height : stage->piece_width);
+                        axis == GW_Y ? stage->slice_height : stage->slice_width);
 }
 
-static inline int64_t gw_piece_count(const gw_stage *stage) {
-    return stage->kernel_size[GW_Z] * gw_pieces_along(stage, GW_Y) * gw_pieces_along(stage, GW_X);
+static inline int64_t gw_slice_count(const gw_stage *stage) {
+    return stage->kernel_size[GW_Z] * gw_slices_along(stage, GW_Y) * gw_slices_along(stage, GW_X);
 }
 
 GW_BEGIN_C

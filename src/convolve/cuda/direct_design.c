@@ -10,35 +10,35 @@ enum {
 
 /* Returns the bytes. */
 static int64_t lay_out_shared(gw_stage *stage, gw_dtype real) {
-    const int64_t rows = stage->height + stage->piece_height - 1;
-    stage->piece_taps = (int)gw_round_up(stage->piece_width, GW_QUAD) * stage->piece_height;
+    const int64_t rows = stage->height + stage->slice_height - 1;
+    stage->slice_taps = (int)gw_round_up(stage->slice_width, GW_QUAD) * stage->slice_height;
     stage->pitch =
-        ((1 << stage->width_shift) + (int)gw_round_up(stage->piece_width - 1, GW_QUAD)) | GW_QUAD;
+        ((1 << stage->width_shift) + (int)gw_round_up(stage->slice_width - 1, GW_QUAD)) | GW_QUAD;
     stage->plane = gw_colour_plane((int)rows * stage->pitch);
-    return (int64_t)(stage->piece_taps + stage->plane) * gw_element_size(real);
+    return (int64_t)(stage->slice_taps + stage->plane) * gw_element_size(real);
 }
 
-/* Halves the pieces until they fit. */
-static void cut_pieces(gw_stage *stage, gw_dtype real) {
+/* Halves the slices until they fit. */
+static void cut_slices(gw_stage *stage, gw_dtype real) {
     const int too_long = STAGE_SHARED_BYTES / 64;
-    stage->piece_height = (int)gw_min(stage->kernel_size[GW_Y], too_long);
-    stage->piece_width = (int)gw_min(stage->kernel_size[GW_X], too_long);
+    stage->slice_height = (int)gw_min(stage->kernel_size[GW_Y], too_long);
+    stage->slice_width = (int)gw_min(stage->kernel_size[GW_X], too_long);
     while (lay_out_shared(stage, real) > STAGE_SHARED_BYTES) {
         int *longer =
-            stage->piece_height >= stage->piece_width ? &stage->piece_height : &stage->piece_width;
+            stage->slice_height >= stage->slice_width ? &stage->slice_height : &stage->slice_width;
         *longer = (*longer + 1) / 2;
     }
-    const int64_t pieces = gw_piece_count(stage);
-    const int64_t per_sum = gw_divide_up(TAPS_PER_SUM, stage->piece_height * stage->piece_width);
-    stage->pieces_per_sum = pieces > per_sum ? (int)per_sum : 0;
+    const int64_t slices = gw_slice_count(stage);
+    const int64_t per_sum = gw_divide_up(TAPS_PER_SUM, stage->slice_height * stage->slice_width);
+    stage->slices_per_sum = slices > per_sum ? (int)per_sum : 0;
 }
 
 static double stage_seconds(const gw_job *job, const gw_correlation *problem,
                             const gw_stage *stage) {
     const double width = 1 << stage->width_shift, height = stage->height;
-    const double rows = height + stage->piece_height - 1, pieces = (double)gw_piece_count(stage);
+    const double rows = height + stage->slice_height - 1, slices = (double)gw_slice_count(stage);
     const double taps = gw_cell_count(1, problem->kernel_size);
-    const double loads = pieces * rows * (width + stage->piece_width - 1);
+    const double loads = slices * rows * (width + stage->slice_width - 1);
     const gw_work work = {
         .blocks = (double)problem->layers * (double)gw_tiling_count(&stage->tiling),
         .threads = GW_DIRECT_THREADS,
@@ -70,7 +70,7 @@ static double shape_stage(const gw_job *job, const gw_correlation *problem, gw_s
         stage.height = GW_DIRECT_THREADS * GW_QUAD * GW_QUAD >> stage.width_shift;
         if (stage.folded && kernel[GW_Y] > 1)
             continue;
-        cut_pieces(&stage, problem->real);
+        cut_slices(&stage, problem->real);
         const int64_t width = 1 << stage.width_shift, height = stage.height;
         stage.tiling =
             gw_tiling_make(problem->output_size, stage.folded ? (int64_t[]){1, 1, height * width}
@@ -130,9 +130,9 @@ static double shape_separable_stage(const gw_job *job, const gw_correlation *pro
     const gw_separable_shape shape =
         gw_separable_shape_for(job, problem->real, height, width, size[GW_X], 1);
     *stage = (gw_stage){.kernel_size = {1, height, width},
-                        .piece_height = height,
-                        .piece_width = width,
-                        .piece_taps = factor_room(height, width),
+                        .slice_height = height,
+                        .slice_width = width,
+                        .slice_taps = factor_room(height, width),
                         .separable = true};
     if (!shape.threads)
         return INFINITY;

@@ -85,7 +85,7 @@ static __global__ void GW_BOUNDS(GW_SEPARABLE_MOST_THREADS, 2)
                      gw_round first_round, int64_t tiles) {
     const int colours = max(operands.padding.colours, 1);
     const auto tile_at = [&](const gw_corner &corner) -> gw_tile<Real> {
-        return {gw_shared<Real>() + stage.piece_taps,
+        return {gw_shared<Real>() + stage.slice_taps,
                 corner,
                 ROWS<Real> + plan.taps[0] - 1,
                 plan.lead + plan.shape.width + (plan.taps[1] - 1) * colours,
@@ -128,7 +128,7 @@ static void join_colours(gw_operands *operands) {
 /* Lets the tile's rows run along the input's, where a tile of that form fits. */
 static sweep follow_input(const gw_job *job, gw_dtype real, const gw_stage &stage,
                           gw_operands *operands) {
-    const int height = stage.piece_height, width = stage.piece_width;
+    const int height = stage.slice_height, width = stage.slice_width;
     gw_operands other = *operands;
     sweep plan = {{}, {height, width}, {width, 0}, 0};
     if (gw_stack_fast_axis(&other.arrays.input) == GW_Y) {

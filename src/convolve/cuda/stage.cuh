@@ -7,12 +7,12 @@
 #include "cuda/headroom.h"
 #include "cuda/tile.cuh"
 
-/* Starts to copy a piece's taps to the start of shared memory. */
+/* Starts to copy a slice's taps to the start of shared memory. */
 template <typename Real>
-GW_DEVICE void gw_stage_load_taps(const gw_stage &stage, int piece) {
-    const Real *taps = (const Real *)stage.taps + (int64_t)piece * stage.piece_taps;
+GW_DEVICE void gw_stage_load_taps(const gw_stage &stage, int slice) {
+    const Real *taps = (const Real *)stage.taps + (int64_t)slice * stage.slice_taps;
 #pragma unroll 1
-    for (int i = threadIdx.x; i < stage.piece_taps && threadIdx.z == 0; i += blockDim.x)
+    for (int i = threadIdx.x; i < stage.slice_taps && threadIdx.z == 0; i += blockDim.x)
         gw_async_copy(gw_shared<Real>() + i, taps + i);
 }
 
