@@ -10,12 +10,12 @@ enum {
 
 typedef unsigned long long word;
 
-/* Blocks stride over pieces of rows, THREADS cells each. */
-static __device__ bool find_piece(const int64_t size[3], int64_t piece, int64_t at[3]) {
-    const int64_t across = gw_divide_up(size[GW_X], THREADS), row = piece / across;
+/* Blocks stride over stretches of rows, THREADS cells each. */
+static __device__ bool find_stretch(const int64_t size[3], int64_t stretch, int64_t at[3]) {
+    const int64_t across = gw_divide_up(size[GW_X], THREADS), row = stretch / across;
     at[GW_Z] = row / size[GW_Y];
     at[GW_Y] = row % size[GW_Y];
-    at[GW_X] = piece % across * THREADS + threadIdx.x;
+    at[GW_X] = stretch % across * THREADS + threadIdx.x;
     return at[GW_Z] < size[GW_Z];
 }
 
@@ -24,7 +24,7 @@ static __global__ void __launch_bounds__(THREADS)
     gw_wave_survey part = gw_wave_survey_empty();
     const int64_t *size = velocity.size;
     int64_t at[3];
-    for (int64_t piece = blockIdx.x; find_piece(size, piece, at); piece += gridDim.x) {
+    for (int64_t stretch = blockIdx.x; find_stretch(size, stretch, at); stretch += gridDim.x) {
         if (at[GW_X] >= size[GW_X])
             continue;
         const int64_t offset = gw_stack_offset(&velocity, at[GW_Z], at[GW_Y], at[GW_X]);
@@ -50,7 +50,7 @@ static __global__ void __launch_bounds__(THREADS)
     fill_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_stack velocity, double scale) {
     const int64_t size[] = {grid.owned[1] - grid.owned[0], grid.size[GW_Y], grid.size[GW_X]};
     int64_t at[3];
-    for (int64_t piece = blockIdx.x; find_piece(size, piece, at); piece += gridDim.x) {
+    for (int64_t stretch = blockIdx.x; find_stretch(size, stretch, at); stretch += gridDim.x) {
         if (at[GW_X] >= size[GW_X])
             continue;
         at[GW_Z] += grid.owned[0];
