@@ -46,7 +46,7 @@ GW_INLINE void vzip_round(vreal rows[GW_QUARTER]) {
 /* On every GW_QUARTER-th row. */
 GW_INLINE void vunzip_round(vreal *rows) {
     enum {
-        COUNT = GW_LANES / GW_QUARTER
+        COUNT = sizeof(vreal) / 16
     };
     vreal before[COUNT + 1];
     GW_UNROLL for (int i = 0; i < COUNT; i++) before[i] = rows[i * GW_QUARTER];

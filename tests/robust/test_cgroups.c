@@ -26,7 +26,7 @@ typedef struct machine {
 #define ROOT "/sys/fs/cgroup"
 #define UNIFIED                                                                                    \
     "21 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 21 0:26 / " ROOT " rw shared:4 - cgroup2 cgroup2 "    \
-                                                              "rw\n"
+    "rw\n"
 #define SEPARATE(root)                                                                             \
     "31 30 0:27 / " ROOT "/unified rw - cgroup2 cgroup2 rw\n"                                      \
     "32 30 0:28 " root " " ROOT "/cpuset rw - cgroup cgroup rw,cpuset\n"                           \
