@@ -223,7 +223,11 @@ GW_DEVICE void multiply_runs(point *band, two_points *spectrum, bool keeps) {
         two_points *own = (two_points *)(band + (run + threadIdx.x % RUN) * RUN_PITCH);
         two_points factors[RUN / 2], held[RUN / 2];
         point v[RUN];
-        gw_read_spaced(factors, spectrum, THREADS);
+        /* Small tiles have too few registers to ask for all of the factors this early. */
+        constexpr int EARLY = N == GW_SMALL_TILE ? RUN / 4 : RUN / 2;
+#pragma unroll
+        for (int i = 0; i < EARLY; i++)
+            factors[i] = spectrum[i * THREADS];
         gw_read_spaced(held, own, 1);
 #pragma unroll
         for (int i = 0; i < RUN; i++)
@@ -232,6 +236,9 @@ GW_DEVICE void multiply_runs(point *band, two_points *spectrum, bool keeps) {
 #pragma unroll
         for (int i = 0; i < RUN && keeps; i++)
             spectrum[i / 2 * THREADS].at[i % 2] = {SCALE * v[i].re, SCALE * v[i].im};
+#pragma unroll
+        for (int i = EARLY; i < RUN / 2; i++)
+            factors[i] = spectrum[i * THREADS];
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             v[i] = gw_times<true>(v[i], factors[i / 2].at[i % 2]);
@@ -354,6 +361,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     tiles_kernel(GW_PARAMETER gw_blocks blocks, GW_PARAMETER gw_operands operands,
                  GW_PARAMETER gw_batch batch, GW_PARAMETER gw_contrast contrast,
                  gw_headroom<float> headroom) {
+    constexpr bool MANY = N == GW_LARGE_TILE; /* pairs for a block */
     const float usual = (float)gw_fft_faintest(1, 1);
     const bool masked = operands.weighting.masked;
     point *slots = own_slots<N>();
@@ -365,7 +373,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     bool turn = false;
     gw_corner *corners = memory<N>().corners; /* every thread writes the same */
     corners[turn] = gw_tiling_corner(blocks.tiling, blockIdx.x);
-    for (int64_t index = blockIdx.x; index < batch.count;) {
+    for (int64_t index = blockIdx.x; !MANY || index < batch.count;) {
         const bool values = round <= GW_ROUND_VALUES, separates = values && strips != UNSOUGHT;
         point v[N / BAND];
         bool met = false, in_slots = false, inner = true;
@@ -385,7 +393,8 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
         if (separates && strips > tile_memory<N>::MOST_STRIPS) {
             pool_range<N>(SEGMENTS, {});
             met = __syncthreads_or(met);
-            corners[!turn] = gw_tiling_corner(blocks.tiling, index + gridDim.x);
+            if (MANY)
+                corners[!turn] = gw_tiling_corner(blocks.tiling, index + gridDim.x);
             sum_directly<N>(contrast);
             in_slots = true;
         } else {
@@ -403,7 +412,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
                 __syncthreads();
                 continue;
             }
-            if (index + gridDim.x < batch.count)
+            if (MANY && index + gridDim.x < batch.count)
                 prefetch_pair<N>(operands, blocks,
                                  corners[!turn] =
                                      gw_tiling_corner(blocks.tiling, index + gridDim.x));
@@ -438,6 +447,8 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             round = GW_ROUND_VALUES;
             strips = 0;
         } else if ((round = round_after(round, operands.weighting, met)) == GW_ROUND_PLAIN) {
+            if (!MANY)
+                return;
             round = met || strips > 0 ? GW_ROUND_VALUES : batch.round;
             strips = strips > 0 ? 0 : UNSOUGHT;
             faintest = usual;
@@ -452,6 +463,9 @@ gw_status gw_tiles_launch(const gw_job *job, const gw_blocks *blocks, const gw_o
     const int side = (int)blocks->size[GW_X];
     const bool small = side == GW_SMALL_TILE;
     const int64_t resident = small ? INT32_MAX : job->gpu.multiprocessors;
+    if (batch->count > INT32_MAX && small)
+        return GW_FAIL(GW_ERROR_DEVICE, "method fft needs %lld tiles; a launch holds %d",
+                       (long long)batch->count, INT32_MAX);
     return gw_launch(
         job, gw_tiles_name(side), small ? tiles_kernel<GW_SMALL_TILE> : tiles_kernel<GW_LARGE_TILE>,
         (unsigned)gw_min(batch->count, resident), BAND * side, gw_tile_shared_bytes(side), *blocks,
