@@ -83,26 +83,28 @@ static gw_status gw_launch_tiles(const gw_job *job, const char *name, Kernel ker
     return GW_OK;
 }
 
-/* The same with whole layers in each grid: kernel(arguments..., first_layer) finds its tile with
- * gw_block_corner(). That needs no call, so the compiler keeps the corner in uniform registers. */
-template <typename Kernel, typename... Arguments>
-static gw_status gw_launch_layers(const gw_job *job, const char *name, Kernel kernel,
-                                  const gw_tiling &tiling, int64_t layers, dim3 block,
-                                  size_t shared_bytes, const Arguments &...arguments) {
-    const int64_t each = gw_tiling_count(&tiling), most = INT32_MAX / each;
-    if (most == 0)
-        return GW_FAIL(GW_ERROR_MEMORY, "%s has more tiles in a layer than a grid has blocks",
-                       name);
-    for (int64_t first = 0; first < layers; first += most)
-        GW_TRY(gw_launch(job, name, kernel, (unsigned)(gw_min(layers - first, most) * each), block,
-                         shared_bytes, arguments..., first));
-    return GW_OK;
-}
+/* A launch's first block along y and z: a grid is short along those, so work may take several. */
+struct gw_first_block {
+    int64_t y, z;
+};
 
-GW_DEVICE gw_corner gw_block_corner(const gw_tiling &tiling, int64_t first_layer) {
-    gw_corner corner = gw_corner_of(tiling, (uint32_t)blockIdx.x);
-    corner.layer += first_layer;
-    return corner;
+/* Queues kernel(arguments..., first_block) with `count` blocks along (z, y, x). This spares threads
+ * with very little work the divisions of a tiling. */
+template <typename Kernel, typename... Arguments>
+static gw_status gw_launch_grid(const gw_job *job, const char *name, Kernel kernel,
+                                const int64_t (&count)[3], dim3 block, size_t shared_bytes,
+                                const Arguments &...arguments) {
+    if (count[GW_X] > INT32_MAX)
+        return GW_FAIL(GW_ERROR_MEMORY, "the output's rows are too long for a GPU");
+    for (int64_t z = 0; z < count[GW_Z]; z += GW_MAX_GRID_YZ)
+        for (int64_t y = 0; y < count[GW_Y]; y += GW_MAX_GRID_YZ) {
+            const dim3 grid((unsigned)count[GW_X],
+                            (unsigned)gw_min(count[GW_Y] - y, GW_MAX_GRID_YZ),
+                            (unsigned)gw_min(count[GW_Z] - z, GW_MAX_GRID_YZ));
+            GW_TRY(gw_launch(job, name, kernel, grid, block, shared_bytes, arguments...,
+                             gw_first_block{y, z}));
+        }
+    return GW_OK;
 }
 
 #endif

@@ -36,7 +36,7 @@ typedef struct problem {
 
 /* Rounds go through every type in each arrangement. Rules differ from axis to axis. */
 static problem make_problem(const test_target *target, int dims, int round) {
-    static const int64_t SIZES[][2][3] = {{{45, 83}, {37, 70}}, {{13, 11, 21}, {9, 6, 18}}};
+    static const int64_t SIZES[][2][3] = {{{45, 83}, {38, 70}}, {{13, 11, 21}, {9, 6, 18}}};
     static const double FILLS[] = {1, -2.5, NAN};
     const arrangement *laid = &ARRANGEMENTS[round / TYPES];
     const gw_dtype dtype = (gw_dtype)(GW_BOOL + round % TYPES);

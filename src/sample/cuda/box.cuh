@@ -10,19 +10,18 @@
 
 enum {
     CHUNK = GW_VECTOR_BYTES,
-    GATHERED = 4 /* of many interleaved layers, those that a block takes */
+    ROW_THREADS = 8, /* that copy one row of the box: a cache line at a time */
+    GATHERED = 4     /* of many interleaved layers, those that a block takes */
 };
 
 struct tile_plan {
-    gw_tiling tiling;    /* its z counts the groups of colours that share sectors of memory */
-    int width, height;   /* of a tile */
-    int rows, chunks;    /* of the largest box */
-    int pitch;           /* bytes */
-    unsigned per_chunks; /* 2^32 / chunks, rounded up */
-    unsigned fill_bits;  /* the fill value as cells, repeated */
-    int matrix_row[3];   /* for each of the input's axes */
-    bool adds_fill;      /* cells cannot hold the fill, so 0 stands for it in the box */
-    bool gathers;        /* pixels lie apart, so each is a chunk of its own */
+    int width, height;  /* of a tile */
+    int rows, chunks;   /* of the largest box */
+    int pitch;          /* bytes */
+    unsigned fill_bits; /* the fill value as cells, repeated */
+    int matrix_row[3];  /* for each of the input's axes */
+    bool adds_fill;     /* cells cannot hold the fill, so 0 stands for it in the box */
+    bool gathers;       /* pixels lie apart, so each is a chunk of its own */
     unsigned integer_zero;
     filter_headroom<float> headroom;
 };
@@ -46,14 +45,19 @@ GW_DEVICE tile_axis project_tile(const gw_matrix *matrix, int row, int y, int x,
     return seen;
 }
 
-/* The band between two opposite sides of the tile's footprint, widened by a chunk's reach. */
+/* The band between two opposite sides of the tile's footprint. In row y of the box it holds the
+ * columns within `half_width` of centre + slope * y. */
 struct band {
-    float normal_y, normal_x, centre, half_width;
-
-    __device__ __forceinline__ bool holds(float y, float x) const {
-        return fabsf(normal_y * y + normal_x * x - centre) <= half_width;
-    }
+    float centre, slope, half_width;
 };
+
+/* The band of the points whose normal_y * y + normal_x * x is within `half_width` of `centre`. */
+GW_DEVICE band make_band(float normal_y, float normal_x, float centre, float half_width) {
+    if (normal_x == 0)
+        return {0, 0, INFINITY};
+    const float inverse = __fdividef(1, normal_x);
+    return {centre * inverse, -normal_y * inverse, half_width * fabsf(inverse)};
+}
 
 struct footprint {
     band along_rows, along_columns;
@@ -68,10 +72,10 @@ GW_DEVICE footprint find_footprint(const tile_axis &y, const tile_axis &x, int h
     const float middle_y = (y.origin - ((int64_t)y.first << 32)) * unit + yy * tall + yx * wide;
     const float middle_x = (x.origin - ((int64_t)x.first << 32)) * unit + xy * tall + xx * wide;
     const float area = fabsf(yy * xx - yx * xy);
-    return {{xx, -yx, xx * middle_y - yx * middle_x,
-             area * tall + fabsf(xx) * reach_y + fabsf(yx) * reach_x},
-            {xy, -yy, xy * middle_y - yy * middle_x,
-             area * wide + fabsf(xy) * reach_y + fabsf(yy) * reach_x}};
+    return {make_band(xx, -yx, xx * middle_y - yx * middle_x,
+                      area * tall + fabsf(xx) * reach_y + fabsf(yx) * reach_x),
+            make_band(xy, -yy, xy * middle_y - yy * middle_x,
+                      area * wide + fabsf(xy) * reach_y + fabsf(yy) * reach_x)};
 }
 
 GW_DEVICE int thread_rank() {
@@ -86,7 +90,7 @@ GW_DEVICE int64_t source_index(const gw_sampling &work, int axis, int i) {
     return gw_boundary_index(work.border.rule[axis], i, work.input.size[axis]);
 }
 
-/* A chunk that is not wholly inside the input, `byte` bytes into row `y`. */
+/* A chunk that may not be wholly inside the input, `byte` bytes into row `y`. */
 template <typename Cell, int COLOURS>
 GW_DEVICE void copy_edge_chunk(const gw_sampling &work, const char *layer, int y, int byte,
                                unsigned fill_bits, char *to) {
@@ -116,22 +120,26 @@ GW_DEVICE void copy_edge_chunk(const gw_sampling &work, const char *layer, int y
     }
 }
 
-/* Calls copy(row, byte in the row) for this thread's share of the box's chunks, of BYTES each, that
- * the tile may read. The box's corner lies `lead` bytes into shared memory. */
+/* Calls copy(row, first, last) for this thread's share of the box's chunks, of BYTES each, that the
+ * tile may read: those ROW_THREADS chunks apart from byte `first` of the row to no further than
+ * `last`. The box's corner lies `lead` bytes into shared memory. */
 template <int TAPS, int PIXEL, int BYTES, typename Copy>
-GW_DEVICE void visit_chunks(const tile_plan &plan, const tile_axis &y, const tile_axis &x,
-                            int height, int width, int lead, Copy copy) {
+GW_DEVICE void visit_rows(const tile_plan &plan, const tile_axis &y, const tile_axis &x, int height,
+                          int width, int lead, Copy copy) {
     const float half_chunk = 0.5F * BYTES / PIXEL, spare = 0.125F; /* for float32's rounding */
     const footprint shape =
         find_footprint(y, x, height, width, TAPS / 2 + spare, TAPS / 2 + half_chunk + 0.5F + spare);
-    const int count = (y.last - y.first + 1) * plan.chunks;
-    for (int i = thread_rank(); i < count; i += thread_count()) {
-        const int row = __umulhi(i, plan.per_chunks);
-        const int into =
-            (i - row * plan.chunks) * BYTES - ((row * plan.pitch + lead) & (BYTES - 1));
-        const float at_y = row, at_x = into * (1.0F / PIXEL) + (half_chunk - 0.5F);
-        if (shape.along_rows.holds(at_y, at_x) && shape.along_columns.holds(at_y, at_x))
-            copy(row, into);
+    const band a = shape.along_rows, b = shape.along_columns;
+    const float to_start = (0.5F - half_chunk) * PIXEL, most = (plan.chunks - 1) * BYTES;
+    const int rank = thread_rank(), apart = thread_count() / ROW_THREADS;
+#pragma unroll 1
+    for (int row = rank / ROW_THREADS; row <= y.last - y.first; row += apart) {
+        const float in_a = a.centre + a.slope * row, in_b = b.centre + b.slope * row;
+        const float low = fmaxf(in_a - a.half_width, in_b - b.half_width) * PIXEL + to_start;
+        const float high = fminf(in_a + a.half_width, in_b + b.half_width) * PIXEL + to_start;
+        const int least = __float2int_ru(fminf(fmaxf(low, 1 - BYTES), most + 1));
+        const int first = least + (-(row * plan.pitch + lead + least) & (BYTES - 1));
+        copy(row, first + rank % ROW_THREADS * BYTES, __float2int_rd(fminf(high, most)));
     }
 }
 
@@ -142,16 +150,21 @@ GW_DEVICE int copy_box(const gw_sampling &work, const tile_plan &plan, const cha
     const int PIXEL = COLOURS * sizeof(Cell);
     const int64_t stride = work.input.stride[GW_Y];
     const int left = x.first * PIXEL, last_byte = (int)work.input.size[GW_X] * PIXEL - CHUNK;
-    const char *top = layer + y.first * stride;
-    const int lead = (int)((uintptr_t)(top + left) % CHUNK);
-    visit_chunks<TAPS, PIXEL, CHUNK>(plan, y, x, height, width, lead, [&](int row, int into) {
-        char *to = box + (row * plan.pitch + lead + into);
-        const int byte = left + into;
-        if ((unsigned)(y.first + row) < (unsigned)work.input.size[GW_Y] && byte >= 0 &&
-            byte <= last_byte)
-            gw_async_copy((uint4 *)to, top + row * stride + byte);
-        else
-            copy_edge_chunk<Cell, COLOURS>(work, layer, y.first + row, byte, plan.fill_bits, to);
+    const int lead = (int)((uintptr_t)(layer + y.first * stride + left) % CHUNK);
+    visit_rows<TAPS, PIXEL, CHUNK>(plan, y, x, height, width, lead, [&](int row, int at, int last) {
+        const int source_y = y.first + row;
+        const char *from = layer + source_y * stride + (left + at);
+        char *to = box + (row * plan.pitch + lead + at);
+        const int apart = ROW_THREADS * CHUNK;
+        if ((unsigned)source_y < (unsigned)work.input.size[GW_Y] && left + at >= 0) {
+            const int last_inside = min(last, last_byte - left);
+#pragma unroll 1
+            for (; at <= last_inside; at += apart, from += apart, to += apart)
+                gw_async_copy((uint4 *)to, from);
+        }
+#pragma unroll 1
+        for (; at <= last; at += apart, to += apart)
+            copy_edge_chunk<Cell, COLOURS>(work, layer, source_y, left + at, plan.fill_bits, to);
     });
     return lead;
 }
@@ -163,15 +176,18 @@ GW_DEVICE void gather_box(const gw_sampling &work, const tile_plan &plan, const 
                           char *box) {
     typedef gw_vector<unsigned, GATHERED * sizeof(Cell) / sizeof(unsigned)> Pixel;
     const int PIXEL = sizeof(Pixel);
-    visit_chunks<TAPS, PIXEL, PIXEL>(plan, y, x, height, width, 0, [&](int row, int into) {
-        Pixel *to = (Pixel *)(box + row * plan.pitch + into);
+    visit_rows<TAPS, PIXEL, PIXEL>(plan, y, x, height, width, 0, [&](int row, int at, int last) {
         const int64_t source_y = source_index(work, GW_Y, y.first + row);
-        const int64_t source_x = source_index(work, GW_X, x.first + into / PIXEL);
-        if ((source_y | source_x) >= 0)
-            gw_async_copy(to, layer + gw_stack_offset(&work.input, 0, source_y, source_x));
-        else
-            for (unsigned &word : to->at)
-                word = plan.fill_bits;
+#pragma unroll 1
+        for (; at <= last; at += ROW_THREADS * PIXEL) {
+            Pixel *to = (Pixel *)(box + row * plan.pitch + at);
+            const int64_t source_x = source_index(work, GW_X, x.first + at / PIXEL);
+            if ((source_y | source_x) >= 0)
+                gw_async_copy(to, layer + gw_stack_offset(&work.input, 0, source_y, source_x));
+            else
+                for (unsigned &word : to->at)
+                    word = plan.fill_bits;
+        }
     });
 }
 

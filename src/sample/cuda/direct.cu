@@ -47,9 +47,9 @@ struct memory_source {
 template <typename Real, int DIMS, int TAPS>
 static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
     direct_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
-                  filter_headroom<Real> headroom, int64_t first_group) {
+                  filter_headroom<Real> headroom, gw_first_block first) {
     constexpr int POINTS = points_per_thread(DIMS, TAPS);
-    const point_thread thread = find_thread<POINTS>(work, grid, first_group);
+    const point_thread thread = find_thread<POINTS, true>(work, grid, first);
     if (thread.count <= 0)
         return;
     const located<DIMS, POINTS, Real> points =
@@ -146,8 +146,8 @@ enum {
 };
 
 static __global__ void __launch_bounds__(POINT_THREADS)
-    mask_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, int64_t first_group) {
-    const point_thread thread = find_thread<MASK_POINTS>(work, grid, first_group);
+    mask_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid, gw_first_block first) {
+    const point_thread thread = find_thread<MASK_POINTS>(work, grid, first);
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, thread.group.first);
     char *to = gw_layer_at(work.output, thread.group.first);
     for (int i = 0; i < thread.count; i++) {

@@ -76,16 +76,32 @@ GW_DEVICE auto load_tap(const Decoder &decode, const char *at) {
     return decode(__ldg((const typename Decoder::Raw *)at));
 }
 
-/* Stores the first `count` values, `step` bytes apart. */
+/* Stores the first `count` values, `step` bytes apart. So few do not repay setting up an encoder,
+ * so the usual types go without. The conversion to unsigned saturates at 0, rounds half to even and
+ * turns NaN into 0, as the rule for integer outputs asks. */
 template <int N, typename Real>
 GW_DEVICE void store_values(const gw_stack &output, char *at, int64_t step, int count,
                             const Real (&values)[N]) {
-    gw_with_encoder<Real>(output, [&](auto store) {
+    const auto store_each = [&](auto store) {
 #pragma unroll
         for (int i = 0; i < N; i++, at += step)
             if (i < count)
                 store(at, values[i]);
-    });
+    };
+    const bool is_float = sizeof(Real) == sizeof(float);
+    const gw_dtype dtype = output.swapped ? GW_DTYPE_DEFAULT : output.dtype;
+    if (dtype == GW_DTYPE_OF<Real>)
+        store_each([](char *to, Real value) { __stcg((Real *)to, value); });
+    else if (is_float && dtype == GW_UINT8)
+        store_each([](char *to, Real value) {
+            __stcg((uint8_t *)to, (uint8_t)min(__float2uint_rn(value), UINT8_MAX));
+        });
+    else if (is_float && dtype == GW_UINT16)
+        store_each([](char *to, Real value) {
+            __stcg((uint16_t *)to, (uint16_t)min(__float2uint_rn(value), UINT16_MAX));
+        });
+    else
+        gw_with_encoder<Real>(output, store_each);
 }
 
 /* The least power of two from `low` to `high` that holds `count`. */

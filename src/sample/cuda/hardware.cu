@@ -32,8 +32,8 @@ struct texel_source {
 template <int TAPS, bool PICKING>
 static __global__ void GW_BOUNDS(POINT_THREADS, 3)
     hardware_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
-                    int64_t first_group) {
-    const point_thread thread = find_thread<POINTS>(work, grid, first_group);
+                    gw_first_block first) {
+    const point_thread thread = find_thread<POINTS>(work, grid, first);
     if (thread.count <= 0)
         return;
     const located<2, POINTS, float> points =
@@ -73,8 +73,8 @@ static __global__ void GW_BOUNDS(POINT_THREADS, 3)
  * that a block keeps to one layer, which suits the memory better. */
 static __global__ void __launch_bounds__(POINT_THREADS)
     affine_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
-                  int64_t first_group) {
-    const point_thread thread = find_thread<POINTS>(work, grid, first_group);
+                  gw_first_block first) {
+    const point_thread thread = find_thread<POINTS>(work, grid, first);
     const int layer = (int)thread.group.first;
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, layer);
     const int64_t finest = (1LL << 32) / (work.taps == 1 ? 1 : GW_COARSE_STEPS);

@@ -23,10 +23,10 @@ struct cell_range {
 };
 
 struct point_grid {
-    gw_tiling tiling; /* of each group of layers */
     gw_grouping grouping;
-    bool deep;                   /* a block's y counts the tiling's z, and its z the rows */
-    bool layered;                /* the tiling's z counts single layers, not the output's planes */
+    int64_t slabs; /* the grid's blocks along its z for each group */
+    bool deep;     /* threads and blocks follow one another along the output's z before its y */
+    bool layered;  /* deep, with single layers in place of the output's planes */
     cell_range interior[3];      /* the cells of interior points */
     cell_range exterior[3];      /* wraps round from the highest cell to the lowest */
     cudaTextureObject_t texture; /* for a kernel that reads one layered array */
@@ -39,20 +39,28 @@ struct point_thread {
     gw_group group;
 };
 
-template <int POINTS>
+template <int POINTS, bool MAY_BE_DEEP = false>
 GW_DEVICE point_thread find_thread(const gw_sampling &work, const point_grid &grid,
-                                   int64_t first_group) {
-    const int64_t *size = work.output.size;
-    const gw_corner corner = gw_block_corner(grid.tiling, first_group);
+                                   gw_first_block first) {
+    const int64_t *size = work.output.size, slice = first.z + blockIdx.z;
+    const int64_t group = grid.slabs == 1 ? slice : slice < grid.slabs ? 0 : slice / grid.slabs;
+    const int64_t outer = (slice - group * grid.slabs) * blockDim.z + threadIdx.z;
     point_thread thread;
-    const int64_t z = corner.z + (grid.deep ? threadIdx.y : threadIdx.z);
-    thread.group = grid.layered ? gw_group{z, 1} : gw_group_at(&work, &grid.grouping, corner.layer);
-    thread.z = grid.layered ? 0 : z;
-    thread.y = corner.y + (grid.deep ? threadIdx.z : threadIdx.y);
-    thread.x = corner.x + threadIdx.x;
+    thread.group = gw_group_at(&work, &grid.grouping, group);
+    thread.z = outer;
+    thread.y = (first.y + blockIdx.y) * blockDim.y + threadIdx.y;
+    thread.x = (int64_t)blockIdx.x * (blockDim.x * POINTS) + threadIdx.x;
+    if (MAY_BE_DEEP && grid.deep) {
+        thread.z = (int64_t)blockIdx.x * blockDim.y + threadIdx.y;
+        thread.y = outer;
+        thread.x = (first.y + blockIdx.y) * (blockDim.x * POINTS) + threadIdx.x;
+        if (grid.layered && thread.z < work.output.layers) {
+            thread.group = {thread.z, 1};
+            thread.z = 0;
+        }
+    }
     const int left = (int)gw_min(size[GW_X] - thread.x, blockDim.x * POINTS);
-    const bool inside =
-        z < (grid.layered ? work.output.layers : size[GW_Z]) && thread.y < size[GW_Y];
+    const bool inside = thread.z < size[GW_Z] && thread.y < size[GW_Y];
     thread.count = inside ? (left + (int)blockDim.x - 1) >> (31 - __clz(blockDim.x)) : 0;
     return thread;
 }
@@ -347,7 +355,7 @@ static point_grid plan_points(const gw_sampling *work) {
     return grid;
 }
 
-/* Launches kernel(work, grid, arguments..., first_group) with `points` points a thread. A warp is
+/* Launches kernel(work, grid, arguments..., first) with `points` points a thread. A warp is
  * `columns` wide, and a block is as near a square or cube as the output allows, so that its taps
  * share cache lines. */
 template <typename Kernel, typename... Arguments>
@@ -363,14 +371,14 @@ static gw_status launch_points(const gw_job *job, const char *name, Kernel kerne
     block.z = power_holding(size[third], 1, 4);
     block.y = power_holding(size[second], 1, POINT_THREADS / (across * block.z));
     block.x = power_holding(threads_across, 1, POINT_THREADS / (block.y * block.z));
-    int64_t step[3] = {0, 0, block.x * points};
-    step[second] = block.y;
-    step[third] = block.z;
-    grid.tiling = gw_tiling_make(size, step);
-    grid.tiling.z_fastest = grid.deep;
+    const int64_t blocks_across = gw_divide_up(size[GW_X], block.x * points);
+    const int64_t blocks_second = gw_divide_up(size[second], block.y);
     grid.grouping = gw_group_layers(work, most_layers);
-    return gw_launch_layers(job, name, kernel, grid.tiling, grid.layered ? 1 : grid.grouping.count,
-                            block, 0, *work, grid, arguments...);
+    grid.slabs = gw_divide_up(size[third], block.z);
+    const int64_t count[3] = {(grid.layered ? 1 : grid.grouping.count) * grid.slabs,
+                              grid.deep ? blocks_across : blocks_second,
+                              grid.deep ? blocks_second : blocks_across};
+    return gw_launch_grid(job, name, kernel, count, block, 0, *work, grid, arguments...);
 }
 
 #endif

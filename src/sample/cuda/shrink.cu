@@ -28,7 +28,8 @@ template <typename Real>
 using row_values = gw_vector<Real, ROWS<Real>>;
 
 struct shrinking {
-    gw_tiling tiling; /* of each group of colours */
+    int rows, width;  /* of a tile */
+    double per_plane; /* 1 / the output's planes: a division would cost a call, and registers */
     int colours;
     bool transposed; /* the output's neighbours lie closest along y */
 };
@@ -161,14 +162,16 @@ GW_DEVICE void store_transposed(const gw_stack &output, int colours, const shrin
 template <typename Real>
 static __global__ void GW_BOUNDS(THREADS, sizeof(Real) == 4 ? 4 : 3)
     shrink_kernel(GW_PARAMETER gw_resizing work, GW_PARAMETER shrinking plan,
-                  filter_headroom<Real> headroom, int64_t first_group) {
+                  filter_headroom<Real> headroom, gw_first_block first) {
     __shared__ Real sums[ROWS<Real> * PITCH];
     const gw_windows &across = work.axis[GW_X];
     const int colours = plan.colours, span = gw_small_quotient(SPAN, colours);
-    gw_corner corner = gw_block_corner(plan.tiling, first_group);
-    corner.layer *= colours;
-    const int width = (int)gw_min(work.output.size[GW_X] - corner.x, plan.tiling.step[GW_X]);
-    const int rows = (int)gw_min(work.output.size[GW_Y] - corner.y, plan.tiling.step[GW_Y]);
+    const int64_t slice = first.z + blockIdx.z, planes = work.output.size[GW_Z];
+    const int64_t group = (int64_t)(((double)slice + 0.5) * plan.per_plane);
+    const gw_corner corner = {group * colours, slice - group * planes,
+                              (first.y + blockIdx.y) * plan.rows, (int64_t)blockIdx.x * plan.width};
+    const int width = (int)gw_min(work.output.size[GW_X] - corner.x, plan.width);
+    const int rows = (int)gw_min(work.output.size[GW_Y] - corner.y, plan.rows);
     const shrink_tile tile = {corner, rows, width * colours};
     const int pixel = gw_small_quotient(threadIdx.x, colours);
     const int64_t end = window_end(across, corner.x + width - 1);
@@ -228,17 +231,17 @@ template <typename Real>
 static gw_status launch(const gw_job *job, const gw_resizing &work) {
     const int colours = count_colours(&work), sector = SECTOR_BYTES / sizeof(float);
     const int width = gw_stretch_cells(&work, SPAN / colours, THREADS / colours);
-    const int64_t groups = work.output.layers / colours;
-    int64_t step[3] = {1, ROWS<Real>, width < 8 * sector ? width : width / sector * sector};
-    gw_tiling tiling = gw_tiling_make(work.output.size, step);
-    while (step[GW_Y] > 1 && groups * gw_tiling_count(&tiling) <
-                                 BLOCKS_PER_MULTIPROCESSOR * job->gpu.multiprocessors) {
-        step[GW_Y] /= 2;
-        tiling = gw_tiling_make(work.output.size, step);
-    }
-    const shrinking plan = {tiling, colours, gw_stack_fast_axis(&work.output) == GW_Y};
-    return gw_launch_layers(job, "shrink", shrink_kernel<Real>, tiling, groups, THREADS, 0, work,
-                            plan, filter_headroom<Real>::make());
+    shrinking plan = {ROWS<Real>, width < 8 * sector ? width : width / sector * sector,
+                      1 / (double)work.output.size[GW_Z], colours,
+                      gw_stack_fast_axis(&work.output) == GW_Y};
+    const int64_t *size = work.output.size, slices = work.output.layers / colours * size[GW_Z];
+    const int64_t across = gw_divide_up(size[GW_X], plan.width);
+    while (plan.rows > 1 && slices * across * gw_divide_up(size[GW_Y], plan.rows) <
+                                BLOCKS_PER_MULTIPROCESSOR * job->gpu.multiprocessors)
+        plan.rows /= 2;
+    const int64_t count[3] = {slices, gw_divide_up(size[GW_Y], plan.rows), across};
+    return gw_launch_grid(job, "shrink", shrink_kernel<Real>, count, THREADS, 0, work, plan,
+                          filter_headroom<Real>::make());
 }
 
 gw_status gw_sample_resize(gw_job *job, const gw_resizing *given) {

@@ -76,15 +76,38 @@ GW_DEVICE float blend(const tile_plan &plan, const Decoder &decode, const char *
     return down(rows);
 }
 
+/* Deals out a warp's rows of RGB pixels, so that values[k] becomes cell threadIdx.x + k *
+ * blockDim.x of its row and stores fill whole sectors. Since 3 * 11 is 1 modulo the row's 8 or 16
+ * threads, each thread needs one cell of each colour. */
+template <int COLOURS>
+GW_DEVICE void deal_rgb(float (&values)[COLOURS][BATCH]) {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+        float dealt[COLOURS];
+#pragma unroll
+        for (int c = 0; c < COLOURS; c++)
+            dealt[c] = __shfl_sync(~0U, values[c][i], (threadIdx.x - c) * 11 & (blockDim.x - 1),
+                                   blockDim.x);
+#pragma unroll
+        for (int k = 0; k < COLOURS; k++) {
+            const int colour = (threadIdx.x + k * blockDim.x) % COLOURS;
+            values[k][i] = colour == 0 ? dealt[0] : colour == 1 ? dealt[1] : dealt[2];
+        }
+    }
+}
+
 template <typename Cell, int TAPS, int COLOURS>
 static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4)
-    tiled_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER tile_plan plan, int64_t first_layer) {
+    tiled_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER tile_plan plan, gw_first_block first) {
     char *box = gw_shared<char>();
     const int PIXEL = COLOURS * sizeof(Cell), BEFORE = gw_taps_before(TAPS);
     constexpr bool SCALES = OVERSHOOTS<TAPS> && sizeof(Cell) == sizeof(float);
-    const gw_corner corner = gw_block_corner(plan.tiling, first_layer);
-    const int64_t layer = (corner.layer * plan.tiling.count[GW_Z].value + corner.z) * COLOURS;
-    const int top = (int)corner.y, left = (int)corner.x;
+    /* Gathered layers share sectors of memory, so their blocks follow one another. */
+    const bool gathers = COLOURS == GATHERED && plan.gathers;
+    const int64_t block_y = first.y + blockIdx.y, block_z = first.z + blockIdx.z;
+    const int64_t layer = (gathers ? blockIdx.x : block_z) * COLOURS;
+    const int top = (int)(gathers ? block_z : block_y) * plan.height;
+    const int left = (int)(gathers ? block_y : blockIdx.x) * plan.width;
     const int width = min(plan.width, (int)work.output.size[GW_X] - left);
     const int height = min(plan.height, (int)work.output.size[GW_Y] - top);
     const int sweep = BATCH * blockDim.y, swept = (height + sweep - 1) & -sweep;
@@ -115,6 +138,11 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
     const int64_t step = work.output.stride[GW_Y] * blockDim.y;
     char *to = gw_stack_layer(&work.output, layer) +
                gw_stack_offset(&work.output, 0, top + (int)threadIdx.y, left + column);
+    const bool deals = COLOURS == 3 && work.output.stride[GW_X] == 3 * sizeof(float) &&
+                       gw_stack_layer_step(&work.output) == sizeof(float) &&
+                       !(width & (blockDim.x - 1)) && !(height & (blockDim.y - 1));
+    const int64_t colour_step = gw_stack_layer_step(&work.output) * (deals ? blockDim.x : 1);
+    to -= deals ? threadIdx.x * 2 * sizeof(float) : 0;
     int remaining = (height - (int)threadIdx.y + (int)blockDim.y - 1) >> (31 - __clz(blockDim.y));
 #pragma unroll 1
     for (; remaining > 0; remaining -= BATCH, to += BATCH * step) {
@@ -156,10 +184,12 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
                 }
             }
         }
+        if constexpr (COLOURS == 3)
+            if (deals)
+                deal_rgb(values);
 #pragma unroll
         for (int c = 0; c < COLOURS; c++)
-            store_values(work.output, to + c * gw_stack_layer_step(&work.output), step, remaining,
-                         values[c]);
+            store_values(work.output, to + c * colour_step, step, remaining, values[c]);
     }
 }
 
@@ -282,7 +312,6 @@ static bool choose_tile(const gw_sampling *work, int pixel_bytes, tile_plan *pla
     const int columns = narrow ? WARP_COLUMNS / 2 : WARP_COLUMNS;
     *block = dim3(columns, narrow || (tall && shrunk) ? 4 : 2, plan->width / columns);
     plan->pitch = choose_pitch(work, plan, columns, pixel_bytes);
-    plan->per_chunks = UINT32_MAX / plan->chunks + 1; /* there are 2 chunks or more */
     return true;
 }
 
@@ -315,10 +344,10 @@ gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *don
         colours && longest < GW_BOUNDED_REACH && choose_tile(&work, colours * bytes, &plan, &block);
     if (!*done)
         return GW_OK;
-    const int64_t size[3] = {plan.gathers ? work.run / colours : 1, to[GW_Y], to[GW_X]};
-    const int64_t step[3] = {1, plan.height, plan.width};
-    plan.tiling = gw_tiling_make(size, step);
-    plan.tiling.z_fastest = true;
+    const int64_t groups = work.output.layers / colours;
+    const int64_t down = gw_divide_up(to[GW_Y], plan.height),
+                  across = gw_divide_up(to[GW_X], plan.width);
+    const int64_t by_rows[3] = {groups, down, across}, by_layers[3] = {down, across, groups};
     encode_fill(&work, &plan);
     plan.integer_zero = gw_integer_zero(work.input.dtype);
     plan.headroom = filter_headroom<float>::make();
@@ -326,7 +355,6 @@ gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *don
                         : bytes == 2 ? kernel_for<uint16_t>(colours, work.taps)
                                      : kernel_for<float>(colours, work.taps);
     const int shared_bytes = (int)gw_divide_up(plan.rows * plan.pitch + CHUNK, CHUNK) * CHUNK;
-    return gw_launch_layers(job, name, kernel, plan.tiling,
-                            work.output.layers / (size[GW_Z] * colours), block, shared_bytes, work,
-                            plan);
+    return gw_launch_grid(job, name, kernel, plan.gathers ? by_layers : by_rows, block,
+                          shared_bytes, work, plan);
 }
