@@ -59,13 +59,13 @@ def test_a_histogram_equals_that_in_memory(tool, device):
     assert tool.json("histogram", *flags, "--memory", "300K") == tool.json("histogram", *flags)
 
 
-def peak_mebibytes(tool, words):
+def peak_mebibytes(tool, words, field="VmHWM"):
     command = [tool.path, *words.split(), "--device", "cpu", "--threads", "2"]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     peak = 0
     while process.poll() is None:
         status = Path(f"/proc/{process.pid}/status").read_text()
-        peak = max([peak] + [int(x.split()[1]) for x in status.split("\n") if "VmHWM" in x])
+        peak = max([peak] + [int(x.split()[1]) for x in status.split("\n") if field in x])
         time.sleep(0.002)
     assert process.returncode == 0
     return peak / 1024
@@ -82,7 +82,8 @@ def test_masks_weights_and_counts_follow_the_budget(tool, words):
     shape = (800, 256, 256) if "per-layer" in words else (400, 512, 512)  # 400 MiB of counts
     np.lib.format.open_memmap("in.npy", "w+", "uint16", shape)[:, 0] = 7
     np.lib.format.open_memmap("weights.npy", "w+", "float32", shape)[:, 0] = 1
-    assert 0 < peak_mebibytes(tool, words + " --memory 64M") < 250
+    # How many pages of mapped files are resident also depends on the machine's load.
+    assert 0 < peak_mebibytes(tool, words + " --memory 64M", "RssAnon") < 80
 
 
 def test_counts_in_a_scratch_file_give_the_same_table(tool):

@@ -51,9 +51,10 @@ def test_a_raw_model_in_km_per_second_with_x_first(tool, model):
 def test_each_shot_is_a_gather_with_its_geometry(tool, model):
     segyio = pytest.importorskip("segyio")
     Path("shots.csv").write_text("z,x\n50,200\n60,125\n")
-    tool("wave", "model.npy", "out.sgy", *COMMON, "--shots", "shots.csv", "--duration", 0.4)
+    flags = ["--shots", "shots.csv", "--duration", 0.4, "--device", "cpu"]
+    tool("wave", "model.npy", "out.sgy", *COMMON, *flags)
     with segyio.open("out-0001.sgy", ignore_geometry=True) as gather:
-        assert_array_equal(gather.trace.raw[:], in_python(model, (60, 125)).traces)
+        assert_array_equal(gather.trace.raw[:], in_python(model, (60, 125), device="cpu").traces)
         assert segyio.tools.dt(gather) == 2000
         header = gather.header[1]
         scalar = header[segyio.TraceField.SourceGroupScalar]

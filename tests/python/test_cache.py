@@ -85,7 +85,7 @@ def test_the_least_recently_used_plan_makes_room():
 def test_workspace_is_bounded(monkeypatch, device):
     monkeypatch.setattr(_cache, "MOST_BYTES", 1 << 22)
     for side in 30, 40, 50, 60, 128:
-        gw.stencil(image(shape=(side,) * 3), [0.4, 0.1], 9, device=device)
+        gw.stencil(image(shape=(side,) * 3), [0.4, 0.1], 9, device=device, threads=2)
         assert 0 < sum(plan.workspace_bytes for plan in plans()) <= 1 << 22
 
 

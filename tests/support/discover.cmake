@@ -17,6 +17,9 @@ foreach(program ${programs})
     add_test(${name}.${test} ${program})
     set_tests_properties(${name}.${test} PROPERTIES ENVIRONMENT GRIDWAVE_TEST_FILTER=${test}
                          SKIP_RETURN_CODE 77)
+    if(test MATCHES "^a_full_gpu") # it takes all the memory for a moment
+      set_tests_properties(${name}.${test} PROPERTIES RUN_SERIAL ON)
+    endif()
     set(found TRUE)
   endforeach()
 endforeach()

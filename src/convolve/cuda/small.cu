@@ -65,7 +65,7 @@ GW_DEVICE void interpolate(const gw_columns &frame, const small_filter<Real> &fi
 }
 
 template <typename Real>
-static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, 3)
+static __global__ void GW_BOUNDS(GW_COLUMNS_MOST_THREADS, sizeof(Real) == 4 ? 3 : 2)
     small_kernel(GW_PARAMETER gw_columns frame, GW_PARAMETER small_filter<Real> filter,
                  int64_t first_layer) {
     const auto own = gw_column_load<shape<Real>>(frame, first_layer);

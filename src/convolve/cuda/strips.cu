@@ -16,6 +16,7 @@ enum {
     BLOCKS_TOGETHER = 6,   /* on a multiprocessor with the most shared memory */
     BLOCKS_PLANNED = 4,    /* enough to keep it busy, with longer stretches */
     LONGEST_STRETCH = 256,
+    LEAST_BUSY_TAPS = 42, /* arithmetic then bounds plain float32 rows, at any size */
     /* Tiles are faster from both of these on; the second is for each multiprocessor. */
     LEAST_TILED_SIDE = 384,
     LEAST_TILED_CELLS = 1 << 17
@@ -269,7 +270,12 @@ bool gw_strips_suit(const gw_job *job, gw_dtype real, const gw_operands *operand
     const bool small = gw_min(output->size[GW_Y], output->size[GW_X]) < LEAST_TILED_SIDE ||
                        gw_cell_count(output->layers, output->size) <
                            (double)LEAST_TILED_CELLS * job->gpu.multiprocessors;
-    return real == GW_FLOAT32 && small && !gw_probe_bars(job->probe, GW_STRIPS_KERNEL) &&
+    const int64_t *reach = operands->padding.reach;
+    const int64_t taps =
+        (reach[GW_Y] - output->size[GW_Y] + 1) * (reach[GW_X] - output->size[GW_X] + 1);
+    const bool busy =
+        taps >= LEAST_BUSY_TAPS && gw_stack_has_plain_rows(input, GW_FLOAT32, sizeof(quad));
+    return real == GW_FLOAT32 && (small || busy) && !gw_probe_bars(job->probe, GW_STRIPS_KERNEL) &&
            !operands->weighting.interpolate && gw_is_decodable<float>(input->dtype) &&
            gw_stack_fast_axis(input) == GW_X && gw_stack_colours(input) == 1 && fits_int(input) &&
            fits_int(output) && lay_out(job, operands).stretches < INT32_MAX;
