@@ -120,7 +120,7 @@ GW_DEVICE void gw_ring_copy_body(const gw_ring<T> &ring, int64_t stride, typenam
         if constexpr (sizeof(Raw) * T::LANES >= 4)
             gw_async_copy((gw_vector<Raw, T::LANES> *)(to + k * C::STEP), from);
     };
-    if (T::LINES > 1 && ring.maps_lines) {
+    if (T::CONVERTS && ring.maps_lines) {
         const int64_t *lines = gw_ring_shared<T>().offset + T::PITCH + threadIdx.x / C::ACROSS;
 #pragma unroll
         for (int k = 0; k < C::COUNT; k++)
@@ -130,9 +130,13 @@ GW_DEVICE void gw_ring_copy_body(const gw_ring<T> &ring, int64_t stride, typenam
     }
     const char *from = ring.from;
 #pragma unroll
-    for (int k = 0; k < C::COUNT; k++, from += C::DOWN * stride + C::ALONG * sizeof(Raw))
+    for (int k = 0; k < C::COUNT; k++) {
+        if (k > 0)
+            from += C::DOWN * stride;
+        asm volatile("" : "+l"(from)); /* known ahead, so that the copy needs no branch */
         if (wanted >> k & 1)
-            copy(k, from);
+            copy(k, from + k * C::ALONG * sizeof(Raw));
+    }
 }
 
 template <typename T, typename Decoder>
@@ -319,9 +323,10 @@ GW_DEVICE gw_ring<T> gw_ring_start(const gw_march &march, const gw_ring_source &
         const int64_t width = source.stack.size[GW_X] / T::LANES * T::LANES;
         body.high = (int)gw_min(width - columns.origin, gw_round_up(body.high, T::LANES));
     }
-    const gw_interval body_lines = source.layout.aligned ? lines.copied : lines.inside;
-    ring.maps_lines =
-        gw_keep(body_lines.low < lines.inside.low || body_lines.high > lines.inside.high);
+    const gw_interval body_lines =
+        T::CONVERTS && source.layout.aligned ? lines.copied : lines.inside;
+    ring.maps_lines = T::CONVERTS && gw_keep(body_lines.low < lines.inside.low ||
+                                             body_lines.high > lines.inside.high);
     const int2 first = source.layout.aligned ? gw_ring_assign_copies(ring, body_lines, body)
                                              : gw_ring_assign_run(ring, source, lines.inside, body);
     ring.corner = gw_stack_offset(&source.stack, 0, ring.maps_lines ? 0 : lines.origin + first.y,

@@ -119,13 +119,14 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
             }
         }
         const gw_patch<T> sum = gw_star_z(pending, sweep.weights.along[GW_Z], value, own);
-        if (!gw_interval_holds(live, z))
-            continue;
-        gw_patch<T> result = sum;
-        gw_patch_restore(sweep.headroom, result);
+        gw_patch<T> result;
+        GW_FOR_PATCH(T, j, i) { /* without a branch, which would hold up the whole block */
+            result.row[j].at[i] = sweep.headroom.restore(sum.row[j].at[i]);
+        }
         if (frozen)
             gw_patch_select(gw_fresh(frozen), sum, result);
-        gw_writer_store(writer, sweep.target, 0, result);
+        if (gw_interval_holds(live, z))
+            gw_writer_store(writer, sweep.target, 0, result);
     }
 }
 
