@@ -72,15 +72,26 @@ GW_DEVICE bool gw_stack_covers(const gw_stack &stack, const gw_corner &at, int r
            (at.y + rows <= stack.size[GW_Y]) & (at.x + columns <= stack.size[GW_X]);
 }
 
-/* Queues kernel(arguments..., first_tile) with a block for each tile, in as many grids as needed.
- */
+/* Queues kernel(arguments..., first_layer) with a block for each tile, which it finds with
+ * gw_block_corner(). That needs no call, so the compiler keeps the corner in uniform registers. */
 template <typename Kernel, typename... Arguments>
-static gw_status gw_launch_tiles(const gw_job *job, const char *name, Kernel kernel, int64_t tiles,
-                                 dim3 block, size_t shared_bytes, const Arguments &...arguments) {
-    for (int64_t first = 0; first < tiles; first += INT32_MAX)
-        GW_TRY(gw_launch(job, name, kernel, (unsigned)gw_min(tiles - first, INT32_MAX), block,
+static gw_status gw_launch_layers(const gw_job *job, const char *name, Kernel kernel,
+                                  const gw_tiling &tiling, int64_t layers, dim3 block,
+                                  size_t shared_bytes, const Arguments &...arguments) {
+    const int64_t each = gw_tiling_count(&tiling), most = INT32_MAX / each;
+    if (most == 0)
+        return GW_FAIL(GW_ERROR_MEMORY, "%s has more tiles in a layer than a grid has blocks",
+                       name);
+    for (int64_t first = 0; first < layers; first += most)
+        GW_TRY(gw_launch(job, name, kernel, (unsigned)(gw_min(layers - first, most) * each), block,
                          shared_bytes, arguments..., first));
     return GW_OK;
+}
+
+GW_DEVICE gw_corner gw_block_corner(const gw_tiling &tiling, int64_t first_layer) {
+    gw_corner corner = gw_corner_of(tiling, (uint32_t)blockIdx.x);
+    corner.layer += first_layer;
+    return corner;
 }
 
 /* A launch's first block along y and z: a grid is short along those, so work may take several. */

@@ -75,6 +75,7 @@ static void ten_thousand_rounds_hold_nothing(void **state) {
     for (int kind = 0; kind < task_kind_count; kind++) {
         task work;
         task_set_up(&work, &task_kinds[kind], target, SMALL_SIDE, 1);
+        assert_ok(task_create_run_destroy(&work, NULL)); /* the context's threads start on need */
         const long held = ledger_held();
         for (int round = kind; round < ROUNDS; round += task_kind_count)
             assert_ok(task_create_run_destroy(&work, NULL));

@@ -58,7 +58,7 @@ static const uint8_t *load_mask(const gw_scan *scan, const gw_segment *segment, 
     const gw_operand mask = scan->of[GW_MASK];
     const char *at = segment->at[GW_MASK];
     const int count = segment->count;
-    const bool bytes = gw_element_size(mask.dtype) == 1;
+    const bool bytes = at && gw_element_size(mask.dtype) == 1;
     if (!at || (bytes && mask.step == 1))
         return (const uint8_t *)at;
     for (int x = 0; x < count; x++, at += mask.step)

@@ -137,8 +137,8 @@ gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work) {
 
 static __global__ void write_kernel(GW_PARAMETER gw_stack values, GW_PARAMETER gw_tiling tiling,
                                     const gw_array *arrays, int64_t first_layer,
-                                    int64_t first_tile) {
-    gw_corner at = gw_tiling_corner(tiling, first_tile + blockIdx.x);
+                                    int64_t grid_layer) {
+    gw_corner at = gw_block_corner(tiling, grid_layer);
     at.y += threadIdx.y;
     at.x += threadIdx.x;
     const int64_t layer = first_layer + at.layer;
@@ -153,7 +153,6 @@ gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t fi
     const dim3 block(GW_WARP, POINT_THREADS / GW_WARP);
     const int64_t step[3] = {1, block.y, block.x};
     const gw_tiling tiling = gw_tiling_make(values->size, step);
-    return gw_launch_tiles(job, "texture upload", write_kernel,
-                           values->layers * gw_tiling_count(&tiling), block, 0, *values, tiling,
-                           (const gw_array *)arrays->table.data, first_layer);
+    return gw_launch_layers(job, "texture upload", write_kernel, tiling, values->layers, block, 0,
+                            *values, tiling, (const gw_array *)arrays->table.data, first_layer);
 }
