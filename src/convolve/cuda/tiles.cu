@@ -45,11 +45,6 @@ GW_DEVICE int64_t pair_stride(const gw_blocks &blocks, const gw_stack &stack) {
     return gw_stack_offset(&stack, 0, blocks.apart[GW_Y], blocks.apart[GW_X]);
 }
 
-template <int N>
-GW_DEVICE bool covers_pair(const gw_blocks &blocks, const gw_stack &input, const gw_corner &at) {
-    return gw_stack_covers(input, at, N + (int)blocks.apart[GW_Y], N + (int)blocks.apart[GW_X]);
-}
-
 /* Whether neighbours lie closest along y, as in Fortran order. */
 GW_DEVICE bool is_transposed(const gw_stack &stack) {
     return llabs(stack.stride[GW_Y]) < llabs(stack.stride[GW_X]);
@@ -66,19 +61,28 @@ GW_DEVICE void transpose(point (&v)[N / BAND]) {
     __syncthreads();
 }
 
-/* The usual case, straight into registers. */
+/* The usual case, straight into registers. A thread's line must lie inside the array along its
+ * length; which line that is follows the boundary rule. */
 template <int N>
 GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &blocks,
                              const gw_corner &corner, point (&v)[N / BAND]) {
     const gw_stack &input = operands.arrays.input;
     const gw_corner at = gw_padded_corner(operands.padding, corner);
-    if (!covers_pair<N>(blocks, input, at))
-        return false;
     const bool transposed = is_transposed(input);
-    const int64_t down = input.stride[transposed ? GW_X : GW_Y];
-    const char *first = gw_cell_at(input, at) + threadIdx.x / N * down +
-                        threadIdx.x % N * input.stride[transposed ? GW_Y : GW_X];
-    const char *second = first + pair_stride(blocks, input);
+    const int along = transposed ? GW_X : GW_Y, across = GW_Y + GW_X - along;
+    const int64_t start = transposed ? at.x : at.y, down = input.stride[along];
+    if (start < 0 || start + blocks.apart[along] + N > input.size[along] ||
+        (uint64_t)at.z >= (uint64_t)input.size[GW_Z])
+        return false;
+    const int64_t line = (transposed ? corner.y : corner.x) + threadIdx.x % N;
+    const int64_t lines[2] = {
+        gw_padded_index(input, operands.padding, across, line),
+        gw_padded_index(input, operands.padding, across, line + blocks.apart[across])};
+    const char *first =
+        gw_layer_at(input, at.layer) + at.z * input.stride[GW_Z] + (start + threadIdx.x / N) * down;
+    const char *second =
+        first + blocks.apart[along] * down + gw_max(lines[1], 0) * input.stride[across];
+    first += gw_max(lines[0], 0) * input.stride[across];
     const auto load = [&](auto decode) {
         typedef typename decltype(decode)::Raw Raw;
 #pragma unroll
@@ -94,6 +98,12 @@ GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &block
         load(gw_decoder<uint16_t, float>(input));
     else
         return false;
+    if ((lines[0] | lines[1]) < 0) {
+        const float fill = (float)operands.padding.border.fill;
+#pragma unroll
+        for (int i = 0; i < N / BAND; i++)
+            v[i] = {lines[0] < 0 ? fill : v[i].re, lines[1] < 0 ? fill : v[i].im};
+    }
     if (transposed)
         transpose<N>(v);
     return true;
