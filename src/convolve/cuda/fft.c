@@ -5,8 +5,9 @@
 #include "cuda/headroom.h"
 #include "cuda/runtime.h"
 
-/* Blocks go through the workspace in batches of at most this size, or one by one. */
-static const int64_t WORKSPACE_BYTES = (int64_t)1 << 28;
+/* Blocks go through the workspace in batches of at most this size, or one by one. That fills a
+ * GPU, and lets plain calls keep several plans. */
+static const int64_t WORKSPACE_BYTES = (int64_t)84 << 20;
 
 static int64_t block_bytes(const gw_fft_scheme *scheme) {
     return (int64_t)gw_cell_count(2 * (int64_t)gw_element_size(scheme->real), scheme->blocks.size);

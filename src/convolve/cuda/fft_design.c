@@ -14,7 +14,7 @@ enum {
 
 /* Larger blocks would save a little time for a lot of memory: a plan holds two or more, and plain
  * calls keep only plans of up to 1 GiB. A redo is rare, and its spectrum is held all the same. */
-static const double LARGE_BLOCK_BYTES = 600e6, LARGE_REDO_BYTES = 40e6;
+static const double LARGE_BLOCK_BYTES = 600e6, LARGE_REDO_BYTES = 15e6;
 
 static const int RADICES[] = {16, 12, 10, 8, 6, 5, 4, 3, 2};
 
