@@ -10,9 +10,12 @@
 
 enum {
     CHUNK = GW_VECTOR_BYTES,
-    ROW_THREADS = 8, /* that copy one row of the box: a cache line at a time */
-    GATHERED = 4     /* of many interleaved layers, those that a block takes */
+    GATHERED = 4 /* of many interleaved layers, those that a block takes */
 };
+
+/* The threads that copy one row of a box: a cache line at a time, or half for short rows. */
+template <int PIXEL>
+constexpr int ROW_THREADS = PIXEL <= 2 ? 4 : 8;
 
 struct tile_plan {
     int width, height;  /* of a tile */
@@ -131,15 +134,15 @@ GW_DEVICE void visit_rows(const tile_plan &plan, const tile_axis &y, const tile_
         find_footprint(y, x, height, width, TAPS / 2 + spare, TAPS / 2 + half_chunk + 0.5F + spare);
     const band a = shape.along_rows, b = shape.along_columns;
     const float to_start = (0.5F - half_chunk) * PIXEL, most = (plan.chunks - 1) * BYTES;
-    const int rank = thread_rank(), apart = thread_count() / ROW_THREADS;
+    const int rank = thread_rank(), apart = thread_count() / ROW_THREADS<PIXEL>;
 #pragma unroll 1
-    for (int row = rank / ROW_THREADS; row <= y.last - y.first; row += apart) {
+    for (int row = rank / ROW_THREADS<PIXEL>; row <= y.last - y.first; row += apart) {
         const float in_a = a.centre + a.slope * row, in_b = b.centre + b.slope * row;
         const float low = fmaxf(in_a - a.half_width, in_b - b.half_width) * PIXEL + to_start;
         const float high = fminf(in_a + a.half_width, in_b + b.half_width) * PIXEL + to_start;
         const int least = __float2int_ru(fminf(fmaxf(low, 1 - BYTES), most + 1));
         const int first = least + (-(row * plan.pitch + lead + least) & (BYTES - 1));
-        copy(row, first + rank % ROW_THREADS * BYTES, __float2int_rd(fminf(high, most)));
+        copy(row, first + rank % ROW_THREADS<PIXEL> * BYTES, __float2int_rd(fminf(high, most)));
     }
 }
 
@@ -155,7 +158,7 @@ GW_DEVICE int copy_box(const gw_sampling &work, const tile_plan &plan, const cha
         const int source_y = y.first + row;
         const char *from = layer + source_y * stride + (left + at);
         char *to = box + (row * plan.pitch + lead + at);
-        const int apart = ROW_THREADS * CHUNK;
+        const int apart = ROW_THREADS<PIXEL> * CHUNK;
         if ((unsigned)source_y < (unsigned)work.input.size[GW_Y] && left + at >= 0) {
             const int last_inside = min(last, last_byte - left);
 #pragma unroll 1
@@ -179,7 +182,7 @@ GW_DEVICE void gather_box(const gw_sampling &work, const tile_plan &plan, const 
     visit_rows<TAPS, PIXEL, PIXEL>(plan, y, x, height, width, 0, [&](int row, int at, int last) {
         const int64_t source_y = source_index(work, GW_Y, y.first + row);
 #pragma unroll 1
-        for (; at <= last; at += ROW_THREADS * PIXEL) {
+        for (; at <= last; at += ROW_THREADS<PIXEL> * PIXEL) {
             Pixel *to = (Pixel *)(box + row * plan.pitch + at);
             const int64_t source_x = source_index(work, GW_X, x.first + at / PIXEL);
             if ((source_y | source_x) >= 0)

@@ -31,25 +31,38 @@ GW_DEVICE Real blend(const gw_stack &input, const Decoder &decode, const Real (&
     }
 }
 
-template <typename Real>
+template <typename Real, bool PLAIN, typename Use>
+GW_DEVICE void with_decoder(const gw_stack &input, Use use) {
+    if constexpr (PLAIN)
+        use(gw_native_decoder<Real>());
+    else
+        gw_with_tap_decoder<Real>(input, use);
+}
+
+template <typename Real, bool PLAIN>
 struct memory_source {
     template <typename Use>
     GW_DEVICE void with_plane(const gw_sampling &work, int64_t layer, int64_t z, Use use) {
         const char *plane = gw_stack_layer(&work.input, layer) + z * work.input.stride[GW_Z];
-        gw_with_decoder<Real>(work.input, [&](auto decode) {
+        const auto read_with = [&](auto decode) {
             use([&](int64_t y, int64_t x) {
                 return load_tap(decode, plane + gw_stack_offset(&work.input, 0, y, x));
             });
-        });
+        };
+        if constexpr (PLAIN)
+            read_with(gw_native_decoder<Real>());
+        else
+            gw_with_decoder<Real>(work.input, read_with);
     }
 };
 
-template <typename Real, int DIMS, int TAPS>
+/* A PLAIN kernel reads native cells, and its grid is not deep. */
+template <typename Real, int DIMS, int TAPS, bool PLAIN>
 static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
     direct_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
                   filter_headroom<Real> headroom, gw_first_block first) {
     constexpr int POINTS = points_per_thread(DIMS, TAPS);
-    const point_thread thread = find_thread<POINTS, true>(work, grid, first);
+    const point_thread thread = find_thread<POINTS, !PLAIN>(work, grid, first);
     if (thread.count <= 0)
         return;
     const located<DIMS, POINTS, Real> points =
@@ -76,7 +89,7 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
     for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         Real values[POINTS];
         if (interior)
-            gw_with_tap_decoder<Real>(work.input, [&](auto decode) {
+            with_decoder<Real, PLAIN>(work.input, [&](auto decode) {
 #pragma unroll
                 for (int i = 0; i < POINTS; i++)
                     values[i] = blend<TAPS, 0>(work.input, decode, points.fraction[i],
@@ -91,14 +104,26 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
         store_points<DIMS>(work, thread, thread.group.first + l, to, values);
     }
     if (points.border)
-        sample_border<DIMS, TAPS, memory_source<Real>>(work, thread, points.border, headroom);
+        sample_border<DIMS, TAPS, memory_source<Real, PLAIN>>(work, thread, points.border,
+                                                              headroom);
 }
 
-template <typename Real, int DIMS>
-static auto kernel_for(int taps) {
-    return taps == 1   ? direct_kernel<Real, DIMS, 1>
-           : taps == 2 ? direct_kernel<Real, DIMS, 2>
-                       : direct_kernel<Real, DIMS, 4>;
+template <typename Real, int DIMS, bool PLAIN = false>
+static auto kernel_for_filter(int taps) {
+    return taps == 1   ? direct_kernel<Real, DIMS, 1, PLAIN>
+           : taps == 2 ? direct_kernel<Real, DIMS, 2, PLAIN>
+                       : direct_kernel<Real, DIMS, 4, PLAIN>;
+}
+
+/* Only float32 layers have so little work for each point that the branches cost much. */
+template <typename Real>
+static auto kernel_for(const gw_sampling *work, bool deep) {
+    if (work->dims == 3)
+        return kernel_for_filter<Real, 3>(work->taps);
+    if constexpr (sizeof(Real) == sizeof(float))
+        if (gw_is_native<Real>(work->input) && !deep)
+            return kernel_for_filter<Real, 2, true>(work->taps);
+    return kernel_for_filter<Real, 2>(work->taps);
 }
 
 /* The output axis that runs most nearly along the input's fastest. A map is taken to keep axes. */
@@ -129,10 +154,8 @@ static gw_status launch(const gw_job *job, const gw_sampling *work) {
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->taps > 1))
             grid.interior[axis].count = 0;
-    return launch_points(job, "direct sampling",
-                         work->dims == 2 ? kernel_for<Real, 2>(work->taps)
-                                         : kernel_for<Real, 3>(work->taps),
-                         work, grid, points_per_thread(work->dims, work->taps),
+    return launch_points(job, "direct sampling", kernel_for<Real>(work, grid.deep), work, grid,
+                         points_per_thread(work->dims, work->taps),
                          along == GW_X ? WARP_COLUMNS : CROSSING_COLUMNS, GROUP_LAYERS,
                          filter_headroom<Real>::make());
 }
