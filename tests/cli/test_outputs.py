@@ -59,6 +59,14 @@ def test_snapshots_that_fit_the_disk_only_one_by_one_are_refused(tool):
     assert f"{count} files such as out-000000.npy need" in said
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A background job ignores SIGINT, and the tool would inherit that."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
 def stop_in_the_write(tool, words, pipe, stop):
     """Stop the tool while it writes to a full pipe. Return its status and all that it wrote."""
     os.mkfifo(pipe)
