@@ -44,8 +44,8 @@ GW_DEVICE unsigned owned_cells(const gw_wave_grid &grid, const gw_wave_points &p
 }
 
 template <typename T, typename Real>
-GW_DEVICE void update_tile(const gw_wave_scheme<Real> &scheme, int64_t step, unsigned tile,
-                           Real &check) {
+GW_DEVICE void update_tile(const gw_wave_scheme<Real> &scheme, const Real *current, Real *other,
+                           unsigned tile, Real &check) {
     const gw_wave_grid &grid = scheme.grid;
     const unsigned across = tiles_across<T>(grid), height = grid.size[GW_Y];
     const unsigned row = tile / across * ROWS + threadIdx.x / THREADS_X;
@@ -54,8 +54,8 @@ GW_DEVICE void update_tile(const gw_wave_scheme<Real> &scheme, int64_t step, uns
     if (at.z >= grid.updated[1] || at.x >= grid.width)
         return;
     const int64_t cell = gw_wave_cell(&grid, at.z, at.y, at.x);
-    const Real *own = (const Real *)grid.field[step & 1] + cell;
-    Real *next = (Real *)grid.field[~step & 1] + cell;
+    const Real *own = current + cell;
+    Real *next = other + cell;
     const gw_patch<T> value = {{gw_vector_at(own)}};
     const gw_vector<Real> older = gw_vector_at(next);
     const gw_vector<Real> factor = gw_vector_at((const Real *)grid.factor + cell);
@@ -93,8 +93,11 @@ static __global__ void GW_BOUNDS(THREADS, 2)
             gw_wave_observe<Real>(grid, points, step);
         if (step == last)
             break;
+        /* Fetched for each tile, these would share a scoreboard with its loads and stall them. */
+        const Real *current = (const Real *)grid.field[step & 1];
+        Real *other = (Real *)grid.field[~step & 1];
         for (unsigned tile = blockIdx.x; tile < count_tiles<T>(grid); tile += gridDim.x)
-            update_tile<T>(scheme, step, tile, check);
+            update_tile<T>(scheme, current, other, tile, check);
         if (few_sources) {
             __syncthreads();
             for (unsigned left = owned; left; left &= left - 1)
