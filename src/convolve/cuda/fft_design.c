@@ -16,6 +16,9 @@ enum {
  * calls keep only plans of up to 1 GiB. A redo is rare, and its spectrum is held all the same. */
 static const double LARGE_BLOCK_BYTES = 600e6, LARGE_REDO_BYTES = 15e6;
 
+/* A block beyond this size must save this share of the time. */
+static const double WORTHWHILE_BYTES = 64e6, WORTHWHILE_GAIN = 0.1;
+
 static const int RADICES[] = {16, 12, 10, 8, 6, 5, 4, 3, 2};
 
 static int64_t point_bytes(gw_dtype real) {
@@ -249,7 +252,9 @@ static double complete(const gw_job *job, const gw_correlation *problem, int pai
             seconds += gw_work_seconds(
                 job, &(gw_work){.threads = 1, .bytes = GW_CUFFT_BYTES * count * bytes});
     const double size = bytes / large_bytes;
-    return seconds * (1 + fmin(pow(size, 4), 0.3) + size / 16) + GW_LAUNCH_SECONDS;
+    return seconds * (1 + fmin(pow(size, 4), 0.3) + size / 16 +
+                      (bytes > WORTHWHILE_BYTES ? WORTHWHILE_GAIN : 0)) +
+           GW_LAUNCH_SECONDS;
 }
 
 typedef struct choice {
