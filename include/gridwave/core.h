@@ -64,7 +64,12 @@ typedef enum gw_dtype {
     GW_INT64,
     GW_FLOAT16,
     GW_FLOAT32,
-    GW_FLOAT64
+    GW_FLOAT64,
+    GW_BFLOAT16, /* the upper half of a float32 */
+    /* A real part, then an imaginary one, each in the view's byte order. The linear filters, the
+     * sampling functions, the stencil and gw_copy() take them; the rest fail with GW_ERROR_TYPE. */
+    GW_COMPLEX64,
+    GW_COMPLEX128
 } gw_dtype;
 
 /* Bytes in one element; 0 if `dtype` is not a type. */
@@ -74,7 +79,8 @@ GW_API size_t gw_dtype_size(gw_dtype dtype);
 GW_API const char *gw_dtype_name(gw_dtype dtype);
 GW_API gw_status gw_dtype_parse(const char *name, gw_dtype *dtype);
 
-/* The usual output type: float64 for float64 and 32- or 64-bit integers, else float32. */
+/* The usual output type: a complex type's own, float64 for float64 and 32- or 64-bit integers, else
+ * float32. */
 GW_API gw_dtype gw_dtype_result(gw_dtype input);
 
 /* ---- Devices ---- */
@@ -178,7 +184,7 @@ GW_API gw_status gw_device_synchronize(gw_device device, const gw_call *call);
 
 /* An array that the caller owns. */
 typedef struct gw_view {
-    void *data; /* element (0, 0, ...); on a GPU, aligned to the element size */
+    void *data; /* element (0, 0, ...); on a GPU, aligned to a real element or a complex part */
     gw_dtype dtype;
     gw_device device; /* GW_DEVICE_CPU or GW_DEVICE_CUDA */
     bool swapped;     /* the byte order is not this machine's */
@@ -201,7 +207,7 @@ GW_API void gw_view_free(gw_view *view);
 
 /* Copies between arrays of one shape and any types, layouts and devices. A value stored in an
  * integer type is rounded half to even and saturated, and NaN becomes 0; every operation stores
- * its output by this rule. */
+ * its output by this rule. Complex values are never stored in a real type. */
 GW_API gw_status gw_copy(gw_context *context, const gw_view *input, const gw_view *output,
                          const gw_call *call);
 

@@ -50,6 +50,15 @@ GW_API gw_text gw_bytes_text(double bytes);
 
 #define GW_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
+GW_INLINE bool gw_dtype_is_complex(gw_dtype dtype) {
+    return dtype == GW_COMPLEX64 || dtype == GW_COMPLEX128;
+}
+
+/* The type of a complex number's parts. Any other type is its own. */
+GW_INLINE gw_dtype gw_dtype_part(gw_dtype dtype) {
+    return dtype == GW_COMPLEX64 ? GW_FLOAT32 : dtype == GW_COMPLEX128 ? GW_FLOAT64 : dtype;
+}
+
 GW_INLINE int64_t gw_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

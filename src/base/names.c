@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #define NAME_OF(dtype, name, ...) [dtype] = (name),
-static const char *const dtype_names[] = {GW_TYPE_TABLE(NAME_OF)};
+static const char *const dtype_names[] = {GW_TYPE_TABLE(NAME_OF) GW_COMPLEX_TABLE(NAME_OF)};
 
 static const char *const boundary_names[] = {
     [GW_BOUNDARY_CONSTANT] = "constant",
@@ -37,6 +37,8 @@ gw_status gw_dtype_parse(const char *name, gw_dtype *dtype) {
 }
 
 gw_dtype gw_dtype_result(gw_dtype input) {
+    if (gw_dtype_is_complex(input))
+        return input;
     return gw_dtype_is_known(input) ? gw_traits_of(input).real : GW_FLOAT64;
 }
 

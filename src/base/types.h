@@ -12,17 +12,18 @@ typedef enum gw_type_kind {
     GW_KIND_BOOL,
     GW_KIND_UNSIGNED,
     GW_KIND_SIGNED,
-    GW_KIND_FLOAT
+    GW_KIND_FLOAT,
+    GW_KIND_COMPLEX
 } gw_type_kind;
 
 typedef struct gw_traits {
     gw_type_kind kind;
     int bytes;
     int fraction_bits; /* of a floating-point type, without the leading 1 */
-    gw_dtype real;     /* the type of its arithmetic, and the usual type of a result */
+    gw_dtype real;     /* the type of its arithmetic, and the usual type of a real result */
 } gw_traits;
 
-/* ROW(dtype, NumPy's name, the fields of gw_traits) */
+/* The real types: ROW(dtype, NumPy's name, the fields of gw_traits) */
 #define GW_TYPE_TABLE(ROW)                                                                         \
     ROW(GW_BOOL, "bool", GW_KIND_BOOL, 1, 0, GW_FLOAT32)                                           \
     ROW(GW_UINT8, "uint8", GW_KIND_UNSIGNED, 1, 0, GW_FLOAT32)                                     \
@@ -35,7 +36,19 @@ typedef struct gw_traits {
     ROW(GW_INT64, "int64", GW_KIND_SIGNED, 8, 0, GW_FLOAT64)                                       \
     ROW(GW_FLOAT16, "float16", GW_KIND_FLOAT, 2, 10, GW_FLOAT32)                                   \
     ROW(GW_FLOAT32, "float32", GW_KIND_FLOAT, 4, 23, GW_FLOAT32)                                   \
-    ROW(GW_FLOAT64, "float64", GW_KIND_FLOAT, 8, 52, GW_FLOAT64)
+    ROW(GW_FLOAT64, "float64", GW_KIND_FLOAT, 8, 52, GW_FLOAT64)                                   \
+    ROW(GW_BFLOAT16, "bfloat16", GW_KIND_FLOAT, 2, 7, GW_FLOAT32)
+
+/* Back ends never see these, which the front ends take apart (runtime/parts.h). */
+#define GW_COMPLEX_TABLE(ROW)                                                                      \
+    ROW(GW_COMPLEX64, "complex64", GW_KIND_COMPLEX, 8, 23, GW_FLOAT32)                             \
+    ROW(GW_COMPLEX128, "complex128", GW_KIND_COMPLEX, 16, 52, GW_FLOAT64)
+
+/* The labels that complete a switch on the real types. */
+#define GW_CASES_NOT_REAL                                                                          \
+    case GW_DTYPE_DEFAULT:                                                                         \
+    case GW_COMPLEX64:                                                                             \
+    case GW_COMPLEX128
 
 GW_INLINE gw_traits gw_traits_of(gw_dtype dtype) {
 #define GW_TRAITS_CASE(type, name, ...)                                                            \
@@ -45,6 +58,7 @@ GW_INLINE gw_traits gw_traits_of(gw_dtype dtype) {
     }
     switch (dtype) {
         GW_TYPE_TABLE(GW_TRAITS_CASE)
+        GW_COMPLEX_TABLE(GW_TRAITS_CASE)
     case GW_DTYPE_DEFAULT: break;
     }
 #undef GW_TRAITS_CASE

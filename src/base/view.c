@@ -43,7 +43,7 @@ bool gw_view_is_aligned(const gw_view *view) {
     uint64_t bits = (uintptr_t)view->data;
     for (int axis = 0; axis < view->ndim; axis++)
         bits |= view->shape[axis] > 1 ? (uint64_t)view->strides[axis] : 0;
-    return (bits & (gw_dtype_size(view->dtype) - 1)) == 0;
+    return (bits & (gw_dtype_size(gw_dtype_part(view->dtype)) - 1)) == 0;
 }
 
 gw_span gw_view_span(const gw_view *view) {
@@ -66,15 +66,38 @@ gw_text gw_shape_text(int ndim, const int64_t *shape) {
     return out;
 }
 
-gw_status gw_view_check_form(const char *name, const gw_view *view) {
+static gw_status check_known(const char *name, gw_dtype dtype) {
+    if (!gw_dtype_is_known(dtype))
+        return GW_FAIL(GW_ERROR_TYPE,
+                       "%s has dtype %d; use a gw_dtype from GW_BOOL to GW_COMPLEX128", name,
+                       (int)dtype);
+    return GW_OK;
+}
+
+gw_status gw_dtype_check_output(const char *name, gw_dtype dtype, gw_dtype source) {
+    GW_TRY(check_known(name, dtype));
+    if (gw_dtype_is_complex(source) && !gw_dtype_is_complex(dtype))
+        return GW_FAIL(GW_ERROR_TYPE,
+                       "%s is %s, which cannot hold complex numbers; use complex64 or complex128",
+                       name, gw_dtype_name(dtype));
+    return GW_OK;
+}
+
+gw_status gw_dtype_check_real(const char *name, gw_dtype dtype) {
+    GW_TRY(check_known(name, dtype));
+    if (gw_dtype_is_complex(dtype))
+        return GW_FAIL(GW_ERROR_TYPE, "%s is %s; use real numbers here, not complex numbers", name,
+                       gw_dtype_name(dtype));
+    return GW_OK;
+}
+
+gw_status gw_data_check_form(const char *name, const gw_view *view) {
     if (!view)
         return GW_FAIL(GW_ERROR_VALUE, "%s must not be NULL", name);
     if (view->ndim < 0 || view->ndim > GW_MAX_AXES)
         return GW_FAIL(GW_ERROR_VALUE, "%s has %d axes; the most is %d", name, view->ndim,
                        GW_MAX_AXES);
-    if (!gw_dtype_is_known(view->dtype))
-        return GW_FAIL(GW_ERROR_TYPE, "%s has dtype %d; use a gw_dtype from GW_BOOL to GW_FLOAT64",
-                       name, (int)view->dtype);
+    GW_TRY(check_known(name, view->dtype));
     if (view->device.kind != GW_DEVICE_CPU && view->device.kind != GW_DEVICE_CUDA)
         return GW_FAIL(GW_ERROR_VALUE, "%s has device kind %d; use GW_DEVICE_CPU or GW_DEVICE_CUDA",
                        name, (int)view->device.kind);
@@ -90,9 +113,14 @@ gw_status gw_view_check_form(const char *name, const gw_view *view) {
     return GW_OK;
 }
 
-gw_status gw_view_check(const char *name, const gw_view *view) {
+gw_status gw_view_check_form(const char *name, const gw_view *view) {
+    GW_TRY(gw_data_check_form(name, view));
+    return gw_dtype_check_real(name, view->dtype);
+}
+
+gw_status gw_data_check(const char *name, const gw_view *view) {
     const int64_t most_reach = (int64_t)1 << 59; /* so that all the axes add up within 64 bits */
-    GW_TRY(gw_view_check_form(name, view));
+    GW_TRY(gw_data_check_form(name, view));
     if (gw_view_count(view) == 0)
         return GW_OK;
     if (!view->data)
@@ -107,8 +135,13 @@ gw_status gw_view_check(const char *name, const gw_view *view) {
     if (view->device.kind == GW_DEVICE_CUDA && !gw_view_is_aligned(view))
         return GW_FAIL(GW_ERROR_VALUE,
                        "%s is on a GPU, so its address and strides must be multiples of %d bytes",
-                       name, gw_element_size(view->dtype));
+                       name, gw_element_size(gw_dtype_part(view->dtype)));
     return GW_OK;
+}
+
+gw_status gw_view_check(const char *name, const gw_view *view) {
+    GW_TRY(gw_data_check(name, view));
+    return gw_dtype_check_real(name, view->dtype);
 }
 
 gw_status gw_view_check_shape(const char *name, const gw_view *view, int ndim,
@@ -121,7 +154,7 @@ gw_status gw_view_check_shape(const char *name, const gw_view *view, int ndim,
 }
 
 gw_status gw_view_check_like(const char *name, const gw_view *view, const gw_view *like) {
-    GW_TRY(gw_view_check(name, view));
+    GW_TRY(gw_data_check(name, view));
     GW_TRY(gw_view_check_shape(name, view, like->ndim, like->shape));
     if (view->dtype != like->dtype)
         return GW_FAIL(GW_ERROR_TYPE, "%s is %s; the plan is for %s", name,
@@ -131,15 +164,22 @@ gw_status gw_view_check_like(const char *name, const gw_view *view, const gw_vie
     return GW_OK;
 }
 
-gw_status gw_view_check_output(const char *name, const gw_view *output, int ndim,
+gw_status gw_data_check_output(const char *name, const gw_view *output, gw_dtype source, int ndim,
                                const int64_t *shape) {
-    GW_TRY(gw_view_check(name, output));
+    GW_TRY(gw_data_check(name, output));
+    GW_TRY(gw_dtype_check_output(name, output->dtype, source));
     GW_TRY(gw_view_check_shape(name, output, ndim, shape));
     for (int axis = 0; axis < ndim; axis++)
         if (output->strides[axis] == 0 && shape[axis] > 1 && gw_view_count(output) > 0)
             return GW_FAIL(GW_ERROR_VALUE, "%s has stride 0 on axis %d; it must not be broadcast",
                            name, axis);
     return GW_OK;
+}
+
+gw_status gw_view_check_output(const char *name, const gw_view *output, int ndim,
+                               const int64_t *shape) {
+    GW_TRY(gw_data_check_output(name, output, GW_DTYPE_DEFAULT, ndim, shape));
+    return gw_dtype_check_real(name, output->dtype);
 }
 
 /* The bytes a view touches, modulo `period`: the axes that step by whole periods drop out. */

@@ -6,6 +6,9 @@
 
 GW_BEGIN_C
 
+/* Refuses what is not a real type. */
+gw_status gw_dtype_check_real(const char *name, gw_dtype dtype);
+
 /* Shape, type and device only: for the `like` of a plan, whose data may be NULL. */
 gw_status gw_view_check_form(const char *name, const gw_view *view);
 gw_status gw_view_check(const char *name, const gw_view *view);
@@ -19,6 +22,14 @@ gw_status gw_view_check_like(const char *name, const gw_view *view, const gw_vie
 gw_status gw_view_check_output(const char *name, const gw_view *output, int ndim,
                                const int64_t *shape);
 
+/* The checks above refuse complex views, unless `like` is one. These take them (runtime/parts.h),
+ * but refuse a real output for results of a complex `source` type. */
+gw_status gw_data_check_form(const char *name, const gw_view *view);
+gw_status gw_data_check(const char *name, const gw_view *view);
+gw_status gw_data_check_output(const char *name, const gw_view *output, gw_dtype source, int ndim,
+                               const int64_t *shape);
+gw_status gw_dtype_check_output(const char *name, gw_dtype dtype, gw_dtype source);
+
 /* Refuses an output that shares bytes with an input. */
 gw_status gw_view_check_apart(const char *name, const gw_view *output, const gw_view *input);
 
@@ -29,7 +40,7 @@ gw_status gw_view_broadcast(const char *name, const gw_view *view, int ndim, con
 /* In C order with no gaps. */
 bool gw_view_is_dense(const gw_view *view);
 
-/* Every element starts at a multiple of its size. */
+/* Every element starts at a multiple of its size, or a complex one of its part's. */
 bool gw_view_is_aligned(const gw_view *view);
 
 /* The bytes from a non-empty view's lowest element to the end of its highest. */

@@ -57,7 +57,7 @@ static gw_status check_options(const gw_convolve_options *options) {
     GW_TRY(check_choice("extent", options->extent, GW_EXTENT_VALID));
     GW_TRY(check_choice("nan", options->nan, GW_NAN_INTERPOLATE));
     GW_TRY(check_choice("anchor.kind", options->anchor.kind, GW_ANCHOR_PEAK));
-    GW_TRY(check_choice("dtype", options->dtype, GW_FLOAT64));
+    GW_TRY(check_choice("dtype", options->dtype, GW_COMPLEX128));
     if (!(options->min_weight >= 0 && options->min_weight <= 1))
         return GW_FAIL(GW_ERROR_VALUE, "min_weight is %g; it must be from 0 to 1",
                        options->min_weight);

@@ -63,7 +63,8 @@ void gw_load_reals(const gw_stack *stack, const char *at, const gw_block_axis *r
     case dtype: load_typed(at, *rows, step, dtype, stack->swapped, count, tile); break;
     switch (stack->dtype) {
         GW_TYPE_TABLE(LOAD)
-    case GW_DTYPE_DEFAULT: break;
+    GW_CASES_NOT_REAL:
+        break;
     }
 }
 
@@ -118,6 +119,7 @@ void gw_store_reals(const gw_stack *stack, char *at, const gw_block_axis *rows, 
     case dtype: store_typed(at, *rows, step, dtype, stack->swapped, count, tile, stream); break;
     switch (stack->dtype) {
         GW_TYPE_TABLE(STORE)
-    case GW_DTYPE_DEFAULT: break;
+    GW_CASES_NOT_REAL:
+        break;
     }
 }

@@ -10,7 +10,8 @@
 #if defined(__AVX2__) && GW_REAL_BYTES == 4
 
 GW_INLINE bool vis_narrow(gw_dtype dtype) {
-    return dtype == GW_UINT8 || dtype == GW_UINT16 || dtype == GW_INT16 || dtype == GW_FLOAT16;
+    return dtype == GW_UINT8 || dtype == GW_UINT16 || dtype == GW_INT16 || dtype == GW_FLOAT16 ||
+           dtype == GW_BFLOAT16;
 }
 
 GW_INLINE __m128i vorder_words(__m128i words, bool swapped) {
@@ -40,6 +41,8 @@ GW_INLINE __m256 vload_eight(const char *at, int step, gw_dtype dtype, bool swap
     const __m128i words = vorder_words(_mm_loadu_si128((const __m128i *)at), swapped);
     if (dtype == GW_FLOAT16)
         return _mm256_cvtph_ps(words);
+    if (dtype == GW_BFLOAT16)
+        return (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(words), 16);
     return _mm256_cvtepi32_ps(dtype == GW_INT16 ? _mm256_cvtepi16_epi32(words)
                                                 : _mm256_cvtepu16_epi32(words));
 }
@@ -57,6 +60,14 @@ GW_INLINE bool vload_row(const char *at, int64_t step, gw_dtype dtype, bool swap
     return true;
 }
 
+/* gw_bfloat_from_float(), with the sign extended so that packing keeps every bit. */
+GW_INLINE __m256i vround_bfloats(__m256i bits, __m256 number) {
+    const __m256i odd = _mm256_srli_epi32(_mm256_slli_epi32(bits, 15), 31);
+    const __m256i sum = _mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff));
+    return _mm256_srai_epi32(_mm256_blendv_epi8(_mm256_set1_epi32(INT32_MAX), sum, (__m256i)number),
+                             16);
+}
+
 /* gw_element_from_float() in vectors, as 16-bit words. For an integer, NaN passes the minimum and
  * converts to INT32_MIN, as do values far below the range, and the packing saturates. */
 GW_INLINE __m128i vnarrow_words(__m256 values, gw_dtype dtype) {
@@ -66,7 +77,10 @@ GW_INLINE __m128i vnarrow_words(__m256 values, gw_dtype dtype) {
                                _MM_FROUND_TO_NEAREST_INT);
     if (dtype == GW_INT16)
         values = _mm256_and_ps(values, number);
-    const __m256i whole = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(UINT16_MAX), values));
+    const __m256i whole =
+        dtype == GW_BFLOAT16
+            ? vround_bfloats((__m256i)values, number)
+            : _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(UINT16_MAX), values));
     const __m128i low = _mm256_castsi256_si128(whole), high = _mm256_extracti128_si256(whole, 1);
     return dtype == GW_UINT16 ? _mm_packus_epi32(low, high) : _mm_packs_epi32(low, high);
 }

@@ -94,21 +94,28 @@ GW_DEVICE void gw_store(const gw_stack &stack, char *at, Real value) {
 
 /* Turns the bits of a cell, an unsigned `Raw` of its size, into its value. An integer is placed in
  * the fraction of 2^23 or 2^52, which is then subtracted: a conversion instruction runs at an
- * eighth of that rate. */
+ * eighth of that rate. A bfloat16 takes the same steps: it is placed in the upper half, less 0. */
 template <typename Raw_, typename Real>
 struct gw_decoder {
     typedef Raw_ Raw;
     unsigned order; /* a selector for __byte_perm() */
     unsigned sign;  /* the bit to flip, which makes a signed integer an unsigned one */
     unsigned most;  /* 1 for bool */
-    bool floating;
+    bool floating;  /* but not bfloat16 */
 
     __host__ __device__ __forceinline__ explicit gw_decoder(const gw_stack &stack)
         : order(sizeof(Raw) > 2 ? (stack.swapped ? 0x0123 : 0x3210)
-                                : (stack.swapped && sizeof(Raw) == 2 ? 0x7401 : 0x7410)),
+                : sizeof(Raw) == 2 && stack.dtype == GW_BFLOAT16
+                    ? (stack.swapped ? 0x0144 : 0x1044)
+                    : (stack.swapped && sizeof(Raw) == 2 ? 0x7401 : 0x7410)),
           sign((unsigned)gw_cell_is(GW_KIND_SIGNED, stack.dtype) << (8 * sizeof(Raw) - 1) % 32),
           most(stack.dtype == GW_BOOL ? 1 : UINT8_MAX),
-          floating(gw_cell_is(GW_KIND_FLOAT, stack.dtype)) {
+          floating(sizeof(Raw) == 2 ? stack.dtype == GW_FLOAT16
+                                    : gw_cell_is(GW_KIND_FLOAT, stack.dtype)) {
+    }
+
+    __device__ __forceinline__ bool is_bfloat() const {
+        return sizeof(Raw) == 2 && order < 0x7000;
     }
 
     /* Two 16-bit cells share the work of a word. */
@@ -121,12 +128,18 @@ struct gw_decoder {
             memcpy(words, &raw, sizeof words);
 #pragma unroll
             for (unsigned &word : words)
-                word = __byte_perm(word, 0, order == 0x7401 ? 0x2301 : 0x3210) ^ sign * 0x10001;
+                word = __byte_perm(word, 0, order == 0x7401 || order == 0x0144 ? 0x2301 : 0x3210) ^
+                       sign * 0x10001;
             if (floating) {
 #pragma unroll
                 for (int i = 0; i < COUNT; i++)
                     values.at[i] = __half2float(
                         __ushort_as_half((unsigned short)(words[i / 2] >> i % 2 * 16)));
+            } else if (is_bfloat()) {
+#pragma unroll
+                for (int i = 0; i < COUNT; i++)
+                    values.at[i] =
+                        __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
             } else {
 #pragma unroll
                 for (int i = 0; i < COUNT; i++)
@@ -146,7 +159,8 @@ struct gw_decoder {
         if constexpr (sizeof(Raw) <= 2) {
             const unsigned bits =
                 __byte_perm(sizeof(Raw) == 1 ? min((unsigned)raw, most) : raw, 0x4b000000, order);
-            const float whole = __uint_as_float(bits ^ sign) - __uint_as_float(0x4b000000 | sign);
+            const float whole =
+                __uint_as_float(bits ^ sign) - __uint_as_float(is_bfloat() ? 0 : 0x4b000000 | sign);
             return sizeof(Raw) == 2 && floating
                        ? __half2float(__ushort_as_half((unsigned short)bits))
                        : whole;
@@ -216,9 +230,10 @@ GW_INLINE unsigned gw_integer_zero(gw_dtype dtype) {
 
 struct gw_half_decoder {
     typedef uint16_t Raw;
+    gw_dtype dtype; /* float16 or bfloat16 */
 
     __device__ __forceinline__ float operator()(Raw raw) const {
-        return __half2float(__ushort_as_half(raw));
+        return dtype == GW_BFLOAT16 ? gw_bfloat_to_float(raw) : __half2float(__ushort_as_half(raw));
     }
 };
 
@@ -233,8 +248,8 @@ GW_DEVICE void gw_with_tap_decoder(const gw_stack &stack, Use use) {
             return use(gw_integer_decoder<uint8_t>{gw_integer_zero(dtype)});
         if (dtype == GW_UINT16 || dtype == GW_INT16)
             return use(gw_integer_decoder<uint16_t>{gw_integer_zero(dtype)});
-        if (dtype == GW_FLOAT16)
-            return use(gw_half_decoder());
+        if (dtype == GW_FLOAT16 || dtype == GW_BFLOAT16)
+            return use(gw_half_decoder{dtype});
     } else if (dtype == GW_UINT32 || dtype == GW_INT32) {
         return use(gw_integer_decoder<uint32_t>{gw_integer_zero(dtype)});
     }
@@ -248,18 +263,19 @@ template <typename Raw>
 struct gw_encoder {
     int least, most;
     unsigned order;
-    bool floating;
+    gw_dtype dtype;
 
     __device__ __forceinline__ explicit gw_encoder(const gw_stack &stack)
         : least(gw_cell_is(GW_KIND_SIGNED, stack.dtype) ? -(1 << (8 * sizeof(Raw) - 1)) : 0),
           most(stack.dtype == GW_BOOL ? 1 : least + (Raw)~0),
-          order(stack.swapped && sizeof(Raw) == 2 ? 0x01 : 0x10),
-          floating(gw_cell_is(GW_KIND_FLOAT, stack.dtype)) {
+          order(stack.swapped && sizeof(Raw) == 2 ? 0x01 : 0x10), dtype(stack.dtype) {
     }
 
     __device__ __forceinline__ void operator()(char *at, float value) const {
-        const unsigned bits = sizeof(Raw) == 2 && floating
+        const unsigned bits = sizeof(Raw) == 2 && dtype == GW_FLOAT16
                                   ? __half_as_ushort(__float2half_rn(value))
+                              : sizeof(Raw) == 2 && dtype == GW_BFLOAT16
+                                  ? gw_bfloat_from_float(value)
                                   : min(max(__float2int_rn(value), least), most);
         __stwb((Raw *)at, (Raw)(sizeof(Raw) == 2 ? __byte_perm(bits, 0, order) : bits));
     }

@@ -76,7 +76,7 @@ static gw_status make_by_bits(const gw_job *job, gw_dtype dtype,
     const int patterns = 1 << 8 * gw_element_size(dtype), bins = binning->bins;
     binning->kind = GW_BY_BITS;
     by->flip = gw_dtype_is_float(dtype) ? 0 : (unsigned)gw_order_of(dtype, false).sign;
-    if (dtype != GW_BOOL && dtype != GW_FLOAT16 && patterns % bins == 0 && !options->edges &&
+    if (dtype != GW_BOOL && !gw_dtype_is_float(dtype) && patterns % bins == 0 && !options->edges &&
         options->range[0] == -(double)by->flip && options->range[1] == patterns - by->flip) {
         by->shift = __builtin_ctz(patterns / bins);
         by->last = bins - 1;

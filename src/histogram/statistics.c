@@ -189,7 +189,7 @@ static gw_status check_counts(const gw_view *counts, const double *edges, gw_dty
                        gw_shape_text(counts->ndim, counts->shape).text);
     if (!gw_dtype_is_known(dtype))
         return GW_FAIL(GW_ERROR_TYPE, "dtype is %d; give the type of the values counted", dtype);
-    return GW_OK;
+    return gw_dtype_check_real("dtype", dtype);
 }
 
 gw_status gw_histogram_percentile(gw_context *context, const gw_view *counts,

@@ -1,4 +1,4 @@
-/* Reading and storing one element of any type and byte order. With a constant `dtype` each
+/* Reading and storing one element of any real type and byte order. With a constant `dtype` each
  * function folds to the one case. The switches on a type have no default, so that the compiler
  * names those that lack a new one. */
 #ifndef GW_RULES_ELEMENT_H
@@ -98,9 +98,11 @@ GW_INLINE float gw_element_to_float(gw_element element, gw_dtype dtype) {
     case GW_UINT64: return (float)element.u64;
     case GW_INT64: return (float)element.i64;
     case GW_FLOAT16: return gw_half_to_float(element.u16);
+    case GW_BFLOAT16: return gw_bfloat_to_float(element.u16);
     case GW_FLOAT32: return element.f32;
     case GW_FLOAT64:
-    case GW_DTYPE_DEFAULT: break;
+    GW_CASES_NOT_REAL:
+        break;
     }
     return (float)element.f64;
 }
@@ -118,8 +120,10 @@ GW_INLINE double gw_element_to_double(gw_element element, gw_dtype dtype) {
     case GW_UINT16:
     case GW_INT16:
     case GW_FLOAT16:
+    case GW_BFLOAT16:
     case GW_FLOAT32:
-    case GW_DTYPE_DEFAULT: break;
+    GW_CASES_NOT_REAL:
+        break;
     }
     return gw_element_to_float(element, dtype);
 }
@@ -157,9 +161,11 @@ GW_INLINE gw_element gw_element_from_double(double value, gw_dtype dtype) {
             value >= 0x1p63 ? INT64_MAX : (int64_t)gw_round_double(value, -0x1p63, 0x1p63);
         break;
     case GW_FLOAT16: element.u16 = gw_half_from_double(value); break;
+    case GW_BFLOAT16: element.u16 = gw_bfloat_from_double(value); break;
     case GW_FLOAT32: element.f32 = (float)value; break;
     case GW_FLOAT64:
-    case GW_DTYPE_DEFAULT: element.f64 = value;
+    GW_CASES_NOT_REAL:
+        element.f64 = value;
     }
     return element;
 }
@@ -177,6 +183,8 @@ GW_INLINE gw_element gw_element_from_float(float value, gw_dtype dtype) {
         element.u16 = (uint16_t)gw_round_float(value, 0, UINT16_MAX);
     else if (dtype == GW_INT16)
         element.i16 = (int16_t)gw_round_float(value, INT16_MIN, INT16_MAX);
+    else if (dtype == GW_BFLOAT16)
+        element.u16 = gw_bfloat_from_float(value);
     else
         element = gw_element_from_double(value, dtype);
     return element;

@@ -79,9 +79,7 @@ static gw_status describe(gw_context *context, const gw_view *like, const gw_vie
                        (long long)GW_STENCIL_MAX_STEPS);
     *plan = (gw_stencil_plan){.context = context, .like = *like, .steps = steps};
     plan->dtype = options->dtype ? options->dtype : gw_dtype_result(like->dtype);
-    if (!gw_dtype_is_known(plan->dtype))
-        return GW_FAIL(GW_ERROR_TYPE, "dtype is %d; use a gw_dtype from GW_BOOL to GW_FLOAT64",
-                       (int)plan->dtype);
+    GW_TRY(gw_dtype_check_real("output", plan->dtype));
     GW_TRY(gw_team_read(options->team, &plan->team));
     GW_TRY(resolve_axes(like, &options->axes, &plan->axes));
     gw_star *star = &plan->star;

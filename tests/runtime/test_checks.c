@@ -53,7 +53,7 @@ static void names_are_read_or_the_choices_listed(void **state) {
     assert_ok(gw_boundary_parse("reflect101", &boundary));
     assert_int_equal(boundary, GW_BOUNDARY_REFLECT101);
     assert_refused(gw_boundary_parse("mirror", &boundary), GW_ERROR_VALUE, "symmetric (b a");
-    assert_refused(gw_dtype_parse("complex64", &dtype), GW_ERROR_VALUE, "float32 or float64");
+    assert_refused(gw_dtype_parse("float128", &dtype), GW_ERROR_VALUE, "float32, float64");
     assert_ok(gw_device_parse("cuda:12", &device));
     assert_true(device.kind == GW_DEVICE_CUDA && device.index == 12);
     assert_refused(gw_device_parse("cuda:", &device), GW_ERROR_VALUE, "cuda:N");

@@ -42,13 +42,14 @@ static void random_arrays_copy_between_types_layouts_and_devices(void **state) {
 
 static void edge_values_round_half_to_even_and_saturate(void **state) {
     const test_target *target = test_begin(state);
-    const double values[] = {0.5,    1.5,      2.5,      -0.5,      -1.5,    254.5,   255.5,
-                             -128.5, 65519.99, 65520,    0x1p-24,   0x1p-25, 0x3p-25, 2049,
-                             2051,   0x1p31,   -0x1p31,  0x1p32,    0x1p63,  -0x1p63, 0x1p64,
-                             1e300,  NAN,      INFINITY, -INFINITY, -0.0,    6.1e-5};
+    const double values[] = {0.5,    1.5,        2.5,      -0.5,      -1.5,      254.5,   255.5,
+                             -128.5, 65519.99,   65520,    0x1p-24,   0x1p-25,   0x3p-25, 2049,
+                             2051,   0x1p31,     -0x1p31,  0x1p32,    0x1p63,    -0x1p63, 0x1p64,
+                             1e300,  NAN,        INFINITY, -INFINITY, -0.0,      6.1e-5,  257,
+                             259,    257.000001, 0x1p-134, 0x3p-134,  0x1.ffp127};
     const int64_t count = sizeof values / sizeof *values;
-    for (gw_dtype from = GW_BOOL; from <= GW_FLOAT64; from++) {
-        for (gw_dtype to = GW_BOOL; to <= GW_FLOAT64; to++) {
+    for (gw_dtype from = GW_BOOL; from <= GW_BFLOAT16; from++) {
+        for (gw_dtype to = GW_BOOL; to <= GW_BFLOAT16; to++) {
             test_array input = test_array_make(target, from, 1, &count, TEST_DENSE);
             test_array output = test_array_make(target, to, 1, &count, TEST_DENSE);
             test_array_set(&input, values);
@@ -58,6 +59,7 @@ static void edge_values_round_half_to_even_and_saturate(void **state) {
         }
     }
     assert_true(test_stored(2.5, GW_UINT8) == 2 && test_stored(2051, GW_FLOAT16) == 2052);
+    assert_true(test_stored(257, GW_BFLOAT16) == 256 && test_stored(259, GW_BFLOAT16) == 260);
 }
 
 static void large_integers_keep_every_digit(void **state) {

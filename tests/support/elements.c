@@ -7,27 +7,31 @@ static bool is_signed(gw_dtype dtype) {
     return dtype == GW_INT8 || dtype == GW_INT16 || dtype == GW_INT32 || dtype == GW_INT64;
 }
 
-static uint64_t encode_half(double value) {
+/* A float of 16 bits, `digits` of them in its fraction. */
+static uint64_t encode_half(double value, int digits) {
+    const int least = 2 - (1 << (14 - digits)), infinity = 0x8000 - (1 << digits);
     const uint64_t sign = signbit(value) ? 0x8000 : 0;
     if (!isfinite(value))
-        return sign | (isnan(value) ? 0x7e00 : 0x7c00);
-    const int exponent = fabs(value) < 0x1p-14 ? -14 : ilogb(value);
+        return sign | infinity | (isnan(value) ? 1 << (digits - 1) : 0);
+    const int exponent = fabs(value) < ldexp(1, least) ? least : ilogb(value);
     /* A carry out of the fraction raises the exponent, as it should. */
-    const double bits = (exponent + 14) * 1024.0 + nearbyint(ldexp(fabs(value), 10 - exponent));
-    return sign | (uint64_t)fmin(bits, 0x7c00);
+    const double bits =
+        ldexp(exponent - least, digits) + nearbyint(ldexp(fabs(value), digits - exponent));
+    return sign | (uint64_t)fmin(bits, infinity);
 }
 
-static double decode_half(uint64_t bits) {
-    const int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
-    const double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
-                             : exponent     ? ldexp(1024 + fraction, exponent - 25)
-                                            : ldexp(fraction, -24);
+static double decode_half(uint64_t bits, int digits) {
+    const int top = 0x7fff >> digits, bias = top / 2, one = 1 << digits;
+    const int exponent = (int)(bits >> digits) & top, fraction = (int)bits & (one - 1);
+    const double magnitude = exponent == top ? (fraction ? NAN : INFINITY)
+                             : exponent      ? ldexp(one + fraction, exponent - bias - digits)
+                                             : ldexp(fraction, 1 - bias - digits);
     return bits & 0x8000 ? -magnitude : magnitude;
 }
 
 uint64_t test_encode(double value, gw_dtype dtype) {
-    if (dtype == GW_FLOAT16)
-        return encode_half(value);
+    if (dtype == GW_FLOAT16 || dtype == GW_BFLOAT16)
+        return encode_half(value, dtype == GW_FLOAT16 ? 10 : 7);
     if (dtype == GW_FLOAT32)
         return (union {
                    float value;
@@ -51,8 +55,8 @@ uint64_t test_encode(double value, gw_dtype dtype) {
 
 double test_decode(uint64_t bits, gw_dtype dtype) {
     const int unused = 64 - 8 * (int)gw_dtype_size(dtype);
-    if (dtype == GW_FLOAT16)
-        return decode_half(bits);
+    if (dtype == GW_FLOAT16 || dtype == GW_BFLOAT16)
+        return decode_half(bits, dtype == GW_FLOAT16 ? 10 : 7);
     if (dtype == GW_FLOAT32)
         return (union {
                    uint32_t bits;

@@ -139,7 +139,8 @@ GW_DEVICE void with_constant(gw_dtype dtype, Visit visit) {
     case type: return visit(type);
     switch (dtype) {
         GW_TYPE_TABLE(CASE)
-    case GW_DTYPE_DEFAULT: __builtin_unreachable();
+    GW_CASES_NOT_REAL:
+        __builtin_unreachable();
     }
 #undef CASE
 }
@@ -284,10 +285,10 @@ static gw_status launch_map(const gw_job *job, unsigned blocks, dim3 block, cons
     if (curves.kind == GW_CONTRAST_EQUALIZE || curves.white != 1 || output.dtype != GW_FLOAT32 ||
         output.swapped || bytes > 4)
         return gw_launch(job, "contrast map", map_kernel, blocks, block, 0, all);
-    const auto launch = bytes == 1                   ? launch_ramp<uint8_t, float>
-                        : bytes == 4                 ? launch_ramp<uint32_t, double>
-                        : curves.dtype == GW_FLOAT16 ? launch_ramp<uint16_t, double>
-                                                     : launch_ramp<uint16_t, float>;
+    const auto launch = bytes == 1                        ? launch_ramp<uint8_t, float>
+                        : bytes == 4                      ? launch_ramp<uint32_t, double>
+                        : gw_dtype_is_float(curves.dtype) ? launch_ramp<uint16_t, double>
+                                                          : launch_ramp<uint16_t, float>;
     return launch(job, blocks, block, all);
 }
 

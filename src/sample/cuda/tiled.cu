@@ -47,15 +47,15 @@ GW_RARELY float fill_share(const gw_sampling &work, const tile_plan &plan, int64
     return plan.headroom.restore(filter<TAPS, float>(fixed_fraction(y))(taps));
 }
 
-/* The decoder for a box's cells, which are normalised. A `Cell` of 2 bytes may be a float16. */
+/* The decoder for a box's cells, which are normalised. A `Cell` of 2 bytes may be a float. */
 template <typename Cell, typename Use>
 GW_DEVICE void with_box_decoder(const gw_stack &input, const tile_plan &plan, Use use) {
     if constexpr (sizeof(Cell) == sizeof(float))
         use(gw_native_decoder<float>());
-    else if (sizeof(Cell) == 1 || input.dtype != GW_FLOAT16)
+    else if (sizeof(Cell) == 1 || !gw_cell_is(GW_KIND_FLOAT, input.dtype))
         use(gw_integer_decoder<Cell>{plan.integer_zero});
     else if constexpr (sizeof(Cell) == 2)
-        use(gw_half_decoder());
+        use(gw_half_decoder{input.dtype});
 }
 
 /* `corner` is the first tap's first colour. */
