@@ -23,7 +23,7 @@ enum {
 
 /* Waking a sleeping thread takes 5 to 50 us. Polling for this long bridges the gaps between the
  * steps of a simulation, and between calls in a loop. */
-static const double POLL_SECONDS = 5e-4;
+static const double POLL_SECONDS = 2e-3;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `next` has a cache line to itself */
 typedef struct loop {
