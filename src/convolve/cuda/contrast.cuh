@@ -7,6 +7,14 @@
 #include "convolve/cuda/rounds.cuh"
 #include "fft/cuda/butterfly.cuh"
 
+GW_DEVICE gw_corner gw_blocks_corner(const gw_blocks &blocks, int64_t index) {
+    const int64_t colour = blocks.colours.value > 1 ? gw_take_digit(index, blocks.colours) : 0;
+    gw_corner corner = gw_tiling_corner(blocks.tiling, index);
+    if (blocks.colours.value > 1)
+        corner.layer = corner.layer * blocks.colours.value + colour;
+    return corner;
+}
+
 /* The leading 32 bits of a magnitude. Keys have the order of their numbers, with NaN last. */
 GW_DEVICE unsigned gw_key(float magnitude) {
     return __float_as_uint(magnitude);

@@ -246,6 +246,7 @@ static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, const gw_
                            const gw_operands *operands, gw_round round) {
     gw_blocks blocks = scheme->blocks;
     blocks.tiling.z_fastest = gw_stack_fast_axis(&operands->arrays.input) == GW_Z;
+    blocks.colours = gw_divisor_make(gw_stack_colours(&operands->arrays.input));
     const int64_t count = operands->arrays.input.layers * gw_tiling_count(&blocks.tiling);
     gw_batch batch = batch_of(plan, scheme);
     batch.round = round;

@@ -48,6 +48,8 @@ typedef struct gw_blocks {
     int64_t apart[3]; /* from a block's first tile to its second */
     double scale;     /* one over the points of a transform */
     gw_tiling tiling;
+    gw_divisor
+        colours; /* interleaved layers, which are numbered fastest to share the cache; or 0 */
 } gw_blocks;
 
 /* One launch of the passes route. A thread block holds `lines` lines along x, or 2^column_shift

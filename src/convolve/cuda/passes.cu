@@ -305,7 +305,7 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
 
         if (pass.gathers)
             gather(pass, blocks, operands, contrast, now,
-                   gw_tiling_corner(blocks.tiling, now.first + number), part, points);
+                   gw_blocks_corner(blocks, now.first + number), part, points);
         else
             move_points<false>(pass, workspace, stride, pass.points, points);
         constexpr int LINE = CACHE_LINE / sizeof(Point);
@@ -325,7 +325,7 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
 
         if (pass.scatters)
             scatter(pass, blocks, operands, contrast, now,
-                    gw_tiling_corner(blocks.tiling, now.first + number), part, points);
+                    gw_blocks_corner(blocks, now.first + number), part, points);
         else
             move_points<true>(pass, workspace, stride,
                               pass.inverse ? (int)blocks.valid[pass.axis] << pass.column_shift

@@ -382,7 +382,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     float faintest = usual;
     bool turn = false;
     gw_corner *corners = memory<N>().corners; /* every thread writes the same */
-    corners[turn] = gw_tiling_corner(blocks.tiling, blockIdx.x);
+    corners[turn] = gw_blocks_corner(blocks, blockIdx.x);
     for (int64_t index = blockIdx.x; !MANY || index < batch.count;) {
         const bool values = round <= GW_ROUND_VALUES, separates = values && strips != UNSOUGHT;
         point v[N / BAND];
@@ -404,7 +404,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             pool_range<N>(SEGMENTS, {});
             met = __syncthreads_or(met);
             if (MANY)
-                corners[!turn] = gw_tiling_corner(blocks.tiling, index + gridDim.x);
+                corners[!turn] = gw_blocks_corner(blocks, index + gridDim.x);
             sum_directly<N>(contrast);
             in_slots = true;
         } else {
@@ -424,8 +424,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             }
             if (MANY && index + gridDim.x < batch.count)
                 prefetch_pair<N>(operands, blocks,
-                                 corners[!turn] =
-                                     gw_tiling_corner(blocks.tiling, index + gridDim.x));
+                                 corners[!turn] = gw_blocks_corner(blocks, index + gridDim.x));
             multiply_bands<N>(batch, round);
             if (batch.keeps)
                 return;
