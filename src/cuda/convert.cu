@@ -1,7 +1,8 @@
 /* gw_copy() on a GPU, for any types and strides. Memory bounds it.
  *
  * A transposing copy goes through a tile in shared memory. In any other, threads lie along x as far
- * as the rows are long and down the rows otherwise, and each has four loads in flight. */
+ * as the rows are long and down the rows otherwise, and each has four loads in flight. An input
+ * without data is all zeros. */
 #include "cuda/tile.cuh"
 
 enum {
@@ -23,8 +24,9 @@ static __global__ void __launch_bounds__(THREADS)
     gw_element cells[CELLS_PER_THREAD];
 #pragma unroll
     for (int i = 0, x = threadIdx.x; i < CELLS_PER_THREAD; i++, x += blockDim.x)
-        cells[i] = gw_element_read(from + min(x, columns - 1) * input.stride[GW_X], input.dtype,
-                                   input.swapped);
+        cells[i] = input.data ? gw_element_read(from + min(x, columns - 1) * input.stride[GW_X],
+                                                input.dtype, input.swapped)
+                              : gw_element{};
 #pragma unroll
     for (int i = 0, x = threadIdx.x; i < CELLS_PER_THREAD; i++, x += blockDim.x)
         if (x < columns)

@@ -1,7 +1,7 @@
 /* Copying arrays between types, layouts and devices, and staging them for a job. */
 #include "cpu/convert.h"
 #include "cuda/runtime.h"
-#include "runtime/job.h"
+#include "runtime/parts.h"
 
 #include <stdlib.h>
 
@@ -16,8 +16,11 @@ static bool same_bytes(const gw_view *a, const gw_view *b) {
            gw_view_is_dense(b);
 }
 
-/* Both views lie on one device: the host, or the job's GPU. */
-static gw_status convert(gw_job *job, gw_view input, gw_view output) {
+static gw_status convert_part(gw_job *job, void *unused, gw_part part, const gw_view *source,
+                              const gw_view *target) {
+    gw_view input = *source, output = *target;
+    (void)unused;
+    (void)part;
     gw_order_copy(&input, &output);
     gw_axes axes;
     GW_TRY(gw_axes_resolve(NULL, input.ndim, (int)gw_min(input.ndim, 2), &axes));
@@ -28,6 +31,23 @@ static gw_status convert(gw_job *job, gw_view input, gw_view output) {
     if (same_bytes(&input, &output))
         return gw_cuda_move(job->call.stream, output.data, input.data, dense_bytes(&input));
     return gw_cuda_convert(job, &from, &to);
+}
+
+/* A complex64 that keeps its bits moves as one cell of 8 bytes, which tiles can transpose. */
+static void join_parts(gw_view *input, gw_view *output) {
+    gw_view from = *input, to = *output;
+    from.dtype = to.dtype = GW_FLOAT64;
+    if (from.swapped == to.swapped && gw_view_is_aligned(&from) && gw_view_is_aligned(&to)) {
+        *input = from;
+        *output = to;
+    }
+}
+
+/* Both views lie on one device: the host, or the job's GPU. */
+static gw_status convert(gw_job *job, gw_view input, gw_view output) {
+    if (input.dtype == GW_COMPLEX64 && output.dtype == GW_COMPLEX64)
+        join_parts(&input, &output);
+    return gw_run_parts(job, convert_part, NULL, &input, &output, 0);
 }
 
 /* Room for a dense array of the view's shape and type. */
@@ -124,8 +144,8 @@ gw_status gw_job_copy(gw_job *job, const gw_view *input, const gw_view *output) 
 gw_status gw_copy(gw_context *context, const gw_view *input, const gw_view *output,
                   const gw_call *call) {
     gw_job job;
-    GW_TRY(gw_view_check("input", input));
-    GW_TRY(gw_view_check_output("output", output, input->ndim, input->shape));
+    GW_TRY(gw_data_check("input", input));
+    GW_TRY(gw_data_check_output("output", output, input->dtype, input->ndim, input->shape));
     GW_TRY(gw_view_check_apart("output", output, input));
     const bool from_gpu = input->device.kind == GW_DEVICE_CUDA;
     GW_TRY(gw_job_begin(&job, context, from_gpu ? input->device : output->device, call));
@@ -156,7 +176,12 @@ gw_status gw_stage_input(gw_job *job, const gw_view *view, gw_buffer *buffer, gw
             once.shape[axis] = gw_min(view->shape[axis], 1);
     GW_TRY(reserve_twin(job, job->device, &once, buffer, &twin));
     GW_TRY(gw_job_copy(job, &once, &twin));
-    return gw_view_broadcast("input", &twin, view->ndim, view->shape, staged);
+    for (int axis = 0; axis < view->ndim; axis++) {
+        twin.strides[axis] = twin.shape[axis] == 1 ? 0 : twin.strides[axis];
+        twin.shape[axis] = view->shape[axis];
+    }
+    *staged = twin;
+    return GW_OK;
 }
 
 static bool needs_reordering(const gw_job *job, const gw_view *view, const gw_axes *axes) {

@@ -48,7 +48,7 @@ gw_status gw_view_allocate(gw_device device, gw_dtype dtype, int ndim, const int
     gw_view made = gw_view_dense(NULL, dtype, ndim, shape);
     made.device = device;
     *view = (gw_view){0};
-    GW_TRY(gw_view_check_form("the array", &made));
+    GW_TRY(gw_data_check_form("the array", &made));
     const size_t bytes = gw_view_count(&made) * gw_dtype_size(dtype);
     if (device.kind == GW_DEVICE_CPU && bytes > CHECKED_BYTES)
         GW_TRY(gw_host_memory_check(bytes));

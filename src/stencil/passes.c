@@ -112,11 +112,13 @@ static int64_t passes_per_wait(const gw_stencil_plan *plan) {
 static gw_status run_stages(gw_stencil_plan *plan, gw_job *job, const run *work, bool paced) {
     const gw_stack *from = &work->input;
     int64_t steps_left = plan->steps, passes_left = work->passes;
+    const double start = job->progress_from,
+                 share = (job->progress_to - start) / (double)work->stages;
     for (int64_t stage = 0; stage < work->stages; stage++) {
         const int64_t after = work->stages - 1 - stage;
         const gw_stack *to = after == 0 ? &work->output : &work->between[(after - 1) % 2];
-        job->progress_from = (double)stage / (double)work->stages;
-        job->progress_to = (double)(stage + 1) / (double)work->stages;
+        job->progress_from = start + share * (double)stage;
+        job->progress_to = start + share * (double)(stage + 1);
         if ((stage == 0 && work->convert_input) || passes_left == 0) {
             GW_TRY(work->backend->convert(job, from, to));
         } else {
@@ -132,17 +134,32 @@ static gw_status run_stages(gw_stencil_plan *plan, gw_job *job, const run *work,
     return GW_OK;
 }
 
+typedef struct manner {
+    gw_stencil_plan *plan;
+    bool may_grow, paced;
+} manner;
+
+static gw_status run_part(gw_job *job, void *operation, gw_part part, const gw_view *input,
+                          const gw_view *output) {
+    const manner *how = operation;
+    run work;
+    GW_TRY(arrange(how->plan, job, input, output, how->may_grow, &work));
+    work.star.border.fill = gw_part_fill(part, work.star.border.fill);
+    return run_stages(how->plan, job, &work, how->paced);
+}
+
 gw_status gw_stencil_run_passes(gw_stencil_plan *plan, gw_job *job, const gw_view *input,
                                 const gw_view *output, bool may_grow, bool paced) {
-    run work;
-    GW_TRY(arrange(plan, job, input, output, may_grow, &work));
-    return run_stages(plan, job, &work, paced);
+    return gw_run_parts(job, run_part, &(manner){plan, may_grow, paced}, input, output,
+                        plan->star.border.fill);
 }
 
 gw_status gw_stencil_reserve_passes(gw_stencil_plan *plan, const gw_job *job, const gw_view *input,
                                     const gw_view *output) {
+    const gw_part part = gw_first_part(input, output, plan->star.border.fill);
+    const gw_view from = gw_view_part(input, part), to = gw_view_part(output, part);
     run work;
-    return arrange(plan, job, input, output, true, &work);
+    return arrange(plan, job, &from, &to, true, &work);
 }
 
 void gw_stencil_release(gw_stencil_plan *plan) {

@@ -2,6 +2,7 @@
 #ifndef GW_STENCIL_PLAN_H
 #define GW_STENCIL_PLAN_H
 
+#include "runtime/parts.h"
 #include "runtime/pieces.h"
 #include "runtime/team.h"
 #include "stencil/backend.h"

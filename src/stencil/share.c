@@ -123,8 +123,11 @@ static gw_status run(slab *own, gw_job *reporter, int64_t steps, const gw_view *
     return gw_device_synchronize(job.device, &job.call); /* before the slab is freed */
 }
 
-gw_status gw_stencil_run_shared(const gw_stencil_plan *plan, gw_job *job, const gw_view *input,
-                                const gw_view *output) {
+static gw_status run_part(gw_job *job, void *operation, gw_part part, const gw_view *input,
+                          const gw_view *output) {
+    gw_stencil_plan real = *(const gw_stencil_plan *)operation, *plan = &real;
+    plan->like = *input;
+    plan->star.border.fill = gw_part_fill(part, plan->star.border.fill);
     /* Moving the slowest axis keeps the others' order, and with it the order of each cell's sum. */
     int cut = 0;
     for (int i = 1; i < plan->axes.count; i++)
@@ -139,4 +142,9 @@ gw_status gw_stencil_run_shared(const gw_stencil_plan *plan, gw_job *job, const 
     for (int i = 0; i < GW_COUNT_OF(own.memory); i++)
         gw_buffer_release(&own.memory[i]);
     return status;
+}
+
+gw_status gw_stencil_run_shared(const gw_stencil_plan *plan, gw_job *job, const gw_view *input,
+                                const gw_view *output) {
+    return gw_run_parts(job, run_part, (void *)plan, input, output, plan->star.border.fill);
 }

@@ -57,10 +57,15 @@ static gw_status read_weights(gw_context *context, const gw_view *table, const g
     return status;
 }
 
+/* Of one cell while it is worked on. */
+static int computed_bytes(const gw_stencil_plan *plan) {
+    return gw_element_size(plan->star.real) * (gw_dtype_is_complex(plan->like.dtype) ? 2 : 1);
+}
+
 static gw_cost estimate(const gw_stencil_plan *plan) {
     const double cells = (double)gw_view_count(&plan->like), steps = (double)plan->steps;
     /* Seconds for a cell and step, growing with the radius and the size of the type. */
-    const double work = (double)gw_element_size(plan->star.real) / 4 * (plan->star.radius + 1);
+    const double work = (double)computed_bytes(plan) / 4 * (plan->star.radius + 1);
     const double launch_seconds = 3e-6;
     return (gw_cost){
         .cpu_seconds = steps * cells * work * 1e-10,
@@ -73,13 +78,13 @@ static gw_status describe(gw_context *context, const gw_view *like, const gw_vie
                           int64_t steps, const gw_stencil_options *options, const gw_call *call,
                           gw_stencil_plan *plan) {
     GW_REQUIRE(context);
-    GW_TRY(gw_view_check_form("input", like));
+    GW_TRY(gw_data_check_form("input", like));
     if (steps < 0 || steps > GW_STENCIL_MAX_STEPS)
         return GW_FAIL(GW_ERROR_VALUE, "steps is %lld; it must be from 0 to %lld", (long long)steps,
                        (long long)GW_STENCIL_MAX_STEPS);
     *plan = (gw_stencil_plan){.context = context, .like = *like, .steps = steps};
     plan->dtype = options->dtype ? options->dtype : gw_dtype_result(like->dtype);
-    GW_TRY(gw_dtype_check_real("output", plan->dtype));
+    GW_TRY(gw_dtype_check_output("output", plan->dtype, like->dtype));
     GW_TRY(gw_team_read(options->team, &plan->team));
     GW_TRY(resolve_axes(like, &options->axes, &plan->axes));
     gw_star *star = &plan->star;
@@ -115,7 +120,7 @@ static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
 }
 
 static gw_piecework piecework_of(gw_stencil_plan *plan) {
-    const int real = gw_element_size(plan->star.real);
+    const int real = computed_bytes(plan);
     const bool converts = plan->dtype != plan->star.real;
     return (gw_piecework){.operation = plan,
                           .ndim = plan->like.ndim,
@@ -163,9 +168,9 @@ static gw_status check_and_run(gw_stencil_plan *plan, const gw_view *input, cons
                                const gw_call *call, bool once) {
     gw_job job;
     GW_TRY(gw_view_check_like("input", input, &plan->like));
-    GW_TRY(gw_view_check_form("output", output));
+    GW_TRY(gw_data_check_form("output", output));
     if (plan->team.rank == 0) {
-        GW_TRY(gw_view_check_output("output", output, input->ndim, input->shape));
+        GW_TRY(gw_data_check_output("output", output, input->dtype, input->ndim, input->shape));
         GW_TRY(gw_view_check_apart("output", output, input));
     }
     if (output->dtype != plan->dtype)
@@ -201,7 +206,7 @@ gw_status gw_stencil(gw_context *context, const gw_view *input, const gw_view *c
     gw_stencil_options full;
     gw_stencil_plan plan;
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
-    GW_TRY(gw_view_check_form("output", output));
+    GW_TRY(gw_data_check_form("output", output));
     if (!full.dtype)
         full.dtype = output->dtype;
     GW_TRY(describe(context, input, coefficients, steps, &full, call, &plan));
