@@ -38,15 +38,21 @@ static void add_block(const double *values, int64_t count, summary *total) {
 /* `view` has no gaps. */
 static gw_status summarise(cli_run *run, const gw_view *view, summary *total) {
     const int64_t count = gw_view_count(view);
-    double values[BLOCK];
+    const bool magnitudes = gw_dtype_is_complex(view->dtype);
+    double values[2 * BLOCK];
     *total = (summary){INFINITY, -INFINITY, 0, 0};
     for (int64_t start = 0; start < count; start += BLOCK) {
         const int64_t length = gw_min(BLOCK, count - start);
         const char *data = (const char *)view->data + start * gw_dtype_size(view->dtype);
         gw_view from = gw_view_dense(data, view->dtype, 1, &length);
         from.swapped = view->swapped;
-        const gw_view to = gw_view_dense(values, GW_FLOAT64, 1, &length);
+        const gw_view to =
+            gw_view_dense(values, magnitudes ? GW_COMPLEX128 : GW_FLOAT64, 1, &length);
         GW_TRY(gw_copy(run->context, &from, &to, NULL));
+        for (int64_t i = 0; magnitudes && i < length; i++) {
+            const double *parts = &values[2 * i];
+            values[i] = isunordered(parts[0], parts[1]) ? NAN : hypot(parts[0], parts[1]);
+        }
         add_block(values, length, total);
     }
     if (total->nans == count)
@@ -75,6 +81,8 @@ static gw_status describe(cli_run *run) {
     cli_json_integers(run, "shape", view->shape, view->ndim);
     report_word(run, "axes", image->axes);
     report_word(run, "dtype", gw_dtype_name(view->dtype));
+    if (gw_dtype_is_complex(view->dtype))
+        report_word(run, "of", "magnitudes");
     report_number(run, "min", total.least);
     report_number(run, "max", total.most);
     report_number(run, "mean", total.sum / (double)(gw_view_count(view) - total.nans));
@@ -88,7 +96,8 @@ const cli_command cli_info_command = {
     .operands = {"FILE"},
     .details =
         "Shows the file's format, shape, axes and type, the minimum, maximum and mean of "
-        "its values, and how many are NaN, which the other figures leave out. The axes are "
+        "its values (of their magnitudes, if complex), and how many are NaN, which the other "
+        "figures leave out. The axes are "
         "T time, Z depth, C channel, I page, Y row, X column, S colour sample and ? unnamed.",
     .example = "gridwave info stack.tif",
     .shared = CLI_READS,

@@ -99,6 +99,9 @@ gw_status cli_read_array(cli_run *run, const char *path, gw_image **image) {
 
 gw_status cli_to_doubles(cli_run *run, gw_view *view) {
     const gw_view given = *view;
+    if (gw_dtype_is_complex(given.dtype))
+        return GW_FAIL(GW_ERROR_TYPE, "the %s array is %s where real numbers are needed",
+                       cli_shape_text(view).text, gw_dtype_name(given.dtype));
     GW_TRY(cli_allocate_view(run, GW_FLOAT64, given.ndim, given.shape, view));
     return gw_copy(run->context, &given, view, NULL);
 }

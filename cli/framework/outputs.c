@@ -68,7 +68,13 @@ gw_status cli_describe_output(cli_run *run, const gw_image *input, gw_dtype usua
     gw_view *view = &output->view;
     *view = gw_view_dense(NULL, asked ? asked : usual, input->view.ndim,
                           shape ? shape : input->view.shape);
+    if (gw_dtype_is_complex(usual) && !gw_dtype_is_complex(view->dtype))
+        return GW_FAIL(GW_ERROR_TYPE,
+                       "--dtype is %s, but the values are %s; use complex64 or complex128",
+                       gw_dtype_name(asked), gw_dtype_name(usual));
     gw_status status = cli_check_output(run, output, NULL);
+    if (gw_dtype_is_complex(view->dtype))
+        return status; /* no other type could stand in */
     if (status == GW_ERROR_TYPE && !asked && is_picture_type(input->view.dtype)) {
         view->dtype = input->view.dtype;
         status = cli_check_output(run, output, NULL);

@@ -60,6 +60,9 @@ gw_status cli_write_preview(cli_run *run, const char *path, const gw_image *imag
     picture.metadata = gw_image_orientation(image) > 1 ? image->metadata : NULL;
     if (gw_view_count(&image->view) == 0)
         return GW_FAIL(GW_ERROR_VALUE, "the output is empty, so it has no --preview");
+    if (gw_dtype_is_complex(image->view.dtype))
+        return GW_FAIL(GW_ERROR_TYPE, "the output is %s, so it has no --preview",
+                       gw_dtype_name(image->view.dtype));
     if (!image->view.data)
         return gw_image_check_write(path, &picture, NULL);
     int sample;

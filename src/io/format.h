@@ -42,7 +42,8 @@ typedef struct gw_block {
 
 typedef struct gw_codec {
     size_t state_bytes;
-    bool compact;  /* a file may be smaller than its array */
+    bool compact; /* a file may be smaller than its array */
+    bool holds_complex;
     bool for_show; /* holds an orientation and a colour profile, and says which sample is alpha */
     /* Declares the array, once it is sure that the file can hold it. */
     gw_status (*header)(gw_reader *reader);
@@ -86,12 +87,17 @@ gw_status gw_block_read(gw_source *source, const gw_block *block, const gw_view 
 gw_status gw_block_pixels(gw_reader *reader);
 gw_status gw_block_locate(gw_reader *reader, const gw_block **block);
 
-/* The type to store in a format that has no bool. */
-static inline gw_dtype gw_number_dtype(gw_dtype dtype) {
-    return dtype == GW_BOOL ? GW_UINT8 : dtype;
+/* The type to store in a format that has no bfloat16, which only a raw file has. */
+static inline gw_dtype gw_standard_dtype(gw_dtype dtype) {
+    return dtype == GW_BFLOAT16 ? GW_FLOAT32 : dtype;
 }
 
-/* The same in one that has no float16 either. */
+/* The same in one that has no bool either. */
+static inline gw_dtype gw_number_dtype(gw_dtype dtype) {
+    return dtype == GW_BOOL ? GW_UINT8 : gw_standard_dtype(dtype);
+}
+
+/* The same in one that also lacks float16. */
 static inline gw_dtype gw_common_dtype(gw_dtype dtype) {
     return dtype == GW_FLOAT16 ? GW_FLOAT32 : gw_number_dtype(dtype);
 }

@@ -13,9 +13,10 @@ enum {
 };
 
 static const char *const TYPE_CODES[] = {
-    [GW_BOOL] = "b1",  [GW_UINT8] = "u1",   [GW_INT8] = "i1",    [GW_UINT16] = "u2",
-    [GW_INT16] = "i2", [GW_UINT32] = "u4",  [GW_INT32] = "i4",   [GW_UINT64] = "u8",
-    [GW_INT64] = "i8", [GW_FLOAT16] = "f2", [GW_FLOAT32] = "f4", [GW_FLOAT64] = "f8"};
+    [GW_BOOL] = "b1",      [GW_UINT8] = "u1",      [GW_INT8] = "i1",    [GW_UINT16] = "u2",
+    [GW_INT16] = "i2",     [GW_UINT32] = "u4",     [GW_INT32] = "i4",   [GW_UINT64] = "u8",
+    [GW_INT64] = "i8",     [GW_FLOAT16] = "f2",    [GW_FLOAT32] = "f4", [GW_FLOAT64] = "f8",
+    [GW_COMPLEX64] = "c8", [GW_COMPLEX128] = "c16"};
 
 static const char *skip_spaces(const char *text) {
     return text + strspn(text, " \t\r\n");
@@ -34,7 +35,8 @@ static gw_status find_value(const char *dict, const char *key, const char **valu
 }
 
 static gw_status refuse_type(const char *code) {
-    const char *advice = "gridwave takes bool, integers and float16 to float64";
+    const char *advice =
+        "gridwave takes bool, integers, float16 to float64, complex64 and complex128";
     const long bytes = code[0] ? strtol(code + 1, NULL, 10) : 0;
     if ((code[0] == 'c' || code[0] == 'f') && bytes > 0 && bytes <= 32)
         return GW_BAD_FILE("holds %s%ld values; %s", code[0] == 'c' ? "complex" : "float",
@@ -50,9 +52,11 @@ static gw_status parse_type(const char *text, gw_block *block) {
     block->swapped = *text == (GW_HOST_BIG_ENDIAN ? '<' : '>');
     if (*text && strchr("<>|=", *text))
         text++;
-    for (block->dtype = GW_BOOL; block->dtype <= GW_FLOAT64; block->dtype++)
-        if (strncmp(text, TYPE_CODES[block->dtype], 2) == 0 && text[2] == quote)
+    for (block->dtype = GW_BOOL; block->dtype < GW_COUNT_OF(TYPE_CODES); block->dtype++) {
+        const char *code = TYPE_CODES[block->dtype];
+        if (code && strncmp(text, code, strlen(code)) == 0 && text[strlen(code)] == quote)
             return GW_OK;
+    }
     return refuse_type(text);
 }
 
@@ -113,12 +117,12 @@ static gw_status npy_header(gw_reader *reader) {
 
 static gw_status npy_write(gw_writer *writer) {
     const gw_view *view = &writer->image.view;
+    const gw_dtype dtype = gw_standard_dtype(view->dtype);
     const int start = LENGTH_AT + 2;
     char header[6 * ALIGNMENT] = "\x93NUMPY\1"; /* holds 8 sizes of 19 digits */
-    int used =
-        start + snprintf(header + start, sizeof header - start,
-                         "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                         gw_dtype_size(view->dtype) == 1 ? '|' : '<', TYPE_CODES[view->dtype]);
+    int used = start + snprintf(header + start, sizeof header - start,
+                                "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                                gw_dtype_size(dtype) == 1 ? '|' : '<', TYPE_CODES[dtype]);
     for (int axis = 0; axis < view->ndim; axis++)
         used += snprintf(header + used, sizeof header - used, "%s%lld", axis ? ", " : "",
                          (long long)view->shape[axis]);
@@ -128,10 +132,11 @@ static gw_status npy_write(gw_writer *writer) {
     header[total - 1] = '\n';
     gw_integer_put(header + LENGTH_AT, 2, false, total - start);
     GW_TRY(gw_sink_write(&writer->sink, header, total));
-    return gw_sink_array(&writer->sink, view, view->dtype, false);
+    return gw_sink_array(&writer->sink, view, dtype, false);
 }
 
 const gw_codec gw_npy_codec = {.state_bytes = sizeof(gw_block),
+                               .holds_complex = true,
                                .header = npy_header,
                                .pixels = gw_block_pixels,
                                .locate = gw_block_locate,

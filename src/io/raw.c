@@ -8,7 +8,7 @@ static gw_status raw_header(gw_reader *reader) {
                        GW_MAX_AXES);
     const int64_t size = (int64_t)gw_dtype_size(options->raw_dtype);
     if (size == 0)
-        return GW_FAIL(GW_ERROR_TYPE, "raw_dtype is %d; use one from GW_BOOL to GW_FLOAT64",
+        return GW_FAIL(GW_ERROR_TYPE, "raw_dtype is %d; use one from GW_BOOL to GW_COMPLEX128",
                        (int)options->raw_dtype);
     const gw_image *image = &reader->image;
     if (gw_reader_declare(reader, options->raw_dtype, options->raw_ndim, options->raw_shape,
@@ -31,6 +31,7 @@ static gw_status raw_write(gw_writer *writer) {
 }
 
 const gw_codec gw_raw_codec = {.state_bytes = sizeof(gw_block),
+                               .holds_complex = true,
                                .header = raw_header,
                                .pixels = gw_block_pixels,
                                .locate = gw_block_locate,

@@ -43,8 +43,9 @@ gw_status gw_block_read(gw_source *source, const gw_block *block, const gw_view 
     const int64_t count = gw_view_count(view), size = (int64_t)gw_dtype_size(block->dtype);
     if (block->dtype == view->dtype && !block->fortran) {
         GW_TRY(gw_source_read(source, block->offset, view->data, count * size));
+        const int64_t parts = gw_dtype_is_complex(block->dtype) ? 2 : 1;
         if (block->swapped)
-            gw_bytes_swap(view->data, count, size);
+            gw_bytes_swap(view->data, count * parts, size / parts);
         return GW_OK;
     }
     gw_view stored;

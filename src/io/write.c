@@ -10,7 +10,8 @@ static gw_status take_image(const gw_image *image, gw_image *taken) {
         return GW_FAIL(GW_ERROR_VALUE, "the image needs 0 to %d axes and a size that can exist",
                        GW_MAX_AXES);
     if (gw_dtype_size(view->dtype) == 0)
-        return GW_FAIL(GW_ERROR_TYPE, "the image has dtype %d; use one from GW_BOOL to GW_FLOAT64",
+        return GW_FAIL(GW_ERROR_TYPE,
+                       "the image has dtype %d; use one from GW_BOOL to GW_COMPLEX128",
                        (int)view->dtype);
     *taken = (gw_image){.view = *view, .metadata = image->metadata};
     if (image->axes[0])
@@ -26,6 +27,9 @@ static gw_status prepare(gw_writer *writer, const gw_image *image, const gw_writ
     writer->sink.watch = (gw_watch){writer->options.progress, writer->options.progress_data};
     GW_TRY(gw_format_for_writing(writer->path, format));
     GW_TRY(take_image(image, &writer->image));
+    if (gw_dtype_is_complex(image->view.dtype) && !(*format)->codec->holds_complex)
+        return GW_FAIL(GW_ERROR_TYPE, "%s files are not written in %s; use NPY, NIfTI or raw",
+                       (*format)->name, gw_dtype_name(image->view.dtype));
     const gw_metadata *metadata = image->metadata;
     if (metadata && metadata->format == *format && metadata->ndim == image->view.ndim)
         writer->own = metadata;
@@ -66,7 +70,13 @@ static void list_losses(gw_writer *writer, const gw_format *format) {
         gw_list_add(lost, "%s", metadata->lost.text);
 }
 
+static bool is_widened(const gw_writer *writer, const gw_format *format) {
+    return writer->image.view.dtype == GW_BFLOAT16 && format->codec != &gw_raw_codec;
+}
+
 static void send_notes(gw_writer *writer, const gw_format *format) {
+    if (is_widened(writer, format))
+        gw_notes_add(&writer->notes, "holds the bfloat16 values as float32");
     if (writer->image.metadata)
         list_losses(writer, format);
     if (writer->lost.count > 0)
@@ -140,6 +150,7 @@ static gw_status lay_out(gw_writer *writer, gw_image *image, const gw_write_opti
     const gw_view dense = gw_view_dense(NULL, view->dtype, view->ndim, view->shape);
     const int64_t bytes = gw_view_count(view) * (int64_t)gw_dtype_size(view->dtype);
     if (!format->codec->locate || gw_output_is_direct(writer->path) || bytes == 0 ||
+        is_widened(writer, format) ||
         memcmp(view->strides, dense.strides, view->ndim * sizeof *view->strides) != 0)
         return GW_FAIL(GW_ERROR_TYPE, "%s: only an NPY, raw or TIFF file is written in place",
                        writer->path);

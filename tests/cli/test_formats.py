@@ -243,14 +243,14 @@ def test_tables_in_utf16_and_with_labels_like_pnm(tool):
 
 
 def test_other_things_are_refused_by_name(tool):
-    np.save("complex.npy", np.ones(3, np.complex64))
+    np.save("complex.npy", np.ones(3, np.clongdouble))
     np.save("records.npy", np.zeros(3, "i4,f4"))
     np.savez("many.npz", a=[1])
     Path("a.npy.gz").write_bytes(gzip.compress(Path("complex.npy").read_bytes()))
     Image.new("CMYK", (8, 8)).save("inks.jpg")
     for size in (8, 7):
         tifffile.imwrite("mixed.tif", np.zeros((size, 8), np.uint8), append=True)
-    causes = {"complex.npy": "complex64", "records.npy": "records", "many.npz": "ZIP"}
+    causes = {"complex.npy": "complex256", "records.npy": "records", "many.npz": "ZIP"}
     causes |= {"a.npy.gz": "unpack", "inks.jpg": "CMYK", "mixed.tif": "page 2 is 7 x 8"}
     for path, cause in (causes | {".": "folder", "absent.tif": "No such file"}).items():
         assert cause in tool.refuses("info", path)

@@ -25,10 +25,13 @@ static const struct {
     int code;
     gw_dtype dtype;
     int samples;
-} TYPES[] = {{DT_UINT8, GW_UINT8, 1},     {DT_INT8, GW_INT8, 1},     {DT_UINT16, GW_UINT16, 1},
-             {DT_INT16, GW_INT16, 1},     {DT_UINT32, GW_UINT32, 1}, {DT_INT32, GW_INT32, 1},
-             {DT_UINT64, GW_UINT64, 1},   {DT_INT64, GW_INT64, 1},   {DT_FLOAT32, GW_FLOAT32, 1},
-             {DT_FLOAT64, GW_FLOAT64, 1}, {DT_RGB24, GW_UINT8, 3},   {DT_RGBA32, GW_UINT8, 4}};
+} TYPES[] = {{DT_UINT8, GW_UINT8, 1},         {DT_INT8, GW_INT8, 1},
+             {DT_UINT16, GW_UINT16, 1},       {DT_INT16, GW_INT16, 1},
+             {DT_UINT32, GW_UINT32, 1},       {DT_INT32, GW_INT32, 1},
+             {DT_UINT64, GW_UINT64, 1},       {DT_INT64, GW_INT64, 1},
+             {DT_FLOAT32, GW_FLOAT32, 1},     {DT_FLOAT64, GW_FLOAT64, 1},
+             {DT_RGB24, GW_UINT8, 3},         {DT_RGBA32, GW_UINT8, 4},
+             {DT_COMPLEX64, GW_COMPLEX64, 1}, {DT_COMPLEX128, GW_COMPLEX128, 1}};
 
 #define TYPE_COUNT GW_COUNT_OF(TYPES)
 
@@ -200,8 +203,9 @@ static gw_status nifti_header(gw_reader *reader) {
         state->slope = header->scl_slope == 1 && state->intercept == 0 ? 0 : header->scl_slope;
     }
     state->block.dtype = TYPES[type].dtype;
-    GW_TRY(gw_reader_declare(reader, state->slope != 0 ? GW_FLOAT64 : TYPES[type].dtype, ndim,
-                             shape, axes));
+    const gw_dtype scaled = gw_dtype_is_complex(TYPES[type].dtype) ? GW_COMPLEX128 : GW_FLOAT64;
+    GW_TRY(gw_reader_declare(reader, state->slope != 0 ? scaled : TYPES[type].dtype, ndim, shape,
+                             axes));
     return gw_block_require(&reader->source, &state->block, &reader->image.view);
 }
 
@@ -209,8 +213,10 @@ static gw_status nifti_pixels(gw_reader *reader) {
     const nifti_state *state = reader->state;
     const gw_view *view = &reader->image.view;
     GW_TRY(gw_block_read(&reader->source, &state->block, view));
+    /* nifti1.h has both parts of a complex number scaled alike. */
+    const int64_t count = gw_view_count(view) * (gw_dtype_is_complex(view->dtype) ? 2 : 1);
     if (state->slope != 0)
-        for (double *value = view->data, *end = value + gw_view_count(view); value < end; value++)
+        for (double *value = view->data, *end = value + count; value < end; value++)
             *value = *value * state->slope + state->intercept;
     return GW_OK;
 }
@@ -315,6 +321,7 @@ static gw_status nifti_write(gw_writer *writer) {
 }
 
 const gw_codec gw_nifti_codec = {.state_bytes = sizeof(nifti_state),
+                                 .holds_complex = true,
                                  .header = nifti_header,
                                  .pixels = nifti_pixels,
                                  .close = nifti_close,

@@ -155,7 +155,7 @@ static void describe_ome_series(FILE *text, const gw_image *image, const gw_writ
     (void)fprintf(text,
                   "<Image ID=\"Image:%lld\"><Pixels ID=\"Pixels:%lld\" DimensionOrder=\"%s\" "
                   "Type=\"%s\" BigEndian=\"false\"",
-                  series, series, order, OME_TYPES[image->view.dtype]);
+                  series, series, order, OME_TYPES[gw_standard_dtype(image->view.dtype)]);
     for (const char *letter = order; *letter; letter++)
         (void)fprintf(text, " Size%c=\"%lld\"", *letter,
                       gw_image_extent(image, *letter) * (*letter == 'C' ? samples : 1));

@@ -55,7 +55,8 @@ gw_status gw_tiff_page_dtype(const gw_tiff_page *page, gw_dtype *dtype) {
     const int bits = page->bits, rank = (bits > 8) + (bits > 16) + (bits > 32);
     const bool floating = page->sample_format == SAMPLEFORMAT_IEEEFP;
     if (page->sample_format >= SAMPLEFORMAT_COMPLEXINT)
-        return GW_BAD_FILE("holds complex values; gridwave takes real ones");
+        return GW_BAD_FILE(
+            "holds complex values, which are read only from NPY, NIfTI and raw files");
     *dtype = (floating                                  ? FLOATS
               : page->sample_format == SAMPLEFORMAT_INT ? SIGNED
                                                         : UNSIGNED)[rank];
