@@ -8,8 +8,13 @@ from numpy.typing import NDArray
 
 from gridwave import _cache, _core
 from gridwave._core import Plan, View
-from gridwave._libraries import HOST, NUMPY, dtype_name, library_of, stream_handle
+from gridwave._libraries import HOST, NUMPY, dtype_name, library_of, numpy_name, stream_handle
 from gridwave._types import Array, DType
+
+
+def _check_real(name: str, view: View) -> None:
+    if view.dtype.startswith("complex"):
+        raise TypeError(f"{name} is {view.dtype}; use real numbers here, not complex numbers")
 
 
 class Call(_core.Call):
@@ -29,16 +34,17 @@ class Call(_core.Call):
     _stream_handle = staticmethod(stream_handle)
 
     def host(self, name: str, array: Array, dtype: str | None = None) -> NDArray[Any]:
-        """An argument as a NumPy array in C order. A GPU array is waited for and copied."""
+        """A real argument as a NumPy array in C order. A GPU array is waited for and copied."""
         library = library_of(type(array))
         if library is NUMPY:
             array = NUMPY.export(name, array, None)
-            View(name, array)  # refuses complex numbers, text and objects
+            _check_real(name, View(name, array))  # which refuses text and objects
             return np.asarray(array, dtype, order="C")
         on_another_gpu = self.gpu != HOST and library.gpu(array) not in (HOST, self.gpu)
         call = Call(array) if on_another_gpu else self
         view = call.input(name, array)
-        copy = np.empty(view.shape, dtype or view.dtype)
+        _check_real(name, view)
+        copy = np.empty(view.shape, dtype or numpy_name(view.dtype))
         _core.copy(call, view, View(name, copy))
         return copy
 

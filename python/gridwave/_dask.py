@@ -139,7 +139,7 @@ def histogram(
     given = {name: keywords.pop(name) for name in ("mask", "weights")}
     companions = {name: _alike(name, x, a) for name, x in given.items() if x is not None}
     like = function(_stand_in(a, (1,) * a.ndim), bins, span, axes=axes, **keywords)
-    if span is None and np.ndim(bins) == 0 and (a.dtype.itemsize > 2 or a.dtype.kind == "f"):
+    if span is None and np.ndim(bins) == 0 and (a.dtype.itemsize > 2 or a.dtype.kind not in "biu"):
         arrays = [a, companions["mask"]] if "mask" in companions else [a]
         blocks = zip(*(x.to_delayed().flat for x in arrays), strict=True)
         ends = dask.compute(*(dask.delayed(_extremes)(*block) for block in blocks))

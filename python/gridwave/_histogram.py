@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._core import View
+from gridwave._libraries import numpy_name
 from gridwave._types import Array, Axes, Stream
 
 _TALLIES = 3  # below, above, NaN
@@ -144,7 +145,9 @@ class Histogram:
             self,
             counts=self.counts + other.counts,
             _outside=self._outside + other._outside,
-            _dtype=np.promote_types(self._dtype, other._dtype).name,
+            _dtype=self._dtype
+            if self._dtype == other._dtype
+            else np.promote_types(numpy_name(self._dtype), numpy_name(other._dtype)).name,
         )
 
     def __radd__(self, other: int) -> "Histogram":

@@ -5,6 +5,7 @@ No library is imported before one of its arrays has been seen.
 
 import contextlib
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -18,8 +19,24 @@ HOST = -1  # in place of a GPU's number
 # DLPack forbids 0 for CUDA's default stream; this is cudaStreamLegacy.
 _LEGACY_STREAM = 1
 _DLPACK_GPUS = (2, 13)  # device and managed memory
-_DTYPES = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64"
+_DTYPES = (
+    "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 bfloat16 float16 float32 float64 "
+    "complex64 complex128"
+)
 _DTYPE_NAMES = frozenset(_DTYPES.split())
+
+
+def _bfloat16() -> DType:
+    """The type in NumPy and CuPy, which have none of their own."""
+    try:
+        return importlib.import_module("ml_dtypes").bfloat16
+    except ImportError:
+        raise TypeError("dtype is bfloat16, which NumPy lacks; install ml_dtypes") from None
+
+
+def numpy_name(dtype: str) -> str:
+    """A type of NumPy's own that holds every value of this one."""
+    return "float32" if dtype == "bfloat16" else dtype
 
 
 def _has_masked_values(array: Array, ndim: int) -> bool:
@@ -55,7 +72,7 @@ class Library:
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
         """An uninitialised array on the device of `like`."""
-        return np.empty(shape, dtype)
+        return np.empty(shape, _bfloat16() if dtype == "bfloat16" else dtype)
 
 
 class _DLPack(Library):
@@ -77,7 +94,7 @@ class _DLPack(Library):
             space = like.__array_namespace__()
             return space.empty(shape, dtype=getattr(space, dtype), device=like.device)
         if self.gpu(like) == HOST:
-            return np.empty(shape, dtype)
+            return super().empty(shape, dtype, like)
         raise TypeError(f"{type(like).__name__} has no way to allocate a result; give out=")
 
 
@@ -89,9 +106,9 @@ class _Jax(_DLPack):
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
         import jax.experimental
 
-        # JAX would otherwise narrow float64 results and int64 counts.
+        # JAX would otherwise narrow float64 and complex128 results and int64 counts.
         wide = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-        with wide(True) if dtype.endswith("64") else contextlib.nullcontext():
+        with wide(True) if dtype.endswith(("64", "128")) else contextlib.nullcontext():
             (device,) = like.devices()
             return jax.numpy.zeros(shape, dtype, device=device)
 
@@ -120,10 +137,11 @@ class _CuPy(_DLPack):
             return super().export(name, array, stream)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
+        kind = _bfloat16() if dtype == "bfloat16" else dtype
         if like.data.device_id == self._cupy.cuda.runtime.getDevice():
-            return self._cupy.ndarray(shape, dtype)
+            return self._cupy.ndarray(shape, kind)
         with like.device:
-            return self._cupy.ndarray(shape, dtype)
+            return self._cupy.ndarray(shape, kind)
 
 
 class _Torch(_DLPack):
@@ -150,8 +168,10 @@ class _Torch(_DLPack):
     def export(self, name: str, array: Array, stream: int | None) -> object:
         if array.requires_grad and self._torch.is_grad_enabled():
             raise ValueError(f"{name} requires a gradient, which would be lost; use its detach()")
-        if array.is_neg():  # a lazily negated view, whose memory has the other sign
-            array = array.resolve_neg()
+        if array.is_neg() or array.is_conj():  # a lazy view, whose memory has another sign
+            if name == "out":
+                raise ValueError("out is a lazily negated or conjugated view; use a plain tensor")
+            array = array.resolve_neg().resolve_conj()
         if stream is None:
             return self._to_dlpack(array)  # a tenth of the time of __dlpack__
         with self._torch.cuda.device(array.device):
@@ -188,6 +208,8 @@ def dtype_name(dtype: DType) -> str:
 
 @functools.lru_cache(maxsize=64)
 def _dtype_name(dtype: DType) -> str:
+    if str(dtype) in ("bfloat16", "torch.bfloat16"):
+        return "bfloat16"
     name: str = np.dtype(str(dtype)[6:] if str(dtype).startswith("torch.") else dtype).name
     if name not in _DTYPE_NAMES:
         raise TypeError

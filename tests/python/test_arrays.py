@@ -128,8 +128,7 @@ def test_a_wrong_out_is_refused_and_left_alone(operation):
 @pytest.mark.parametrize(
     ("a", "error", "message"),
     [
-        (image("complex64"), TypeError, "complex"),
-        (Legacy(image("complex64")), TypeError, "complex"),
+        (image("clongdouble"), TypeError, "complex64 or 128"),
         (image("datetime64[s]"), TypeError, "use bool, integers"),
         (image("object"), TypeError, "use bool, integers"),
         (image("longdouble"), TypeError, "use bool, integers"),
@@ -140,7 +139,7 @@ def test_a_wrong_out_is_refused_and_left_alone(operation):
         (np.ma.masked_less(image(), 5), TypeError, "masked array"),
     ],
 )
-def test_input_that_is_not_real_numbers_is_refused(operation, a, error, message):
+def test_input_that_is_not_numbers_is_refused(operation, a, error, message):
     with pytest.raises(error, match=message):
         operation(a)
 
@@ -163,7 +162,7 @@ def test_wrong_shared_keywords_are_named(operation, keywords, error, message):
         operation(image(), **keywords)
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "real", object, [1]])
+@pytest.mark.parametrize("dtype", ["clongdouble", "real", object, [1]])
 def test_a_wrong_dtype_is_named(dtype):
     with pytest.raises(TypeError, match=r"dtype is .*; use one of bool, uint8"):
         gw.convert([1], dtype)

@@ -190,8 +190,12 @@ def test_torch_tensors_on_the_host_stay_there(torch):
 def test_torch_tensors_are_read_as_torch_reads_them(torch):
     negated = torch.tensor([1 + 2j], device="cuda").conj().imag
     assert gw.convert(negated).item() == -2
+    conjugated = torch.tensor([1 + 2j], device="cuda").conj()
+    assert gw.convert(conjugated).item() == 1 - 2j
+    with pytest.raises(ValueError, match="out is a lazily"):
+        gw.convert([1j], out=conjugated)
     with pytest.raises(TypeError, match="use bool, integers"):
-        gw.convert(torch.zeros(3, dtype=torch.bfloat16, device="cuda"))
+        gw.convert(torch.zeros(3, device="cuda").to(torch.float8_e4m3fn))
 
 
 def test_a_gradient_is_not_lost_silently(torch):

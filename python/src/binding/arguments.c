@@ -49,9 +49,10 @@ static int64_t as_integer(gwpy_call *call, const char *name, PyObject *object, i
 static double as_double(gwpy_call *call, const char *name, PyObject *object) {
     if (call->failed)
         return 0;
-    const double value = PyFloat_AsDouble(object);
-    if (PyErr_Occurred())
-        refuse(call, name, object, "a number");
+    const bool real = !PyComplex_Check(object); /* NumPy's would drop their imaginary part */
+    const double value = real ? PyFloat_AsDouble(object) : 0;
+    if (!real || PyErr_Occurred())
+        refuse(call, name, object, real ? "a number" : "a real number");
     return call->failed ? 0 : value;
 }
 

@@ -239,7 +239,11 @@ static PyObject *call_table(PyObject *self, PyObject *const *given, Py_ssize_t c
     if (view->dtype == GW_FLOAT64 && !view->swapped && gwpy_is_dense_on_host(view) &&
         (uintptr_t)view->data % sizeof(double) == 0)
         return input;
-    PyObject *table = copy_to_table((gwpy_call_object *)self, view);
+    PyObject *table =
+        gw_dtype_is_complex(view->dtype)
+            ? PyErr_Format(PyExc_TypeError, "%U is %s; use real numbers here, not complex numbers",
+                           given[0], gw_dtype_name(view->dtype))
+            : copy_to_table((gwpy_call_object *)self, view);
     Py_DECREF(input);
     return table;
 }

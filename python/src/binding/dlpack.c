@@ -46,7 +46,7 @@ static bool read_device(const dl_tensor *tensor, const char *name, gw_device *de
 }
 
 static bool read_tensor(const dl_tensor *tensor, const char *name, gw_view *view) {
-    static const char kinds[] = "iuf--cb"; /* by type code */
+    static const char kinds[] = "iuf-bcb"; /* by type code */
     const bool plain =
         tensor->lanes == 1 && tensor->bits % 8 == 0 && tensor->type_code < sizeof kinds;
     const size_t bytes = tensor->bits / 8;

@@ -1,7 +1,7 @@
 /* The View type: a gw_view of someone else's array, which it keeps alive. */
 #include "binding/internal.h"
 
-/* A type's name starts with NumPy's letter for its kind. */
+/* A type's name starts with NumPy's letter for its kind. bfloat16 shares that of bool. */
 static gw_dtype find_dtype(char kind, size_t bytes) {
     for (gw_dtype dtype = GW_BOOL; gw_dtype_size(dtype) > 0; dtype++)
         if (gw_dtype_size(dtype) == bytes && gw_dtype_name(dtype)[0] == kind)
@@ -13,8 +13,10 @@ bool gwpy_view_set_form(gw_view *view, const char *name, char kind, size_t bytes
     view->dtype = find_dtype(kind, bytes);
     view->ndim = ndim;
     if (view->dtype == GW_DTYPE_DEFAULT)
-        PyErr_Format(PyExc_TypeError, "%s holds %s; use bool, integers, or float16, 32 or 64", name,
-                     kind == 'c' ? "complex numbers" : "elements of another type");
+        PyErr_Format(PyExc_TypeError,
+                     "%s holds elements of another type; use bool, integers, bfloat16, float16, 32 "
+                     "or 64, or complex64 or 128",
+                     name);
     else if (ndim < 0 || ndim > GW_MAX_AXES)
         PyErr_Format(PyExc_ValueError, "%s has %d axes; the most is %d", name, ndim, GW_MAX_AXES);
     else
@@ -24,7 +26,7 @@ bool gwpy_view_set_form(gw_view *view, const char *name, char kind, size_t bytes
 
 /* NumPy's kind letter for a format of the struct module, without its byte order. */
 static char format_kind(const char *format) {
-    if (format[0] == 'Z')
+    if (strcmp(format, "Zf") == 0 || strcmp(format, "Zd") == 0)
         return 'c';
     if (format[0] == '\0' || format[1] != '\0')
         return 0;
@@ -37,14 +39,39 @@ static char format_kind(const char *format) {
     return format[0] == '?' ? 'b' : 0;
 }
 
+/* ml_dtypes adds the type to NumPy, which exports no buffer of it. Gives the array as uint16 in its
+ * own byte order, or else NULL and no exception. */
+static PyObject *bits_of_bfloats(PyObject *array) {
+    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+    PyObject *type = dtype ? PyObject_GetAttrString(dtype, "type") : NULL;
+    PyObject *name = type ? PyObject_GetAttrString(type, "__name__") : NULL;
+    const bool found =
+        name && PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
+    PyObject *order = found ? PyObject_GetAttrString(dtype, "byteorder") : NULL;
+    PyObject *bits =
+        order ? PyObject_CallMethod(array, "view", "N", PyUnicode_FromFormat("%Su2", order)) : NULL;
+    Py_XDECREF(order);
+    Py_XDECREF(name);
+    Py_XDECREF(type);
+    Py_XDECREF(dtype);
+    PyErr_Clear();
+    return bits;
+}
+
 bool gwpy_view_from_buffer(gwpy_view_object *self, const char *name, PyObject *array) {
     Py_buffer *buffer = &self->buffer;
     gw_view *view = &self->view;
     if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) < 0) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError))
             return false;
-        PyErr_Clear(); /* NumPy exports no dates */
-        return gwpy_view_set_form(view, name, 0, 0, 0);
+        PyErr_Clear();
+        PyObject *bits = bits_of_bfloats(array);
+        if (!bits) /* NumPy exports no dates either */
+            return gwpy_view_set_form(view, name, 0, 0, 0);
+        const bool taken = gwpy_view_from_buffer(self, name, bits);
+        Py_DECREF(bits);
+        view->dtype = GW_BFLOAT16;
+        return taken;
     }
     const char *format = buffer->format ? buffer->format : "B";
     const char *foreign = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ">!" : "<";
