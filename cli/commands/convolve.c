@@ -1,6 +1,6 @@
 /* gridwave convolve and gridwave deconvolve */
-#include "gridwave/convolve.h"
 #include "framework/command.h"
+#include "gridwave/smooth.h"
 
 #include <float.h>
 #include <math.h>
@@ -27,6 +27,7 @@ typedef struct kernel_flags {
     int64_t ndim; /* 0 if it is left open */
     gw_anchor anchor;
     gw_convolve_method method;
+    gw_factors *factors; /* if set, a gaussian or box goes here, and the kernel has only a shape */
 } kernel_flags;
 
 /* A name that the library refuses is wrong usage. */
@@ -79,6 +80,25 @@ static void free_view(void *view) {
     gw_view_free(view);
 }
 
+static void free_factors(void *factors) {
+    gw_factors_free(factors);
+}
+
+static bool has_factors(const kernel_flags *flags) {
+    return flags->factors && (flags->kind == GAUSSIAN || flags->kind == BOX);
+}
+
+static gw_status make_factors(const kernel_flags *flags, int count, const int64_t *sides,
+                              gw_view *form) {
+    int64_t shape[GW_MAX_SPATIAL_AXES];
+    GW_TRY(flags->kind == BOX ? gw_factors_box(count, sides, flags->factors)
+                              : gw_factors_gaussian(count, flags->sizes, NULL, 4, flags->factors));
+    for (int i = 0; i < count; i++)
+        shape[i] = flags->factors->along[i].shape[0];
+    *form = gw_view_dense(NULL, GW_FLOAT64, count, shape);
+    return GW_OK;
+}
+
 static gw_status make_kernel(cli_run *run, const kernel_flags *flags, const gw_image *input,
                              gw_axes *axes, gw_view *kernel) {
     const int ndim = (int)flags->ndim, usual = cli_text(run, "axes") ? GW_MAX_SPATIAL_AXES : 2;
@@ -87,15 +107,18 @@ static gw_status make_kernel(cli_run *run, const kernel_flags *flags, const gw_i
     if (!made)
         return GW_ERROR_MEMORY;
     const double *sizes = flags->sizes;
+    int64_t sides[GW_MAX_SPATIAL_AXES] = {0};
+    for (int i = 0; i < GW_MAX_SPATIAL_AXES && flags->kind == BOX; i++)
+        sides[i] = (int64_t)sizes[i];
     gw_status status;
-    if (flags->kind == GAUSSIAN)
+    if (has_factors(flags))
+        status = make_factors(flags, axes->count, sides, made);
+    else if (flags->kind == GAUSSIAN)
         status = gw_kernel_gaussian(axes->count, sizes, made);
     else if (flags->kind == DISK)
         status = gw_kernel_disk(axes->count, sizes[0], made);
     else
-        status = gw_kernel_box(axes->count,
-                               (int64_t[]){(int64_t)sizes[0], (int64_t)sizes[1], (int64_t)sizes[2]},
-                               made);
+        status = gw_kernel_box(axes->count, sides, made);
     if (status == GW_ERROR_VALUE)
         return CLI_USAGE(run, "--%s: %s", flags->name, gw_last_error());
     GW_TRY(status);
@@ -191,8 +214,11 @@ static gw_status move_metadata(cli_run *run, const gw_convolve_options *options,
 }
 
 static gw_status convolve(cli_run *run) {
-    kernel_flags flags = {.name = "kernel"};
+    kernel_flags flags = {.name = "kernel", .factors = cli_allocate(run, 1, sizeof(gw_factors))};
     gw_convolve_options options = {.size = sizeof options};
+    if (!flags.factors)
+        return GW_ERROR_MEMORY;
+    GW_TRY(cli_own(run, flags.factors, free_factors));
     GW_TRY(read_kernel_flags(run, &flags));
     GW_TRY(read_convolve_flags(run, &options));
     options.anchor = flags.anchor;
@@ -208,9 +234,13 @@ static gw_status convolve(cli_run *run) {
     if (options.extent != GW_EXTENT_SAME)
         GW_TRY(move_metadata(run, &options, &kernel, &output));
     GW_TRY(cli_allocate_output(run, run->operands[1], &output));
-    cli_mixing mix = {.gain = gain_of(&kernel, options.normalize), .fill = options.fill};
+    cli_mixing mix = {.gain = has_factors(&flags) ? 1 : gain_of(&kernel, options.normalize),
+                      .fill = options.fill};
     GW_TRY(cli_mixing_begin(run, input, &options.axes, &output.view, &mix));
-    GW_TRY(gw_convolve(run->context, &mix.input, &kernel, &mix.output, &options, &run->call));
+    GW_TRY(has_factors(&flags)
+               ? gw_separable(run->context, &mix.input, flags.factors, &mix.output, &options,
+                              &run->call)
+               : gw_convolve(run->context, &mix.input, &kernel, &mix.output, &options, &run->call));
     GW_TRY(cli_mixing_end(run, &mix));
     return cli_write_output(run, &output, NULL);
 }

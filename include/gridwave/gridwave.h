@@ -6,6 +6,7 @@
 #include "gridwave/core.h"
 #include "gridwave/histogram.h"
 #include "gridwave/sample.h"
+#include "gridwave/smooth.h"
 #include "gridwave/stencil.h"
 #include "gridwave/team.h"
 #include "gridwave/texture.h"

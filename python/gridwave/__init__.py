@@ -21,6 +21,7 @@ from gridwave._deconvolve import DeconvolvePlan, deconvolve
 from gridwave._devices import Device, devices
 from gridwave._histogram import Histogram, histogram
 from gridwave._sample import resize, rotate, sample, shift, warp
+from gridwave._smooth import box_mean, gaussian, separable
 from gridwave._stencil import stencil
 from gridwave._texture import Texture
 from gridwave._wave import WaveInfo, WaveResult, WaveSimulation, ricker, tone_burst, wave
@@ -37,6 +38,7 @@ __all__ = [
     "WaveResult",
     "WaveSimulation",
     "binarize",
+    "box_mean",
     "clear_cache",
     "convert",
     "convolve",
@@ -44,12 +46,14 @@ __all__ = [
     "deconvolve",
     "devices",
     "equalize",
+    "gaussian",
     "histogram",
     "kernels",
     "resize",
     "ricker",
     "rotate",
     "sample",
+    "separable",
     "shift",
     "stencil",
     "stretch",

@@ -1,8 +1,8 @@
-/* The binding of gridwave/convolve.h. */
+/* The binding of gridwave/convolve.h and gridwave/smooth.h. */
 #include "binding/binding.h"
 
 #include <float.h>
-#include <gridwave/convolve.h>
+#include <gridwave/smooth.h>
 
 static void destroy(void *plan) {
     gw_convolve_plan_destroy(plan);
@@ -207,19 +207,62 @@ static PyObject *kernel_box(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return kernel_result(&kernel, GWPY_RUN(&call, gw_kernel_box(ndim, size, &kernel)));
 }
 
+/* ---- Factors ---- */
+
+/* Three arguments, of which the last may be None. */
+static gw_factors read_factors(gwpy_call *call) {
+    gw_factors factors = {0};
+    for (int i = 0; i < GW_MAX_SPATIAL_AXES; i++) {
+        const gw_view *factor = gwpy_given(call) ? gwpy_view(call) : NULL;
+        if (factor)
+            factors.along[factors.count++] = *factor;
+    }
+    return factors;
+}
+
+static PyObject *separable_shape(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_convolve_options options = {.size = sizeof options};
+    const gw_view *like = gwpy_view(&call);
+    const gw_factors factors = read_factors(&call);
+    options.axes = gwpy_axes(&call);
+    const char *extent = gwpy_text(&call, "extent");
+    int64_t shape[GW_MAX_AXES];
+    if (!GWPY_CHECK(&call, gw_extent_parse(extent, &options.extent)) ||
+        !GWPY_CHECK(&call, gw_separable_shape(like, &factors, &options, shape)))
+        return NULL;
+    return gwpy_tuple(like->ndim, shape);
+}
+
+static PyObject *separable_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *like = gwpy_view(&call);
+    const gw_factors factors = read_factors(&call);
+    const gw_convolve_options options = read_options(&call, &(gw_view){.ndim = factors.count});
+    gw_convolve_plan *plan = NULL;
+    const bool made =
+        GWPY_RUN(&call, gw_separable_plan_create(call.context, like, &factors, &options, &plan));
+    return gwpy_plan_new(&call, &kind, plan, made);
+}
+
+static PyObject *gaussian_factor(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_factors factors = {0};
+    const double sigma = gwpy_double(&call, "sigma");
+    const int64_t order = gwpy_int64(&call, "order");
+    const double truncate = gwpy_double(&call, "truncate");
+    return kernel_result(
+        factors.along, GWPY_RUN(&call, gw_factors_gaussian(1, &sigma, &order, truncate, &factors)));
+}
+
 #define METHOD(name)                                                                               \
     { #name, name, METH_VARARGS, NULL }
 
-PyMethodDef gwpy_convolve_methods[] = {METHOD(convolve_shape),
-                                       METHOD(convolve_plan),
-                                       METHOD(convolve_run_masked),
-                                       METHOD(convolve_run),
-                                       METHOD(convolve_adjoint),
-                                       METHOD(convolve_method),
-                                       METHOD(deconvolve_plan),
-                                       METHOD(deconvolve_run),
-                                       METHOD(deconvolve_warning),
-                                       METHOD(kernel_gaussian),
-                                       METHOD(kernel_disk),
-                                       METHOD(kernel_box),
-                                       {0}};
+PyMethodDef gwpy_convolve_methods[] = {METHOD(convolve_shape),      METHOD(convolve_plan),
+                                       METHOD(convolve_run_masked), METHOD(convolve_run),
+                                       METHOD(convolve_adjoint),    METHOD(convolve_method),
+                                       METHOD(deconvolve_plan),     METHOD(deconvolve_run),
+                                       METHOD(deconvolve_warning),  METHOD(kernel_gaussian),
+                                       METHOD(kernel_disk),         METHOD(kernel_box),
+                                       METHOD(separable_shape),     METHOD(separable_plan),
+                                       METHOD(gaussian_factor),     {0}};

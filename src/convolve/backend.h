@@ -26,7 +26,7 @@ typedef struct gw_correlation {
     int64_t origin[3]; /* from 1 - kernel_size to 0 */
     gw_border border;
     /* On the host, finite, in C order, and valid only until `create` returns. */
-    const double *taps;
+    const double *taps;       /* NULL if only the factors were given */
     const double *factors[3]; /* taps[z][y][x] = their product; NULL unless the rank is 1 */
     gw_tap_norms norms;
     gw_dtype real;         /* the type to compute in: GW_FLOAT32 or GW_FLOAT64 */

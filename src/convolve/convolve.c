@@ -20,11 +20,13 @@ static const double LONGEST_SUBSTITUTE_SECONDS = 60;
 static gw_convolve_method fastest(const gw_job *job, const gw_correlation *problem,
                                   gw_convolve_method asked, unsigned failed, double *seconds) {
     const gw_convolve_backend *backend = GW_BACKEND(job->device, gw_convolve);
-    gw_convolve_method best = asked ? asked : GW_CONVOLVE_DIRECT;
+    gw_convolve_method best = asked           ? asked
+                              : problem->taps ? GW_CONVOLVE_DIRECT
+                                              : GW_CONVOLVE_SEPARABLE;
     *seconds = INFINITY;
     for (gw_convolve_method method = GW_CONVOLVE_DIRECT; method <= GW_CONVOLVE_FFT; method++) {
         if ((asked && method != asked) || failed >> method & 1 ||
-            (method == GW_CONVOLVE_SEPARABLE && !problem->factors[0]))
+            !(method == GW_CONVOLVE_SEPARABLE ? problem->factors[0] : problem->taps))
             continue;
         const double estimate = backend->seconds(job, problem, method);
         if (estimate < *seconds) {
@@ -201,12 +203,14 @@ static gw_status build_plan(gw_convolve_plan *plan, const gw_view *kernel) {
     return gw_job_end(&job, prepare_for_reuse(&job, plan, kernel));
 }
 
-gw_status gw_convolve_plan_create(gw_context *context, const gw_view *like, const gw_view *kernel,
-                                  const gw_convolve_options *options, gw_convolve_plan **plan) {
+gw_status gw_convolve_plan_make(gw_context *context, const gw_view *like, const gw_view *kernel,
+                                const gw_factors *factors, const gw_convolve_options *options,
+                                gw_convolve_plan **plan) {
     GW_REQUIRE(plan);
     *plan = calloc(1, sizeof **plan);
     if (!*plan)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a plan");
+    (*plan)->request.factors = factors;
     gw_status status = start_plan(context, like, options, *plan);
     if (status == GW_OK)
         status = build_plan(*plan, kernel);
@@ -215,6 +219,11 @@ gw_status gw_convolve_plan_create(gw_context *context, const gw_view *like, cons
         *plan = NULL;
     }
     return status;
+}
+
+gw_status gw_convolve_plan_create(gw_context *context, const gw_view *like, const gw_view *kernel,
+                                  const gw_convolve_options *options, gw_convolve_plan **plan) {
+    return gw_convolve_plan_make(context, like, kernel, NULL, options, plan);
 }
 
 void gw_convolve_plan_destroy(gw_convolve_plan *plan) {
@@ -367,10 +376,11 @@ static gw_status cut_and_run(gw_convolve_plan *plan, const gw_view *input, const
     return gw_convolve_plan_run(plan, input, output, call);
 }
 
-static gw_status run_once(gw_context *context, const gw_view *input, const gw_view *kernel,
-                          const gw_view *output, const gw_convolve_options *options, bool correlate,
-                          const gw_call *call) {
-    gw_convolve_plan plan = {0};
+gw_status gw_convolve_once(gw_context *context, const gw_view *input, const gw_view *kernel,
+                           const gw_factors *factors, const gw_view *output,
+                           const gw_convolve_options *options, bool correlate,
+                           const gw_call *call) {
+    gw_convolve_plan plan = {.request.factors = factors};
     gw_convolve_options *full = &plan.request.options;
     GW_TRY(start_plan(context, input, options, &plan));
     GW_TRY(gw_view_check_form("output", output));
@@ -384,11 +394,11 @@ static gw_status run_once(gw_context *context, const gw_view *input, const gw_vi
 gw_status gw_convolve(gw_context *context, const gw_view *input, const gw_view *kernel,
                       const gw_view *output, const gw_convolve_options *options,
                       const gw_call *call) {
-    return run_once(context, input, kernel, output, options, false, call);
+    return gw_convolve_once(context, input, kernel, NULL, output, options, false, call);
 }
 
 gw_status gw_correlate(gw_context *context, const gw_view *input, const gw_view *kernel,
                        const gw_view *output, const gw_convolve_options *options,
                        const gw_call *call) {
-    return run_once(context, input, kernel, output, options, true, call);
+    return gw_convolve_once(context, input, kernel, NULL, output, options, true, call);
 }

@@ -58,6 +58,7 @@ gw_status gw_convolve_plan_cut(gw_job *job, gw_convolve_plan *plan, const gw_vie
     request->like = gw_view_dense(NULL, plan->request.like.dtype, work.ndim, first.read.shape);
     request->like.device = window->device = plan->device;
     request->kernel_name = plan->request.kernel_name;
+    request->factors = plan->request.factors;
     request->options = plan->request.options;
     request->options.mask = plan->request.problem.weighting.masked ? &plan->mask : NULL;
     window->backend = plan->backend;

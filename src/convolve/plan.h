@@ -25,6 +25,14 @@ struct gw_convolve_plan {
     gw_convolve_plan *window; /* for one piece, if there are pieces */
 };
 
+/* gw_convolve_plan_create() and gw_convolve(). `factors` is that of the request. */
+gw_status gw_convolve_plan_make(gw_context *context, const gw_view *like, const gw_view *kernel,
+                                const gw_factors *factors, const gw_convolve_options *options,
+                                gw_convolve_plan **plan);
+gw_status gw_convolve_once(gw_context *context, const gw_view *input, const gw_view *kernel,
+                           const gw_factors *factors, const gw_view *output,
+                           const gw_convolve_options *options, bool correlate, const gw_call *call);
+
 /* Resolves plan->request, and chooses the device for `runs` correlations per transfer. Whatever the
  * outcome, gw_convolve_plan_release() must follow. */
 gw_status gw_convolve_plan_open(gw_convolve_plan *plan, const gw_view *kernel, int64_t runs,

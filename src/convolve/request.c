@@ -144,9 +144,15 @@ static gw_axes choose_frame(const gw_convolve_request *request, const gw_view *k
 
 /* ---- The kernel ---- */
 
-static gw_status resolve_anchor(const gw_anchor *given, const gw_view *taps, int64_t *anchor) {
+/* Here `taps` has no data where `product` is not NULL. */
+
+static gw_status resolve_anchor(const gw_anchor *given, const gw_view *taps,
+                                const gw_product *product, int64_t *anchor) {
     if (given->kind == GW_ANCHOR_PEAK) {
-        gw_taps_find_peak(taps, anchor);
+        if (product)
+            gw_product_find_peak(product, anchor);
+        else
+            gw_taps_find_peak(taps, anchor);
         return GW_OK;
     }
     const bool chosen = given->kind == GW_ANCHOR_INDEX;
@@ -163,19 +169,22 @@ static gw_status resolve_anchor(const gw_anchor *given, const gw_view *taps, int
     return GW_OK;
 }
 
-static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *taps) {
+static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *taps,
+                                   gw_product *product) {
     const gw_convolve_options *options = &request->options;
     const bool interpolate = options->nan == GW_NAN_INTERPOLATE;
     const bool weighted = interpolate || options->mask;
     const int64_t count = gw_view_count(taps);
-    GW_TRY(gw_taps_check(request->kernel_name, taps));
+    if (!product)
+        GW_TRY(gw_taps_check(request->kernel_name, taps));
     if (options->normalize)
-        GW_TRY(gw_taps_normalize(request->kernel_name, taps->data, count));
-    request->problem.norms = gw_taps_norms(taps->data, count);
+        GW_TRY(product ? gw_product_normalize(product)
+                       : gw_taps_normalize(request->kernel_name, taps->data, count));
+    request->problem.norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
     if (!weighted)
         return GW_OK;
-    const double total = gw_taps_sum(taps->data, count);
-    if (total < 0 || gw_taps_cancel(taps->data, count))
+    const double total = product ? gw_product_sum(product) : gw_taps_sum(taps->data, count);
+    if (total < 0 || (product ? gw_product_cancels(product) : gw_taps_cancel(taps->data, count)))
         return GW_FAIL(GW_ERROR_VALUE,
                        "kernel sums to %g; with a mask or nan=interpolate it must have a positive "
                        "sum, beyond the rounding of its taps",
@@ -262,8 +271,33 @@ static gw_status keep_taps(gw_context *context, const gw_view *placed,
     return find_factors(request);
 }
 
-static gw_status resolve_problem(gw_context *context, const gw_view *taps, const gw_axes *axes,
-                                 gw_convolve_request *request) {
+/* A factor along an axis outside the frame has one tap. */
+static gw_status keep_factors(const gw_product *product, const gw_axes *axes,
+                              gw_convolve_request *request) {
+    gw_correlation *problem = &request->problem;
+    const int64_t *size = problem->kernel_size, count = size[GW_Z] + size[GW_Y] + size[GW_X];
+    double *kept = request->taps = malloc(count * sizeof *kept), gain = 1;
+    if (!kept)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld taps", (long long)count);
+    for (int i = 0; i < product->count; i++)
+        gain *= product->size[i] == 1 ? product->factor[i][0] : 1;
+    for (int place = 0; place < 3; kept += size[place++]) {
+        const int from = place - (3 - request->frame.count);
+        problem->factors[place] = kept;
+        kept[0] = 1;
+        for (int i = 0; i < product->count && size[place] > 1; i++)
+            if (axes->index[i] == request->frame.index[from])
+                memcpy(kept, product->factor[i], size[place] * sizeof *kept);
+        if (!request->options.correlate)
+            gw_taps_reverse(kept, size[place]);
+        gw_factor_fold(problem, place, kept);
+    }
+    gw_factors_balance(size, gain, request->taps);
+    return GW_OK;
+}
+
+static gw_status resolve_problem(gw_context *context, const gw_view *taps, gw_product *product,
+                                 const gw_axes *axes, gw_convolve_request *request) {
     gw_convolve_options *options = &request->options;
     const gw_dtype usual = gw_dtype_result(request->like.dtype);
     options->dtype = options->dtype ? options->dtype : usual;
@@ -274,11 +308,35 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, const
     int64_t anchor[GW_MAX_SPATIAL_AXES] = {0};
     GW_TRY(gw_border_resolve(options->boundary, axes->count, GW_BOUNDARY_CLAMP, options->fill,
                              &border));
-    GW_TRY(resolve_anchor(&options->anchor, taps, anchor));
-    GW_TRY(resolve_weighting(request, taps));
+    GW_TRY(resolve_anchor(&options->anchor, taps, product, anchor));
+    GW_TRY(resolve_weighting(request, taps, product));
     request->frame = choose_frame(request, taps, axes);
     const gw_view placed = place_axes(request, taps, axes, anchor, &border);
-    return keep_taps(context, &placed, request);
+    return product ? keep_factors(product, axes, request) : keep_taps(context, &placed, request);
+}
+
+/* Frees `values`, which are the kernel's. */
+static gw_status resolve_values(gw_context *context, const gw_view *kernel, double *values,
+                                const gw_axes *axes, gw_convolve_request *request) {
+    const gw_view taps = gw_view_dense(values, GW_FLOAT64, kernel->ndim, kernel->shape);
+    const gw_status status = resolve_problem(context, &taps, NULL, axes, request);
+    free(values);
+    return status;
+}
+
+/* A lone factor that is no longer than its axis is a kernel already, and open to every method. */
+static gw_status resolve_product(gw_context *context, const gw_view *form, gw_product *product,
+                                 const gw_axes *axes, gw_convolve_request *request) {
+    const gw_convolve_method method = request->options.method;
+    bool whole = method == GW_CONVOLVE_DIRECT || method == GW_CONVOLVE_FFT;
+    for (int i = 0; i < form->ndim; i++)
+        whole |= form->shape[i] == gw_view_count(form) &&
+                 form->shape[i] <= request->like.shape[axes->index[i]];
+    if (!whole)
+        return resolve_problem(context, form, product, axes, request);
+    double *values;
+    GW_TRY(gw_product_expand(product, &values));
+    return resolve_values(context, form, values, axes, request);
 }
 
 gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const gw_call *call,
@@ -286,11 +344,16 @@ gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const g
     gw_axes axes;
     double *values;
     GW_TRY(resolve_shape(request, kernel, &axes));
+    if (request->factors) {
+        gw_product product = {0};
+        gw_status status = gw_product_read(context, request->factors, call, &product);
+        if (status == GW_OK)
+            status = resolve_product(context, kernel, &product, &axes, request);
+        gw_product_release(&product);
+        return status;
+    }
     GW_TRY(gw_view_read_doubles(context, request->kernel_name, kernel, call, &values));
-    const gw_view taps = gw_view_dense(values, GW_FLOAT64, kernel->ndim, kernel->shape);
-    const gw_status status = resolve_problem(context, &taps, &axes, request);
-    free(values);
-    return status;
+    return resolve_values(context, kernel, values, &axes, request);
 }
 
 /* ---- The transpose ---- */
@@ -322,8 +385,9 @@ gw_correlation gw_request_transpose(const gw_convolve_request *request, gw_fold_
 
 void gw_request_reverse_taps(gw_convolve_request *request) {
     const int64_t *size = request->problem.kernel_size;
-    double *factor = request->taps + gw_box_cells(size);
-    gw_taps_reverse(request->taps, gw_box_cells(size));
+    const int64_t count = request->problem.taps ? gw_box_cells(size) : 0;
+    double *factor = request->taps + count;
+    gw_taps_reverse(request->taps, count);
     for (int axis = 0; axis < 3; factor += size[axis++])
         gw_taps_reverse(factor, size[axis]);
 }

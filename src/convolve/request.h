@@ -2,12 +2,14 @@
 #ifndef GW_CONVOLVE_REQUEST_H
 #define GW_CONVOLVE_REQUEST_H
 
-#include "convolve/backend.h"
+#include "convolve/factors.h"
 
 typedef struct gw_convolve_request {
     gw_view like; /* the inputs' shape, type and device */
     gw_convolve_options options;
     const char *kernel_name; /* in messages */
+    /* If set, the kernel's view has only a shape. Read only while the plan is made. */
+    const gw_factors *factors;
 
     /* Set by gw_request_resolve(), but for problem.deconvolving: */
     gw_axes frame; /* the array's axes that are (z, y, x) */

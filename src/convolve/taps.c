@@ -60,6 +60,13 @@ bool gw_taps_cancel(const double *taps, int64_t count) {
     return !(fabs(gw_taps_sum(taps, count)) > FLT_EPSILON * gw_taps_norms(taps, count).sum);
 }
 
+bool gw_taps_are_equal(const double *taps, int64_t count) {
+    for (int64_t i = 1; i < count; i++)
+        if (taps[i] != taps[0])
+            return false;
+    return true;
+}
+
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count) {
     const double sum = gw_taps_sum(taps, count);
     if (gw_taps_cancel(taps, count))
@@ -98,14 +105,18 @@ static gw_misfit misfit(const double *taps, const int64_t size[3], const double 
     return (gw_misfit){magnitude > 0 ? wrong / magnitude : 0, worst};
 }
 
-/* The factors are the lines through the largest tap. The last one longer than 1 keeps the scale. */
+int gw_taps_scaled_axis(const int64_t size[3]) {
+    return size[GW_X] > 1 ? GW_X : size[GW_Y] > 1 ? GW_Y : size[GW_Z] > 1 ? GW_Z : GW_X;
+}
+
+/* The factors are the lines through the largest tap. */
 gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *factors) {
     const int64_t step[3] = {size[GW_Y] * size[GW_X], size[GW_X], 1};
     int64_t pivot = 0, index[3];
     for (int64_t i = 1; i < gw_box_cells(size); i++)
         pivot = fabs(taps[i]) > fabs(taps[pivot]) ? i : pivot;
     unravel(pivot, 3, size, index);
-    const int scaled = size[GW_X] > 1 ? GW_X : size[GW_Y] > 1 ? GW_Y : size[GW_Z] > 1 ? GW_Z : GW_X;
+    const int scaled = gw_taps_scaled_axis(size);
     double *factor = factors;
     for (int axis = 0; axis < 3; axis++) {
         for (int64_t i = 0; i < size[axis]; i++) {

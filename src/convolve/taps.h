@@ -5,6 +5,9 @@
 #include "base/view.h"
 #include "convolve/rules.h"
 
+/* 1 GiB of them, for a kernel that the library makes. */
+static const double GW_MOST_MADE_TAPS = 0x1p27;
+
 /* With the rounding error of each addition carried along. */
 double gw_taps_sum(const double *taps, int64_t count);
 
@@ -15,6 +18,8 @@ gw_status gw_taps_check(const char *name, const gw_view *taps);
 
 /* Whether their sum is only what rounding leaves of a derivative's taps. */
 bool gw_taps_cancel(const double *taps, int64_t count);
+
+bool gw_taps_are_equal(const double *taps, int64_t count);
 
 /* Scales the taps to sum 1. */
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count);
@@ -27,6 +32,9 @@ typedef struct gw_misfit {
     double overall; /* as a share of the kernel's absolute sum */
     double worst;   /* as a share of each tap, beyond float64's rounding of the largest */
 } gw_misfit;
+
+/* The factor that keeps a kernel's scale: the last one longer than 1. */
+int gw_taps_scaled_axis(const int64_t size[3]);
 
 /* Writes one factor for each of (z, y, x), end to end, whose product is the kernel if that has rank
  * 1. */

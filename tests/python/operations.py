@@ -12,6 +12,7 @@ WITH_OUT = {
     "convert": lambda a, **keywords: gw.convert(a, "float32", **keywords),
     "convolve": lambda a, **keywords: gw.convolve(a, KERNEL, **keywords),
     "correlate-fft": lambda a, **keywords: gw.correlate(a, KERNEL, method="fft", **keywords),
+    "gaussian": lambda a, **keywords: gw.gaussian(a, 1.5, **keywords),
     "rotate": lambda a, **keywords: gw.rotate(a, 20, **keywords),
     "shift": lambda a, **keywords: gw.shift(a, (1.5, -2), filter="cubic", **keywords),
     "stencil": lambda a, **keywords: gw.stencil(a, (0.6, 0.1), 3, **keywords),

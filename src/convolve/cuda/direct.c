@@ -92,7 +92,7 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
         step->stage.exponent = i == 0 ? 0 : plan->step[i - 1].stage.exponent;
         step->stage.magnitude = problem->norms.sum;
         step->stage.last = i == plan->stages - 1;
-        GW_TRY(upload_taps(job, plan->stages > 1, step));
+        GW_TRY(upload_taps(job, plan->stages > 1 || !problem->taps, step));
         if (!step->stage.last)
             GW_TRY(gw_buffer_reserve(job, &step->output, problem->layers,
                                      (int64_t)gw_cell_count(1, step->problem.output_size) *

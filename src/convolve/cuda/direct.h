@@ -56,12 +56,12 @@ typedef struct gw_stage {
 } gw_stage;
 
 /* A tile of separable.cu. */
-typedef struct gw_separable_shape {
+typedef struct gw_sweep_shape {
     int threads; /* 0 if no tile fits */
     int width, pitch;
     size_t shared_bytes;
     double operations; /* of one row of tiles */
-} gw_separable_shape;
+} gw_sweep_shape;
 
 typedef struct gw_direct_plan {
     gw_small_taps small; /* used instead of the stages where a run's arrays allow */
@@ -98,8 +98,8 @@ size_t gw_direct_bytes(const gw_direct_plan *plan);
 void gw_direct_release(gw_direct_plan *plan);
 
 /* For rows of `columns` cells, in pixels of `colours`, which may be 0 for 1. */
-gw_separable_shape gw_separable_shape_for(const gw_job *job, gw_dtype real, int height, int width,
-                                          int64_t columns, int colours);
+gw_sweep_shape gw_sweep_shape_for(const gw_job *job, gw_dtype real, int height, int width,
+                                  int64_t columns, int colours);
 
 typedef gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
                                   const gw_operands *operands, gw_round round);

@@ -89,19 +89,19 @@ static int factor_room(int height, int width) {
 }
 
 /* A wide tile filters the least halo, and a narrow one lets more blocks take turns. */
-gw_separable_shape gw_separable_shape_for(const gw_job *job, gw_dtype real, int height, int width,
-                                          int64_t columns, int colours) {
+gw_sweep_shape gw_sweep_shape_for(const gw_job *job, gw_dtype real, int height, int width,
+                                  int64_t columns, int colours) {
     const int bytes = gw_element_size(real), rows = GW_SEPARABLE_ROW_BYTES / bytes;
     const int pixel = (int)gw_max(colours, 1), halo = (width - 1) * pixel;
     const double tap = GW_SEPARABLE_TAP_OPERATIONS * gw_arithmetic_weight(job, real);
-    gw_separable_shape best = {.operations = INFINITY};
+    gw_sweep_shape best = {.operations = INFINITY};
     double least = INFINITY;
     for (int cells = WARP * pixel; cells + halo <= GW_SEPARABLE_MOST_THREADS;
          cells += WARP * pixel) {
-        gw_separable_shape shape = {.threads = (int)gw_round_up(cells + halo, WARP),
-                                    .width = cells,
-                                    .pitch = (int)gw_round_up(cells + halo + GW_QUAD - 1, GW_QUAD) |
-                                             GW_QUAD};
+        gw_sweep_shape shape = {.threads = (int)gw_round_up(cells + halo, WARP),
+                                .width = cells,
+                                .pitch = (int)gw_round_up(cells + halo + GW_QUAD - 1, GW_QUAD) |
+                                         GW_QUAD};
         shape.shared_bytes =
             (size_t)(factor_room(height, width) + (rows + height - 1) * shape.pitch) * bytes;
         const double across = (double)gw_divide_up(columns, cells);
@@ -127,8 +127,8 @@ static double shape_separable_stage(const gw_job *job, const gw_correlation *pro
     const int height = (int)gw_min(problem->kernel_size[GW_Y], INT16_MAX);
     const int width = (int)gw_min(problem->kernel_size[GW_X], INT16_MAX);
     const int64_t *size = problem->output_size, bytes = gw_element_size(problem->real);
-    const gw_separable_shape shape =
-        gw_separable_shape_for(job, problem->real, height, width, size[GW_X], 1);
+    const gw_sweep_shape shape =
+        gw_sweep_shape_for(job, problem->real, height, width, size[GW_X], 1);
     *stage = (gw_stage){.kernel_size = {1, height, width},
                         .slice_height = height,
                         .slice_width = width,

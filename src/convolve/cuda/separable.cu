@@ -10,7 +10,7 @@ constexpr int ROWS = GW_SEPARABLE_ROW_BYTES / sizeof(Real);
 
 /* What a launch adds to its stage. Sizes along x count cells, not pixels. */
 struct sweep {
-    gw_separable_shape shape;
+    gw_sweep_shape shape;
     int taps[2], first_tap[2]; /* down, then along */
     int lead;                  /* cells before the halo, which start the tile at a whole vector */
 };
@@ -137,13 +137,13 @@ static sweep follow_input(const gw_job *job, gw_dtype real, const gw_stage &stag
     } else {
         join_colours(&other);
     }
-    plan.shape = gw_separable_shape_for(job, real, plan.taps[0], plan.taps[1],
-                                        other.arrays.output.size[GW_X], other.padding.colours);
+    plan.shape = gw_sweep_shape_for(job, real, plan.taps[0], plan.taps[1],
+                                    other.arrays.output.size[GW_X], other.padding.colours);
     if (plan.shape.threads) {
         *operands = other;
         return plan;
     }
-    return {gw_separable_shape_for(job, real, height, width, operands->arrays.output.size[GW_X], 1),
+    return {gw_sweep_shape_for(job, real, height, width, operands->arrays.output.size[GW_X], 1),
             {height, width},
             {width, 0},
             0};
