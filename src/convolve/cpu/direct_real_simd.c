@@ -14,6 +14,7 @@
 
 enum {
     RING_BYTES = 384 << 10,
+    DEEP_RING_BYTES = 4 << 20, /* where the planes of a deep kernel cannot stay in L2 anyway */
     TRANSPOSED_ROWS = 1024 / GW_REAL_BYTES, /* a run that is long enough to read at full speed */
     LINE = GW_LINE_CELLS,
     WIDEST = 4096 / GW_REAL_BYTES, /* a page, which hardware prefetchers do not look beyond */
@@ -65,7 +66,10 @@ static gw_tiling tile(const gw_correlation *problem, gw_convolve_method method, 
     const int64_t lowest = loads.layers * loads.slab > GW_MOST_COLOURS ? 16 : 32;
     const int64_t high =
         loads.transposed ? TRANSPOSED_ROWS : gw_clamp(4 * (taps[GW_Y] - 1), lowest, 128);
-    const int64_t rows = gw_min(outputs[GW_Y], high);
+    const int64_t sheet = taps[GW_Z] * (WIDEST / 8 + taps[GW_X]) * GW_REAL_BYTES;
+    const int64_t fitting =
+        is_separable(method) ? gw_max(DEEP_RING_BYTES / sheet, BLOCK_ROWS) : high;
+    const int64_t rows = gw_min(outputs[GW_Y], gw_min(high, fitting));
     const int64_t columns = gw_clamp(plane / (rows + taps[GW_Y] - 1) - taps[GW_X], WIDEST / 8,
                                      rows < BLOCK_ROWS ? 4 * WIDEST : WIDEST);
     const int64_t depth = taps[GW_Z] == 1 ? 1 : is_separable(method) ? 8 * taps[GW_Z] : 32;
@@ -129,6 +133,16 @@ static gw_status reserve_scratch(gw_job *job, gw_cpu_correlator *correlator, con
                              job->threads * (int64_t)sizeof(real));
 }
 
+/* Leaves the job as many workers as have room for the least boxes, and reserves those. */
+static gw_status reserve_workers(gw_job *job, gw_cpu_correlator *correlator, const layout *at) {
+    const int64_t bytes = at->worker * GW_REAL_BYTES;
+    size_t room = SIZE_MAX;
+    if (bytes > gw_job_tile_room(job))
+        GW_TRY(gw_job_room(job, &room));
+    job->threads = (int)gw_clamp((int64_t)(room / 2 / (size_t)bytes), 1, job->threads);
+    return reserve_scratch(job, correlator, at);
+}
+
 static gw_status prepare(gw_job *job, gw_cpu_correlator *correlator) {
     const gw_correlation *problem = &correlator->problem;
     const int64_t *size = problem->kernel_size;
@@ -143,7 +157,8 @@ static gw_status prepare(gw_job *job, gw_cpu_correlator *correlator) {
         taps[i] = (real)problem->taps[i];
     const gw_tiling tiling = tile(problem, correlator->method, C_ORDER);
     const layout at = lay_out(correlator, &tiling, C_ORDER);
-    return reserve_scratch(job, correlator, &at);
+    gw_job workers = *job;
+    return reserve_workers(&workers, correlator, &at);
 }
 
 /* ---- Running ---- */
@@ -393,7 +408,7 @@ static gw_status arrange(gw_job *job, gw_cpu_correlator *correlator, int64_t mos
     shared->at = lay_out(correlator, &tiling, loads);
     const bool plain = loads.layers * loads.slab == 1 && !loads.transposed;
     if (plain)
-        GW_TRY(reserve_scratch(job, correlator, &shared->at));
+        GW_TRY(reserve_workers(job, correlator, &shared->at));
     else if (shared->at.worker * GW_REAL_BYTES > GW_GATHER_BYTES ||
              reserve_scratch(job, correlator, &shared->at) != GW_OK)
         return arrange(job, correlator, most / 2, shared);
@@ -415,8 +430,12 @@ static gw_status run(gw_job *job, gw_cpu_correlator *correlator,
     work shared = {.correlator = correlator,
                    .rows = {&correlator->problem, arrays},
                    .boxes = partition_layers(&correlator->problem, arrays)};
-    GW_TRY(arrange(job, correlator, GW_GATHERED, &shared));
-    return gw_parallel_for(job, shared.boxes.tasks, run_task, &shared);
+    const int threads = job->threads;
+    gw_status status = arrange(job, correlator, GW_GATHERED, &shared);
+    if (status == GW_OK)
+        status = gw_parallel_for(job, shared.boxes.tasks, run_task, &shared);
+    job->threads = threads;
+    return status;
 }
 
 const gw_direct_kernels GW_REAL_NAME(gw_convolve_direct) = {seconds, prepare, run};
