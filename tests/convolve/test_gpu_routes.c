@@ -10,6 +10,11 @@
 #define STRIPS "correlation in strips"
 #define DIRECT "direct correlation"
 #define FUSED "fused separable correlation"
+#define PLANE "separable correlation in strips"
+#define BOX "box in strips"
+#define VOLUME "separable correlation of volumes"
+#define LINES "correlation along lines"
+#define BOX_LINES "box along lines"
 #define SMALL_TILES "FFT tiles 64"
 #define LARGE_TILES "FFT tiles 128"
 #define PASSES "FFT pass"
@@ -35,6 +40,7 @@ typedef struct trial {
     gw_dtype from, to;
     flaw flaw;
     test_layout layout; /* of the input */
+    bool flat;          /* the taps are equal */
 } trial;
 
 static void set_some(test_random *random, test_array *array, int count, double value) {
@@ -55,6 +61,8 @@ static void check(const test_target *target, test_random *random, const sizes *s
     test_array_fill(&input, random, 0, 100);
     test_array_fill(&mask, random, 0, 3);
     set_some(random, &input, run.flaw == NO_FLAW ? 0 : 1, NAN);
+    for (int64_t i = 0; run.flat && i < size->kernel[0] * size->kernel[1] * size->kernel[2]; i++)
+        task.taps[i] = 1;
     task.options.method = run.method;
     task.options.normalize = true;
     task.options.fill = run.flaw == INTERPOLATED ? NAN : 7;
@@ -83,7 +91,7 @@ static void check_all(const test_target *target, gw_convolve_method method, cons
     for (size_t i = 0; i < count * FLAWS; i++) {
         const gw_dtype *pair = types[single && i % 5 == 2 ? 0 : i % 5];
         check(target, &random, &list[i / FLAWS],
-              (trial){method, pair[0], pair[1], (flaw)(i % FLAWS), TEST_DENSE});
+              (trial){method, pair[0], pair[1], (flaw)(i % FLAWS), TEST_DENSE, false});
         assert_launched(&probe, kernel);
     }
 }
@@ -104,7 +112,7 @@ static void check_layouts(const test_target *target, gw_convolve_method method, 
                                        : (sizes){{1, rows, columns}, {1, height, width}};
         check(target, &random, &size,
               (trial){method, types[i % COUNT(types)], i % 4 ? GW_FLOAT32 : types[1 + i % 5],
-                      (flaw)(i % 3), colours > 1 ? TEST_DENSE : (test_layout)turn});
+                      (flaw)(i % 3), colours > 1 ? TEST_DENSE : (test_layout)turn, false});
         assert_launched(&probe, kernel);
     }
 }
@@ -125,7 +133,8 @@ static void small_kernels_walk_down_wide_strips(void **state) {
             {1, test_integer(&random, 1, 9), test_integer(&random, 1, 9)}};
         check(target, &random, &size,
               (trial){GW_CONVOLVE_DIRECT, types[round % 6], round % 7 ? GW_FLOAT32 : GW_UINT8,
-                      round % 4 ? NO_FLAW : PROPAGATED, round % 5 ? TEST_DENSE : TEST_SWAPPED});
+                      round % 4 ? NO_FLAW : PROPAGATED, round % 5 ? TEST_DENSE : TEST_SWAPPED,
+                      false});
         assert_launched(&probe, STRIPS);
     }
 }
@@ -136,7 +145,7 @@ static void direct_kernels_take_every_type_and_layout(void **state) {
 }
 
 static void separable_kernels_take_every_type_and_layout(void **state) {
-    check_layouts(test_probe_begin(state, &probe, TEST_BAR("unfused stages")),
+    check_layouts(test_probe_begin(state, &probe, TEST_BAR("unfused stages", PLANE)),
                   GW_CONVOLVE_SEPARABLE, FUSED, 2, 17);
 }
 
@@ -158,8 +167,8 @@ static void direct_kernels_are_cut_into_slices(void **state) {
 static void separable_kernels_fuse_two_stages(void **state) {
     const sizes list[] = {
         {{2, 200, 300}, {1, 17, 21}}, {{1, 300, 460}, {1, 35, 49}}, {{40, 50, 72}, {9, 7, 5}}};
-    check_all(test_probe_begin(state, &probe, TEST_BAR("unfused stages")), GW_CONVOLVE_SEPARABLE,
-              FUSED, list, COUNT(list));
+    check_all(test_probe_begin(state, &probe, TEST_BAR("unfused stages", PLANE, VOLUME)),
+              GW_CONVOLVE_SEPARABLE, FUSED, list, COUNT(list));
 }
 
 static void separable_kernels_run_in_stages(void **state) {
@@ -168,8 +177,57 @@ static void separable_kernels_run_in_stages(void **state) {
                           {{40, 50, 72}, {9, 7, 5}},
                           {{20, 90, 100}, {3, 85, 81}},
                           {{50, 40, 64}, {11, 13, 1}}};
-    check_all(test_probe_begin(state, &probe, TEST_BAR(FUSED)), GW_CONVOLVE_SEPARABLE, DIRECT, list,
-              COUNT(list));
+    check_all(test_probe_begin(state, &probe, TEST_BAR(FUSED, VOLUME, LINES, "high bands")),
+              GW_CONVOLVE_SEPARABLE, DIRECT, list, COUNT(list));
+}
+
+/* The kernels for plain float32 sums. Only some of the rows hold whole quads. */
+static void check_route(const test_target *target, const char *kernel, bool flat, const sizes *list,
+                        size_t count) {
+    const gw_dtype types[] = {GW_FLOAT32, GW_UINT8, GW_FLOAT32, GW_INT16, GW_FLOAT16};
+    test_random random = {count};
+    for (size_t i = 0; i < count * 6; i++) {
+        sizes size = list[i / 6];
+        size.shape[2] += (int64_t)i % 3;
+        check(target, &random, &size,
+              (trial){GW_CONVOLVE_SEPARABLE, types[i % 5], i % 4 == 3 ? GW_UINT16 : GW_FLOAT32,
+                      i % 2 ? NO_FLAW : PROPAGATED, i % 7 == 6 ? TEST_SWAPPED : TEST_DENSE, flat});
+        assert_launched(&probe, kernel);
+    }
+}
+
+static void planes_are_filtered_in_strips(void **state) {
+    const sizes list[] = {{{2, 70, 260}, {1, 9, 9}},  {{1, 90, 128}, {1, 2, 5}},
+                          {{1, 5, 140}, {1, 17, 12}}, {{1, 150, 76}, {1, 3, 25}},
+                          {{1, 99, 200}, {1, 33, 4}}, {{1, 80, 300}, {1, 41, 41}},
+                          {{1, 50, 132}, {1, 34, 38}}};
+    check_route(test_probe_begin(state, &probe, TEST_BAR("unfused stages")), PLANE, false, list,
+                COUNT(list));
+}
+
+static void boxes_are_summed_in_strips(void **state) {
+    const sizes list[] = {{{2, 170, 260}, {1, 51, 51}},
+                          {{1, 90, 128}, {1, 26, 4}},
+                          {{1, 40, 140}, {1, 65, 65}},
+                          {{1, 30, 100}, {1, 2, 42}}};
+    check_route(test_probe_begin(state, &probe, TEST_BAR("unfused stages")), BOX, true, list,
+                COUNT(list));
+}
+
+static void small_volume_filters_take_one_pass(void **state) {
+    const sizes list[] = {
+        {{30, 70, 132}, {9, 9, 9}}, {{3, 33, 64}, {8, 2, 5}}, {{25, 20, 40}, {2, 7, 1}}};
+    check_route(test_probe_begin(state, &probe, TEST_BAR(FUSED)), VOLUME, false, list, COUNT(list));
+}
+
+static void long_factors_go_along_lines(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(FUSED, "high bands"));
+    const sizes list[] = {{{1, 40, 300}, {1, 1, 161}},
+                          {{1, 290, 40}, {1, 64, 1}},
+                          {{1, 261, 70}, {1, 35, 34}},
+                          {{40, 20, 36}, {33, 10, 8}}};
+    check_route(target, LINES, false, list, COUNT(list));
+    check_route(target, BOX_LINES, true, list, COUNT(list));
 }
 
 static void a_fortran_order_stack_is_reordered_first(void **state) {
@@ -178,7 +236,7 @@ static void a_fortran_order_stack_is_reordered_first(void **state) {
     test_random random = {4};
     for (size_t i = 0; i < COUNT(list); i++) {
         check(target, &random, &list[i],
-              (trial){GW_CONVOLVE_DIRECT, GW_INT16, GW_FLOAT32, NO_FLAW, TEST_TRANSPOSED});
+              (trial){GW_CONVOLVE_DIRECT, GW_INT16, GW_FLOAT32, NO_FLAW, TEST_TRANSPOSED, false});
         assert_launched(&probe, "transposing copy");
     }
 }
@@ -220,7 +278,7 @@ static void lines_of_many_lengths_use_every_radix(void **state) {
         const sizes along_x = {{1, 3, side}, {1, 1, side}}, along_y = {{1, side, 32}, {1, side, 1}};
         const gw_dtype real = i % 3 ? GW_FLOAT32 : GW_FLOAT64;
         check(target, &random, i % 2 ? &along_x : &along_y,
-              (trial){GW_CONVOLVE_FFT, real, real, NO_FLAW, TEST_DENSE});
+              (trial){GW_CONVOLVE_FFT, real, real, NO_FLAW, TEST_DENSE, false});
         assert_launched(&probe, PASSES);
     }
 }
@@ -254,6 +312,10 @@ int main(void) {
         cmocka_unit_test(direct_kernels_are_cut_into_slices),
         cmocka_unit_test(separable_kernels_fuse_two_stages),
         cmocka_unit_test(separable_kernels_run_in_stages),
+        cmocka_unit_test(planes_are_filtered_in_strips),
+        cmocka_unit_test(boxes_are_summed_in_strips),
+        cmocka_unit_test(small_volume_filters_take_one_pass),
+        cmocka_unit_test(long_factors_go_along_lines),
         cmocka_unit_test(a_fortran_order_stack_is_reordered_first),
         cmocka_unit_test(small_tiles_cover_large_arrays),
         cmocka_unit_test(large_tiles_cover_large_arrays),

@@ -64,7 +64,10 @@ static void pack_slices(const scaled_taps *taps, const gw_stage *stage, double *
 }
 
 static gw_status upload_taps(const gw_job *job, bool factored, struct gw_direct_step *step) {
-    const scaled_taps taps = scale_taps(&step->problem, factored || step->stage.separable);
+    const scaled_taps taps =
+        scale_taps(&step->problem, factored || step->stage.separable || step->route);
+    if (step->route)
+        GW_TRY(gw_route_keep_taps(job, step, taps.exponent));
     const int64_t count = gw_slice_count(&step->stage) * step->stage.slice_taps;
     double *table;
     GW_TRY(gw_table_allocate(count, &table));
@@ -101,9 +104,10 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
     return GW_OK;
 }
 
-/* Each stage sees the whole run's operands with its own input, output and extent put in. */
+/* Each stage sees the whole run's operands with its own input, output and extent put in. Their
+ * outputs are the band of rows from `top` on. */
 static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const gw_operands *whole,
-                           gw_round round) {
+                           int64_t top, gw_round round) {
     gw_stack input = whole->arrays.input;
     double fill = whole->padding.border.fill;
     for (int i = 0; i < plan->stages; i++) {
@@ -115,6 +119,7 @@ static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const 
         if (step->along_z)
             gw_operands_swap_axes(&operands, GW_Z, GW_Y);
         gw_operands_set_extent(&operands, part);
+        operands.padding.origin[GW_Y] += step->stage.first ? top : 0;
         if (!step->stage.last) {
             input = gw_stack_dense(step->output.data, part->real, input.layers, part->output_size);
             operands.sums = operands.arrays.output = input;
@@ -123,7 +128,10 @@ static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const 
         const bool late =
             !step->stage.first && round == GW_ROUND_PLAIN && whole->weighting.interpolate;
         gw_stage_launch *launch = step->stage.separable ? gw_separable_launch : gw_direct_launch;
-        GW_TRY(launch(job, part->real, &step->stage, &operands, late ? GW_ROUND_VALUES : round));
+        gw_route_launch *route = gw_route_for(step, &operands);
+        GW_TRY(route ? route(job, step, &operands)
+                     : launch(job, part->real, &step->stage, &operands,
+                              late ? GW_ROUND_VALUES : round));
 
         /* Later stages see what this one would make of the fill. */
         if (step->stage.first && gw_weighting_is_on(&whole->weighting)) {
@@ -135,6 +143,25 @@ static gw_status run_round(const gw_job *job, const gw_direct_plan *plan, const 
     return GW_OK;
 }
 
+static gw_status run_band(const gw_job *job, const gw_direct_plan *plan, gw_operands operands,
+                          int64_t top) {
+    const gw_weighting *weighting = &operands.weighting;
+    gw_stack *stacks[] = {&operands.arrays.output, &operands.arrays.observed, &operands.sums};
+    for (int i = 0; i < GW_COUNT_OF(stacks); i++) {
+        stacks[i]->size[GW_Y] = plan->band_rows;
+        if (stacks[i]->data)
+            stacks[i]->data += top * stacks[i]->stride[GW_Y];
+    }
+    GW_TRY(
+        run_round(job, plan, &operands, top, weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN));
+    if (!gw_weighting_is_on(weighting))
+        return GW_OK;
+    /* Only the first stage raises the flag, and it does not see the fill along the other axes. */
+    if (weighting->masked || !gw_fill_is_finite(&operands.padding.border))
+        operands.flag = NULL;
+    return run_round(job, plan, &operands, top, GW_ROUND_WEIGHTS);
+}
+
 gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
                         const gw_operands *operands) {
     const gw_weighting *weighting = &operands->weighting;
@@ -143,26 +170,28 @@ gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
         return gw_strips_suit(job, real, operands)
                    ? gw_strips_launch(job, &plan->small, operands)
                    : gw_small_launch(job, real, &plan->small, operands);
-    GW_TRY(run_round(job, plan, operands, weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN));
-    if (plan->stages == 1 || !gw_weighting_is_on(weighting))
-        return GW_OK;
-    /* Only the first stage raises the flag, and it does not see the fill along the other axes. */
-    gw_operands weights = *operands;
-    if (weighting->masked || !gw_fill_is_finite(&operands->padding.border))
-        weights.flag = NULL;
-    return run_round(job, plan, &weights, GW_ROUND_WEIGHTS);
+    if (plan->stages == 1)
+        return run_round(job, plan, operands, 0,
+                         weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN);
+    /* The stages are made for one height, so the last band overlaps the one before. */
+    const int64_t rows = operands->arrays.output.size[GW_Y];
+    for (int64_t top = 0; top < rows; top += plan->band_rows)
+        GW_TRY(run_band(job, plan, *operands, gw_min(top, rows - plan->band_rows)));
+    return GW_OK;
 }
 
 size_t gw_direct_bytes(const gw_direct_plan *plan) {
     size_t bytes = 0;
     for (int i = 0; i < plan->stages; i++)
-        bytes += plan->step[i].taps.bytes + plan->step[i].output.bytes;
+        bytes +=
+            plan->step[i].taps.bytes + plan->step[i].line_taps.bytes + plan->step[i].output.bytes;
     return bytes;
 }
 
 void gw_direct_release(gw_direct_plan *plan) {
     for (int i = 0; i < plan->stages; i++) {
         gw_buffer_release(&plan->step[i].taps);
+        gw_buffer_release(&plan->step[i].line_taps);
         gw_buffer_release(&plan->step[i].output);
     }
 }

@@ -3,11 +3,17 @@
 #define GW_CONVOLVE_CUDA_DIRECT_H
 
 #include "convolve/cuda/operands.h"
+#include "cuda/headroom.h"
 
 #define GW_SMALL_KERNEL "small-kernel correlation"
 #define GW_STRIPS_KERNEL "correlation in strips"
 #define GW_DIRECT_KERNEL "direct correlation"
 #define GW_SEPARABLE_KERNEL "fused separable correlation"
+#define GW_PLANE_KERNEL "separable correlation in strips"
+#define GW_BOX_KERNEL "box in strips"
+#define GW_VOLUME_KERNEL "separable correlation of volumes"
+#define GW_LINES_KERNEL "correlation along lines"
+#define GW_BOX_LINES_KERNEL "box along lines"
 
 enum {
     GW_QUAD = 4,                  /* a thread forms 4x4 outputs, and reads 4 cells at a time */
@@ -16,6 +22,32 @@ enum {
     GW_SEPARABLE_MOST_THREADS = 384,
     GW_SMALL_SIDE = 9 /* FFT tiles are about as fast beyond */
 };
+
+/* The most taps a side in plane.cu and volume.cu, and the tile of lines.cu. */
+enum {
+    GW_PLANE_SIDE = 41,
+    GW_PLANE_BOX_SIDE = 65,
+    GW_VOLUME_SIDE = 9,
+    GW_LINES_WARPS = 8,
+    GW_LINES_RUN = 32,  /* a thread's outputs */
+    GW_LINES_PITCH = 36 /* 8 cells of each of 4 lines then lie in different banks */
+};
+
+/* A faster kernel for a separable stage, used in place of its tiles where a run's arrays allow. */
+typedef enum gw_route {
+    GW_ROUTE_TILES,
+    GW_ROUTE_PLANE,
+    GW_ROUTE_BOX,
+    GW_ROUTE_VOLUME,
+    GW_ROUTE_LINES,
+    GW_ROUTE_BOX_LINES
+} gw_route;
+
+/* With their headroom. Those along z and y run from the last tap to the first. */
+typedef struct gw_short_factors {
+    int count[3];
+    float taps[3][GW_PLANE_BOX_SIDE];
+} gw_short_factors;
 
 /* A small 2D kernel, for small.cu and strips.cu. */
 typedef struct gw_small_taps {
@@ -63,17 +95,42 @@ typedef struct gw_sweep_shape {
     double operations; /* of one row of tiles */
 } gw_sweep_shape;
 
+typedef struct gw_direct_step {
+    gw_correlation problem; /* its taps and factors are gone after planning */
+    bool along_z;           /* the problem's y is the array's z */
+    double gain;            /* the sum of its taps */
+    gw_stage stage;
+    gw_buffer taps, output;
+    gw_route route;
+    gw_short_factors factors; /* for a route that marches */
+    gw_buffer line_taps;      /* for one along lines */
+} gw_direct_step;
+
 typedef struct gw_direct_plan {
     gw_small_taps small; /* used instead of the stages where a run's arrays allow */
     int stages;
-    struct gw_direct_step {
-        gw_correlation problem; /* its taps and factors are gone after planning */
-        bool along_z;           /* the problem's y is the array's z */
-        double gain;            /* the sum of its taps */
-        gw_stage stage;
-        gw_buffer taps, output;
-    } step[3];
+    int64_t band_rows; /* of the outputs that go through several stages together */
+    gw_direct_step step[3];
 } gw_direct_plan;
+
+static inline int gw_line_axis(const gw_correlation *part) {
+    return part->kernel_size[GW_Y] > 1 ? GW_Y : GW_X;
+}
+
+/* Of shared memory: the taps, then the tile. */
+static inline size_t gw_lines_bytes(int64_t taps, int warps) {
+    return (gw_round_up(taps, GW_QUAD) + (GW_LINES_RUN * warps + taps - 1) * GW_LINES_PITCH) *
+           sizeof(float);
+}
+
+#ifdef __CUDACC__
+/* What a stage scales its sums back by: nothing, unless it is the last. */
+template <typename Real>
+static gw_headroom<Real> gw_stage_headroom(const gw_stage *stage) {
+    return gw_headroom<Real>::from(stage->last ? stage->exponent : 0,
+                                   stage->last ? stage->magnitude : 0);
+}
+#endif
 
 static inline int64_t gw_slices_along(const gw_stage *stage, int axis) {
     return gw_divide_up(stage->kernel_size[axis],
@@ -104,6 +161,21 @@ gw_sweep_shape gw_sweep_shape_for(const gw_job *job, gw_dtype real, int height, 
 typedef gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,
                                   const gw_operands *operands, gw_round round);
 gw_stage_launch gw_direct_launch, gw_separable_launch;
+
+/* Sets the step's route. Returns its time, which without one is that of the tiles. */
+double gw_route_choose(const gw_job *job, gw_direct_step *step, double tiles_seconds);
+/* `exponent` is each factor's headroom. */
+gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int exponent[3]);
+
+typedef gw_status gw_route_launch(const gw_job *job, const gw_direct_step *step,
+                                  const gw_operands *operands);
+gw_route_launch gw_plane_launch, gw_volume_launch, gw_lines_launch;
+
+/* NULL if these arrays go by tiles. */
+gw_route_launch *gw_route_for(const gw_direct_step *step, const gw_operands *operands);
+
+/* Of a block of lines.cu; 0 if none fits. */
+int gw_lines_warps(const gw_job *job, const gw_correlation *part);
 
 gw_status gw_small_launch(const gw_job *job, gw_dtype real, const gw_small_taps *taps,
                           const gw_operands *operands);

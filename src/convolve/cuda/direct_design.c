@@ -5,7 +5,11 @@
 enum {
     WARP = 32,
     STAGE_SHARED_BYTES = 36 * 1024, /* six blocks then share a multiprocessor of the largest GPUs */
-    TAPS_PER_SUM = 256              /* keeps float32's rounding error under 3e-7 */
+    /* A larger workspace would crowd other plans out of a cache, and lower bands repeat more halo.
+     */
+    WORKSPACE_BYTES = 512 << 20,
+    LEAST_BAND_ROWS = 128,
+    TAPS_PER_SUM = 256 /* keeps float32's rounding error under 3e-7 */
 };
 
 /* Returns the bytes. */
@@ -146,7 +150,8 @@ static double shape_separable_stage(const gw_job *job, const gw_correlation *pro
                                       .bytes = gw_cell_count(2 * bytes * problem->layers, size)});
 }
 
-/* Adds a stage that applies the factors along the axes `low` to `high`, those after being done. */
+/* Adds a stage that applies the factors along the axes `low` to `high`. They come in the order y,
+ * x, z, so that only the first stage reads beyond its band of rows. */
 static double add_stage(const gw_job *job, const gw_correlation *problem, int low, int high,
                         gw_direct_plan *plan) {
     struct gw_direct_step *step = &plan->step[plan->stages++];
@@ -155,8 +160,9 @@ static double add_stage(const gw_job *job, const gw_correlation *problem, int lo
     for (int axis = 0; axis < 3; axis++) {
         if (axis >= low && axis <= high)
             continue;
+        const bool done = high == GW_Z || axis == GW_Y;
         part->input_size[axis] = part->output_size[axis] =
-            axis < low ? problem->input_size[axis] : problem->output_size[axis];
+            done ? problem->output_size[axis] : problem->input_size[axis];
         part->kernel_size[axis] = 1;
         part->origin[axis] = 0;
         part->factors[axis] = NULL;
@@ -164,26 +170,45 @@ static double add_stage(const gw_job *job, const gw_correlation *problem, int lo
     step->along_z = high == GW_Z;
     if (step->along_z)
         gw_correlation_swap_axes(part, GW_Z, GW_Y);
-    return low == high ? GW_STAGED_WEIGHT * shape_stage(job, part, &step->stage)
-                       : shape_separable_stage(job, part, &step->stage);
+    return gw_route_choose(job, step,
+                           low == high ? GW_STAGED_WEIGHT * shape_stage(job, part, &step->stage)
+                                       : shape_separable_stage(job, part, &step->stage));
 }
 
 static double add_separable_stages(const gw_job *job, const gw_correlation *problem, bool fused,
                                    gw_direct_plan *plan) {
-    double seconds = fused ? add_stage(job, problem, GW_Y, GW_X, plan) : 0;
-    for (int axis = fused ? GW_Z : GW_X; axis >= 0; axis--)
-        if (problem->kernel_size[axis] > 1)
-            seconds += add_stage(job, problem, axis, axis, plan);
-    return seconds;
+    const int64_t *taps = problem->kernel_size, rows = problem->output_size[GW_Y];
+    const int workspaces = (!fused && taps[GW_X] > 1) + (taps[GW_Z] > 1);
+    const int64_t row[3] = {problem->input_size[GW_Z], 1, problem->input_size[GW_X]};
+    const double row_bytes =
+        gw_cell_count(problem->layers, row) * workspaces * gw_element_size(problem->real);
+    const double room = gw_probe_bars(job->probe, "high bands") ? 1 : WORKSPACE_BYTES;
+    const int64_t most = workspaces == 0
+                             ? rows
+                             : (int64_t)fmin(fmax(room / row_bytes, LEAST_BAND_ROWS), (double)rows);
+    const int64_t bands = gw_divide_up(rows, most);
+    gw_correlation band = *problem;
+    band.output_size[GW_Y] = plan->band_rows = gw_divide_up(rows, bands);
+    double seconds = add_stage(job, &band, GW_Y, fused ? GW_X : GW_Y, plan);
+    if (!fused && taps[GW_X] > 1)
+        seconds += add_stage(job, &band, GW_X, GW_X, plan);
+    if (taps[GW_Z] > 1)
+        seconds += add_stage(job, &band, GW_Z, GW_Z, plan);
+    return seconds * (double)bands;
 }
 
 double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool separable,
                         gw_direct_plan *plan) {
     const int64_t *kernel = problem->kernel_size;
-    if (!separable || (kernel[GW_Z] > 1) + (kernel[GW_Y] > 1) + (kernel[GW_X] > 1) < 2) {
-        plan->stages = 1;
-        plan->step[0].problem = *problem;
-        return shape_stage(job, problem, &plan->step[0].stage);
+    const int axes = (kernel[GW_Z] > 1) + (kernel[GW_Y] > 1) + (kernel[GW_X] > 1);
+    if (!separable || axes < 2 || kernel[GW_Z] > 1) {
+        gw_direct_step *whole = &plan->step[0];
+        whole->problem = *problem;
+        double seconds = shape_stage(job, problem, &whole->stage);
+        seconds = separable ? gw_route_choose(job, whole, seconds) : seconds;
+        plan->stages = !separable || axes < 2 || whole->route;
+        if (plan->stages)
+            return seconds;
     }
     gw_direct_plan fused = {0};
     const double apart = add_separable_stages(job, problem, false, plan);

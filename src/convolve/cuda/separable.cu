@@ -159,12 +159,10 @@ static gw_status launch(const gw_job *job, gw_stage stage, gw_operands operands,
     stage.reading = gw_layout_of(input, GW_LANES<Real>);
     stage.writing = gw_layout_of(output, GW_LANES<Real>);
     const int64_t tiles = output->layers * gw_tiling_count(&stage.tiling);
-    return gw_launch(
-        job, GW_SEPARABLE_KERNEL, separable_kernel<Real>,
-        gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands.flag), plan.shape.threads,
-        plan.shape.shared_bytes, stage, plan, operands,
-        gw_headroom<Real>::from(stage.last ? stage.exponent : 0, stage.last ? stage.magnitude : 0),
-        round, tiles);
+    return gw_launch(job, GW_SEPARABLE_KERNEL, separable_kernel<Real>,
+                     gw_grid_for(job, tiles, round == GW_ROUND_WEIGHTS && operands.flag),
+                     plan.shape.threads, plan.shape.shared_bytes, stage, plan, operands,
+                     gw_stage_headroom<Real>(&stage), round, tiles);
 }
 
 gw_status gw_separable_launch(const gw_job *job, gw_dtype real, const gw_stage *stage,

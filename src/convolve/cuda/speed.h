@@ -25,6 +25,10 @@ static const double GW_SEPARABLE_TAP_OPERATIONS = 1.3;
 static const double GW_SEPARABLE_WAIT =
     0.6; /* the share of its time that a lone block would idle */
 
+static const double GW_ROUTE_CELL_OPERATIONS = 16;
+static const double GW_ROUTE_TAP_OPERATIONS = 1.15;
+static const double GW_ROUTE_BOX_OPERATIONS = 0.15; /* for each tap */
+
 /* For each complex point. */
 static const double GW_SMALL_TILE_OPERATIONS = 140;
 static const double GW_LARGE_TILE_OPERATIONS = 180;

@@ -1,0 +1,146 @@
+/* One long float32 factor, along y or x. A block holds 32 lines of up to 256 outputs with their
+ * halo in shared memory, a line to a lane. Each thread forms 32 outputs in registers from a window
+ * that slides by one read for every 32 multiply-adds. Memory bounds it up to about 35 taps, and
+ * arithmetic beyond. The 32 outputs of a box share all but their ends, so it costs far less. */
+#include "convolve/cuda/direct.h"
+#include "cuda/walk.cuh"
+
+enum {
+    RUN = GW_LINES_RUN,
+    PITCH = GW_LINES_PITCH
+};
+
+struct lines {
+    gw_stack input, output;
+    gw_padding padding;
+    gw_tiling tiling;
+    gw_headroom<float> headroom;
+    const float *taps;
+    int count, axis;
+    bool reads_along, writes_along; /* neighbours in memory lie along the lines */
+};
+
+/* `taps` is aligned from its first multiple of four that remains. */
+GW_DEVICE void slide(const float *cells, const float *taps, int count, float (&sums)[RUN]) {
+#pragma unroll
+    for (float &sum : sums)
+        sum = -0.0F;
+#pragma unroll 1
+    for (; count % GW_QUAD; count--, cells += PITCH, taps++)
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            sums[i] += *taps * cells[i * PITCH];
+    float window[RUN];
+#pragma unroll
+    for (int i = 0; i < RUN - 1; i++)
+        window[i] = cells[i * PITCH];
+#pragma unroll 1
+    for (;; taps += RUN, cells += RUN * PITCH, count -= RUN) {
+#pragma unroll
+        for (int first = 0; first < RUN; first += GW_QUAD) {
+            if (first == count)
+                return;
+            const gw_vector<float> four = *(const gw_vector<float> *)(taps + first);
+#pragma unroll
+            for (int k = first; k < first + GW_QUAD; k++) {
+                window[(k + RUN - 1) % RUN] = cells[(k + RUN - 1) * PITCH];
+#pragma unroll
+                for (int i = 0; i < RUN; i++)
+                    sums[i] += four.at[k - first] * window[(k + i) % RUN];
+            }
+        }
+    }
+}
+
+/* For RUN equal taps or more. No partial sum holds a cell from outside its output's window. */
+GW_DEVICE void sum_box(const float *cells, float tap, int count, float (&sums)[RUN]) {
+    float parts[GW_QUAD] = {-0.0F, -0.0F, -0.0F, -0.0F};
+    int at = RUN;
+#pragma unroll 2
+    for (; at + GW_QUAD <= count; at += GW_QUAD)
+#pragma unroll
+        for (int i = 0; i < GW_QUAD; i++)
+            parts[i] += tap * cells[(at + i) * PITCH];
+#pragma unroll 1
+    for (; at < count; at++)
+        parts[0] += tap * cells[at * PITCH];
+    float before = (parts[0] + parts[1]) + (parts[2] + parts[3]), after = -0.0F;
+#pragma unroll
+    for (int i = RUN - 1; i >= 0; i--)
+        sums[i] = before += tap * cells[i * PITCH];
+#pragma unroll
+    for (int i = 1; i < RUN; i++)
+        sums[i] += after += tap * cells[(count + i - 1) * PITCH];
+}
+
+/* A thread's share of `length` cells of each line. Sets the place of its first in the tile. */
+GW_DEVICE gw_walk own_walk(const lines &plan, const gw_corner &corner, bool along, int length,
+                           int &place) {
+    const int warps = blockDim.y, thread = gw_fresh(threadIdx.x) + GW_WARP * threadIdx.y;
+    const int line = along ? gw_small_quotient(thread, warps) : threadIdx.x;
+    const int turn = along ? thread - line * warps : threadIdx.y;
+    const bool down = plan.axis == GW_Y;
+    place = turn * PITCH + line;
+    return {corner.layer,
+            corner.z,
+            (down ? corner.x : corner.y) + line,
+            (down ? corner.y : corner.x) + turn,
+            plan.axis,
+            warps,
+            gw_small_quotient(length - turn + warps - 1, warps)};
+}
+
+template <bool BOX>
+static __global__ void GW_BOUNDS(GW_WARP *GW_LINES_WARPS, 3)
+    lines_kernel(GW_PARAMETER lines plan, int64_t first_layer) {
+    const gw_corner corner = gw_block_corner(plan.tiling, first_layer);
+    const int outputs = RUN * blockDim.y, step = PITCH * blockDim.y;
+    float *taps = gw_shared<float>() + (-plan.count & (GW_QUAD - 1)), *tile = taps + plan.count;
+    int place;
+#pragma unroll 1
+    for (int i = threadIdx.x + GW_WARP * threadIdx.y; i < (BOX ? 1 : plan.count);
+         i += GW_WARP * blockDim.y)
+        gw_async_copy(taps + i, plan.taps + i);
+    const gw_walk inputs =
+        own_walk(plan, corner, plan.reads_along, outputs + plan.count - 1, place);
+    gw_walk_load(plan.input, plan.padding, inputs, tile + place, step);
+    gw_async_wait_all();
+    __syncthreads();
+    float sums[RUN], *own = tile + RUN * PITCH * threadIdx.y + threadIdx.x;
+    if (BOX)
+        sum_box(own, *taps, plan.count, sums);
+    else
+        slide(own, taps, plan.count, sums);
+    plan.headroom.restore(sums);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        own[i * PITCH] = sums[i];
+    __syncthreads();
+    const gw_walk results = own_walk(plan, corner, plan.writes_along, outputs, place);
+    gw_walk_store(plan.output, results, tile + place, step);
+}
+
+gw_status gw_lines_launch(const gw_job *job, const gw_direct_step *step,
+                          const gw_operands *operands) {
+    const gw_stack *input = &operands->arrays.input, *output = &operands->arrays.output;
+    const int axis = gw_line_axis(&step->problem), count = (int)step->problem.kernel_size[axis];
+    const int warps = gw_lines_warps(job, &step->problem);
+    int64_t extent[3] = {1, GW_WARP, GW_WARP};
+    extent[axis] = RUN * warps;
+    const lines plan = {*input,
+                        *output,
+                        operands->padding,
+                        gw_tiling_make(output->size, extent),
+                        gw_stage_headroom<float>(&step->stage),
+                        (const float *)step->line_taps.data,
+                        count,
+                        axis,
+                        gw_stack_fast_axis(input) == axis,
+                        gw_stack_fast_axis(output) == axis};
+    const bool box = step->route == GW_ROUTE_BOX_LINES;
+    return gw_launch_layers(job, box ? GW_BOX_LINES_KERNEL : GW_LINES_KERNEL,
+                            box ? lines_kernel<true> : lines_kernel<false>, plan.tiling,
+                            output->layers, dim3(GW_WARP, warps), gw_lines_bytes(count, warps),
+                            plan);
+}

@@ -1,0 +1,147 @@
+/* The kernels that serve a separable stage of plain float32 sums: which one, its time and its taps.
+ */
+#include "convolve/cuda/direct.h"
+#include "convolve/cuda/speed.h"
+#include "convolve/taps.h"
+
+enum {
+    WARP = 32,
+    STRIP = WARP * GW_QUAD,
+    NARROWEST_STRIP = 72, /* tiles waste less on shorter rows */
+    FEWEST_LINES = 16,
+    FEWEST_LINE_TAPS = 8,
+    FEWEST_BOX_TAPS = 26, /* of the longer side; the sums in registers are faster below */
+    /* Longer sums of unequal taps need their rounding errors bounded, as direct.cu does. */
+    MOST_LINE_TAPS = 1025
+};
+
+static const char *const KERNELS[] = {[GW_ROUTE_TILES] = "",
+                                      [GW_ROUTE_PLANE] = GW_PLANE_KERNEL,
+                                      [GW_ROUTE_BOX] = GW_BOX_KERNEL,
+                                      [GW_ROUTE_VOLUME] = GW_VOLUME_KERNEL,
+                                      [GW_ROUTE_LINES] = GW_LINES_KERNEL,
+                                      [GW_ROUTE_BOX_LINES] = GW_BOX_LINES_KERNEL};
+
+int gw_lines_warps(const gw_job *job, const gw_correlation *part) {
+    const int axis = gw_line_axis(part);
+    const int64_t runs = gw_divide_up(part->output_size[axis], GW_LINES_RUN);
+    int warps = (int)gw_divide_up(runs, gw_divide_up(runs, GW_LINES_WARPS));
+    while (warps > 0 && gw_lines_bytes(part->kernel_size[axis], warps) > job->gpu.shared_bytes)
+        warps--;
+    return warps;
+}
+
+static bool is_flat(const gw_correlation *part, int axis) {
+    return gw_taps_are_equal(part->factors[axis], part->kernel_size[axis]);
+}
+
+static gw_route route_of_line(const gw_job *job, const gw_correlation *part) {
+    const int axis = gw_line_axis(part);
+    const int64_t taps = part->kernel_size[axis];
+    if (taps < FEWEST_LINE_TAPS || part->output_size[GW_Y + GW_X - axis] < FEWEST_LINES ||
+        gw_lines_warps(job, part) == 0)
+        return GW_ROUTE_TILES;
+    if (taps >= GW_LINES_RUN && is_flat(part, axis))
+        return GW_ROUTE_BOX_LINES;
+    return taps <= MOST_LINE_TAPS ? GW_ROUTE_LINES : GW_ROUTE_TILES;
+}
+
+static gw_route route_of(const gw_job *job, const gw_correlation *part) {
+    const int64_t *taps = part->kernel_size, side = gw_max(taps[GW_Y], taps[GW_X]);
+    if (taps[GW_Z] > 1)
+        return gw_max(side, taps[GW_Z]) <= GW_VOLUME_SIDE && part->output_size[GW_X] >= WARP &&
+                       part->output_size[GW_Y] >= FEWEST_LINES
+                   ? GW_ROUTE_VOLUME
+                   : GW_ROUTE_TILES;
+    if (taps[GW_Y] == 1 || taps[GW_X] == 1)
+        return route_of_line(job, part);
+    if (part->output_size[GW_X] < NARROWEST_STRIP)
+        return GW_ROUTE_TILES;
+    if (side >= FEWEST_BOX_TAPS && side <= GW_PLANE_BOX_SIDE && taps[GW_X] >= GW_QUAD &&
+        is_flat(part, GW_Y) && is_flat(part, GW_X))
+        return GW_ROUTE_BOX;
+    return side <= GW_PLANE_SIDE ? GW_ROUTE_PLANE : GW_ROUTE_TILES;
+}
+
+static double route_seconds(const gw_job *job, const gw_correlation *part, gw_route route) {
+    const int64_t *size = part->output_size;
+    const double taps =
+        (double)(part->kernel_size[GW_Z] + part->kernel_size[GW_Y] + part->kernel_size[GW_X]);
+    const bool box = route == GW_ROUTE_BOX || route == GW_ROUTE_BOX_LINES;
+    const int64_t covered[3] = {
+        size[GW_Z], size[GW_Y],
+        gw_round_up(size[GW_X], route == GW_ROUTE_PLANE || route == GW_ROUTE_BOX ? STRIP : WARP)};
+    const int threads = WARP * GW_LINES_WARPS, cells = threads * GW_QUAD;
+    const double each =
+        GW_ROUTE_CELL_OPERATIONS + taps * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
+    return gw_work_seconds(
+        job, &(gw_work){.blocks = gw_cell_count(part->layers, covered) / cells,
+                        .threads = threads,
+                        .operations = cells * each,
+                        .bytes = 2 * sizeof(float) * gw_cell_count(part->layers, size)});
+}
+
+double gw_route_choose(const gw_job *job, gw_direct_step *step, double tiles_seconds) {
+    const gw_correlation *part = &step->problem;
+    const bool plain =
+        part->real == GW_FLOAT32 && !gw_weighting_is_on(&part->weighting) && !part->deconvolving;
+    const gw_route route = plain && isfinite(tiles_seconds) ? route_of(job, part) : GW_ROUTE_TILES;
+    step->route = gw_probe_bars(job->probe, KERNELS[route]) ? GW_ROUTE_TILES : route;
+    return step->route ? route_seconds(job, part, route) : tiles_seconds;
+}
+
+static bool goes_by_lines(const gw_direct_step *step) {
+    return step->route == GW_ROUTE_LINES || step->route == GW_ROUTE_BOX_LINES;
+}
+
+gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int exponent[3]) {
+    const gw_correlation *part = &step->problem;
+    /* The factors of one tap are ones, but for their headroom. */
+    double rest = 1;
+    for (int axis = 0; axis < 3; axis++)
+        if (part->kernel_size[axis] == 1 && part->factors[axis])
+            rest *= ldexp(part->factors[axis][0], -exponent[axis]);
+    if (goes_by_lines(step)) {
+        const int axis = gw_line_axis(part);
+        double *table;
+        GW_TRY(gw_table_allocate(part->kernel_size[axis], &table));
+        for (int64_t i = 0; i < part->kernel_size[axis]; i++)
+            table[i] = rest * ldexp(part->factors[axis][i], -exponent[axis]);
+        const gw_status status =
+            gw_table_upload(job, &step->line_taps, GW_FLOAT32, table, part->kernel_size[axis]);
+        free(table);
+        return status;
+    }
+    for (int axis = step->route == GW_ROUTE_VOLUME ? GW_Z : GW_Y; axis < 3; axis++) {
+        const int count = step->factors.count[axis] = (int)part->kernel_size[axis];
+        for (int i = 0; i < count; i++)
+            step->factors.taps[axis][axis == GW_X ? i : count - 1 - i] =
+                (float)ldexp(part->factors[axis][i], -exponent[axis]);
+    }
+    return GW_OK;
+}
+
+/* A march finds a cell within a plane or a row by a 32-bit offset. */
+static bool suits_march(const gw_stack *stack, bool planes) {
+    const double span =
+        fabs((double)stack->stride[GW_X]) * (double)stack->size[GW_X] +
+        (planes ? fabs((double)stack->stride[GW_Y]) * (double)stack->size[GW_Y] : 0);
+    return span < INT32_MAX / 2 && llabs(stack->stride[planes ? GW_Z : GW_Y]) < INT32_MAX &&
+           gw_max(stack->size[GW_Z], gw_max(stack->size[GW_Y], stack->size[GW_X])) <
+               INT32_MAX / 2 &&
+           (planes || (gw_stack_fast_axis(stack) == GW_X && gw_stack_colours(stack) == 1));
+}
+
+gw_route_launch *gw_route_for(const gw_direct_step *step, const gw_operands *operands) {
+    const gw_stack *input = &operands->arrays.input, *output = &operands->arrays.output;
+    const bool planes = step->route == GW_ROUTE_VOLUME;
+    if (step->route == GW_ROUTE_TILES)
+        return NULL;
+    if (goes_by_lines(step))
+        return gw_stack_colours(input) == 1 && gw_stack_colours(output) == 1 ? gw_lines_launch
+                                                                             : NULL;
+    if (gw_dtype_result(input->dtype) != GW_FLOAT32 || !suits_march(input, planes) ||
+        !suits_march(output, planes))
+        return NULL;
+    return planes ? gw_volume_launch : gw_plane_launch;
+}
