@@ -24,6 +24,7 @@ typedef struct request {
     double numbers[GW_MAX_SPATIAL_AXES]; /* degrees or offsets */
     int64_t sizes[GW_MAX_SPATIAL_AXES];  /* of the output */
     int size_count;                      /* 0 for the input's */
+    bool fits;                           /* the sizes are to follow from the matrices */
     gw_view array;                       /* the map, or the matrices or offsets as float64 */
 } request;
 
@@ -54,6 +55,8 @@ static gw_status read_flags(cli_run *run, request *asked) {
     const char *filter = cli_text(run, "filter");
     if (filter && gw_filter_parse(filter, &asked->options.filter) != GW_OK)
         return CLI_USAGE(run, "--%s", gw_last_error());
+    if (asked->options.filter == GW_FILTER_AREA && kind != RESIZE)
+        return CLI_USAGE(run, "--filter area goes only with --resize");
     if (kind != MATRIX)
         GW_TRY(refuse_flag(run, asked, "shape"));
     if (kind == RESIZE || kind == MAP)
@@ -69,7 +72,10 @@ static gw_status read_flags(cli_run *run, request *asked) {
     for (int i = 0; i < asked->dims; i++)
         if (!isfinite(asked->numbers[i]))
             return CLI_USAGE(run, "--%s is %s; it must be finite", KINDS[kind], asked->text);
-    GW_TRY(read_sizes(run, kind == RESIZE ? "resize" : "shape", asked));
+    const char *shape = cli_text(run, "shape");
+    asked->fits = shape && strcmp(shape, "fit") == 0;
+    if (!asked->fits)
+        GW_TRY(read_sizes(run, kind == RESIZE ? "resize" : "shape", asked));
     asked->dims = kind == RESIZE ? asked->size_count : asked->dims;
     return GW_OK;
 }
@@ -167,6 +173,18 @@ static gw_status deal_rows(const gw_image *input, request *asked) {
     for (int axis = 1; axis < rows->ndim; axis++)
         shape[ndim++] = rows->shape[axis];
     asked->array = gw_view_dense(rows->data, GW_FLOAT64, ndim, shape);
+    return GW_OK;
+}
+
+/* Moves the matrices to the box of outputs that holds all of the input. */
+static gw_status fit(cli_run *run, const gw_view *input, request *asked) {
+    double *fitted = cli_allocate(run, gw_view_count(&asked->array), sizeof *fitted);
+    if (!fitted)
+        return GW_ERROR_MEMORY;
+    GW_TRY(gw_warp_fit(run->context, input, &asked->array, &asked->options.axes, asked->sizes,
+                       fitted, NULL));
+    asked->array.data = fitted;
+    asked->size_count = asked->dims;
     return GW_OK;
 }
 
@@ -275,6 +293,8 @@ static gw_status warp(cli_run *run) {
     GW_TRY(cli_axes(run, input, asked.dims, asked.dims, &asked.options.axes));
     if (asked.kind == MATRIX || asked.kind == SHIFTS)
         GW_TRY(deal_rows(input, &asked));
+    if (asked.fits)
+        GW_TRY(fit(run, &input->view, &asked));
     int64_t shape[GW_MAX_AXES];
     if (asked.size_count)
         GW_TRY(
@@ -330,8 +350,13 @@ const cli_command cli_warp_command = {
              .value = "FILE",
              .help = "coordinates, as 2 x H x W or 3 x D x H x W",
              .kind = CLI_INPUT},
-            {.name = "shape", .value = "[D,]H,W", .help = "the output's size under --matrix"},
-            {.name = "filter", .value = "F", .help = "nearest, linear (the default) or cubic"},
+            {.name = "shape",
+             .value = "[D,]H,W",
+             .help = "the output's size under --matrix, or fit to hold all of IN"},
+            {.name = "filter",
+             .value = "F",
+             .help = "nearest, linear (the default), cubic, spline2 to spline5, lanczos3, or area "
+                     "for --resize"},
             {.name = "boundary", .value = "B", .help = CLI_BOUNDARY_HELP " (default constant)"},
             {.name = "fill",
              .value = "V",

@@ -21,7 +21,16 @@ typedef enum gw_filter {
     GW_FILTER_DEFAULT = 0, /* linear */
     GW_FILTER_NEAREST,     /* the cell at floor(x + 0.5) */
     GW_FILTER_LINEAR,
-    GW_FILTER_CUBIC /* Catmull-Rom (a = -0.5) */
+    GW_FILTER_CUBIC, /* Catmull-Rom (a = -0.5) */
+    /* The interpolating B-spline of the input as its boundary rule extends it. A NaN spoils the
+     * outputs within the reach of the prefilter: 9, 12, 16 or 20 cells beyond the spline's own taps
+     * in float32, and 18, 25, 33 or 41 in float64. */
+    GW_FILTER_SPLINE2,
+    GW_FILTER_SPLINE3,
+    GW_FILTER_SPLINE4,
+    GW_FILTER_SPLINE5,
+    GW_FILTER_LANCZOS3, /* with its six weights scaled to sum 1 */
+    GW_FILTER_AREA      /* for gw_resize() only: the mean over each output's footprint */
 } gw_filter;
 
 GW_API const char *gw_filter_name(gw_filter filter);
@@ -30,7 +39,7 @@ GW_API gw_status gw_filter_parse(const char *name, gw_filter *filter);
 /* For gw_sample(), gw_warp(), gw_rotate(), gw_shift() and their plans. */
 typedef struct gw_sample_options {
     size_t size;
-    gw_axes axes; /* 2 or 3, in the order of the coordinates; default: the last ones */
+    gw_axes axes; /* one for each coordinate, in their order; default: the last ones */
     gw_filter filter;
     gw_boundary boundary[GW_MAX_SPATIAL_AXES]; /* default: constant */
     double fill;
@@ -38,7 +47,7 @@ typedef struct gw_sample_options {
 
 /* ---- At given points ---- */
 
-/* `coords` has shape (2, points...) for layers or (3, points...) for volumes, and any real type.
+/* `coords` has shape (n, points...), with n from 1 for lines to 3 for volumes, and any real type.
  * `output` has shape (layers..., points...), the layers being the input's other axes in order. */
 GW_API gw_status gw_sample(gw_context *context, const gw_view *input, const gw_view *coords,
                            const gw_view *output, const gw_sample_options *options,
@@ -68,7 +77,8 @@ GW_API size_t gw_sample_plan_workspace_bytes(const gw_sample_plan *plan);
 
 /* `matrix` maps output to input coordinates: (2, 3) or projective (3, 3) for layers, (3, 4) or
  * (4, 4) for volumes. Leading axes give one matrix per layer, and broadcast to the layers' shape.
- * Its values must be finite; one on a GPU is copied to the host, which waits for the stream.
+ * On the input's GPU it is not read back, and one that is not finite gives `fill`. Elsewhere its
+ * values must be finite.
  *
  * `output` has the input's axes, with any sizes along those worked on. `mask` may be NULL, or has
  * the output's shape and receives 1 where the position lies within the outermost pixel centres and
@@ -82,15 +92,31 @@ GW_API gw_status gw_warp(gw_context *context, const gw_view *input, const gw_vie
 GW_API gw_status gw_warp_shape(const gw_view *input, const gw_axes *axes, int count,
                                const int64_t *sizes, int64_t shape[GW_MAX_AXES]);
 
+/* The smallest box of output cells that holds the centre of every input cell, under every matrix.
+ * Writes its 2 or 3 `sizes`, and to `fitted`, in C order and in the shape of `matrix`, the matrices
+ * whose output starts at the box's corner. The input's data is not read. A matrix on a GPU is
+ * copied to the host, which waits for the stream. */
+GW_API gw_status gw_warp_fit(gw_context *context, const gw_view *input, const gw_view *matrix,
+                             const gw_axes *axes, int64_t sizes[GW_MAX_SPATIAL_AXES],
+                             double *fitted, const gw_call *call);
+
 typedef struct gw_warp_plan gw_warp_plan;
 
 /* A plan for inputs of the shape, type and device of `like`, and outputs of the shape of
- * `output_like` (NULL: that of `like`). It keeps a copy of `matrix`. */
+ * `output_like` (NULL: that of `like`). It keeps a copy of `matrix`, which it reads on the default
+ * stream. If that has a shape but no data, each run must bring its own. */
 GW_API gw_status gw_warp_plan_create(gw_context *context, const gw_view *like,
                                      const gw_view *matrix, const gw_view *output_like,
                                      const gw_sample_options *options, gw_warp_plan **plan);
 GW_API gw_status gw_warp_plan_run(gw_warp_plan *plan, const gw_view *input, const gw_view *output,
                                   const gw_view *mask, const gw_call *call);
+
+/* The same, with `matrix` in place of the plan's own for this run: as for gw_warp(), or offsets if
+ * the plan is a shift's. On a GPU, the first such run may allocate a table, and host matrices that
+ * differ between layers and from the last run's are waited for. */
+GW_API gw_status gw_warp_plan_run_with(gw_warp_plan *plan, const gw_view *input,
+                                       const gw_view *matrix, const gw_view *output,
+                                       const gw_view *mask, const gw_call *call);
 GW_API void gw_warp_plan_destroy(gw_warp_plan *plan);
 
 /* The memory that the plan holds now, on either device. */
@@ -128,8 +154,8 @@ typedef struct gw_resize_options {
 } gw_resize_options;
 
 /* Scales to the sizes of `output`, aligning outer pixel edges and clamping. Along an axis that
- * shrinks, the linear and cubic filters widen in proportion, so they do not alias; nearest always
- * returns values of the input. */
+ * shrinks, the linear, cubic and Lanczos filters widen in proportion, so they do not alias. Nearest
+ * always returns values of the input, and a spline those of its curve. */
 GW_API gw_status gw_resize(gw_context *context, const gw_view *input, const gw_view *output,
                            const gw_resize_options *options, const gw_call *call);
 

@@ -18,12 +18,22 @@ def is_lazy(a: Array) -> bool:
     return "dask.array" in sys.modules and isinstance(a, sys.modules["dask.array"].Array)
 
 
+def _check_sizes(a: Array) -> None:
+    if np.isnan(a.shape).any():
+        raise ValueError("a has chunks of unknown size; call its compute_chunk_sizes() first")
+
+
+def stand_in(a: Array) -> Array:
+    """A NumPy array of the same shape and type, which takes no memory."""
+    _check_sizes(a)
+    return _stand_in(a, a.shape)
+
+
 def _for_chunks(a: Array, keywords: Keywords) -> Keywords:
     for name in "out", "stream":
         if keywords.pop(name, None) is not None:
             raise TypeError(f"{name}= does not go with a Dask array; store the result instead")
-    if np.isnan(a.shape).any():
-        raise ValueError("a has chunks of unknown size; call its compute_chunk_sizes() first")
+    _check_sizes(a)
     # Dask already runs a chunk on each core.
     return keywords | {"threads": keywords["threads"] or 1}
 
@@ -119,6 +129,43 @@ def warp(
         return da.map_blocks(on_chunk, source, mask, chunks=tuple(chunks), meta=meta)
 
     return (lazily(False), lazily(True)) if with_mask else lazily(False)
+
+
+def resize(function: Callable[..., Array], a: Array, shape: Any, **keywords: Any) -> Array:
+    """Each chunk holds whole layers."""
+    import dask.array as da
+
+    keywords = _for_chunks(a, keywords)
+    dtype = function(_stand_in(a, (1,) * a.ndim), np.minimum(shape, 1).tolist(), **keywords).dtype
+    axes = _resolve(keywords["axes"], a.ndim, len(shape))
+    source = a.rechunk(dict.fromkeys(axes, -1))
+    chunks = list(source.chunks)
+    for axis, size in zip(axes, shape, strict=True):
+        chunks[axis] = (int(size),)
+
+    def on_chunk(block: Array) -> Array:
+        return function(block, shape, **keywords)
+
+    return da.map_blocks(on_chunk, source, chunks=tuple(chunks), meta=a._meta.astype(dtype))
+
+
+def sample(function: Callable[..., Array], a: Array, coords: Array, **keywords: Any) -> Array:
+    """Each chunk holds whole layers, and is read at every point."""
+    import dask.array as da
+
+    keywords, coords = _for_chunks(a, keywords), NUMPY.export("coords", coords, None)
+    few = coords[(..., *[slice(1)] * (coords.ndim - 1))]
+    dtype = function(_stand_in(a, (1,) * a.ndim), few, **keywords).dtype
+    axes = _resolve(keywords["axes"], a.ndim, len(coords))
+    layers = [axis for axis in range(a.ndim) if axis not in axes]
+    points = dict(enumerate(coords.shape[1:], a.ndim))
+
+    def on_chunk(block: Array) -> Array:
+        return function(block, coords, **keywords)
+
+    layout = {"new_axes": points, "concatenate": True, "dtype": dtype}
+    source = a.rechunk(dict.fromkeys(axes, -1))
+    return da.blockwise(on_chunk, (*layers, *points), source, tuple(range(a.ndim)), **layout)
 
 
 def _extremes(block: Array, valid: Array = True) -> Array:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -59,6 +60,12 @@ class Library:
 
     def export(self, name: str, array: Array, stream: int | None) -> Any:
         """A buffer or capsule, ready on `stream`. None means the host, or the current stream."""
+        if hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None:
+            warnings.warn(
+                f"{name} is a Dask array, which this function must load whole; "
+                "call its compute() first to say that this is meant",
+                stacklevel=3,
+            )
         try:
             values = np.asanyarray(array)
         except ValueError as error:

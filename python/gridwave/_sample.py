@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from gridwave import _core, _dask
 from gridwave._call import Call
-from gridwave._core import Plan, View
+from gridwave._core import View
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 
@@ -22,7 +24,7 @@ def sample(
     threads: int | None = None,
     stream: Stream = None,
 ) -> Array:
-    """The values of `a` at `coords`, of shape (2, points...) or, in volumes, (3, points...).
+    """The values of `a` at `coords`, of shape (n, points...): 1 for lines, up to 3 for volumes.
 
     The result has shape (layers..., points...). Pixel centres are at integers, and a non-finite
     coordinate gives `fill`.
@@ -30,13 +32,16 @@ def sample(
     axes
         One for each coordinate; by default the last ones. The others are layers.
     filter
-        "nearest", "linear" or "cubic" (Catmull-Rom).
+        "nearest", "linear", "cubic" (Catmull-Rom), "lanczos3", or "spline2" to "spline5": the
+        interpolating B-spline of `a` as its boundary rule extends it.
     boundary, fill
         "constant" (`fill`), "clamp", "wrap", "symmetric" or "reflect101"; one, or one per axis.
 
     >>> gw.sample([[0.0, 10.0], [20.0, 30.0]], [[0, 0.5], [0.25, 1]])
     array([ 2.5, 20. ])
     """
+    if _dask.is_lazy(a):
+        return _dask.sample(sample, **locals())
     call = Call(a, device, threads, stream)
     source, points = call.input("a", a), call.input("coords", coords)
     shape = _core.sample_shape(call, source, points, axes)
@@ -46,20 +51,25 @@ def sample(
     return result
 
 
-def _run_warp(
-    call: Call, plan: Plan, source: View, output: tuple[Array, View], return_mask: bool
-) -> Array:
-    result, target = output
-    mask, inside = call.output(target.shape, "bool") if return_mask else (None, None)
-    _core.warp_run(call, plan, source, target, inside)
-    return (result, mask) if return_mask else result
+def _fit(
+    a: Array, matrix: Array, shape: str, axes: Axes, stream: Stream
+) -> tuple[Array, tuple[int, ...]]:
+    """The matrices and sizes of the box that holds all of `a`."""
+    if shape != "fit":
+        raise ValueError(f"shape is {shape!r}; give 2 or 3 sizes, or 'fit'")
+    if _dask.is_lazy(a):
+        a, stream = _dask.stand_in(a), None
+    call = Call(a, None, None, stream)
+    entries = call.input("matrix", matrix)
+    fitted = np.empty(entries.shape)
+    return fitted, _core.warp_fit(call, call.input("a", a), entries, axes, View("matrix", fitted))
 
 
 def warp(
     a: Array,
     matrix: Array,
     *,
-    shape: Sequence[int] | None = None,
+    shape: Sequence[int] | str | None = None,
     axes: Axes = None,
     filter: str = "linear",
     boundary: Boundary = "constant",
@@ -75,9 +85,11 @@ def warp(
 
     matrix
         Maps output (y, x, 1) to input (y, x): 2x3, or projective 3x3. For volumes it is 3x4 or
-        4x4. Leading axes give one matrix per layer, and broadcast to the layers' shape.
+        4x4. Leading axes give one matrix per layer, and broadcast to the layers' shape. One on
+        the GPU of `a` is not read back, and gives `fill` if it is not finite.
     shape
-        The output's sizes along `axes`; by default the input's.
+        The output's sizes along `axes`; by default the input's. "fit" gives the smallest box of
+        output cells that holds all of the input, wherever that box starts.
     return_mask
         Returns `(result, mask)`. The mask has the result's shape, and is true where the position
         lies within the outermost pixel centres.
@@ -85,16 +97,22 @@ def warp(
     >>> gw.warp([[0.0, 10.0, 20.0]], [[1, 0, 0], [0, 0.5, 0]], shape=(1, 5))
     array([[ 0.,  5., 10., 15., 20.]])
     """
+    if isinstance(shape, str):
+        matrix, shape = _fit(a, matrix, shape, axes, stream)
     if _dask.is_lazy(a):
         return _dask.warp(warp, "matrix", 2, **locals())
     call = Call(a, device, threads, stream)
-    source, entries = call.input("a", a), call.table("matrix", matrix)
+    source, entries = call.input("a", a), call.input("matrix", matrix)
     whole = source.shape if shape is None else _core.warp_shape(call, source, axes, shape)
     if shape is not None and axes is None:  # so that the matrix is checked against `shape`
         axes = tuple(range(-len(shape), 0))
-    plan = call.plan(_core.warp_plan, source, entries, whole, axes, filter, boundary, fill)
-    output = call.output(whole, source.result_dtype, dtype, out)
-    return _run_warp(call, plan, source, output, return_mask)
+    plan = call.plan(
+        _core.warp_plan, source, entries.shape or None, whole, axes, filter, boundary, fill
+    )
+    result, target = call.output(whole, source.result_dtype, dtype, out)
+    mask, inside = call.output(whole, "bool") if return_mask else (None, None)
+    _core.warp_run(call, plan, source, entries, target, inside)
+    return (result, mask) if return_mask else result
 
 
 def rotate(
@@ -122,9 +140,12 @@ def rotate(
         return _dask.warp(rotate, "degrees", 0, **locals())
     call = Call(a, device, threads, stream)
     source = call.input("a", a)
-    plan = call.plan(_core.rotate_plan, source, degrees, axes, filter, boundary, fill)
-    output = call.output(source.shape, source.result_dtype, dtype, out)
-    return _run_warp(call, plan, source, output, return_mask)
+    whole = source.shape
+    plan = call.plan(_core.warp_plan, source, (2, 3), whole or None, axes, filter, boundary, fill)
+    result, target = call.output(whole, source.result_dtype, dtype, out)
+    mask, inside = call.output(whole, "bool") if return_mask else (None, None)
+    _core.rotate_run(call, plan, source, degrees, axes, target, inside)
+    return (result, mask) if return_mask else result
 
 
 def shift(
@@ -152,10 +173,12 @@ def shift(
     if _dask.is_lazy(a):
         return _dask.warp(shift, "offsets", 1, **locals())
     call = Call(a, device, threads, stream)
-    source, moves = call.input("a", a), call.table("offsets", offsets)
-    plan = call.plan(_core.shift_plan, source, moves, axes, filter, boundary, fill)
-    output = call.output(source.shape, source.result_dtype, dtype, out)
-    return _run_warp(call, plan, source, output, return_mask)
+    source, moves = call.input("a", a), call.input("offsets", offsets)
+    plan = call.plan(_core.shift_plan, source, moves.shape or None, axes, filter, boundary, fill)
+    result, target = call.output(source.shape, source.result_dtype, dtype, out)
+    mask, inside = call.output(source.shape, "bool") if return_mask else (None, None)
+    _core.warp_run(call, plan, source, moves, target, inside)
+    return (result, mask) if return_mask else result
 
 
 def resize(
@@ -172,12 +195,15 @@ def resize(
 ) -> Array:
     """Scales to `shape`, 2 or 3 sizes along `axes`, aligning outer pixel edges and clamping.
 
-    Along an axis that shrinks, "linear" and "cubic" widen in proportion, so they do not alias.
-    "nearest" always returns values of the input.
+    Along an axis that shrinks, "linear", "cubic" and "lanczos3" widen in proportion, so they do not
+    alias. "area" is the mean over each output's footprint. "nearest" always returns values of the
+    input, and "spline2" to "spline5" those of the interpolating B-spline.
 
     >>> gw.resize([[0.0, 8.0]], (1, 4))
     array([[0., 2., 6., 8.]])
     """
+    if _dask.is_lazy(a):
+        return _dask.resize(resize, **locals())
     call = Call(a, device, threads, stream)
     source = call.input("a", a)
     whole = _core.warp_shape(call, source, axes, shape)

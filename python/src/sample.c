@@ -29,15 +29,15 @@ static gw_sample_options read_options(gwpy_call *call, int64_t dims) {
     gw_sample_options options = {.size = sizeof options};
     options.axes = gwpy_axes(call);
     options.filter = read_filter(call);
-    gwpy_boundary(call, dims == 3 ? 3 : 2, options.boundary);
+    gwpy_boundary(call, dims == 1 || dims == 3 ? (int)dims : 2, options.boundary);
     options.fill = gwpy_double(call, "fill");
     return options;
 }
 
-/* A view that has only a shape. */
+/* A view that has only a shape. None stands for that of a single number. */
 static gw_view read_form(gwpy_call *call) {
     int64_t shape[GW_MAX_AXES];
-    const int ndim = gwpy_int64s(call, "shape", shape, GW_MAX_AXES);
+    const int ndim = gwpy_given(call) ? gwpy_int64s(call, "shape", shape, GW_MAX_AXES) : 0;
     return gw_view_dense(NULL, GW_UINT8, ndim, shape);
 }
 
@@ -91,47 +91,75 @@ static PyObject *warp_shape(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return known ? gwpy_tuple(like->ndim, shape) : NULL;
 }
 
-static PyObject *warp_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *warp_fit(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
     const gw_view *matrix = gwpy_view(&call);
-    const gw_view output = read_form(&call);
-    const gw_sample_options options = read_options(&call, last_side(matrix) - 1);
-    gw_warp_plan *plan = NULL;
-    const bool made =
-        GWPY_RUN(&call, gw_warp_plan_create(call.context, like, matrix, &output, &options, &plan));
-    return gwpy_plan_new(&call, &warp_kind, plan, made);
+    const gw_axes axes = gwpy_axes(&call);
+    const gw_view *fitted = gwpy_view(&call);
+    int64_t sizes[GW_MAX_SPATIAL_AXES];
+    const bool known = GWPY_RUN(
+        &call, gw_warp_fit(call.context, like, matrix, &axes, sizes, fitted->data, &call.how));
+    return known ? gwpy_tuple((int)last_side(matrix) - 1, sizes) : NULL;
 }
 
-static PyObject *rotate_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+/* A plan knows only the shape of its matrices or offsets, so one serves every value. */
+static PyObject *warp_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
-    const double degrees = gwpy_double(&call, "degrees");
-    const gw_sample_options options = read_options(&call, 2);
+    const gw_view matrix = read_form(&call), output = read_form(&call);
+    const gw_sample_options options = read_options(&call, last_side(&matrix) - 1);
     gw_warp_plan *plan = NULL;
     const bool made =
-        GWPY_RUN(&call, gw_rotate_plan_create(call.context, like, degrees, &options, &plan));
+        GWPY_RUN(&call, gw_warp_plan_create(call.context, like, &matrix, &output, &options, &plan));
     return gwpy_plan_new(&call, &warp_kind, plan, made);
 }
 
 static PyObject *shift_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
-    const gw_view *offsets = gwpy_view(&call);
-    const gw_sample_options options = read_options(&call, last_side(offsets));
+    const gw_view offsets = read_form(&call);
+    const gw_sample_options options = read_options(&call, last_side(&offsets));
     gw_warp_plan *plan = NULL;
     const bool made =
-        GWPY_RUN(&call, gw_shift_plan_create(call.context, like, offsets, &options, &plan));
+        GWPY_RUN(&call, gw_shift_plan_create(call.context, like, &offsets, &options, &plan));
     return gwpy_plan_new(&call, &warp_kind, plan, made);
+}
+
+/* Reads the output and the mask, which are the last arguments. */
+static PyObject *run_with(gwpy_call *call, gw_warp_plan *plan, const gw_view *input,
+                          const gw_view *matrix) {
+    const gw_view *output = gwpy_view(call);
+    const gw_view *mask = gwpy_given(call) ? gwpy_view(call) : NULL;
+    return gwpy_none(
+        GWPY_RUN(call, gw_warp_plan_run_with(plan, input, matrix, output, mask, &call->how)));
 }
 
 static PyObject *warp_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     gw_warp_plan *plan = gwpy_plan(&call, &warp_kind);
     const gw_view *input = gwpy_view(&call);
-    const gw_view *output = gwpy_view(&call);
-    const gw_view *mask = gwpy_given(&call) ? gwpy_view(&call) : NULL;
-    return gwpy_none(GWPY_RUN(&call, gw_warp_plan_run(plan, input, output, mask, &call.how)));
+    const gw_view *matrix = gwpy_view(&call);
+    return run_with(&call, plan, input, matrix);
+}
+
+/* The size along the nth of two axes that a plan has accepted. */
+static int64_t size_along(const gw_view *view, const gw_axes *axes, int nth) {
+    const int axis = axes->count ? axes->index[nth] : nth - 2;
+    return view->shape[axis < 0 ? axis + view->ndim : axis];
+}
+
+static PyObject *rotate_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_warp_plan *plan = gwpy_plan(&call, &warp_kind);
+    const gw_view *input = gwpy_view(&call);
+    const double degrees = gwpy_double(&call, "degrees");
+    const gw_axes axes = gwpy_axes(&call);
+    double rows[2 * 3];
+    const gw_view matrix = gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){2, 3});
+    (void)GWPY_CHECK(&call, gw_rotation_matrix(degrees, size_along(input, &axes, 0),
+                                               size_along(input, &axes, 1), rows));
+    return run_with(&call, plan, input, &matrix);
 }
 
 /* ---- Resizing ---- */
@@ -239,21 +267,10 @@ static PyObject *texture_warp(PyObject *Py_UNUSED(module), PyObject *arguments) 
     { #name, name, METH_VARARGS, NULL }
 
 PyMethodDef gwpy_sample_methods[] = {
-    METHOD(sample_shape),
-    METHOD(sample_plan),
-    METHOD(sample_run),
-    METHOD(warp_shape),
-    METHOD(warp_plan),
-    METHOD(rotate_plan),
-    METHOD(shift_plan),
-    METHOD(warp_run),
-    METHOD(resize_plan),
-    METHOD(resize_run),
-    METHOD(texture_create),
-    METHOD(texture_gpu),
-    METHOD(texture_replace),
-    METHOD(texture_sample_shape),
-    METHOD(texture_sample),
-    METHOD(texture_warp),
-    {0},
+    METHOD(sample_shape),   METHOD(sample_plan),     METHOD(sample_run),
+    METHOD(warp_shape),     METHOD(warp_plan),       METHOD(warp_fit),
+    METHOD(shift_plan),     METHOD(warp_run),        METHOD(rotate_run),
+    METHOD(resize_plan),    METHOD(resize_run),      METHOD(texture_create),
+    METHOD(texture_gpu),    METHOD(texture_replace), METHOD(texture_sample_shape),
+    METHOD(texture_sample), METHOD(texture_warp),    {0},
 };

@@ -1,8 +1,8 @@
-/* From a position to its cells and their weights. A filter is known here by its taps along an axis:
- * 1 for nearest, 2 for linear and 4 for cubic. */
+/* From a position to its cells and their weights. */
 #ifndef GW_RULES_INTERPOLATE_H
 #define GW_RULES_INTERPOLATE_H
 
+#include "gridwave/sample.h"
 #include "rules/boundary.h"
 
 #include <math.h>
@@ -16,9 +16,34 @@
 /* Steps between two cells for a texture unit, whose weights have 8 fractional bits. */
 #define GW_COARSE_STEPS 256
 
+enum {
+    GW_WIDEST_FILTER = 6
+};
+
+/* A filter along one axis. */
+typedef struct gw_interpolant {
+    gw_filter kind;
+    /* 1, 2, 4 or 6. A spline of even order has one tap to spare, of weight 0, so that its cell is
+     * floor(x) as for the rest. */
+    int taps;
+    int order; /* of a B-spline, whose taps are coefficients instead of cells; otherwise 0 */
+} gw_interpolant;
+
+GW_INLINE gw_interpolant gw_interpolant_of(gw_filter kind) {
+    const bool spline = kind >= GW_FILTER_SPLINE2 && kind <= GW_FILTER_SPLINE5;
+    gw_interpolant made = {kind, 2, spline ? 2 + (int)kind - GW_FILTER_SPLINE2 : 0};
+    if (kind == GW_FILTER_NEAREST)
+        made.taps = 1;
+    else if (kind == GW_FILTER_LANCZOS3 || made.order > 3)
+        made.taps = 6;
+    else if (kind == GW_FILTER_CUBIC || spline)
+        made.taps = 4;
+    return made;
+}
+
 /* Taps before a position's cell. */
 GW_INLINE int gw_taps_before(int taps) {
-    return taps == 4;
+    return (taps - 1) / 2;
 }
 
 /* The cell of position x is floor(x + bias). */
@@ -62,9 +87,9 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
     return (x >= -slack) & (x <= n - 1 + slack);
 }
 
-/* Sets the `taps` weights for a fraction t, times a power of two, `scale`. A macro, since `type`
- * may be a vector. At t = 0 the cell's own weight is exactly `scale`, and the other taps must be
- * left out: they may be NaN. */
+/* Sets the 2 linear or 4 cubic weights for a fraction t, times a power of two, `scale`. A macro,
+ * since `type` may be a vector. At t = 0 the cell's own weight is exactly `scale`, and the other
+ * taps must be left out: they may be NaN. */
 #define GW_SCALED_TAP_WEIGHTS(type, taps, t, scale, weights)                                       \
     do {                                                                                           \
         const type rest = 1 - (t), bend = rest * (t) * (-0.5F * (scale));                          \
@@ -76,5 +101,85 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
     } while (0)
 
 #define GW_TAP_WEIGHTS(type, taps, t, weights) GW_SCALED_TAP_WEIGHTS(type, taps, t, 1, weights)
+
+#ifdef __CUDA_ARCH__
+#define GW_EACH_TAP _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define GW_EACH_TAP
+#else
+#define GW_EACH_TAP _Pragma("GCC unroll 16")
+#endif
+
+/* The weights of the other filters, as functions whose names end in `suffix`. They have no calls
+ * and no branches but on the filter, so loops over them vectorise. */
+#define GW_DEFINE_WEIGHTS(type, suffix)                                                            \
+    /* By the recurrence of Cox and de Boor, for an `order` that is a constant. */                 \
+    GW_INLINE void gw_spline_weights##suffix(int order, type t, type *weights) {                   \
+        const bool even = order % 2 == 0, late = even && t >= 0.5F;                                \
+        const type u = !even ? t : late ? t - 0.5F : t + 0.5F;                                     \
+        type basis[GW_WIDEST_FILTER + 1] = {0, 1};                                                 \
+        GW_EACH_TAP for (int k = 2; k <= order; k++) basis[1] *= (type)1 / k;                      \
+        GW_EACH_TAP for (int k = 1; k <= order; k++) {                                             \
+            basis[k + 1] = u * basis[k];                                                           \
+            GW_EACH_TAP for (int j = k; j > 1; j--) basis[j] =                                     \
+                (u + (k + 1 - j)) * basis[j - 1] + (j - u) * basis[j];                             \
+            basis[1] *= 1 - u;                                                                     \
+        }                                                                                          \
+        GW_EACH_TAP for (int j = 0; j <= (order | 1); j++) weights[j] =                            \
+            late ? basis[j] : basis[j + 1];                                                        \
+    }                                                                                              \
+                                                                                                   \
+    /* The usual order, in half the operations. */                                                 \
+    GW_INLINE void gw_spline3_weights##suffix(type t, type *weights) {                             \
+        const type rest = 1 - t, sixth = (type)1 / 6;                                              \
+        weights[0] = rest * rest * (rest * sixth);                                                 \
+        weights[3] = t * t * (t * sixth);                                                          \
+        weights[1] = 4 * sixth - t * t + 3 * weights[3];                                           \
+        weights[2] = 4 * sixth - rest * rest + 3 * weights[0];                                     \
+    }                                                                                              \
+                                                                                                   \
+    /* sinc(t / 3) for t in 0..1, by its series. */                                                \
+    GW_INLINE type gw_lanczos_window##suffix(type t) {                                             \
+        const type square = t * t * (type)(M_PI * M_PI / 9);                                       \
+        type sum = 1;                                                                              \
+        GW_EACH_TAP for (int k = sizeof(type) == 4 ? 5 : 9; k > 0; k--) sum =                      \
+            1 - sum * square * ((type)1 / (2 * k * (2 * k + 1)));                                  \
+        return sum;                                                                                \
+    }                                                                                              \
+                                                                                                   \
+    /* Every tap has the factor sin(pi t) / (t (1 - t)), which the scaling to sum 1 removes. The   \
+     * windows of the outer taps follow from the inner two by the sum of angles. */                \
+    GW_INLINE void gw_lanczos_weights##suffix(type t, type *weights) {                             \
+        const type rest = 1 - t, both = t * rest;                                                  \
+        const type own = gw_lanczos_window##suffix(t), next = gw_lanczos_window##suffix(rest);     \
+        const type lobe = -both * (t * own + rest * next);                                         \
+        weights[0] = both * rest * next / ((2 + t) * (2 + t));                                     \
+        weights[1] = lobe / ((1 + t) * (1 + t));                                                   \
+        weights[2] = 0;                                                                            \
+        weights[3] = t * next;                                                                     \
+        weights[4] = lobe / ((1 + rest) * (1 + rest));                                             \
+        weights[5] = both * t * own / ((2 + rest) * (2 + rest));                                   \
+        const type others = weights[0] + weights[1] + weights[3] + weights[4] + weights[5];        \
+        const type scale = 1 / (others + rest * own);                                              \
+        GW_EACH_TAP for (int j = 0; j < 6; j++) weights[j] *= scale;                               \
+        weights[2] = 1 - others * scale;                                                           \
+    }                                                                                              \
+                                                                                                   \
+    /* Any filter of `taps` taps, 4 or 6, but the cubic. */                                        \
+    GW_INLINE void gw_filter_weights##suffix(gw_filter kind, int taps, type t, type *weights) {    \
+        if (taps == 4 && kind == GW_FILTER_SPLINE3)                                                \
+            gw_spline3_weights##suffix(t, weights);                                                \
+        else if (taps == 4)                                                                        \
+            gw_spline_weights##suffix(2, t, weights);                                              \
+        else if (kind == GW_FILTER_SPLINE4)                                                        \
+            gw_spline_weights##suffix(4, t, weights);                                              \
+        else if (kind == GW_FILTER_SPLINE5)                                                        \
+            gw_spline_weights##suffix(5, t, weights);                                              \
+        else                                                                                       \
+            gw_lanczos_weights##suffix(t, weights);                                                \
+    }
+
+GW_DEFINE_WEIGHTS(float, _f32)
+GW_DEFINE_WEIGHTS(double, _f64)
 
 #endif

@@ -24,6 +24,7 @@ typedef struct gw_matrices {
     const gw_matrix *table; /* on the job's device; NULL if `first` serves every layer */
     int64_t layers_each;    /* consecutive layers that share a matrix */
     bool projective;
+    bool keeps_planes;     /* every z maps to itself */
     bool bounded;          /* affine, with every position within GW_BOUNDED_REACH */
     double steepest[3][3]; /* each entry's largest magnitude in any matrix */
 } gw_matrices;
@@ -32,6 +33,7 @@ typedef struct gw_matrices {
 typedef struct gw_map {
     gw_stack coords; /* one layer for each axis, of the output's size; no data without a map */
     double scale[3], shift;
+    bool scaled;    /* false if the coordinates are the positions */
     gw_stack picks; /* each point's input layer; no data if every layer is sampled */
 } gw_map;
 
@@ -48,7 +50,10 @@ typedef struct gw_arrays gw_arrays;
 typedef struct gw_sampling {
     gw_stack input, output;
     const gw_arrays *arrays; /* if set, `input` has no data */
-    int dims, taps;
+    int dims;
+    gw_interpolant filter;
+    /* Cells that the input has before position 0, as a spline's coefficients do. */
+    int margin[3];
     gw_dtype real; /* of the arithmetic */
     bool coarse;   /* weights as the texture units have them */
     double slack;
@@ -91,6 +96,25 @@ typedef struct gw_sample_backend {
 GW_BEGIN_C
 extern const gw_sample_backend gw_sample_cpu, gw_sample_cuda;
 GW_END_C
+
+/* The input's index of a point's first tap is its cell less this. */
+GW_INLINE int gw_cells_before(const gw_sampling *work, int axis) {
+    return gw_taps_before(work->filter.taps) - work->margin[axis];
+}
+
+GW_INLINE gw_matrix gw_matrix_identity(void) {
+    const gw_matrix identity = {{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}};
+    return identity;
+}
+
+/* Enters one number of a caller's matrix, or of a row of offsets. */
+GW_INLINE void gw_matrix_set(gw_matrix *matrix, int dims, bool are_offsets, int row, int column,
+                             double value) {
+    if (are_offsets)
+        matrix->at[3 - dims + column][GW_W] = -value;
+    else
+        matrix->at[3 - dims + row][3 - dims + column] = value;
+}
 
 GW_INLINE const gw_matrix *gw_layer_matrix(const gw_matrices *matrices, int64_t layer) {
     if (!matrices->table)
@@ -166,6 +190,22 @@ GW_INLINE int gw_stretch_cells(const gw_resizing *work, int stretch, int most) {
     const int64_t room = stretch - work->axis[GW_X].pitch;
     return (int)gw_clamp(gw_max(room, 0) * work->output.size[GW_X] / work->input.size[GW_X], 1,
                          most);
+}
+
+/* If both stacks are layers whose rows are unbroken runs of cells, the colours that alternate in
+ * those, or 1 for none. Otherwise 0. */
+GW_INLINE int gw_row_colours(const gw_stack *input, const gw_stack *output) {
+    const int64_t colours = input->stride[GW_X] / gw_element_size(input->dtype);
+    const gw_stack *both[] = {input, output};
+    bool unbroken = colours >= 1 && colours <= GW_MOST_COLOURS;
+    for (int i = 0; i < 2; i++) {
+        const gw_stack *stack = both[i];
+        const int64_t bytes = gw_element_size(stack->dtype);
+        unbroken &= stack->size[GW_Z] == 1 && stack->stride[GW_X] == colours * bytes &&
+                    (colours == 1 || (gw_stack_layer_step(stack) == bytes &&
+                                      stack->layer_size[stack->layer_axes - 1] == colours));
+    }
+    return unbroken ? (int)colours : 0;
 }
 
 GW_INLINE double gw_layer_factor(const gw_factor *factor, int64_t layer) {

@@ -1,10 +1,36 @@
 /* Reading callers' matrices and offsets, and dealing them out to layers. */
+#include "sample/cuda/gpu.h"
 #include "sample/sampler.h"
 
 #include <stdlib.h>
 
-gw_matrix gw_matrix_identity(void) {
-    return (gw_matrix){{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}};
+gw_matrix gw_matrix_from_origin(gw_matrix matrix, const int64_t origin[3]) {
+    for (int row = 0; row < 4; row++)
+        for (int axis = GW_Z; axis <= GW_X; axis++)
+            matrix.at[row][GW_W] += matrix.at[row][axis] * (double)origin[axis];
+    return matrix;
+}
+
+void gw_matrix_add_bounds(const gw_matrix *matrix, const int64_t start[3], const int64_t size[3],
+                          double bounds[3][2]) {
+    double first_w = 0;
+    for (int corner = 0; corner < 8; corner++) {
+        double at[3];
+        for (int axis = GW_Z; axis <= GW_X; axis++)
+            at[axis] = (double)(start[axis] + (corner >> axis & 1) * (size[axis] - 1));
+        const double w = gw_matrix_row(matrix, GW_W, at[GW_Z], at[GW_Y], at[GW_X]);
+        first_w = corner == 0 ? w : first_w;
+        for (int axis = GW_Z; axis <= GW_X; axis++) {
+            const double position = gw_matrix_row(matrix, axis, at[GW_Z], at[GW_Y], at[GW_X]) / w;
+            const bool bounded = w * first_w > 0 && isfinite(position);
+            bounds[axis][0] = bounded ? fmin(bounds[axis][0], position) : -INFINITY;
+            bounds[axis][1] = bounded ? fmax(bounds[axis][1], position) : INFINITY;
+        }
+    }
+}
+
+static const char *name_of(bool are_offsets) {
+    return are_offsets ? "offsets" : "matrix";
 }
 
 static gw_status allocate_matrices(int64_t count, gw_matrix **matrices) {
@@ -14,60 +40,62 @@ static gw_status allocate_matrices(int64_t count, gw_matrix **matrices) {
     return GW_OK;
 }
 
-/* Makes a list of identities with the shape of all but the view's last `own_axes` axes, and reads
- * the view's values, which the caller frees. */
-static gw_status start_list(gw_context *context, const gw_view *view, int own_axes,
-                            const gw_call *call, gw_matrix_list *list, double **values) {
-    list->leading = gw_view_dense(NULL, GW_UINT8, view->ndim - own_axes, view->shape);
-    const int64_t count = gw_view_count(&list->leading);
-    GW_TRY(gw_view_read_doubles(context, list->name, view, call, values));
-    for (int64_t i = 0, all = gw_view_count(view); i < all; i++)
-        if (!isfinite((*values)[i]))
-            return GW_FAIL(GW_ERROR_VALUE,
-                           "%s holds %g in entry %lld of %lld; values must be finite", list->name,
-                           (*values)[i], (long long)(i / (all / count)), (long long)count);
-    GW_TRY(allocate_matrices(count, &list->matrix));
-    for (int64_t i = 0; i < count; i++)
-        list->matrix[i] = gw_matrix_identity();
-    return GW_OK;
-}
-
-gw_status gw_matrix_list_read(gw_context *context, const gw_view *matrix, const gw_call *call,
-                              gw_matrix_list *list) {
-    GW_TRY(gw_view_check("matrix", matrix));
-    const int64_t rows = matrix->ndim >= 2 ? matrix->shape[matrix->ndim - 2] : 0;
-    const int64_t columns = matrix->ndim >= 2 ? matrix->shape[matrix->ndim - 1] : 0;
-    if (columns < 3 || columns > 4 || rows < columns - 1 || rows > columns)
+gw_status gw_matrix_list_form(const gw_view *given, bool are_offsets, gw_matrix_list *list) {
+    GW_TRY(gw_view_check_form(name_of(are_offsets), given));
+    const int64_t rows = given->ndim >= 2 ? given->shape[given->ndim - 2] : 0;
+    const int64_t columns = given->ndim >= 1 ? given->shape[given->ndim - 1] : 0;
+    if (are_offsets && (columns < 2 || columns > 3))
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "offsets has shape %s; its last axis must hold (dy, dx) or (dz, dy, dx)",
+                       gw_shape_text(given->ndim, given->shape).text);
+    if (!are_offsets && (columns < 3 || columns > 4 || rows < columns - 1 || rows > columns))
         return GW_FAIL(GW_ERROR_VALUE,
                        "matrix has shape %s; it must end in (2, 3) or (3, 3) for layers, or in "
                        "(3, 4) or (4, 4) for volumes",
-                       gw_shape_text(matrix->ndim, matrix->shape).text);
-    *list = (gw_matrix_list){.name = "matrix", .dims = (int)columns - 1};
-    double *values = NULL;
-    const gw_status status = start_list(context, matrix, 2, call, list, &values);
-    const int first = 3 - list->dims;
-    for (int64_t i = 0; status == GW_OK && i < gw_view_count(&list->leading) * rows; i++)
-        memcpy(&list->matrix[i / rows].at[first + i % rows][first], values + i * columns,
-               columns * sizeof *values);
+                       gw_shape_text(given->ndim, given->shape).text);
+    *list = (gw_matrix_list){
+        .are_offsets = are_offsets,
+        .dims = (int)columns - !are_offsets,
+        .leading = gw_view_dense(NULL, GW_UINT8, given->ndim - 1 - !are_offsets, given->shape)};
+    return GW_OK;
+}
+
+/* `values` holds `all` numbers, the same share for each matrix. */
+static gw_status fill_list(gw_matrix_list *list, const double *values, int64_t all) {
+    const int64_t count = gw_view_count(&list->leading);
+    const int columns = list->dims + !list->are_offsets, each = (int)(all / gw_max(count, 1));
+    GW_TRY(allocate_matrices(count, &list->matrix));
+    for (int64_t nth = 0; nth < count; nth++) {
+        list->matrix[nth] = gw_matrix_identity();
+        for (int i = 0; i < each; i++, values++) {
+            if (!isfinite(*values))
+                return GW_FAIL(
+                    GW_ERROR_VALUE, "%s holds %g in entry %lld of %lld; values must be finite",
+                    name_of(list->are_offsets), *values, (long long)nth, (long long)count);
+            gw_matrix_set(&list->matrix[nth], list->dims, list->are_offsets, i / columns,
+                          i % columns, *values);
+        }
+    }
+    return GW_OK;
+}
+
+gw_status gw_matrix_list_read(gw_context *context, const gw_view *given, bool are_offsets,
+                              const gw_call *call, gw_matrix_list *list) {
+    double *values;
+    GW_TRY(gw_matrix_list_form(given, are_offsets, list));
+    GW_TRY(gw_view_read_doubles(context, name_of(are_offsets), given, call, &values));
+    const gw_status status = fill_list(list, values, gw_view_count(given));
     free(values);
     return status;
 }
 
-gw_status gw_matrix_list_from_offsets(gw_context *context, const gw_view *offsets,
-                                      const gw_call *call, gw_matrix_list *list) {
-    GW_TRY(gw_view_check("offsets", offsets));
-    const int64_t dims = offsets->ndim >= 1 ? offsets->shape[offsets->ndim - 1] : 0;
-    if (dims < 2 || dims > 3)
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "offsets has shape %s; its last axis must hold (dy, dx) or (dz, dy, dx)",
-                       gw_shape_text(offsets->ndim, offsets->shape).text);
-    *list = (gw_matrix_list){.name = "offsets", .dims = (int)dims};
-    double *values = NULL;
-    const gw_status status = start_list(context, offsets, 1, call, list, &values);
-    for (int64_t i = 0; status == GW_OK && i < gw_view_count(offsets); i++)
-        list->matrix[i / dims].at[3 - dims + i % dims][GW_W] = -values[i];
-    free(values);
-    return status;
+bool gw_matrix_list_equal(const gw_matrix_list *a, const gw_matrix_list *b) {
+    const gw_view *form = &a->leading;
+    /* The same bits give the same results, which is all that is asked. */
+    return a->matrix && b->matrix && form->ndim == b->leading.ndim &&
+           memcmp(form->shape, b->leading.shape, form->ndim * sizeof *form->shape) == 0 &&
+           memcmp((const char *)a->matrix, (const char *)b->matrix,
+                  gw_view_count(form) * sizeof *a->matrix) == 0;
 }
 
 void gw_matrix_list_release(gw_matrix_list *list) {
@@ -93,10 +121,12 @@ void gw_matrix_list_to_pixels(gw_matrix_list *list, const int64_t input[2],
 
 /* What back ends need to know of all the matrices to choose a kernel and its tiles. */
 static void survey(const gw_matrix_list *list, const int64_t size[3], gw_matrices *matrices) {
-    bool near = true;
+    bool near = true, level = true;
     for (int64_t i = 0; i < gw_view_count(&list->leading); i++) {
         const gw_matrix *matrix = &list->matrix[i];
         matrices->projective |= matrix->at[GW_W][GW_W] != 1;
+        for (int column = GW_Z; column <= GW_W; column++)
+            level &= matrix->at[GW_Z][column] == (column == GW_Z);
         for (int row = GW_Z; row <= GW_X; row++) {
             double reach = fabs(matrix->at[row][GW_W]);
             for (int column = GW_Z; column <= GW_X; column++) {
@@ -109,6 +139,7 @@ static void survey(const gw_matrix_list *list, const int64_t size[3], gw_matrice
         }
     }
     matrices->bounded = near && !matrices->projective;
+    matrices->keeps_planes = level && !matrices->projective;
 }
 
 /* `spread` is the list's shape broadcast to the layers', with strides in matrices. */
@@ -128,14 +159,23 @@ static gw_status upload_table(const gw_job *job, const gw_matrix_list *list, con
 gw_status gw_matrix_list_spread(const gw_matrix_list *list, const gw_view *output,
                                 const gw_axes *axes, gw_view *spread) {
     const gw_view layers = gw_layers_shape(output, axes);
-    const gw_view own =
-        gw_view_dense(list->matrix, GW_UINT8, list->leading.ndim, list->leading.shape);
-    if (gw_view_broadcast(list->name, &own, layers.ndim, layers.shape, spread) != GW_OK)
+    const char *name = name_of(list->are_offsets);
+    const gw_view own = /* only distances from its start count, so any address will do */
+        gw_view_dense(list, GW_UINT8, list->leading.ndim, list->leading.shape);
+    if (gw_view_broadcast(name, &own, layers.ndim, layers.shape, spread) != GW_OK)
         return GW_FAIL(GW_ERROR_VALUE,
                        "%s has leading shape %s, which does not broadcast to the layers' shape %s",
-                       list->name, gw_shape_text(list->leading.ndim, list->leading.shape).text,
+                       name, gw_shape_text(list->leading.ndim, list->leading.shape).text,
                        gw_shape_text(layers.ndim, layers.shape).text);
     return GW_OK;
+}
+
+/* Drops the last axes of `spread` as far as layers share a matrix, and counts those layers. */
+static int64_t drop_shared_axes(gw_view *spread) {
+    int64_t layers = 1;
+    while (spread->ndim > 0 && spread->strides[spread->ndim - 1] == 0)
+        layers *= spread->shape[--spread->ndim];
+    return layers;
 }
 
 gw_status gw_sampler_set_matrices(const gw_job *job, gw_sampler *sampler,
@@ -145,16 +185,45 @@ gw_status gw_sampler_set_matrices(const gw_job *job, gw_sampler *sampler,
     if (gw_view_count(output) == 0)
         return GW_OK;
     gw_matrices *matrices = &sampler->work.matrices;
-    *matrices = (gw_matrices){.first = list->matrix[0], .layers_each = 1};
+    *matrices = (gw_matrices){.first = list->matrix[0], .layers_each = drop_shared_axes(&spread)};
     int64_t size[3] = {1, 1, 1};
     for (int i = 0; i < list->dims; i++)
         size[3 - list->dims + i] = output->shape[sampler->axes.index[i]];
     survey(list, size, matrices);
-    while (spread.ndim > 0 && spread.strides[spread.ndim - 1] == 0)
-        matrices->layers_each *= spread.shape[--spread.ndim];
     if (spread.ndim == 0)
         return GW_OK;
     GW_TRY(upload_table(job, list, &spread, &sampler->matrices));
     matrices->table = sampler->matrices.data;
     return GW_OK;
 }
+
+#if GW_CUDA
+/* Nothing is known of the values, so the kernels that take any matrix will run. */
+gw_status gw_sampler_queue_matrices(const gw_job *job, gw_sampler *sampler,
+                                    const gw_matrix_list *list, const gw_view *given,
+                                    const gw_view *output) {
+    gw_view spread, each = *given;
+    GW_TRY(gw_matrix_list_spread(list, output, &sampler->axes, &spread));
+    const int added = spread.ndim - list->leading.ndim;
+    const int64_t layers_each = drop_shared_axes(&spread);
+    gw_axes own = {.count = given->ndim - list->leading.ndim};
+    each.ndim = spread.ndim + own.count;
+    for (int axis = 0; axis < spread.ndim; axis++) {
+        each.shape[axis] = spread.shape[axis];
+        each.strides[axis] =
+            axis >= added && spread.strides[axis] ? given->strides[axis - added] : 0;
+    }
+    for (int i = 0; i < own.count; i++) {
+        own.index[i] = spread.ndim + i;
+        each.shape[own.index[i]] = given->shape[list->leading.ndim + i];
+        each.strides[own.index[i]] = given->strides[list->leading.ndim + i];
+    }
+    const gw_stack stack = gw_stack_from_view(&each, &own);
+    GW_TRY(gw_buffer_reserve(job, &sampler->matrices, stack.layers, sizeof(gw_matrix)));
+    sampler->work.matrices = (gw_matrices){.table = sampler->matrices.data,
+                                           .layers_each = layers_each,
+                                           .projective = stack.size[GW_Y] > list->dims};
+    return gw_sample_load_matrices(job, &stack, list->dims, list->are_offsets,
+                                   sampler->matrices.data);
+}
+#endif

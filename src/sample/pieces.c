@@ -4,20 +4,13 @@
 
 #include <stdlib.h>
 
-/* Cells beyond a position that the widest filter reads, and one for rounding. */
-static const double MARGIN = 3;
-
 typedef struct warping {
     const gw_warp_plan *plan;
+    const gw_matrix_list *list;
+    int reach;          /* cells beyond a position that count, and one for rounding */
     gw_view spread;     /* from gw_matrix_list_spread() */
     gw_sampler sampler; /* of the piece at work, with buffers of its own */
 } warping;
-
-/* The array's axis for z, y or x; -1 for the z of layers. */
-static int axis_of(const gw_sampler *sampler, int along) {
-    const int nth = along - (3 - sampler->axes.count);
-    return nth < 0 ? -1 : sampler->axes.index[nth];
-}
 
 /* The matrices of a piece's layers. Layers that share one count once. */
 static gw_view matrices_of(const warping *work, const gw_region *region) {
@@ -37,28 +30,21 @@ static gw_view matrices_of(const warping *work, const gw_region *region) {
 
 static const gw_matrix *nth_matrix(const warping *work, const gw_view *matrices, int64_t nth) {
     const gw_stack places = gw_stack_from_view(matrices, &(gw_axes){0});
-    return &work->plan->list.matrix[gw_stack_layer(&places, nth) - (char *)work->spread.data];
+    return &work->list->matrix[gw_stack_layer(&places, nth) - (char *)work->spread.data];
 }
 
-/* Widens `bounds` to the positions of a box of outputs. With a horizon inside, they have none. */
-static void add_bounds(const gw_sampler *sampler, const gw_matrix *matrix, const gw_region *box,
-                       double bounds[3][2]) {
-    double first_w = 0;
-    for (int corner = 0; corner < 8; corner++) {
-        double at[3] = {0};
-        for (int along = 3 - sampler->axes.count; along < 3; along++) {
-            const int axis = axis_of(sampler, along);
-            at[along] = (double)(box->start[axis] + (corner >> along & 1) * (box->shape[axis] - 1));
-        }
-        const double w = gw_matrix_row(matrix, GW_W, at[GW_Z], at[GW_Y], at[GW_X]);
-        first_w = corner == 0 ? w : first_w;
-        for (int along = 0; along < 3; along++) {
-            const double position = gw_matrix_row(matrix, along, at[GW_Z], at[GW_Y], at[GW_X]) / w;
-            const bool bounded = w * first_w > 0 && isfinite(position);
-            bounds[along][0] = bounded ? fmin(bounds[along][0], position - MARGIN) : -INFINITY;
-            bounds[along][1] = bounded ? fmax(bounds[along][1], position + MARGIN) : INFINITY;
-        }
+typedef struct box {
+    int64_t start[3], size[3];
+} box;
+
+/* A region along z, y and x. */
+static box box_of(const gw_sampler *sampler, const gw_region *region) {
+    box made = {.size = {1, 1, 1}};
+    for (int along = 3 - sampler->axes.count; along < 3; along++) {
+        made.start[along] = region->start[gw_sampler_axis(sampler, along)];
+        made.size[along] = region->shape[gw_sampler_axis(sampler, along)];
     }
+    return made;
 }
 
 /* The cells of an axis that positions within `bounds` read. Where they pass an end, the cells reach
@@ -84,31 +70,31 @@ static void place_piece(const void *operation, const int64_t *step, gw_piece *pi
     const gw_view matrices = matrices_of(work, &piece->kept);
     double bounds[3][2] = {{INFINITY, -INFINITY}, {INFINITY, -INFINITY}, {INFINITY, -INFINITY}};
     (void)step;
+    const box kept = box_of(sampler, &piece->kept);
     for (int64_t nth = 0; nth < gw_view_count(&matrices); nth++)
-        add_bounds(sampler, nth_matrix(work, &matrices, nth), &piece->kept, bounds);
+        gw_matrix_add_bounds(nth_matrix(work, &matrices, nth), kept.start, kept.size, bounds);
     for (int along = 3 - sampler->axes.count; along < 3; along++) {
-        const int axis = axis_of(sampler, along);
+        const int axis = gw_sampler_axis(sampler, along);
+        bounds[along][0] -= work->reach;
+        bounds[along][1] += work->reach;
         cover(sampler->work.border.rule[along], sampler->like.shape[axis], bounds[along],
               &piece->read.start[axis], &piece->read.shape[axis]);
     }
 }
 
 static gw_matrix shifted(const gw_sampler *sampler, gw_matrix matrix, const gw_piece *piece) {
-    for (int along = 3 - sampler->axes.count; along < 3; along++)
-        for (int row = 0; row < 4; row++)
-            matrix.at[row][GW_W] +=
-                matrix.at[row][along] * (double)piece->kept.start[axis_of(sampler, along)];
+    matrix = gw_matrix_from_origin(matrix, box_of(sampler, &piece->kept).start);
     for (int along = 3 - sampler->axes.count; along < 3; along++)
         for (int column = 0; column < 4; column++)
-            matrix.at[along][column] -=
-                matrix.at[GW_W][column] * (double)piece->read.start[axis_of(sampler, along)];
+            matrix.at[along][column] -= matrix.at[GW_W][column] *
+                                        (double)piece->read.start[gw_sampler_axis(sampler, along)];
     return matrix;
 }
 
 static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
                            const gw_piece_arrays *arrays) {
     warping *work = operation;
-    gw_matrix_list list = work->plan->list;
+    gw_matrix_list list = *work->list;
     list.leading = matrices_of(work, &piece->kept);
     const int64_t count = gw_view_count(&list.leading);
     list.matrix = calloc(count, sizeof *list.matrix);
@@ -124,21 +110,29 @@ static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
                            arrays->output[1].data ? &arrays->output[1] : NULL);
 }
 
-gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_piece_arrays *arrays,
-                            bool *done) {
+gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_matrix_list *list,
+                            const gw_piece_arrays *arrays, bool *done) {
     const gw_sampler *whole = &plan->sampler;
     const gw_view *output = arrays->output;
+    const gw_interpolant filter = whole->work.filter;
+    const gw_dtype real = gw_sampler_real(whole, output);
+    /* A spline has a coefficient for each input. The scratch stands for their margin. */
+    const int coefficient_bytes = filter.order ? gw_element_size(real) : 0;
     warping operation = {
-        .plan = plan, .sampler = {.like = whole->like, .axes = whole->axes, .work = whole->work}};
-    const gw_piecework work = {.operation = &operation,
-                               .ndim = output->ndim,
-                               .shape = output->shape,
-                               .input_bytes = gw_element_size(whole->like.dtype),
-                               .output_bytes = gw_element_size(output->dtype) +
-                                               gw_traits_of(output[1].dtype).bytes,
-                               .place = place_piece,
-                               .run = run_piece};
-    GW_TRY(gw_matrix_list_spread(&plan->list, output, &whole->axes, &operation.spread));
+        .plan = plan,
+        .list = list,
+        .reach = (int)gw_max(filter.taps / 2, 2) + 1 + gw_prefilter_reach(filter, real),
+        .sampler = {.like = whole->like, .axes = whole->axes, .work = whole->work}};
+    const gw_piecework work = {
+        .operation = &operation,
+        .ndim = output->ndim,
+        .shape = output->shape,
+        .input_bytes = gw_element_size(whole->like.dtype) + coefficient_bytes,
+        .scratch_bytes = coefficient_bytes,
+        .output_bytes = gw_element_size(output->dtype) + gw_traits_of(output[1].dtype).bytes,
+        .place = place_piece,
+        .run = run_piece};
+    GW_TRY(gw_matrix_list_spread(list, output, &whole->axes, &operation.spread));
     GW_TRY(gw_pieces_cut(job, &whole->like, &work, &plan->pieces));
     *done = plan->pieces.count > 0;
     const gw_status status = *done ? gw_pieces_run(job, &work, &plan->pieces, arrays) : GW_OK;

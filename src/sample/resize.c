@@ -1,112 +1,82 @@
-/* gw_resize() and its plan. Where nothing shrinks, or the filter is nearest, it is a warp.
- * Otherwise each axis gets a table of widened filters, one for each output cell. */
+/* gw_resize() and its plan. It is either a warp, or a pass with a table of filters along each axis,
+ * one for each output cell. Only tables can widen a filter. */
 #include "sample/sampler.h"
+#include "sample/windows.h"
 
 #include <stdlib.h>
 
 struct gw_resize_plan {
     gw_sampler sampler;
     gw_view output; /* its shape */
-    bool widened;
-    gw_resizing work;
-    gw_buffer windows[3], weights[3];
+    gw_filter filter;
+    gw_axis_scale scale[3];
+    gw_warp_plan *warp; /* NULL if only tables will do */
+    gw_axis_table table[3];
+    gw_pieces pieces;
 };
 
-/* The filter's value at a distance below taps / 2 from its centre. */
-static double filter_value(int taps, double distance) {
-    const int whole = (int)distance;
-    const double fraction = distance - whole;
-    double weights[4];
-    GW_TAP_WEIGHTS(double, taps, fraction, weights);
-    return weights[gw_taps_before(taps) - whole];
-}
-
-/* One output cell's taps. Those outside the input add their weight to its edge. */
-static gw_window weigh(int taps, int64_t from, int64_t to, int64_t cell, double *weights) {
-    /* In units of 1 / (2 * to) cells every distance is whole, so a weight of 0 is exactly that. */
-    const double unit = 2 * (double)to, width = 2 * (double)gw_max(from, to);
-    const double centre = (double)(2 * cell + 1) * (double)from - (double)to;
-    const double radius = width * taps / 2;
-    const int64_t low = (int64_t)floor((centre - radius) / unit) + 1;
-    const int64_t high = (int64_t)ceil((centre + radius) / unit) - 1;
-    gw_window window = {.first = gw_clamp(low, 0, from - 1)};
-    window.count = gw_clamp(high, 0, from - 1) - window.first + 1;
-    double sum = 0;
-    for (int64_t i = low; i <= high; i++) {
-        const double distance = fabs((double)i * unit - centre);
-        const double weight = distance < radius ? filter_value(taps, distance / width) : 0;
-        weights[gw_clamp(i, 0, from - 1) - window.first] += weight;
-        sum += weight;
+/* Makes the tables for a piece, or for the whole if that is NULL. */
+static gw_status make_tables(const gw_job *job, gw_resize_plan *plan, const gw_piece *piece) {
+    for (int along = GW_Z; along <= GW_X; along++) {
+        const int axis = gw_sampler_axis(&plan->sampler, along);
+        const bool part = piece && axis >= 0;
+        const gw_window outputs = {part ? piece->kept.start[axis] : 0,
+                                   part ? piece->kept.shape[axis] : plan->scale[along].to};
+        GW_TRY(gw_axis_table_make(job, plan->scale[along], outputs,
+                                  part ? piece->read.start[axis] : 0, &plan->table[along]));
     }
-    for (int64_t i = 0; i < window.count; i++)
-        weights[i] /= sum;
-    return window;
-}
-
-static gw_status make_windows(const gw_job *job, gw_resize_plan *plan, int axis, int64_t from,
-                              int64_t to) {
-    /* An axis that keeps its size has one tap under either filter. */
-    const int taps = from == to ? 2 : plan->sampler.work.taps;
-    const int64_t pitch = gw_min(taps * gw_divide_up(from, to) + 1, from);
-    gw_window *windows = calloc(to, sizeof *windows);
-    double *weights = calloc(to, pitch * sizeof *weights);
-    gw_status status = GW_OK;
-    if (!windows || !weights)
-        status =
-            GW_FAIL(GW_ERROR_MEMORY, "out of memory for the filters of %lld cells", (long long)to);
-    for (int64_t cell = 0; status == GW_OK && cell < to; cell++)
-        windows[cell] = weigh(taps, from, to, cell, weights + cell * pitch);
-    if (status == GW_OK)
-        status = gw_buffer_fill(job, &plan->windows[axis], windows, to * (int64_t)sizeof *windows);
-    if (status == GW_OK)
-        status = gw_buffer_fill(job, &plan->weights[axis], weights,
-                                to * pitch * (int64_t)sizeof *weights);
-    free(windows);
-    free(weights);
-    plan->work.axis[axis] = (gw_windows){plan->windows[axis].data, plan->weights[axis].data, pitch};
-    return status;
-}
-
-static gw_status make_tables(const gw_job *job, gw_resize_plan *plan) {
-    gw_sampler *sampler = &plan->sampler;
-    const int dims = sampler->axes.count;
-    int64_t from[3] = {1, 1, 1}, to[3] = {1, 1, 1};
-    gw_matrix matrix = gw_matrix_identity();
-    for (int i = 0; i < dims; i++) {
-        const int axis = 3 - dims + i;
-        from[axis] = sampler->like.shape[sampler->axes.index[i]];
-        to[axis] = plan->output.shape[sampler->axes.index[i]];
-        plan->widened |= to[axis] < from[axis] && sampler->work.taps > 1;
-        matrix.at[axis][axis] = (double)from[axis] / (double)to[axis];
-        matrix.at[axis][GW_W] = (matrix.at[axis][axis] - 1) / 2;
-    }
-    if (!plan->widened) {
-        const gw_matrix_list list = {.name = "shape", .dims = dims, .matrix = &matrix};
-        return gw_sampler_set_matrices(job, sampler, &list, &plan->output);
-    }
-    for (int axis = GW_Z; axis <= GW_X; axis++)
-        GW_TRY(make_windows(job, plan, axis, from[axis], to[axis]));
     return GW_OK;
+}
+
+static gw_status make_warp(gw_resize_plan *plan, const gw_sample_options *options) {
+    const int dims = options->axes.count;
+    double rows[3 * 4] = {0};
+    for (int i = 0; i < dims; i++) {
+        const gw_axis_scale *scale = &plan->scale[3 - dims + i];
+        const double ratio = (double)scale->from / (double)scale->to;
+        rows[i * (dims + 1) + i] = ratio;
+        rows[i * (dims + 1) + dims] = (ratio - 1) / 2;
+    }
+    const gw_view matrix = gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
+    return gw_warp_plan_create(plan->sampler.context, &plan->sampler.like, &matrix, &plan->output,
+                               options, &plan->warp);
 }
 
 static gw_status prepare(gw_resize_plan *plan, gw_context *context, const gw_view *like,
                          const gw_view *output_like, const gw_resize_options *options) {
+    gw_sampler *sampler = &plan->sampler;
     gw_resize_options full;
     gw_job job;
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
     const int dims = full.axes.count ? full.axes.count : 2;
     if (dims < 2 || dims > 3)
         return GW_FAIL(GW_ERROR_VALUE, "axes names %d axes; resize works along 2 or 3", dims);
-    const gw_sample_options shared = {
-        .size = sizeof shared, .axes = full.axes, .filter = full.filter};
-    GW_TRY(gw_sampler_init(&plan->sampler, context, like, dims, &shared, GW_BOUNDARY_CLAMP));
-    GW_TRY(gw_sampler_check_grid(&plan->sampler, output_like));
+    const gw_filter filter = plan->filter = full.filter ? full.filter : GW_FILTER_LINEAR;
+    gw_sample_options shared = {.size = sizeof shared,
+                                .axes = full.axes,
+                                .filter = filter == GW_FILTER_AREA ? GW_FILTER_LINEAR : filter,
+                                .boundary = {GW_BOUNDARY_CLAMP}};
+    GW_TRY(gw_sampler_init(sampler, context, like, dims, &shared, GW_BOUNDARY_CLAMP));
+    GW_TRY(gw_sampler_check_grid(sampler, output_like));
     plan->output = *output_like;
-    GW_TRY(gw_sampler_place(&plan->sampler, gw_view_count(output_like), false));
+    shared.axes = sampler->axes;
+    GW_TRY(gw_sampler_place(sampler, gw_view_count(output_like), true));
     if (gw_view_count(output_like) == 0)
         return GW_OK;
-    GW_TRY(gw_job_begin(&job, context, plan->sampler.device, NULL));
-    return gw_job_end(&job, make_tables(&job, plan));
+    bool shrinks = false;
+    for (int along = GW_Z; along <= GW_X; along++) {
+        const int axis = gw_sampler_axis(&plan->sampler, along);
+        plan->scale[along] = (gw_axis_scale){filter, axis < 0 ? 1 : like->shape[axis],
+                                             axis < 0 ? 1 : output_like->shape[axis]};
+        shrinks |= plan->scale[along].to < plan->scale[along].from;
+    }
+    if (filter == GW_FILTER_NEAREST || sampler->work.filter.order ||
+        (!shrinks && filter <= GW_FILTER_CUBIC))
+        return make_warp(plan, &shared);
+    if (like->device.kind == GW_DEVICE_CPU) /* it may go in pieces, with tables of their own */
+        return GW_OK;
+    GW_TRY(gw_job_begin(&job, context, sampler->device, NULL));
+    return gw_job_end(&job, make_tables(&job, plan, NULL));
 }
 
 gw_status gw_resize_plan_create(gw_context *context, const gw_view *like,
@@ -124,20 +94,61 @@ gw_status gw_resize_plan_create(gw_context *context, const gw_view *like,
     return status;
 }
 
-static gw_status run(gw_job *job, gw_resize_plan *plan, const gw_view *input,
-                     const gw_view *output) {
+/* `piece` is NULL for the whole. */
+static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
+                           const gw_piece_arrays *arrays) {
+    gw_resize_plan *plan = operation;
     gw_sampler *sampler = &plan->sampler;
     gw_view staged;
-    GW_TRY(gw_sampler_stage(job, sampler, input));
-    if (!plan->widened)
-        return gw_sampler_warp(job, sampler, output, NULL);
-    GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
-    plan->work.input = sampler->work.input;
-    plan->work.output = gw_stack_from_view(&staged, &sampler->axes);
-    plan->work.scratch = &sampler->scratch;
-    plan->work.real = gw_sampler_real(sampler, output);
-    GW_TRY(GW_BACKEND(job->device, gw_sample)->resize(job, &plan->work));
-    return gw_stage_finish(job, &staged, output);
+    GW_TRY(make_tables(job, plan, piece));
+    GW_TRY(gw_sampler_stage(job, sampler, arrays->input));
+    GW_TRY(gw_stage_output(job, arrays->output, &sampler->output, &staged));
+    const gw_resizing work = {
+        .input = sampler->work.input,
+        .output = gw_stack_from_view(&staged, &sampler->axes),
+        .real = gw_sampler_real(sampler, &staged),
+        .axis = {plan->table[GW_Z].windows, plan->table[GW_Y].windows, plan->table[GW_X].windows},
+        .scratch = &sampler->scratch};
+    GW_TRY(GW_BACKEND(job->device, gw_sample)->resize(job, &work));
+    return gw_stage_finish(job, &staged, arrays->output);
+}
+
+static void place_piece(const void *operation, const int64_t *step, gw_piece *piece) {
+    const gw_resize_plan *plan = operation;
+    (void)step;
+    for (int along = 3 - plan->sampler.axes.count; along <= GW_X; along++) {
+        const int axis = gw_sampler_axis(&plan->sampler, along);
+        const gw_window read = gw_axis_inputs(
+            plan->scale[along], (gw_window){piece->kept.start[axis], piece->kept.shape[axis]});
+        piece->read.start[axis] = read.first;
+        piece->read.shape[axis] = read.count;
+    }
+}
+
+static gw_status run(gw_job *job, gw_resize_plan *plan, const gw_view *input,
+                     const gw_view *output) {
+    const gw_piece_arrays arrays = {.input = {*input}, .output = {*output}};
+    const gw_piecework work = {.operation = plan,
+                               .ndim = output->ndim,
+                               .shape = output->shape,
+                               .input_bytes = gw_element_size(input->dtype),
+                               .output_bytes = gw_element_size(output->dtype),
+                               .place = place_piece,
+                               .run = run_piece};
+    GW_TRY(gw_pieces_cut(job, &plan->sampler.like, &work, &plan->pieces));
+    return plan->pieces.count ? gw_pieces_run(job, &work, &plan->pieces, &arrays)
+                              : run_piece(job, plan, NULL, &arrays);
+}
+
+/* On the CPU, tables also enlarge faster than a warp does, given unbroken rows. */
+static bool runs_as_warp(const gw_resize_plan *plan, const gw_view *input, const gw_view *output) {
+    const gw_sampler *sampler = &plan->sampler;
+    if (!plan->warp || sampler->device.kind != GW_DEVICE_CPU)
+        return plan->warp;
+    const gw_stack from = gw_stack_from_view(input, &sampler->axes);
+    const gw_stack to = gw_stack_from_view(output, &sampler->axes);
+    return plan->filter == GW_FILTER_NEAREST || sampler->work.filter.order ||
+           gw_sampler_real(sampler, output) != GW_FLOAT32 || !gw_row_colours(&from, &to);
 }
 
 gw_status gw_resize_plan_run(gw_resize_plan *plan, const gw_view *input, const gw_view *output,
@@ -148,6 +159,8 @@ gw_status gw_resize_plan_run(gw_resize_plan *plan, const gw_view *input, const g
         gw_sampler_check_run(&plan->sampler, input, output, plan->output.ndim, plan->output.shape));
     if (gw_view_count(output) == 0)
         return GW_OK;
+    if (runs_as_warp(plan, input, output))
+        return gw_warp_plan_run(plan->warp, input, output, NULL, call);
     GW_TRY(gw_job_begin(&job, plan->sampler.context, plan->sampler.device, call));
     return gw_job_end(&job, run(&job, plan, input, output));
 }
@@ -156,19 +169,20 @@ void gw_resize_plan_destroy(gw_resize_plan *plan) {
     if (!plan)
         return;
     gw_sampler_release(&plan->sampler);
-    for (int axis = GW_Z; axis <= GW_X; axis++) {
-        gw_buffer_release(&plan->windows[axis]);
-        gw_buffer_release(&plan->weights[axis]);
-    }
+    gw_warp_plan_destroy(plan->warp);
+    gw_pieces_release(&plan->pieces);
+    for (int axis = GW_Z; axis <= GW_X; axis++)
+        gw_buffer_release(&plan->table[axis].buffer);
     free(plan);
 }
 
 size_t gw_resize_plan_workspace_bytes(const gw_resize_plan *plan) {
     if (!plan)
         return 0;
-    size_t bytes = gw_sampler_bytes(&plan->sampler);
+    size_t bytes = gw_sampler_bytes(&plan->sampler) + gw_warp_plan_workspace_bytes(plan->warp) +
+                   gw_pieces_bytes(&plan->pieces);
     for (int axis = GW_Z; axis <= GW_X; axis++)
-        bytes += plan->windows[axis].bytes + plan->weights[axis].bytes;
+        bytes += plan->table[axis].buffer.bytes;
     return bytes;
 }
 

@@ -10,9 +10,9 @@ struct gw_sample_plan {
 
 static gw_status check_coords(const gw_view *coords) {
     GW_TRY(gw_view_check_form("coords", coords));
-    if (coords->ndim == 0 || coords->shape[0] < 2 || coords->shape[0] > 3)
+    if (coords->ndim == 0 || coords->shape[0] < 1 || coords->shape[0] > 3)
         return GW_FAIL(GW_ERROR_VALUE,
-                       "coords has shape %s; its first axis must hold (y, x) or (z, y, x)",
+                       "coords has shape %s; its first axis must hold (x), (y, x) or (z, y, x)",
                        gw_shape_text(coords->ndim, coords->shape).text);
     return GW_OK;
 }
@@ -67,7 +67,12 @@ gw_status gw_sample_plan_create(gw_context *context, const gw_view *like,
     if (!*plan)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a plan");
     **plan = made;
-    return GW_OK;
+    const gw_status status = gw_sampler_prepare(&(*plan)->sampler);
+    if (status != GW_OK) {
+        gw_sample_plan_destroy(*plan);
+        *plan = NULL;
+    }
+    return status;
 }
 
 gw_status gw_sample_plan_run(gw_sample_plan *plan, const gw_view *input, const gw_view *coords,

@@ -3,11 +3,12 @@
 /* Rough costs of one tap of one output cell. */
 static const double CPU_TAP_SECONDS = 0.3e-9, GPU_TAP_SECONDS = 1e-12;
 
-static const char *const FILTER_NAMES[] = {NULL, "nearest", "linear", "cubic"};
+static const char *const FILTER_NAMES[] = {NULL,      "nearest", "linear",  "cubic",    "spline2",
+                                           "spline3", "spline4", "spline5", "lanczos3", "area"};
 
 const char *gw_filter_name(gw_filter filter) {
-    return filter >= GW_FILTER_NEAREST && filter <= GW_FILTER_CUBIC ? FILTER_NAMES[filter]
-                                                                    : "unknown";
+    return filter >= GW_FILTER_NEAREST && filter <= GW_FILTER_AREA ? FILTER_NAMES[filter]
+                                                                   : "unknown";
 }
 
 gw_status gw_filter_parse(const char *name, gw_filter *filter) {
@@ -18,26 +19,38 @@ gw_status gw_filter_parse(const char *name, gw_filter *filter) {
     return GW_OK;
 }
 
+gw_status gw_axes_for_positions(const gw_axes *given, int ndim, int dims, gw_axes *axes) {
+    GW_TRY(gw_axes_resolve(given, ndim, dims, axes));
+    if (axes->count != dims)
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "axes or shape has %d entries, but each position has %d coordinates",
+                       axes->count, dims);
+    return GW_OK;
+}
+
 gw_status gw_sampler_init(gw_sampler *sampler, gw_context *context, const gw_view *like, int dims,
                           const gw_sample_options *options, gw_boundary usual) {
-    static const int TAPS[] = {2, 1, 2, 4};
     gw_sample_options full;
     GW_REQUIRE(context);
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
     GW_TRY(gw_view_check_form("input", like));
-    if ((unsigned)full.filter > GW_FILTER_CUBIC)
-        return GW_FAIL(GW_ERROR_VALUE, "filter is %d; use nearest, linear or cubic",
-                       (int)full.filter);
-    *sampler = (gw_sampler){.context = context,
-                            .like = *like,
-                            .work = {.dims = dims, .taps = TAPS[full.filter], .gain = {.all = 1}}};
-    for (int axis = GW_Z; axis <= GW_X; axis++)
-        sampler->work.map.scale[axis] = 1;
-    GW_TRY(gw_axes_resolve(&full.axes, like->ndim, dims, &sampler->axes));
-    if (sampler->axes.count != dims)
+    if (full.filter == GW_FILTER_AREA)
+        return GW_FAIL(GW_ERROR_VALUE, "filter is area, which only resize has; use nearest, "
+                                       "linear, cubic, spline2 to spline5 or lanczos3");
+    if ((unsigned)full.filter > GW_FILTER_AREA)
         return GW_FAIL(GW_ERROR_VALUE,
-                       "axes or shape has %d entries, but each position has %d coordinates",
-                       sampler->axes.count, dims);
+                       "filter is %d; use nearest, linear, cubic, spline2 to spline5 or lanczos3",
+                       (int)full.filter);
+    /* Back ends see a line as a layer of equal rows, read at y = 0 times the one coordinate. */
+    const bool line = dims == 1;
+    *sampler = (gw_sampler){
+        .context = context,
+        .like = *like,
+        .work = {.dims = line ? 2 : dims,
+                 .filter = gw_interpolant_of(full.filter ? full.filter : GW_FILTER_LINEAR),
+                 .map = {.scale = {1, !line, 1}, .scaled = line},
+                 .gain = {.all = 1}}};
+    GW_TRY(gw_axes_for_positions(&full.axes, like->ndim, dims, &sampler->axes));
     return gw_border_resolve(full.boundary, dims, usual, full.fill, &sampler->work.border);
 }
 
@@ -46,11 +59,13 @@ void gw_sampler_release(gw_sampler *sampler) {
                             &sampler->picks, &sampler->matrices, &sampler->scratch};
     for (int i = 0; i < GW_COUNT_OF(buffers); i++)
         gw_buffer_release(buffers[i]);
+    gw_prefilter_release(&sampler->prefilter);
 }
 
 size_t gw_sampler_bytes(const gw_sampler *sampler) {
     return sampler->input.bytes + sampler->output.bytes + sampler->coords.bytes +
-           sampler->picks.bytes + sampler->matrices.bytes + sampler->scratch.bytes;
+           sampler->picks.bytes + sampler->matrices.bytes + sampler->scratch.bytes +
+           gw_prefilter_bytes(&sampler->prefilter);
 }
 
 gw_status gw_sampler_place(gw_sampler *sampler, int64_t outputs, bool in_pieces) {
@@ -58,13 +73,23 @@ gw_status gw_sampler_place(gw_sampler *sampler, int64_t outputs, bool in_pieces)
     if (outputs > 0 && gw_view_count(like) == 0)
         return GW_FAIL(GW_ERROR_VALUE, "input has shape %s, so there is nothing to sample",
                        gw_shape_text(like->ndim, like->shape).text);
-    const double taps = (double)outputs * (2 + pow(sampler->work.taps, sampler->work.dims));
+    const double taps = (double)outputs * (2 + pow(sampler->work.filter.taps, sampler->work.dims));
     const double bytes = (double)gw_view_count(like) * gw_element_size(like->dtype) +
                          (double)outputs * gw_element_size(gw_dtype_result(like->dtype));
     const gw_cost cost = {taps * CPU_TAP_SECONDS, taps * GPU_TAP_SECONDS, bytes,
                           in_pieces ? 0 : 2 * bytes};
     sampler->device = gw_device_choose(sampler->context, like, cost);
     return GW_OK;
+}
+
+gw_status gw_sampler_prepare(gw_sampler *sampler) {
+    const gw_view *like = &sampler->like;
+    gw_job job;
+    if (!sampler->work.filter.order || like->device.kind != GW_DEVICE_CUDA)
+        return GW_OK;
+    GW_TRY(gw_job_begin(&job, sampler->context, sampler->device, NULL));
+    return gw_job_end(&job, gw_prefilter_prepare(&job, &sampler->prefilter, like, &sampler->axes,
+                                                 &sampler->work, gw_dtype_result(like->dtype)));
 }
 
 gw_view gw_layers_shape(const gw_view *view, const gw_axes *axes) {
@@ -94,9 +119,8 @@ gw_status gw_sampler_check_run(const gw_sampler *sampler, const gw_view *input,
 }
 
 gw_status gw_sampler_stage(gw_job *job, gw_sampler *sampler, const gw_view *input) {
-    gw_view staged;
-    GW_TRY(gw_stage_input(job, input, &sampler->input, &staged));
-    sampler->work.input = gw_stack_from_view(&staged, &sampler->axes);
+    GW_TRY(gw_stage_input(job, input, &sampler->input, &sampler->staged));
+    sampler->work.input = gw_stack_from_view(&sampler->staged, &sampler->axes);
     return GW_OK;
 }
 
@@ -105,9 +129,40 @@ gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output) {
     return wide && !sampler->work.coarse ? GW_FLOAT64 : GW_FLOAT32;
 }
 
-/* `sharing` consecutive layers have the same positions. */
-static int64_t layer_run(const gw_sampling *work, int64_t sharing) {
+static int64_t layer_run(const gw_sampling *work) {
+    const int64_t layers = work->output.layers;
+    const int64_t sharing =
+        work->matrices.table ? gw_min(work->matrices.layers_each, layers) : layers;
     return gw_common_divisor(sharing, gw_stack_layer_run(&work->input, &work->output));
+}
+
+static gw_status run_backend(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
+    if (sampler->axes.count == 1) {
+        work->input.size[GW_Y] = work->filter.taps;
+        work->margin[GW_Y] = gw_taps_before(work->filter.taps);
+        work->map.coords.layer_stride[0] = 0;
+    }
+    work->run = layer_run(work);
+    return GW_BACKEND(job->device, gw_sample)->sample(job, work, &sampler->scratch);
+}
+
+/* Samples the input itself, or a spline's coefficients. */
+static gw_status sample(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
+    gw_prefilter *prefilter = &sampler->prefilter;
+    if (!work->filter.order)
+        return run_backend(job, sampler, work);
+    GW_TRY(
+        gw_prefilter_prepare(job, prefilter, &sampler->staged, &sampler->axes, work, work->real));
+    const int64_t batches = gw_prefilter_batches(prefilter);
+    const double from = job->progress_from, share = (job->progress_to - from) / (double)batches;
+    for (int64_t nth = 0; nth < batches; nth++) {
+        gw_sampling batch = *work;
+        job->progress_from = from + share * (double)nth;
+        job->progress_to = job->progress_from + share;
+        GW_TRY(gw_prefilter_run(job, prefilter, &sampler->staged, nth, &batch));
+        GW_TRY(run_backend(job, sampler, &batch));
+    }
+    return GW_OK;
 }
 
 /* ---- Through matrices ---- */
@@ -118,8 +173,8 @@ static gw_status warp_into(gw_job *job, gw_sampler *sampler, gw_sampling *work, 
     gw_view staged;
     GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
     work->output = gw_stack_from_view(&staged, &sampler->axes);
-    work->run = layer_run(work, work->matrices.layers_each);
-    GW_TRY(is_mask ? backend->mask(job, work) : backend->sample(job, work, &sampler->scratch));
+    work->run = layer_run(work);
+    GW_TRY(is_mask ? backend->mask(job, work) : sample(job, sampler, work));
     return gw_stage_finish(job, &staged, output);
 }
 
@@ -198,15 +253,14 @@ static gw_stack point_stack(const point_arrays *points, int array) {
 }
 
 /* A stack has three axes; any more are stepped through here. */
-static gw_status run_points(gw_job *job, gw_sampling *work, const point_arrays *points,
-                            gw_buffer *scratch) {
+static gw_status run_points(gw_job *job, gw_sampler *sampler, gw_sampling *work,
+                            const point_arrays *points) {
     if (points->axes <= 3) {
         work->map.coords = point_stack(points, COORDS);
         work->output = point_stack(points, OUTPUT);
         if (points->count > PICKS)
             work->map.picks = point_stack(points, PICKS);
-        work->run = layer_run(work, work->output.layers);
-        return GW_BACKEND(job->device, gw_sample)->sample(job, work, scratch);
+        return sample(job, sampler, work);
     }
     const int64_t slices = points->view[COORDS].shape[1];
     const double from = job->progress_from, share = (job->progress_to - from) / (double)slices;
@@ -221,7 +275,7 @@ static gw_status run_points(gw_job *job, gw_sampling *work, const point_arrays *
         }
         job->progress_from = from + share * (double)index;
         job->progress_to = job->progress_from + share;
-        GW_TRY(run_points(job, work, &slice, scratch));
+        GW_TRY(run_points(job, sampler, work, &slice));
     }
     return GW_OK;
 }
@@ -239,6 +293,6 @@ gw_status gw_sampler_points(gw_job *job, gw_sampler *sampler, const gw_view *coo
     gw_sampling work = sampler->work;
     work.real = gw_sampler_real(sampler, output);
     work.matrices = (gw_matrices){0};
-    GW_TRY(run_points(job, &work, &points, &sampler->scratch));
+    GW_TRY(run_points(job, sampler, &work, &points));
     return gw_stage_finish(job, &staged, output);
 }

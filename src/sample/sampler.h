@@ -4,7 +4,7 @@
 
 #include "gridwave/sample.h"
 #include "runtime/pieces.h"
-#include "sample/backend.h"
+#include "sample/spline.h"
 
 typedef struct gw_sampler {
     gw_context *context;
@@ -12,27 +12,39 @@ typedef struct gw_sampler {
     gw_axes axes;
     gw_device device;
     gw_sampling work; /* complete but for the stacks and what depends on their types */
+    gw_view staged;   /* the input that work.input stands for */
+    gw_prefilter prefilter;
     gw_buffer input, output, coords, picks, matrices, scratch;
 } gw_sampler;
 
 /* Matrices on the host. Starts zeroed. */
 typedef struct gw_matrix_list {
-    const char *name; /* of the argument that they came from */
-    int dims;         /* 2 or 3 */
-    gw_view leading;  /* the shape of the list */
-    gw_matrix *matrix;
+    bool are_offsets;  /* they came from a shift's offsets */
+    int dims;          /* 2 or 3 */
+    gw_view leading;   /* the shape of the list */
+    gw_matrix *matrix; /* NULL if only the shape is known */
 } gw_matrix_list;
 
 struct gw_warp_plan {
     gw_sampler sampler;
-    gw_view output;      /* its shape */
-    gw_matrix_list list; /* kept for pieces, each of which shifts the matrices */
+    gw_view output;               /* its shape */
+    gw_matrix_list own, given;    /* the plan's matrices, and the last that a run brought */
+    const gw_matrix_list *loaded; /* whichever of those the sampler holds, or NULL */
     gw_pieces pieces;
 };
 
 /* Runs checked arrays in pieces if they call for any, and then sets `done`. */
-gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_piece_arrays *arrays,
-                            bool *done);
+gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_matrix_list *list,
+                            const gw_piece_arrays *arrays, bool *done);
+
+/* The array's axis for z, y or x; -1 for the z of layers. */
+static inline int gw_sampler_axis(const gw_sampler *sampler, int along) {
+    const int nth = along - (3 - sampler->axes.count);
+    return nth < 0 ? -1 : sampler->axes.index[nth];
+}
+
+/* Resolves `given`, which must name one axis for each of a position's `dims` coordinates. */
+gw_status gw_axes_for_positions(const gw_axes *given, int ndim, int dims, gw_axes *axes);
 
 /* Checks the options for work along `dims` axes of arrays like `like`. */
 gw_status gw_sampler_init(gw_sampler *sampler, gw_context *context, const gw_view *like, int dims,
@@ -43,6 +55,9 @@ size_t gw_sampler_bytes(const gw_sampler *sampler);
 /* Refuses `outputs` cells from an input that has none, and chooses the device. `in_pieces` says
  * that the work need not fit there at once. */
 gw_status gw_sampler_place(gw_sampler *sampler, int64_t outputs, bool in_pieces);
+
+/* Makes what runs on a GPU's arrays will need, so that they allocate nothing. */
+gw_status gw_sampler_prepare(gw_sampler *sampler);
 
 /* Checks that `output` differs from the input only along the axes worked on. */
 gw_status gw_sampler_check_grid(const gw_sampler *sampler, const gw_view *output);
@@ -72,13 +87,20 @@ gw_status gw_points_shape(const gw_view *input, const gw_axes *axes, const gw_vi
 /* The shape of the axes of `view` that are not among the resolved `axes`. */
 gw_view gw_layers_shape(const gw_view *view, const gw_axes *axes);
 
-gw_matrix gw_matrix_identity(void);
+/* The same mapping, for an output whose first cell is `origin`. */
+gw_matrix gw_matrix_from_origin(gw_matrix matrix, const int64_t origin[3]);
 
-/* These make a list, which gw_matrix_list_release() must follow even after a failure. */
-gw_status gw_matrix_list_read(gw_context *context, const gw_view *matrix, const gw_call *call,
-                              gw_matrix_list *list);
-gw_status gw_matrix_list_from_offsets(gw_context *context, const gw_view *offsets,
-                                      const gw_call *call, gw_matrix_list *list);
+/* Widens `bounds` to the positions of a box of cells. With a horizon inside, they have none. */
+void gw_matrix_add_bounds(const gw_matrix *matrix, const int64_t start[3], const int64_t size[3],
+                          double bounds[3][2]);
+
+/* Checks the shape of matrices or offsets, and makes a list without values. */
+gw_status gw_matrix_list_form(const gw_view *given, bool are_offsets, gw_matrix_list *list);
+
+/* Also reads the values. gw_matrix_list_release() must follow, even after a failure. */
+gw_status gw_matrix_list_read(gw_context *context, const gw_view *given, bool are_offsets,
+                              const gw_call *call, gw_matrix_list *list);
+bool gw_matrix_list_equal(const gw_matrix_list *a, const gw_matrix_list *b);
 void gw_matrix_list_release(gw_matrix_list *list);
 
 /* Turns matrices between normalized (y, x) coordinates into ones between pixels. */
@@ -92,5 +114,10 @@ gw_status gw_matrix_list_spread(const gw_matrix_list *list, const gw_view *outpu
 /* Gives each layer its matrix, for outputs like `output`. */
 gw_status gw_sampler_set_matrices(const gw_job *job, gw_sampler *sampler,
                                   const gw_matrix_list *list, const gw_view *output);
+
+/* The same from `given`, on the job's GPU, where its values stay. `list` is its form. */
+gw_status gw_sampler_queue_matrices(const gw_job *job, gw_sampler *sampler,
+                                    const gw_matrix_list *list, const gw_view *given,
+                                    const gw_view *output);
 
 #endif

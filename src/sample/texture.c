@@ -64,6 +64,7 @@ static gw_status store_layers(gw_job *job, gw_texture *texture, const gw_view *l
     for (int axis = GW_Y; axis <= GW_X && texture->normalized; axis++) {
         work->map.scale[axis] = (double)work->input.size[axis];
         work->map.shift = -0.5;
+        work->map.scaled = true;
     }
     if (gw_view_count(layers) == 0)
         return GW_OK;
@@ -79,6 +80,10 @@ static gw_status store_layers(gw_job *job, gw_texture *texture, const gw_view *l
 #endif
     GW_TRY(gw_buffer_reserve(job, &sampler->input, gw_view_count(layers), gw_element_size(dtype)));
     texture->layers.data = work->input.data = sampler->input.data;
+    sampler->staged = texture->layers;
+    sampler->prefilter.keeps = true;
+    GW_TRY(gw_prefilter_prepare(job, &sampler->prefilter, &sampler->staged, &sampler->axes, work,
+                                gw_dtype_result(dtype)));
     return write_plain(job, layers, &texture->layers);
 }
 
@@ -95,9 +100,9 @@ static gw_status prepare(gw_texture *texture, gw_context *context, const gw_view
     if ((unsigned)full.precision > GW_PRECISION_HARDWARE)
         return GW_FAIL(GW_ERROR_VALUE, "precision is %d; use exact or hardware",
                        (int)full.precision);
-    if (full.precision == GW_PRECISION_HARDWARE && full.filter == GW_FILTER_CUBIC)
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "filter is cubic; hardware precision has nearest and linear");
+    if (full.precision == GW_PRECISION_HARDWARE && full.filter > GW_FILTER_LINEAR)
+        return GW_FAIL(GW_ERROR_VALUE, "filter is %s; hardware precision has nearest and linear",
+                       gw_filter_name(full.filter));
     gw_sample_options shared = {.size = sizeof shared, .filter = full.filter, .fill = full.fill};
     memcpy(shared.boundary, full.boundary, sizeof shared.boundary);
     gw_sampler *sampler = &texture->sampler;
@@ -160,6 +165,7 @@ gw_status gw_texture_replace(gw_texture *texture, int64_t layer, const gw_view *
 #endif
     gw_view target = gw_view_dense(gw_stack_layer(input, layer), input->dtype, 2, values->shape);
     target.device = job.device;
+    texture->sampler.prefilter.current = false;
     return gw_job_end(&job, write_plain(&job, values, &target));
 }
 
@@ -237,7 +243,7 @@ gw_status gw_texture_sample(gw_texture *texture, const gw_view *coords, const gw
 static gw_status warp(gw_job *job, gw_texture *texture, const gw_view *matrix,
                       const gw_view *output, gw_matrix_list *list) {
     gw_sampler *sampler = &texture->sampler;
-    GW_TRY(gw_matrix_list_read(job->context, matrix, &job->call, list));
+    GW_TRY(gw_matrix_list_read(job->context, matrix, false, &job->call, list));
     if (list->dims != 2)
         return GW_FAIL(GW_ERROR_VALUE,
                        "matrix has shape %s; for a texture it ends in (2, 3) or (3, 3)",

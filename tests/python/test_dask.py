@@ -98,3 +98,23 @@ def test_masked_values_are_refused():
     ]:
         with pytest.raises(TypeError, match="masked array"):
             call()
+
+
+def test_resampling_is_lazy():
+    coords = RNG.uniform(0, 20, (2, 4, 6))
+    for call in (
+        lambda a: gw.resize(a, (9, 41), filter="area"),
+        lambda a: gw.resize(a, (7, 8), axes=(2, 0), filter="spline3"),
+        lambda a: gw.sample(a, coords, filter="lanczos3"),
+        lambda a: gw.sample(a, coords[:1], axes=1),
+        lambda a: gw.warp(a, [[0.8, 0.5, 0], [-0.5, 0.8, 0]], shape="fit"),
+    ):
+        got, wanted = call(LAZY), call(STACK)
+        assert isinstance(got, da.Array)
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        assert_allclose(got.compute(), wanted, atol=1e-12)
+
+
+def test_a_function_that_loads_the_whole_array_says_so():
+    with pytest.warns(UserWarning, match="a is a Dask array, which this function must load whole"):
+        assert_array_equal(gw.stretch(LAZY), gw.stretch(STACK))

@@ -140,3 +140,25 @@ def test_what_cannot_fit_is_refused_with_its_need(device):
         gw.stencil(random((100, 100, 100)), [0.4, 0.1], 60, device=device)
     with budget("lots"), pytest.raises(ValueError, match="GRIDWAVE_MEMORY"):
         gw.convert([1])
+
+
+@pytest.mark.parametrize("filter", ["area", "lanczos3", "linear", "nearest", "spline3"])
+@pytest.mark.parametrize("shape", [(170, 333), (530, 700)])
+def test_resize(device, filter, shape):
+    a = random((400, 601))
+    got, wanted = both(lambda: gw.resize(a, shape, filter=filter, threads=1, device=device))
+    assert_allclose(got, wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("rule", ["constant", "clamp", "symmetric"])
+def test_a_spline_warp(device, rule):
+    a, options = random((400, 601)), {"filter": "spline5", "boundary": rule, "device": device}
+    assert_allclose(*both(lambda: gw.rotate(a, 5, **options)), atol=1e-3)
+
+
+def test_a_splines_layers_go_in_batches(device):
+    a, coords = random((7, 2, 40, 50)), random((2, 30)) / 2
+    options = {"filter": "spline3", "device": device}
+    assert_allclose(*both(lambda: gw.sample(a, coords, **options), "500K"), atol=1e-4)
+    moves = random((7, 1, 2)) / 20
+    assert_allclose(*both(lambda: gw.shift(a, moves, **options), "750K"), atol=1e-4)

@@ -1,6 +1,8 @@
 #include "reference.h"
 
+#include <gridwave/support.h>
 #include <math.h>
+#include <stdlib.h>
 
 const test_target HOST = {.device = {GW_DEVICE_CPU, 0}};
 
@@ -10,6 +12,9 @@ double reference_weight(gw_filter filter, double distance) {
         return distance > -0.5 && distance <= 0.5;
     if (filter == GW_FILTER_LINEAR)
         return fmax(1 - d, 0);
+    if (filter == GW_FILTER_LANCZOS3)
+        return d >= 3 || d == rint(d) ? d == 0
+                                      : 3 * sin(M_PI * d) * sin(M_PI * d / 3) / pow(M_PI * d, 2);
     if (d <= 1)
         return (1.5 * d - 2.5) * d * d + 1;
     return d < 2 ? -0.5 * (d - 1) * (d - 2) * (d - 2) : 0;
@@ -40,10 +45,83 @@ static double sum_taps(const reference *from, int64_t layer, const double *posit
     return sum;
 }
 
+/* ---- Splines and Lanczos, as a weight for every cell of an axis ---- */
+
+enum {
+    SPLINE_REACH = 45,
+    LONGEST_AXIS = 200
+};
+
+/* As a sum of truncated powers. */
+static double basis_spline(int order, double distance) {
+    double sum = 0, factor = 1 / tgamma(order + 1);
+    for (int k = 0; k <= order / 2; k++) {
+        sum += factor * pow(fmax((order + 1) / 2.0 - k - fabs(distance), 0), order);
+        factor *= -(order + 1.0 - k) / (k + 1);
+    }
+    return sum;
+}
+
+/* The coefficients of the spline through a 1 among zeros, by Gauss-Seidel sweeps. */
+static const double *impulse_coefficients(int order) {
+    static double solved[6][2 * SPLINE_REACH + 5];
+    double *c = solved[order] + SPLINE_REACH + 2;
+    if (c[0] != 0)
+        return c;
+    const double b[] = {basis_spline(order, 0), basis_spline(order, 1), basis_spline(order, 2)};
+    for (int sweep = 0; sweep < 400; sweep++)
+        for (int i = -SPLINE_REACH; i <= SPLINE_REACH; i++)
+            c[i] = ((i == 0) - b[1] * (c[i - 1] + c[i + 1]) - b[2] * (c[i - 2] + c[i + 2])) / b[0];
+    return c;
+}
+
+/* shares[0] is the fill's, and the cells' follow. */
+static void share_out(const reference *from, int axis, double at, double *shares) {
+    const int order = 2 + (int)from->filter - GW_FILTER_SPLINE2;
+    const bool spline = from->filter != GW_FILTER_LANCZOS3;
+    const double one = 1, *c = spline ? impulse_coefficients(order) : &one;
+    const int64_t n = from->size[axis], cell = (int64_t)floor(at), reach = spline * SPLINE_REACH;
+    double weights[6], sum = 0;
+    assert_true(n <= LONGEST_AXIS);
+    for (int i = 0; i < 6; i++) {
+        const double distance = at - (double)(cell + i - 2);
+        weights[i] =
+            spline ? basis_spline(order, distance) : reference_weight(from->filter, distance);
+        sum += weights[i];
+    }
+    for (int64_t tap = cell - 2 - reach; tap <= cell + 3 + reach; tap++) {
+        double *share = &shares[1 + gw_max(test_boundary_index(from->rule[axis], tap, n), -1)];
+        for (int i = 0; i < 6; i++)
+            if (llabs(cell + i - 2 - tap) <= reach)
+                *share += weights[i] / sum * c[cell + i - 2 - tap];
+    }
+}
+
+static double sum_shares(const reference *from, int64_t layer, double shares[3][LONGEST_AXIS + 1],
+                         int axis, int64_t cell) {
+    if (axis == from->dims || axis == 3)
+        return from->values[layer_index(from, from->size, layer, cell)];
+    double sum = shares[axis][0] * from->fill;
+    for (int64_t i = 0; i < from->size[axis]; i++)
+        sum += shares[axis][1 + i] *
+               sum_shares(from, layer, shares, axis + 1, cell * from->size[axis] + i);
+    return sum;
+}
+
+/* For finite values and fill. */
+static double sample_widely(const reference *from, int64_t layer, const double *position) {
+    double shares[3][LONGEST_AXIS + 1] = {{0}};
+    for (int axis = 0; axis < from->dims; axis++)
+        share_out(from, axis, position[axis], shares[axis]);
+    return sum_shares(from, layer, shares, 0, 0);
+}
+
 double reference_sample(const reference *from, int64_t layer, const double *position) {
     for (int axis = 0; axis < from->dims; axis++)
         if (!isfinite(position[axis]))
             return from->fill;
+    if (from->filter > GW_FILTER_CUBIC)
+        return sample_widely(from, layer, position);
     return layer < 0 || layer >= from->layers ? from->fill : sum_taps(from, layer, position, 0, 0);
 }
 

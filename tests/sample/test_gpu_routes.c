@@ -67,7 +67,9 @@ static void free_problem(problem *p) {
 
 /* `matrix` is NULL for a resize. */
 static void check_output(problem *p, const double *matrix) {
-    const double slack = slack_for(p->input.view.dtype, p->output.view.dtype);
+    /* The spline coefficients of noise are several times its values, and so are their errors. */
+    const bool spline = p->from.filter >= GW_FILTER_SPLINE2 && p->from.filter <= GW_FILTER_SPLINE5;
+    const double slack = slack_for(p->input.view.dtype, p->output.view.dtype) * (spline ? 8 : 1);
     const int dims = p->from.dims;
     const double *got = test_array_read(&p->output);
     for (int64_t layer = 0; layer < p->from.layers; layer++)
@@ -129,6 +131,43 @@ static void direct_sampling_takes_every_type_and_arrangement(void **state) {
         }
 }
 
+static void check_wide_filters(const test_target *target, gw_filter first, const char *kernel) {
+    for (gw_filter filter = first; filter <= GW_FILTER_LANCZOS3; filter++) {
+        problem p = make_problem(target, 2, filter % 4 * TYPES + GW_FLOAT32 - GW_BOOL);
+        p.from.filter = filter;
+        p.from.fill = -2.5;
+        check_warp(target, &p, kernel);
+        free_problem(&p);
+    }
+}
+
+static void tiles_take_splines_and_lanczos(void **state) {
+    check_wide_filters(test_probe_begin(state, &probe, TEST_BAR("direct sampling")),
+                       GW_FILTER_SPLINE3, "tiled warp");
+}
+
+static void direct_sampling_takes_splines_and_lanczos(void **state) {
+    check_wide_filters(test_probe_begin(state, &probe, TEST_BAR("tiled warp")), GW_FILTER_SPLINE2,
+                       "direct sampling");
+}
+
+static void tiles_take_a_volume_whose_planes_stay_apart(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
+    static const double SHEAR[] = {1, 0, 0, 0, 0.25, 1, 0.125, -1, -1.375, 0, 1, 4.5};
+    const gw_view matrix = gw_view_dense(SHEAR, GW_FLOAT64, 2, (int64_t[]){3, 4});
+    for (int round = 0; round < TYPES * 3; round++) {
+        problem p = make_problem(target, 3, round);
+        const gw_sample_options options = options_for(&p.from);
+        if (p.output.view.dtype == GW_FLOAT32) {
+            assert_ok(gw_warp(target->context, &p.input.view, &matrix, &p.output.view, NULL,
+                              &options, NULL));
+            assert_launched(&probe, "tiled warp");
+            check_output(&p, SHEAR);
+        }
+        free_problem(&p);
+    }
+}
+
 static void shrinking_takes_every_type_and_arrangement(void **state) {
     const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
     for (int dims = 2; dims <= 3; dims++)
@@ -183,6 +222,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_take_every_float32_type_and_arrangement),
         cmocka_unit_test(direct_sampling_takes_every_type_and_arrangement),
+        cmocka_unit_test(tiles_take_splines_and_lanczos),
+        cmocka_unit_test(direct_sampling_takes_splines_and_lanczos),
+        cmocka_unit_test(tiles_take_a_volume_whose_planes_stay_apart),
         cmocka_unit_test(shrinking_takes_every_type_and_arrangement),
         cmocka_unit_test(texture_units_warp_alone),
         cmocka_unit_test(texture_units_sample_point_by_point)};

@@ -270,7 +270,7 @@ static void bad_arguments_are_refused(void **state) {
     gw_texture *texture;
     gw_filter filter;
     assert_refused(gw_filter_parse("bilinear", &filter), GW_ERROR_VALUE,
-                   "nearest, linear or cubic");
+                   "nearest, linear, cubic, spline2");
     assert_refused(gw_sample(context, &input, &last, &output, NULL, NULL), GW_ERROR_VALUE,
                    "first axis");
     assert_refused(gw_sample(context, &input, &coords, &coords, NULL, NULL), GW_ERROR_VALUE,

@@ -3,12 +3,14 @@
 
 #include <math.h>
 
-static void check_resize(const test_target *target, test_random *random, reference from,
-                         const int64_t *size, int round) {
-    const gw_dtype dtype = usual_dtype(random), result = output_dtype(random, dtype);
+/* The types and layouts are the input's and the output's. */
+static void check_arrays(const test_target *target, test_random *random, reference from,
+                         const int64_t *size, const gw_dtype types[2], const test_layout layouts[2],
+                         int round) {
+    const gw_dtype dtype = types[0], result = types[1];
     const test_target *home = round % 7 ? target : &HOST;
-    test_array input = make_layers(home, &from, from.size, dtype, test_any_layout(random));
-    test_array output = make_layers(home, &from, size, result, test_any_layout(random));
+    test_array input = make_layers(home, &from, from.size, dtype, layouts[0]);
+    test_array output = make_layers(home, &from, size, result, layouts[1]);
     test_array_fill(&input, random, -100, 250);
     input.values[input.count / 2] = round % 2 ? NAN : 0;
     test_array_set(&input, input.values);
@@ -28,6 +30,14 @@ static void check_resize(const test_target *target, test_random *random, referen
         }
     test_array_free(&input);
     test_array_free(&output);
+}
+
+static void check_resize(const test_target *target, test_random *random, reference from,
+                         const int64_t *size, int round) {
+    const gw_dtype dtype = usual_dtype(random), result = output_dtype(random, dtype);
+    const test_layout first = test_any_layout(random), second = test_any_layout(random);
+    check_arrays(target, random, from, size, (gw_dtype[]){dtype, result},
+                 (test_layout[]){first, second}, round);
 }
 
 static void random_resizes_match_the_reference(void **state) {
@@ -57,6 +67,24 @@ static void long_rows_shrink_by_any_factor(void **state) {
     }
 }
 
+/* Unbroken rows have a kernel of their own on the CPU, which cuts long ones into strips. */
+static void wide_pictures_grow_and_shrink(void **state) {
+    const test_target *target = test_begin(state);
+    test_random random = {10};
+    for (int round = 0; round < 24; round++) {
+        const reference from = {.dims = 2,
+                                .layers = 1 + round % 4,
+                                .interleaved = true,
+                                .size = {4, test_integer(&random, 20, 1500)},
+                                .filter = round % 3 ? GW_FILTER_LINEAR : GW_FILTER_CUBIC};
+        const int64_t size[] = {test_integer(&random, 1, 6),
+                                test_integer(&random, from.size[1] / 4, 2 * from.size[1]), 0};
+        const gw_dtype dtype = round % 5 ? GW_UINT8 : GW_FLOAT32;
+        check_arrays(target, &random, from, size, (gw_dtype[]){dtype, dtype},
+                     (test_layout[]){TEST_DENSE, TEST_DENSE}, round);
+    }
+}
+
 static void bad_arguments_are_refused(void **state) {
     gw_context *context = test_begin(state)->context;
     float in[24] = {0}, out[12];
@@ -76,6 +104,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_resizes_match_the_reference),
         cmocka_unit_test(long_rows_shrink_by_any_factor),
+        cmocka_unit_test(wide_pictures_grow_and_shrink),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return TEST_ON_EVERY_TARGET(tests);

@@ -104,6 +104,79 @@ static void random_warps_of_volumes_match_the_reference(void **state) {
         check_random_warp(target, &random, 3, round);
 }
 
+static void splines_and_lanczos_match_the_reference(void **state) {
+    const test_target *target = test_begin(state);
+    test_random random = {11};
+    for (int round = 0; round < 30; round++) {
+        const int dims = round % 6 ? 2 : 3;
+        warp_case c = {.from = random_reference(&random, dims, dims == 2 ? 30 : 7),
+                       .size = {3, dims == 2 ? 19 : 2, 5},
+                       .rows = dims + (round % 7 == 0),
+                       .per_layer = round % 4 == 1};
+        c.from.filter = (gw_filter)(GW_FILTER_SPLINE2 + round % 5);
+        c.from.layers = dims == 2 ? c.from.layers : 1;
+        c.from.fill = 7;
+        for (int64_t layer = 0; layer < c.from.layers; layer++)
+            random_matrix(&random, &c.from, c.rows, c.matrix + layer * c.rows * (dims + 1));
+        const gw_dtype dtype = usual_dtype(&random), result = gw_dtype_result(dtype);
+        test_array input =
+            make_layers(target, &c.from, c.from.size, dtype, test_any_layout(&random));
+        test_array output = make_layers(target, &c.from, c.size, result, test_any_layout(&random));
+        test_array_fill(&input, &random, -30, 60);
+        c.from.values = input.values;
+        check_warp(target->context, &c, &input, &output, NULL, round);
+        test_array_free(&input);
+        test_array_free(&output);
+    }
+}
+
+static void assert_values(test_array *array, const double *wanted) {
+    assert_memory_equal(test_array_read(array), wanted, array->count * sizeof *wanted);
+}
+
+static void a_run_may_bring_its_own_matrices(void **state) {
+    const test_target *target = test_begin(state);
+    const int64_t shape[] = {2, 2, 1, 3};
+    test_array input = test_array_make(target, GW_FLOAT32, 4, shape, TEST_DENSE);
+    test_array output = test_array_make(target, GW_FLOAT32, 4, shape, TEST_DENSE);
+    test_array moves = test_array_make(target, GW_FLOAT32, 3, (int64_t[]){2, 1, 2}, TEST_REVERSED);
+    test_array matrix = test_array_make(target, GW_INT16, 2, (int64_t[]){3, 3}, TEST_TRANSPOSED);
+    const gw_view own = gw_view_dense((double[]){0, 2}, GW_FLOAT64, 1, (int64_t[]){2});
+    const gw_sample_options options = {.size = sizeof options, .fill = 99};
+    gw_warp_plan *plan;
+    test_array_set(&input, (double[]){1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
+    assert_ok(gw_shift_plan_create(target->context, &input.view, &own, &options, &plan));
+    test_array_set(&moves, (double[]){0, 1, 0, -1});
+    assert_ok(gw_warp_plan_run_with(plan, &input.view, &moves.view, &output.view, NULL, NULL));
+    assert_values(&output, (double[]){99, 1, 2, 99, 4, 5, 8, 9, 99, 11, 12, 99});
+    assert_ok(gw_warp_plan_run(plan, &input.view, &output.view, NULL, NULL));
+    assert_values(&output, (double[]){99, 99, 1, 99, 99, 4, 99, 99, 7, 99, 99, 10});
+
+    test_array_set(&moves, (double[]){INFINITY, 0, 0, 0});
+    const gw_status bad =
+        gw_warp_plan_run_with(plan, &input.view, &moves.view, &output.view, NULL, NULL);
+    if (target->device.kind == GW_DEVICE_CUDA) {
+        assert_ok(bad);
+        assert_values(&output, (double[]){99, 99, 99, 99, 99, 99, 7, 8, 9, 10, 11, 12});
+    } else {
+        assert_refused(bad, GW_ERROR_VALUE, "offsets holds inf");
+    }
+    gw_warp_plan_destroy(plan);
+
+    const gw_view form = gw_view_dense(NULL, GW_FLOAT64, 2, (int64_t[]){2, 3});
+    test_array_set(&matrix, (double[]){2, 0, 0, 0, -2, 4, 0, 0, 2});
+    assert_ok(gw_warp_plan_create(target->context, &input.view, &form, NULL, NULL, &plan));
+    assert_refused(gw_warp_plan_run(plan, &input.view, &output.view, NULL, NULL), GW_ERROR_VALUE,
+                   "no data");
+    assert_ok(gw_warp_plan_run_with(plan, &input.view, &matrix.view, &output.view, NULL, NULL));
+    assert_values(&output, (double[]){3, 2, 1, 6, 5, 4, 9, 8, 7, 12, 11, 10});
+    gw_warp_plan_destroy(plan);
+    test_array_free(&input);
+    test_array_free(&output);
+    test_array_free(&moves);
+    test_array_free(&matrix);
+}
+
 static void check_case(const test_target *target, warp_case c, gw_dtype dtype, test_layout layout,
                        int round) {
     test_random random = {3};
@@ -279,6 +352,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_warps_of_layers_match_the_reference),
         cmocka_unit_test(random_warps_of_volumes_match_the_reference),
+        cmocka_unit_test(splines_and_lanczos_match_the_reference),
+        cmocka_unit_test(a_run_may_bring_its_own_matrices),
         cmocka_unit_test(rotations_match_for_each_colour_type_and_filter),
         cmocka_unit_test(long_sides_and_many_layers_keep_their_positions),
         cmocka_unit_test(horizons_and_huge_matrices_follow_the_rules),

@@ -32,8 +32,8 @@ static bool holds_pixels(const gw_sampling *work, const gw_sample_tile *at) {
     const gw_stack *input = &work->input;
     bool suits = at->kind == GW_TILE_BOXED && input->dtype == GW_UINT8 && at->made.layers >= 3 &&
                  at->made.layers <= GW_MOST_COLOURS && gw_stack_layer_step(input) == 1 &&
-                 input->stride[GW_X] == at->made.layers && work->dims == 2 && work->taps == 2 &&
-                 !work->coarse;
+                 input->stride[GW_X] == at->made.layers && work->dims == 2 &&
+                 work->filter.taps == 2 && !work->coarse;
     for (int axis = GW_Y; axis <= GW_X; axis++)
         suits &= at->box.origin[axis] >= 0 &&
                  at->box.origin[axis] + at->box.size[axis] <= input->size[axis];
@@ -42,26 +42,27 @@ static bool holds_pixels(const gw_sampling *work, const gw_sample_tile *at) {
 
 void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *at) {
     /* An affine tile lies within its corners, but for rounding; the survey of others is a guess. */
-    const double margin = work->matrices.bounded ? 0.01 : 4, bias = gw_cell_bias(work->taps, 0);
-    const int before = gw_taps_before(work->taps);
+    const double margin = work->matrices.bounded ? 0.01 : 4,
+                 bias = gw_cell_bias(work->filter.taps, 0);
     double cells = 1;
     at->box = (gw_box){.size = {1, 1, 1}, .layers = at->made.layers};
     at->kind = at->layer == GW_OUTSIDE ? GW_TILE_BLANK
                : picking               ? GW_TILE_SCATTERED
                                        : GW_TILE_BOXED;
     for (int axis = 3 - work->dims; axis <= GW_X && at->kind == GW_TILE_BOXED; axis++) {
+        const int before = gw_cells_before(work, axis);
         double low, high;
         survey(work, at, axis, &low, &high);
         low = floor(low + bias - margin) - before;
-        high = floor(high + bias + margin) - before + work->taps - 1;
+        high = floor(high + bias + margin) - before + work->filter.taps - 1;
         const double n = (double)work->input.size[axis];
         const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
         if (fills && work->matrices.bounded && (high < 0 || low >= n))
             at->kind = GW_TILE_BLANK;
-        low = fills && low < -work->taps ? -work->taps : low;
-        high = fills && high > n + work->taps ? n + work->taps : high;
+        low = fills && low < -work->filter.taps ? -work->filter.taps : low;
+        high = fills && high > n + work->filter.taps ? n + work->filter.taps : high;
         if (at->kind == GW_TILE_BOXED &&
-            !(high - low + 1 >= work->taps && low > -0x1p50 && high < 0x1p50))
+            !(high - low + 1 >= work->filter.taps && low > -0x1p50 && high < 0x1p50))
             at->kind = GW_TILE_SCATTERED;
         if (at->kind == GW_TILE_BOXED) {
             at->box.origin[axis] = (int64_t)low;
@@ -103,7 +104,7 @@ GW_INLINE void gather_row(const char *base, const int64_t *offsets, int count, i
 
 GW_INLINE void gather_sized(const gw_sampling *work, const char *base, const int64_t *offsets,
                             int count, int size, char *to) {
-    const int taps = work->taps, planes = work->dims == 3 ? taps : 1;
+    const int taps = work->filter.taps, planes = work->dims == 3 ? taps : 1;
     const int64_t step = work->input.stride[GW_X], apart = (int64_t)planes * taps * taps * size;
     for (int k = 0; k < planes; k++)
         for (int j = 0; j < taps; j++, to += taps * size) {
@@ -112,8 +113,10 @@ GW_INLINE void gather_sized(const gw_sampling *work, const char *base, const int
                 gather_row(row, offsets, count, size, 1, size, apart, to);
             else if (taps == 2)
                 gather_row(row, offsets, count, step, 2, size, apart, to);
-            else
+            else if (taps == 4)
                 gather_row(row, offsets, count, step, 4, size, apart, to);
+            else
+                gather_row(row, offsets, count, step, GW_WIDEST_FILTER, size, apart, to);
         }
 }
 

@@ -9,7 +9,7 @@ enum {
     GW_BOX_CELLS = 1 << 16, /* of one layer; a box stays in the L2 cache */
     GW_BOXES_BYTES =
         3 << 19, /* of all layers; a thread's scratch stays within gw_job_tile_room() */
-    GW_MOST_TAPS = 64
+    GW_MOST_TAPS = GW_WIDEST_FILTER * GW_WIDEST_FILTER * GW_WIDEST_FILTER
 };
 
 typedef struct gw_sample_tile {

@@ -9,8 +9,8 @@ enum {
     GW_POINT_ROW = 128 /* points that go through the vector loops together; they stay in L1 */
 };
 
-/* Keeps a filter's partial sums in range: the magnitudes of the cubic's weights add up to 1.25
- * along an axis, and so to less than 2 in a volume. */
+/* Keeps a filter's partial sums in range: the magnitudes of the weights add up to at most 1.55
+ * along an axis (Lanczos), and so to less than 4 in a volume. */
 #define GW_FILTER_SCALE 0.25
 
 /* Input cells that taps are read from. Offsets count elements of plain float32 or float64 memory,
@@ -95,6 +95,12 @@ typedef struct gw_shrink_kernels {
     gw_status (*resize)(gw_job *job, const gw_resizing *work);
 } gw_shrink_kernels;
 
+/* For float32 sums over unbroken rows that shrink little, or grow. It sets `done` if it served. */
+typedef struct gw_row_resize_kernels {
+    gw_status (*resize)(gw_job *job, const gw_resizing *work, bool *done);
+} gw_row_resize_kernels;
+
+GW_SIMD_DECLARE(gw_row_resize_kernels, gw_row_resize);
 GW_SIMD_DECLARE(gw_narrow_kernels, gw_narrow_rows);
 GW_REAL_DECLARE(gw_point_kernels, gw_point_rows);
 GW_REAL_DECLARE(gw_sample_kernels, gw_sample_tiles);

@@ -57,10 +57,10 @@ GW_INLINE guide make_guide(const gw_sampling *work, const gw_matrix *matrix,
                            const gw_tap_source *cells, const int64_t first[3], int axis,
                            bool mapped) {
     const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
-    const int before = gw_taps_before(work->taps);
+    const int before = gw_cells_before(work, axis);
     guide made = {.low = splat_int((int64_t)cells->low[axis]),
                   .high = splat_int((int64_t)cells->high[axis]),
-                  .first = splat_int(fills ? before + 1 - work->taps : INT32_MIN),
+                  .first = splat_int(fills ? before + 1 - work->filter.taps : INT32_MIN),
                   .last = splat_int(fills ? work->input.size[axis] - 1 + before : INT32_MAX),
                   .pitch = (int32_t)cells->pitch[axis]};
     if (mapped) {
@@ -72,7 +72,7 @@ GW_INLINE guide make_guide(const gw_sampling *work, const gw_matrix *matrix,
     int32_t cell;
     uint32_t bits;
     split(gw_matrix_row(matrix, axis, (double)first[GW_Z], (double)first[GW_Y], 0) +
-              gw_cell_bias(work->taps, work->slack),
+              gw_cell_bias(work->filter.taps, work->slack),
           &cell, &bits);
     made.cell = splat_int(cell);
     made.bits = (vbits)splat_int((int32_t)bits);
@@ -100,7 +100,7 @@ GW_INLINE place from_map(const guide *row, int i, bool nearest, vint *odd) {
 GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix,
                                 const gw_tap_source *cells, const int64_t first[3], int dims,
                                 bool mapped, bool checked, gw_points *restrict points) {
-    const bool nearest = work->taps == 1;
+    const bool nearest = work->filter.taps == 1;
     const int count = gw_points_padded(points, GW_LANES);
     const vbits start = (vbits)splat_int(cells->start);
     guide rows[3];
@@ -162,7 +162,7 @@ static gw_located locate(const gw_sampling *work, const gw_matrix *matrix,
 static void position(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
                      gw_points *points) {
     const gw_tap_source none = {0};
-    const double weight = work->taps > 1;
+    const double weight = work->filter.taps > 1;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         const guide row = make_guide(work, matrix, &none, first, axis, false);
         for (int i = 0; i < points->count; i += GW_LANES) {

@@ -9,9 +9,11 @@
 
 #if GW_REAL_BYTES == 8
 #define FRACTIONS(points) ((points)->fraction.f64)
+#define FILTER_WEIGHTS gw_filter_weights_f64
 #define BELOW_ONE (1 - DBL_EPSILON / 2)
 #else
 #define FRACTIONS(points) ((points)->fraction.f32)
+#define FILTER_WEIGHTS gw_filter_weights_f32
 #define BELOW_ONE (1 - FLT_EPSILON / 2)
 #endif
 
@@ -31,7 +33,7 @@ static void read_map(const gw_sampling *work, int axis, const int64_t first[3], 
                   points->count, position);
     for (int i = points->count; i < count; i++)
         position[i] = position[0];
-    if (shift != 0)
+    if (work->map.scaled)
         for (int i = 0; i < count; i++)
             position[i] = position[i] * scale + shift;
 }
@@ -64,7 +66,7 @@ static void position(const gw_sampling *work, const gw_matrix *matrix, const int
         if (projective)
             for (int i = 0; i < count; i++)
                 along[i] *= scale[i];
-        if (work->coarse && work->taps > 1)
+        if (work->coarse && work->filter.taps > 1)
             for (int i = 0; i < count; i++)
                 along[i] = gw_coarse_position(along[i], slack);
     }
@@ -80,16 +82,18 @@ GW_INLINE int64_t whole(double value) {
 
 GW_INLINE bool locate_points(const gw_sampling *work, const gw_tap_source *cells, int dims,
                              bool checked, gw_points *restrict points) {
-    const double slack = work->slack, bias = gw_cell_bias(work->taps, slack);
-    const int before = gw_taps_before(work->taps), count = padded(points);
+    const double slack = work->slack, bias = gw_cell_bias(work->filter.taps, slack);
+    const int count = padded(points);
     const double start = (double)cells->start;
     double low[3], high[3], pitch[3], first[3], last[3];
     for (int axis = 3 - dims; axis <= GW_X; axis++) {
         const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
+        const int before = gw_cells_before(work, axis);
         low[axis] = cells->low[axis];
         high[axis] = cells->high[axis];
         pitch[axis] = (double)cells->pitch[axis];
-        first[axis] = fills ? before + 1 - work->taps : -DBL_MAX; /* cells with a tap that counts */
+        first[axis] =
+            fills ? before + 1 - work->filter.taps : -DBL_MAX; /* cells with a tap that counts */
         last[axis] = fills ? (double)(work->input.size[axis] - 1 + before) : DBL_MAX;
     }
     int64_t signs = 0;
@@ -129,7 +133,7 @@ static bool locate(const gw_sampling *work, const gw_tap_source *cells, bool pic
 }
 
 typedef struct filter {
-    vreal fraction, weights[4];
+    vreal fraction, weights[GW_WIDEST_FILTER];
 } filter;
 
 GW_INLINE filter make_filter(int taps, const real *fractions) {
@@ -188,12 +192,92 @@ GW_INLINE void blend_points(const gw_tap_source *source, const real *base, const
     }
 }
 
+/* ---- Splines and Lanczos, whose weights are worth a loop of their own ---- */
+
+typedef real row_weights[GW_WIDEST_FILTER][GW_POINT_ROW];
+
+GW_INLINE void weigh_as(gw_filter kind, const real *restrict fractions, int count,
+                        row_weights weights) {
+    const int taps = gw_interpolant_of(kind).taps;
+    for (int i = 0; i < count; i++) {
+        real own[GW_WIDEST_FILTER];
+        FILTER_WEIGHTS(kind, taps, fractions[i], own);
+        GW_UNROLL
+        for (int tap = 0; tap < taps; tap++)
+            weights[tap][i] = own[tap];
+    }
+}
+
+static __attribute__((noinline)) void weigh(gw_filter kind, const real *fractions, int vectors,
+                                            row_weights weights) {
+    const int count = vectors * GW_LANES;
+    switch (kind) {
+    case GW_FILTER_SPLINE2: weigh_as(GW_FILTER_SPLINE2, fractions, count, weights); break;
+    case GW_FILTER_SPLINE3: weigh_as(GW_FILTER_SPLINE3, fractions, count, weights); break;
+    case GW_FILTER_SPLINE4: weigh_as(GW_FILTER_SPLINE4, fractions, count, weights); break;
+    case GW_FILTER_SPLINE5: weigh_as(GW_FILTER_SPLINE5, fractions, count, weights); break;
+    default: weigh_as(GW_FILTER_LANCZOS3, fractions, count, weights); break;
+    }
+}
+
+/* `fraction` only says where the outer taps count, which for a spline is everywhere. */
+GW_INLINE filter load_filter(const gw_sampling *work, const gw_points *points,
+                             row_weights weights[3], int axis, int i, int taps, real scale) {
+    filter made = {work->filter.order ? vsplat(1) : vload(&FRACTIONS(points)[axis][i]), {{0}}};
+    GW_UNROLL
+    for (int tap = 0; tap < taps; tap++)
+        made.weights[tap] = vload(&weights[axis][tap][i]) * scale;
+    return made;
+}
+
+GW_INLINE vreal blend_wide_vector(const gw_sampling *work, const gw_tap_source *cells,
+                                  const real *base, const gw_points *points, const int64_t *offsets,
+                                  row_weights weights[3], int i, int taps, real scale) {
+    const filter across = load_filter(work, points, weights, GW_X, i, taps, scale);
+    const filter down = load_filter(work, points, weights, GW_Y, i, taps, 1);
+    vreal planes[GW_WIDEST_FILTER], rows[GW_WIDEST_FILTER], run[GW_WIDEST_FILTER];
+    for (int k = 0; k < taps; k++, base += cells->pitch[GW_Z]) {
+        _Pragma("GCC unroll 1") for (int j = 0; j < taps; j++) {
+            const real *row = base + j * cells->pitch[GW_Y];
+            vgather_runs(row, offsets + i, 4, run);
+            if (taps > 4)
+                vgather_runs(row + 4, offsets + i, 2, run + 4);
+            rows[j] = apply_filter(&across, taps, run);
+        }
+        planes[k] = apply_filter(&down, taps, rows);
+        if (work->dims == 2)
+            return planes[0];
+    }
+    const filter deep = load_filter(work, points, weights, GW_Z, i, taps, 1);
+    return apply_filter(&deep, taps, planes);
+}
+
+static void blend_wide(const gw_sampling *work, const gw_tap_source *cells, const real *base,
+                       const gw_points *points, const int64_t *offsets, bool again, real *values) {
+    _Alignas(GW_LINE_BYTES) row_weights weights[3];
+    const real scale = again ? (real)GW_FILTER_SCALE : 1;
+    const int count = padded(points);
+    for (int axis = 3 - work->dims; axis <= GW_X; axis++)
+        weigh(work->filter.kind, FRACTIONS(points)[axis], count / GW_LANES, weights[axis]);
+    for (int i = 0; i < count; i += GW_LANES) {
+        const vreal sum =
+            work->filter.taps == 4
+                ? blend_wide_vector(work, cells, base, points, offsets, weights, i, 4, scale)
+                : blend_wide_vector(work, cells, base, points, offsets, weights, i, 6, scale);
+        vstore(values + i, again ? vrescale(vload(values + i), sum, scale) : sum);
+    }
+}
+
+/* ---- The choice of filter ---- */
+
 GW_INLINE void blend_filtered(const gw_sampling *work, const gw_tap_source *cells, const real *base,
                               const gw_points *points, const int64_t *offsets, bool again,
                               real *values) {
-    if (work->taps == 2 && work->dims == 2)
+    if (work->filter.kind > GW_FILTER_CUBIC)
+        blend_wide(work, cells, base, points, offsets, again, values);
+    else if (work->filter.taps == 2 && work->dims == 2)
         blend_points(cells, base, points, offsets, 2, 2, again, values);
-    else if (work->taps == 2)
+    else if (work->filter.taps == 2)
         blend_points(cells, base, points, offsets, 3, 2, again, values);
     else if (work->dims == 2)
         blend_points(cells, base, points, offsets, 2, 4, again, values);
@@ -222,7 +306,7 @@ static void blend_coarsely(const real *base, int64_t pitch, const gw_points *poi
 
 static void blend(const gw_sampling *work, const gw_tap_source *cells, const void *base,
                   const gw_points *points, const int64_t *offsets, void *values) {
-    if (work->taps == 1) {
+    if (work->filter.taps == 1) {
         for (int i = 0; i < points->count; i++)
             ((real *)values)[i] = ((const real *)base)[offsets[i]];
     } else if (GW_REAL_BYTES == 4 && work->coarse) {
@@ -234,7 +318,7 @@ static void blend(const gw_sampling *work, const gw_tap_source *cells, const voi
 
 static void rescale(const gw_sampling *work, const gw_tap_source *cells, const void *base,
                     const gw_points *points, const int64_t *offsets, void *values) {
-    if (work->taps > 1)
+    if (work->filter.taps > 1)
         blend_filtered(work, cells, base, points, offsets, true, values);
 }
 

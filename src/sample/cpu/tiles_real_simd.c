@@ -21,10 +21,13 @@ enum {
 };
 
 typedef struct scratch {
-    _Alignas(GW_LINE_BYTES) real boxes[GW_BOXES_BYTES / GW_REAL_BYTES];
+    union {
+        _Alignas(GW_LINE_BYTES) real boxes[GW_BOXES_BYTES / GW_REAL_BYTES];
+        double
+            raw_taps[GW_POINT_ROW * GW_MOST_TAPS]; /* without a box: `taps` in the input's type */
+    };
     real results[RESULT_CELLS + GW_MOST_TILE_LAYERS * GW_LINE_CELLS];
-    real taps[GW_POINT_ROW * GW_MOST_TAPS];       /* point by point, in C order */
-    double raw_taps[GW_POINT_ROW * GW_MOST_TAPS]; /* the same, in the input's type */
+    real taps[GW_POINT_ROW * GW_MOST_TAPS]; /* point by point, in C order */
     int64_t tap_offsets[GW_POINT_ROW];
     real unheld_values[GW_POINT_ROW];
     int64_t served[GW_POINT_ROW]; /* offsets, with 0 for the points that are not */
@@ -57,7 +60,7 @@ static gw_sample_tile find_tile(const pass *run, int64_t index) {
 }
 
 static int taps_per_point(const gw_sampling *work) {
-    return work->taps * work->taps * (work->dims == 3 ? work->taps : 1);
+    return work->filter.taps * work->filter.taps * (work->dims == 3 ? work->filter.taps : 1);
 }
 
 static gw_tap_source source_of(const gw_sampling *work, const int64_t origin[3],
@@ -65,9 +68,9 @@ static gw_tap_source source_of(const gw_sampling *work, const int64_t origin[3],
     gw_tap_source cells = {0};
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         cells.pitch[axis] = pitch[axis];
-        cells.low[axis] = (double)(origin[axis] + gw_taps_before(work->taps));
-        cells.high[axis] = cells.low[axis] + (double)(size[axis] - work->taps);
-        cells.start -= gw_min(pitch[axis], 0) * (size[axis] - work->taps);
+        cells.low[axis] = (double)(origin[axis] + gw_cells_before(work, axis));
+        cells.high[axis] = cells.low[axis] + (double)(size[axis] - work->filter.taps);
+        cells.start -= gw_min(pitch[axis], 0) * (size[axis] - work->filter.taps);
     }
     return cells;
 }
@@ -80,8 +83,9 @@ static gw_tap_source load_box(const gw_sampling *work, const gw_sample_tile *at,
     cells.complete = work->matrices.bounded;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
-            cells.complete &= box->origin[axis] > -work->taps &&
-                              box->origin[axis] + box->size[axis] < input->size[axis] + work->taps;
+            cells.complete &=
+                box->origin[axis] > -work->filter.taps &&
+                box->origin[axis] + box->size[axis] < input->size[axis] + work->filter.taps;
     if (at->pixels)
         gw_sample_copy_pixels(input, at, (char *)boxes);
     else
@@ -109,20 +113,20 @@ static void read_picks(const pass *run, const int64_t first[3], scratch *own) {
 static void collect_taps(const gw_sampling *work, const char *layer, const gw_points *points, int i,
                          real *taps) {
     const gw_stack *input = &work->input;
-    const int planes = work->dims == 3 ? work->taps : 1;
-    int64_t index[3][4] = {{0}};
+    const int planes = work->dims == 3 ? work->filter.taps : 1;
+    int64_t index[3][GW_WIDEST_FILTER] = {{0}};
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         const gw_boundary rule = work->border.rule[axis];
         const double cell =
-            floor(points->position[axis][i] + gw_cell_bias(work->taps, work->slack));
+            floor(points->position[axis][i] + gw_cell_bias(work->filter.taps, work->slack));
         const int64_t first =
-            gw_cell_index(cell, rule, input->size[axis]) - gw_taps_before(work->taps);
-        for (int tap = 0; tap < work->taps; tap++)
+            gw_cell_index(cell, rule, input->size[axis]) - gw_cells_before(work, axis);
+        for (int tap = 0; tap < work->filter.taps; tap++)
             index[axis][tap] = gw_boundary_index(rule, first + tap, input->size[axis]);
     }
     for (int k = 0; k < planes; k++)
-        for (int j = 0; j < work->taps; j++)
-            for (int tap = 0; tap < work->taps; tap++) {
+        for (int j = 0; j < work->filter.taps; j++)
+            for (int tap = 0; tap < work->filter.taps; tap++) {
                 const int64_t z = index[GW_Z][k], y = index[GW_Y][j], x = index[GW_X][tap];
                 *taps++ =
                     (real)((z | y | x) < 0 ? work->border.fill
@@ -140,7 +144,8 @@ static void blend(const gw_sampling *work, const gw_tap_source *cells, const rea
 
 /* Filters the scratch's `taps`. */
 static void blend_taps(const gw_sampling *work, const scratch *own, real *values) {
-    const gw_tap_source packed = {.pitch = {work->taps * work->taps, work->taps, 1}};
+    const gw_tap_source packed = {
+        .pitch = {work->filter.taps * work->filter.taps, work->filter.taps, 1}};
     blend(work, &packed, own->taps, own, own->tap_offsets, values);
 }
 
@@ -336,7 +341,7 @@ static gw_partition cut_tiles(const gw_sampling *work) {
         .run = work->run, .layers = gw_even_part(work->run, most), .aligns = true};
     const bool many = partition.layers > GW_MOST_COLOURS;
     memcpy(partition.tile, TILE[2 * volume + many], sizeof partition.tile);
-    gw_partition_cut(&partition, &work->output, TASK_CELLS / work->taps);
+    gw_partition_cut(&partition, &work->output, TASK_CELLS / work->filter.taps);
     return partition;
 }
 
@@ -347,11 +352,11 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer)
     int64_t pitch[3];
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         run.picking |= picks->data && picks->size[axis] > 1 && picks->stride[axis] != 0;
-        run.holds_taps &= axis < 3 - work->dims || input->size[axis] >= work->taps;
+        run.holds_taps &= axis < 3 - work->dims || input->size[axis] >= work->filter.taps;
         pitch[axis] = input->stride[axis] / (run.plain ? GW_REAL_BYTES : 1);
     }
     run.input = source_of(work, (int64_t[3]){0}, input->size, pitch);
-    const bool plain_map = work->map.coords.data && work->map.shift == 0 &&
+    const bool plain_map = work->map.coords.data && !work->map.scaled &&
                            gw_stack_has_plain_rows(&work->map.coords, GW_FLOAT32, sizeof(float));
     run.narrow = (work->matrices.bounded || plain_map) && !run.picking && !work->coarse &&
                  GW_REAL_BYTES == 4;

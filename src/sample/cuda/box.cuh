@@ -23,6 +23,7 @@ struct tile_plan {
     int pitch;          /* bytes */
     unsigned fill_bits; /* the fill value as cells, repeated */
     int matrix_row[3];  /* for each of the input's axes */
+    unsigned depth;     /* if layers are the planes of volumes, how many each has; otherwise 0 */
     bool adds_fill;     /* cells cannot hold the fill, so 0 stands for it in the box */
     bool gathers;       /* pixels lie apart, so each is a chunk of its own */
     unsigned integer_zero;
@@ -36,10 +37,11 @@ struct tile_axis {
 };
 
 template <int TAPS>
-GW_DEVICE tile_axis project_tile(const gw_matrix *matrix, int row, int y, int x, int height,
-                                 int width) {
+GW_DEVICE tile_axis project_tile(const gw_matrix *matrix, int row, int margin, int z, int y, int x,
+                                 int height, int width) {
     tile_axis seen;
-    seen.origin = to_fixed(gw_matrix_row(matrix, row, 0, y, x) + GW_SLACK_FLOAT32);
+    seen.origin =
+        to_fixed(gw_matrix_row(matrix, row, z, y, x) + GW_SLACK_FLOAT32) + ((int64_t)margin << 32);
     seen.down = to_fixed(matrix->at[row][GW_Y]);
     seen.across = to_fixed(matrix->at[row][GW_X]);
     const int64_t tall = seen.down * (height - 1), wide = seen.across * (width - 1);

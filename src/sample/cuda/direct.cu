@@ -12,24 +12,44 @@ enum {
 };
 
 static constexpr __host__ __device__ int points_per_thread(int dims, int taps) {
-    return taps < 4 ? 4 : dims == 2 ? 2 : 1;
+    return taps < 4 ? 4 : dims == 2 && taps == 4 ? 2 : 1;
 }
 
-/* Filters along axis A and those after it, from the first tap on. */
-template <int TAPS, int A, int DIMS, typename Real, typename Decoder>
-GW_DEVICE Real blend(const gw_stack &input, const Decoder &decode, const Real (&fractions)[DIMS],
-                     Real factor, const char *at) {
+/* Filters along axis A and those after it, from the first tap on. Of the widest filter only rows
+ * are unrolled, which keeps its code small. */
+template <int A, int TAPS, int DIMS, typename Real, typename Decoder>
+GW_DEVICE Real blend(const gw_stack &input, const Decoder &decode,
+                     const filter<TAPS, Real> (&along)[DIMS], const char *at) {
     if constexpr (A == DIMS) {
         return load_tap(decode, at);
+    } else if constexpr (TAPS > 4 && A < DIMS - 1) {
+        Real sum = 0;
+#pragma unroll 1
+        for (int i = 0; i < TAPS; i++, at += input.stride[3 - DIMS + A])
+            sum = along[A].add(i, blend<A + 1>(input, decode, along, at), sum);
+        return sum;
     } else {
         Real taps[TAPS];
 #pragma unroll
         for (int i = 0; i < TAPS; i++)
-            taps[i] = blend<TAPS, A + 1>(input, decode, fractions, factor,
-                                         at + i * input.stride[3 - DIMS + A]);
-        return filter<TAPS, Real>(fractions[A], A == DIMS - 1 ? factor : 1)(taps);
+            taps[i] = blend<A + 1>(input, decode, along, at + i * input.stride[3 - DIMS + A]);
+        return along[A](taps);
     }
 }
+
+template <int DIMS, int TAPS, typename Real>
+struct point_filters {
+    filter<TAPS, Real> along[DIMS];
+
+    point_filters() = default;
+
+    __device__ __forceinline__ point_filters(gw_filter kind, const Real (&fractions)[DIMS],
+                                             Real factor) {
+#pragma unroll
+        for (int a = 0; a < DIMS; a++)
+            along[a] = filter<TAPS, Real>(kind, fractions[a], a == DIMS - 1 ? factor : 1);
+    }
+};
 
 template <typename Real, bool PLAIN, typename Use>
 GW_DEVICE void with_decoder(const gw_stack &input, Use use) {
@@ -74,7 +94,7 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
         corners[i] = from;
 #pragma unroll
         for (int a = 0; a < DIMS; a++)
-            corners[i] += (int64_t)(points.cell[i][a] - gw_taps_before(TAPS)) *
+            corners[i] += (int64_t)(points.cell[i][a] - gw_cells_before(&work, 3 - DIMS + a)) *
                           (int)work.input.stride[3 - DIMS + a];
         if (DIMS == 2 && work.map.picks.data && interior >> i & 1) {
             const int64_t layer = pick_layer(work, thread, i);
@@ -88,13 +108,18 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
 #pragma unroll 1
     for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         Real values[POINTS];
-        if (interior)
+        if (interior) {
+            point_filters<DIMS, TAPS, Real> filters[POINTS];
+#pragma unroll
+            for (int i = 0; i < POINTS; i++)
+                filters[i] = {work.filter.kind, points.fraction[i],
+                              OVERSHOOTS<TAPS> ? headroom.factor : 1};
             with_decoder<Real, PLAIN>(work.input, [&](auto decode) {
 #pragma unroll
                 for (int i = 0; i < POINTS; i++)
-                    values[i] = blend<TAPS, 0>(work.input, decode, points.fraction[i],
-                                               OVERSHOOTS<TAPS> ? headroom.factor : 1, corners[i]);
+                    values[i] = blend<0>(work.input, decode, filters[i].along, corners[i]);
             });
+        }
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
             values[i] = OVERSHOOTS<TAPS> ? headroom.restore(values[i]) : values[i];
@@ -112,18 +137,19 @@ template <typename Real, int DIMS, bool PLAIN = false>
 static auto kernel_for_filter(int taps) {
     return taps == 1   ? direct_kernel<Real, DIMS, 1, PLAIN>
            : taps == 2 ? direct_kernel<Real, DIMS, 2, PLAIN>
-                       : direct_kernel<Real, DIMS, 4, PLAIN>;
+           : taps == 4 ? direct_kernel<Real, DIMS, 4, PLAIN>
+                       : direct_kernel<Real, DIMS, 6, false>;
 }
 
 /* Only float32 layers have so little work for each point that the branches cost much. */
 template <typename Real>
 static auto kernel_for(const gw_sampling *work, bool deep) {
     if (work->dims == 3)
-        return kernel_for_filter<Real, 3>(work->taps);
+        return kernel_for_filter<Real, 3>(work->filter.taps);
     if constexpr (sizeof(Real) == sizeof(float))
         if (gw_is_native<Real>(work->input) && !deep)
-            return kernel_for_filter<Real, 2, true>(work->taps);
-    return kernel_for_filter<Real, 2>(work->taps);
+            return kernel_for_filter<Real, 2, true>(work->filter.taps);
+    return kernel_for_filter<Real, 2>(work->filter.taps);
 }
 
 /* The output axis that runs most nearly along the input's fastest. A map is taken to keep axes. */
@@ -152,10 +178,10 @@ static gw_status launch(const gw_job *job, const gw_sampling *work) {
     const int along = grid.layered ? GW_Z : axis_along_input(work);
     grid.deep = along == GW_Z;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
-        if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->taps > 1))
+        if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->filter.taps > 1))
             grid.interior[axis].count = 0;
     return launch_points(job, "direct sampling", kernel_for<Real>(work, grid.deep), work, grid,
-                         points_per_thread(work->dims, work->taps),
+                         points_per_thread(work->dims, work->filter.taps),
                          along == GW_X ? WARP_COLUMNS : CROSSING_COLUMNS, GROUP_LAYERS,
                          filter_headroom<Real>::make());
 }

@@ -36,24 +36,45 @@ template <typename Real>
 struct filter_headroom : gw_headroom<Real> {
     Real factor;
 
-    /* The magnitudes of the cubic's weights add up to 1.25 along an axis, and widened to less than
-     * the bound here. */
+    /* The bound is on the sum of the weights' magnitudes along an axis; Lanczos comes nearest. */
     static filter_headroom make() {
-        const double most = 1.5;
+        const double most = 1.58;
         const int exponent = gw_headroom_exponent(most * most * most);
         return {gw_headroom<Real>::from(exponent), (Real)ldexp(1, -exponent)};
     }
 };
 
-/* One axis's weights. */
+/* One axis's weights. Where `kind` is a constant, the code for the other filters drops out. */
 template <int TAPS, typename Real>
 struct filter {
-    Real weights[4];
+    Real weights[TAPS < 4 ? 4 : TAPS];
     bool between; /* false on a whole pixel, where only that pixel counts */
 
-    __device__ __forceinline__ explicit filter(Real fraction, Real factor = 1)
+    filter() = default;
+
+    __device__ __forceinline__ filter(gw_filter kind, Real fraction, Real factor = 1)
         : between(fraction != 0) {
-        GW_SCALED_TAP_WEIGHTS(Real, TAPS, fraction, factor, weights);
+        if (TAPS < 4 || (TAPS == 4 && kind == GW_FILTER_CUBIC)) {
+            GW_SCALED_TAP_WEIGHTS(Real, TAPS, fraction, factor, weights);
+        } else if constexpr (TAPS >= 4) {
+            if constexpr (sizeof(Real) == sizeof(float))
+                gw_filter_weights_f32(kind, TAPS, fraction, weights);
+            else
+                gw_filter_weights_f64(kind, TAPS, fraction, weights);
+#pragma unroll
+            for (Real &weight : weights)
+                weight *= factor;
+            between |= TAPS == 4 || kind != GW_FILTER_LANCZOS3;
+        }
+    }
+
+    /* For loops that are not unrolled: `sum` with tap i added. */
+    __device__ __forceinline__ Real add(int i, Real tap, Real sum) const {
+        Real weight = weights[0];
+#pragma unroll
+        for (int other = 1; other < TAPS; other++)
+            weight = i == other ? weights[other] : weight;
+        return between || i == gw_taps_before(TAPS) ? fma(weight, tap, sum) : sum;
     }
 
     __device__ __forceinline__ Real operator()(const Real (&taps)[TAPS]) const {

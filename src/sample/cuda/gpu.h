@@ -34,6 +34,10 @@ void gw_arrays_destroy(gw_arrays *arrays);
 gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t first,
                           const gw_stack *values);
 
+/* Queues the making of a table from a stack whose layers are matrices, or rows of offsets. */
+gw_status gw_sample_load_matrices(const gw_job *job, const gw_stack *given, int dims,
+                                  bool are_offsets, gw_matrix *table);
+
 /* The kernels. The tiled one serves only some work, and sets `done` if it did. */
 gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *work, bool *done);
 gw_status gw_sample_direct(const gw_job *job, const gw_sampling *work);

@@ -77,7 +77,7 @@ static __global__ void __launch_bounds__(POINT_THREADS)
     const point_thread thread = find_thread<POINTS>(work, grid, first);
     const int layer = (int)thread.group.first;
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, layer);
-    const int64_t finest = (1LL << 32) / (work.taps == 1 ? 1 : GW_COARSE_STEPS);
+    const int64_t finest = (1LL << 32) / (work.filter.taps == 1 ? 1 : GW_COARSE_STEPS);
     int64_t position[2], step[2];
 #pragma unroll
     for (int a = 0; a < 2; a++) {
@@ -118,17 +118,18 @@ gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work) {
         if (work->border.rule[axis] == GW_BOUNDARY_CLAMP)
             grid.interior[axis] = {-GW_BOUNDED_REACH, 2 * GW_BOUNDED_REACH};
         else if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
-            grid.interior[axis] = {1 - work->taps,
-                                   (unsigned)work->input.size[axis] + work->taps - 1};
+            grid.interior[axis] = {1 - work->filter.taps,
+                                   (unsigned)work->input.size[axis] + work->filter.taps - 1};
         else
             affine = false;
     }
-    grid.texture = work->taps == 1 ? work->arrays->each[0].point : work->arrays->each[0].linear;
+    grid.texture =
+        work->filter.taps == 1 ? work->arrays->each[0].point : work->arrays->each[0].linear;
     if (affine && !gw_probe_bars(job->probe, "hardware warp"))
         return launch_points(job, "hardware warp", affine_kernel, work, grid, POINTS, WARP_COLUMNS,
                              1);
     const bool picking = work->map.picks.data;
-    const auto kernel = work->taps == 1
+    const auto kernel = work->filter.taps == 1
                             ? (picking ? hardware_kernel<1, true> : hardware_kernel<1, false>)
                             : (picking ? hardware_kernel<2, true> : hardware_kernel<2, false>);
     return launch_points(job, "hardware sampling", kernel, &with_table, grid, POINTS, WARP_COLUMNS,

@@ -135,7 +135,7 @@ GW_DEVICE void locate_in_map(const gw_sampling &work, const point_thread &thread
     }
     /* A float32 coordinate in pixels needs no float64 arithmetic. */
     const bool as_read =
-        is_float && sizeof(Real) == sizeof(float) && work.map.shift == 0 && !work.coarse;
+        is_float && sizeof(Real) == sizeof(float) && !work.map.scaled && !work.coarse;
 #pragma unroll
     for (int i = 0; i < POINTS * DIMS && as_read; i++)
         locate(taps, narrow[i / DIMS][i % DIMS], points.cell[i / DIMS][i % DIMS],
@@ -252,7 +252,8 @@ GW_RARELY double exact_position(const gw_sampling &work, int64_t layer, int axis
                                 int64_t y, int64_t x) {
     const double position =
         gw_position(&work, gw_layer_matrix(&work.matrices, layer), axis, z, y, x);
-    return work.coarse && work.taps > 1 ? gw_coarse_position(position, work.slack) : position;
+    return work.coarse && work.filter.taps > 1 ? gw_coarse_position(position, work.slack)
+                                               : position;
 }
 
 GW_RARELY int64_t exact_cell(double cell, gw_boundary rule, int64_t n) {
@@ -278,7 +279,7 @@ GW_DEVICE bool locate_border(const gw_sampling &work, const point_thread &point,
     const double cell = floor(position + gw_cell_bias(TAPS, work.slack));
     const double fraction = gw_cell_fraction(position, cell, work.slack);
     along.fraction = narrow_fraction<Real>(fraction);
-    const int64_t first = exact_cell(cell, rule, n) - gw_taps_before(TAPS);
+    const int64_t first = exact_cell(cell, rule, n) - gw_cells_before(&work, axis);
 #pragma unroll
     for (int i = 0; i < TAPS; i++)
         along.index[i] = gw_index_outside(rule, first + i, n);
@@ -290,19 +291,20 @@ template <int TAPS, typename Real, typename Reader>
 GW_DEVICE Real blend_border_plane(const gw_sampling &work, bool outside,
                                   const border_axis<TAPS, Real> &y,
                                   const border_axis<TAPS, Real> &x, Real factor, Reader read) {
+    const filter<TAPS, Real> across(work.filter.kind, x.fraction, factor);
     Real taps[TAPS][TAPS], rows[TAPS];
-#pragma unroll
+#pragma unroll(TAPS > 4 ? 1 : TAPS)
     for (int j = 0; j < TAPS; j++) {
 #pragma unroll
         for (int i = 0; i < TAPS; i++)
             taps[j][i] = outside || (y.index[j] | x.index[i]) < 0 ? (Real)work.border.fill
                                                                   : read(y.index[j], x.index[i]);
-        rows[j] = filter<TAPS, Real>(x.fraction, factor)(taps[j]);
+        rows[j] = across(taps[j]);
     }
     if constexpr (TAPS == 2 && sizeof(Real) == sizeof(float))
         if (work.coarse)
             return gw_coarse_blend(y.fraction, x.fraction, &taps[0][0]);
-    return filter<TAPS, Real>(y.fraction)(rows);
+    return filter<TAPS, Real>(work.filter.kind, y.fraction)(rows);
 }
 
 /* Makes the points whose bits are set in `points`. Source::with_plane(work, layer, z, use) calls
@@ -332,7 +334,8 @@ GW_RARELY void sample_border(const gw_sampling &work, const point_thread thread,
                     planes[k] = blend_border_plane(work, plane == GW_OUTSIDE, y, x, factor, read);
                 });
             }
-            value[0] = DIMS == 3 ? filter<TAPS, Real>(z.fraction)(planes) : planes[0];
+            value[0] =
+                DIMS == 3 ? filter<TAPS, Real>(work.filter.kind, z.fraction)(planes) : planes[0];
             value[0] = OVERSHOOTS<TAPS> ? headroom.restore(value[0]) : value[0];
             store_points<DIMS>(work, point, first + l, to, value);
         }
@@ -343,14 +346,14 @@ GW_RARELY void sample_border(const gw_sampling &work, const point_thread thread,
 
 /* An axis too long for 32 bits has border points beyond that. */
 static point_grid plan_points(const gw_sampling *work) {
-    const int64_t longest = INT32_MAX - 8;
-    const int before = gw_taps_before(work->taps);
+    const int64_t longest = INT32_MAX - 2 * GW_WIDEST_FILTER;
     point_grid grid = {};
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         const int64_t n = work->input.size[axis];
-        grid.interior[axis] = {before, (unsigned)gw_clamp(n - work->taps + 1, 0, longest)};
+        const int before = gw_cells_before(work, axis);
+        grid.interior[axis] = {before, (unsigned)gw_clamp(n - work->filter.taps + 1, 0, longest)};
         if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT && n <= longest)
-            grid.exterior[axis] = {(int)n + before, 0U - (unsigned)(n + work->taps - 1)};
+            grid.exterior[axis] = {(int)n + before, 0U - (unsigned)(n + work->filter.taps - 1)};
     }
     return grid;
 }

@@ -1,4 +1,5 @@
-/* Linear and cubic affine warps of layers, through shared memory.
+/* Affine warps of layers, and of volumes whose planes stay apart as in deskewing, through shared
+ * memory.
  *
  * A block makes a tile of up to 64 x 64 pixels from a copy of the box of input that it reads.
  * Interleaved colours are copied together and share their weights; so are four at a time of many
@@ -40,11 +41,11 @@ GW_RARELY float fill_share(const gw_sampling &work, const tile_plan &plan, int64
 #pragma unroll
     for (int i = 0; i < TAPS; i++)
         taps[i] = is_exterior(work, GW_X, fixed_cell(x) + i, fixed_cell(x) + i) ? fill : 0;
-    const float row = filter<TAPS, float>(fixed_fraction(x))(taps);
+    const float row = filter<TAPS, float>(GW_FILTER_CUBIC, fixed_fraction(x))(taps);
 #pragma unroll
     for (int j = 0; j < TAPS; j++)
         taps[j] = is_exterior(work, GW_Y, fixed_cell(y) + j, fixed_cell(y) + j) ? fill : row;
-    return plan.headroom.restore(filter<TAPS, float>(fixed_fraction(y))(taps));
+    return plan.headroom.restore(filter<TAPS, float>(GW_FILTER_CUBIC, fixed_fraction(y))(taps));
 }
 
 /* The decoder for a box's cells, which are normalised. A `Cell` of 2 bytes may be a float. */
@@ -96,11 +97,16 @@ GW_DEVICE void deal_rgb(float (&values)[COLOURS][BATCH]) {
     }
 }
 
-template <typename Cell, int TAPS, int COLOURS>
+/* A kernel is for the linear or the cubic filter, or with OTHERS for the rest of those of its taps.
+ */
+template <typename Cell, int TAPS, int COLOURS, bool OTHERS = false>
 static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4)
     tiled_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER tile_plan plan, gw_first_block first) {
     char *box = gw_shared<char>();
     const int PIXEL = COLOURS * sizeof(Cell), BEFORE = gw_taps_before(TAPS);
+    const gw_filter kind = !OTHERS    ? GW_FILTER_CUBIC
+                           : TAPS > 4 ? work.filter.kind
+                                      : GW_FILTER_SPLINE3;
     constexpr bool SCALES = OVERSHOOTS<TAPS> && sizeof(Cell) == sizeof(float);
     /* Gathered layers share sectors of memory, so their blocks follow one another. */
     const bool gathers = COLOURS == GATHERED && plan.gathers;
@@ -112,8 +118,13 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
     const int height = min(plan.height, (int)work.output.size[GW_Y] - top);
     const int sweep = BATCH * blockDim.y, swept = (height + sweep - 1) & -sweep;
     const gw_matrix *matrix = gw_layer_matrix(&work.matrices, layer);
-    const tile_axis y = project_tile<TAPS>(matrix, plan.matrix_row[GW_Y], top, left, swept, width);
-    const tile_axis x = project_tile<TAPS>(matrix, plan.matrix_row[GW_X], top, left, swept, width);
+    const int z = COLOURS == 1 && plan.depth ? (unsigned)layer % plan.depth : 0;
+    const auto project = [&](int axis) {
+        const int row = plan.matrix_row[axis];
+        return project_tile<TAPS>(matrix, row, OTHERS ? work.margin[row] : 0, z, top, left, swept,
+                                  width);
+    };
+    const tile_axis y = project(GW_Y), x = project(GW_X);
     const bool exterior =
         is_exterior(work, GW_Y, y.first, y.last) || is_exterior(work, GW_X, x.first, x.last);
     const bool on_edge =
@@ -151,8 +162,8 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
             with_box_decoder<Cell>(work.input, plan, [&](auto decode) {
 #pragma unroll
                 for (int i = 0; i < BATCH; i++, at_y += step_y, at_x += step_x) {
-                    const filter<TAPS, float> down(fixed_fraction(at_y)),
-                        across(fixed_fraction(at_x), SCALES ? plan.headroom.factor : 1);
+                    const filter<TAPS, float> down(kind, fixed_fraction(at_y)),
+                        across(kind, fixed_fraction(at_x), SCALES ? plan.headroom.factor : 1);
                     const char *taps =
                         box + lead + fixed_cell(at_y) * plan.pitch + fixed_cell(at_x) * PIXEL;
 #pragma unroll
@@ -242,7 +253,7 @@ static int64_t size_box(const gw_sampling *work, int pixel_bytes, tile_plan *pla
     for (int axis = GW_Y; axis <= GW_X; axis++) {
         const double *slope = work->matrices.steepest[plan->matrix_row[axis]];
         const double span = slope[GW_Y] * (plan->height - 1) + slope[GW_X] * (plan->width - 1);
-        cells[axis] = (int64_t)ceil(span + GW_SLACK_FLOAT32) + work->taps;
+        cells[axis] = (int64_t)ceil(span + GW_SLACK_FLOAT32) + work->filter.taps;
     }
     const int64_t chunks = gw_divide_up(cells[GW_X] * pixel_bytes + CHUNK - 1, CHUNK);
     plan->rows = (int)cells[GW_Y];
@@ -308,7 +319,7 @@ static bool choose_tile(const gw_sampling *work, int pixel_bytes, tile_plan *pla
     const double(*slope)[3] = work->matrices.steepest;
     const bool steep =
         slope[plan->matrix_row[GW_Y]][GW_X] > 4 * slope[plan->matrix_row[GW_X]][GW_X];
-    const bool tall = plan->height >= 4 * BATCH, narrow = tall && steep && work->taps > 2;
+    const bool tall = plan->height >= 4 * BATCH, narrow = tall && steep && work->filter.taps > 2;
     const int columns = narrow ? WARP_COLUMNS / 2 : WARP_COLUMNS;
     *block = dim3(columns, narrow || (tall && shrunk) ? 4 : 2, plan->width / columns);
     plan->pitch = choose_pitch(work, plan, columns, pixel_bytes);
@@ -327,21 +338,61 @@ static auto kernel_for(int colours, int taps) {
                           : kernel_for_filter<Cell, 4>(taps);
 }
 
+/* NULL if there is none: the cubic spline and the widest filters have one only for plain float32,
+ * which a spline's coefficients are. */
+static auto choose_kernel(const gw_sampling &work, int bytes, int colours) {
+    const int taps = work.filter.taps;
+    if (work.filter.kind <= GW_FILTER_CUBIC)
+        return bytes == 1   ? kernel_for<uint8_t>(colours, taps)
+               : bytes == 2 ? kernel_for<uint16_t>(colours, taps)
+                            : kernel_for<float>(colours, taps);
+    return bytes != sizeof(float) || colours != 1 || work.filter.kind == GW_FILTER_SPLINE2 ? NULL
+           : taps == 4 ? tiled_kernel<float, 4, 1, true>
+                       : tiled_kernel<float, 6, 1, true>;
+}
+
+static void add_planes_to_layers(gw_stack *stack, int64_t depth) {
+    const int axis = stack->layers > 1 ? stack->layer_axes++ : stack->layer_axes - 1;
+    stack->layer_size[axis] = depth;
+    stack->layer_stride[axis] = stack->stride[GW_Z];
+    stack->layers *= depth;
+    stack->size[GW_Z] = 1;
+    stack->stride[GW_Z] = 0;
+}
+
+/* Makes each plane of a volume a layer, if it reads only the same plane of the input. */
+static gw_sampling by_planes(const gw_sampling *given, tile_plan *plan) {
+    gw_sampling work = *given;
+    const int64_t depth = work.output.size[GW_Z];
+    if (work.dims == 2 || !work.matrices.keeps_planes || work.filter.order ||
+        depth > work.input.size[GW_Z] || work.output.layers * depth > INT32_MAX)
+        return work;
+    add_planes_to_layers(&work.input, depth);
+    add_planes_to_layers(&work.output, depth);
+    work.matrices.layers_each *= depth;
+    work.dims = 2;
+    work.run = 1;
+    plan->depth = (unsigned)depth;
+    return work;
+}
+
 gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *done) {
     const char *name = "tiled warp";
-    *done = given->matrices.bounded && given->dims == 2 && given->taps > 1 && !given->coarse &&
-            given->real == GW_FLOAT32 && !gw_probe_bars(job->probe, name);
-    if (!*done)
-        return GW_OK;
     tile_plan plan = {};
     dim3 block;
-    const gw_sampling work = along_fast_axis(given, &plan);
+    const gw_sampling flat = by_planes(given, &plan);
+    *done = flat.matrices.bounded && flat.dims == 2 && flat.filter.taps > 1 && !flat.coarse &&
+            flat.real == GW_FLOAT32 && !gw_probe_bars(job->probe, name);
+    if (!*done)
+        return GW_OK;
+    const gw_sampling work = along_fast_axis(&flat, &plan);
     const int64_t *from = work.input.size, *to = work.output.size;
     const int bytes = gw_element_size(work.input.dtype);
     const int colours = count_colours(&work, bytes, &plan.gathers);
     const int64_t longest = gw_max(gw_max(from[GW_Y], from[GW_X]), gw_max(to[GW_Y], to[GW_X]));
-    *done =
-        colours && longest < GW_BOUNDED_REACH && choose_tile(&work, colours * bytes, &plan, &block);
+    const auto kernel = choose_kernel(work, bytes, colours);
+    *done = colours && kernel && longest < GW_BOUNDED_REACH &&
+            choose_tile(&work, colours * bytes, &plan, &block);
     if (!*done)
         return GW_OK;
     const int64_t groups = work.output.layers / colours;
@@ -351,9 +402,6 @@ gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *don
     encode_fill(&work, &plan);
     plan.integer_zero = gw_integer_zero(work.input.dtype);
     plan.headroom = filter_headroom<float>::make();
-    const auto kernel = bytes == 1   ? kernel_for<uint8_t>(colours, work.taps)
-                        : bytes == 2 ? kernel_for<uint16_t>(colours, work.taps)
-                                     : kernel_for<float>(colours, work.taps);
     const int shared_bytes = (int)gw_divide_up(plan.rows * plan.pitch + CHUNK, CHUNK) * CHUNK;
     return gw_launch_grid(job, name, kernel, plan.gathers ? by_layers : by_rows, block,
                           shared_bytes, work, plan);

@@ -1,0 +1,38 @@
+/* The prefilter of a B-spline, which turns cells into the spline's coefficients. */
+#ifndef GW_SAMPLE_SPLINE_H
+#define GW_SAMPLE_SPLINE_H
+
+#include "gridwave/smooth.h"
+#include "sample/backend.h"
+
+/* Starts zeroed. It filters a batch of layers at a time, which bounds its memory. */
+typedef struct gw_prefilter {
+    bool keeps;   /* set by a texture: all layers are one batch, filtered once */
+    bool current; /* the coefficients are those of the kept layers */
+    gw_convolve_plan *plan;
+    gw_view like, batch; /* the shapes of the whole input and of one batch */
+    int batch_axis;
+    gw_view made;   /* a batch's coefficients, with the input's order of axes */
+    gw_stack stack; /* the part of them that is sampled */
+    int margin[3];
+    gw_buffer coefficients;
+} gw_prefilter;
+
+/* The cells each way whose share in a coefficient is above the rounding of `real`. */
+int gw_prefilter_reach(gw_interpolant filter, gw_dtype real);
+
+/* For inputs like `like`, on the job's device, and arithmetic in `real`. Does nothing if it is
+ * ready for those. */
+gw_status gw_prefilter_prepare(const gw_job *job, gw_prefilter *prefilter, const gw_view *like,
+                               const gw_axes *axes, const gw_sampling *work, gw_dtype real);
+
+int64_t gw_prefilter_batches(const gw_prefilter *prefilter);
+
+/* Filters the nth batch of `input`, and narrows `work` from the whole to that batch. */
+gw_status gw_prefilter_run(const gw_job *job, gw_prefilter *prefilter, const gw_view *input,
+                           int64_t nth, gw_sampling *work);
+
+size_t gw_prefilter_bytes(const gw_prefilter *prefilter);
+void gw_prefilter_release(gw_prefilter *prefilter);
+
+#endif
