@@ -20,6 +20,7 @@ from gridwave._convolve import ConvolvePlan, convolve, correlate
 from gridwave._deconvolve import DeconvolvePlan, deconvolve
 from gridwave._devices import Device, devices
 from gridwave._histogram import Histogram, histogram
+from gridwave._regions import Measures, distance, fill_holes, label, measure
 from gridwave._sample import resize, rotate, sample, shift, warp
 from gridwave._smooth import box_mean, gaussian, separable
 from gridwave._stencil import stencil
@@ -33,6 +34,7 @@ __all__ = [
     "DeconvolvePlan",
     "Device",
     "Histogram",
+    "Measures",
     "Texture",
     "WaveInfo",
     "WaveResult",
@@ -45,10 +47,14 @@ __all__ = [
     "correlate",
     "deconvolve",
     "devices",
+    "distance",
     "equalize",
     "gaussian",
+    "fill_holes",
     "histogram",
     "kernels",
+    "label",
+    "measure",
     "resize",
     "ricker",
     "rotate",

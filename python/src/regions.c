@@ -1,0 +1,115 @@
+/* The binding of gridwave/regions.h. */
+#include "binding/binding.h"
+
+#include <gridwave/regions.h>
+
+static void destroy(void *plan) {
+    gw_regions_plan_destroy(plan);
+}
+
+static size_t workspace_bytes(const void *plan) {
+    return gw_regions_plan_workspace_bytes(plan);
+}
+
+static const gwpy_plan_kind kind = {destroy, workspace_bytes};
+
+static const gw_view *optional_view(gwpy_call *call) {
+    return gwpy_given(call) ? gwpy_view(call) : NULL;
+}
+
+/* To the library a 0 means the default, so it is refused here. */
+static void read_options(gwpy_call *call, const gw_view *like, gw_regions_options *options) {
+    options->axes = gwpy_axes(call);
+    options->connectivity = gwpy_int(call, "connectivity");
+    if (options->connectivity == 0)
+        gwpy_fail(call, PyExc_ValueError,
+                  "connectivity is 0; it must be from 1 to the number of axes");
+    const int given = gwpy_doubles(call, "spacing", options->spacing, GW_MAX_SPATIAL_AXES);
+    const int usual = like && like->ndim < GW_MAX_SPATIAL_AXES ? like->ndim : GW_MAX_SPATIAL_AXES;
+    const int axes = options->axes.count ? options->axes.count : usual;
+    if (given > 1 && given != axes)
+        gwpy_fail(call, PyExc_ValueError,
+                  "spacing has %d numbers; give one, or one for each of the %d axes", given, axes);
+    for (int i = 0; i < given; i++)
+        if (options->spacing[i] == 0)
+            gwpy_fail(call, PyExc_ValueError, "spacing holds 0; each must be positive");
+}
+
+static PyObject *regions_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_options options = {.size = sizeof options};
+    const gw_view *like = gwpy_view(&call);
+    read_options(&call, like, &options);
+    gw_regions_plan *plan = NULL;
+    const bool made = GWPY_RUN(&call, gw_regions_plan_create(call.context, like, &options, &plan));
+    return gwpy_plan_new(&call, &kind, plan, made);
+}
+
+static PyObject *label_dtype(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *input = gwpy_view(&call);
+    return input ? PyUnicode_FromString(gw_dtype_name(gw_label_dtype(input))) : NULL;
+}
+
+static PyObject *label(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *labels = gwpy_view(&call);
+    int64_t count = 0;
+    const bool done =
+        GWPY_RUN(&call, gw_regions_plan_label(plan, input, labels, &count, &call.how));
+    return done ? PyLong_FromLongLong(count) : NULL;
+}
+
+static PyObject *fill_holes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    return gwpy_none(GWPY_RUN(&call, gw_regions_plan_fill_holes(plan, input, output, &call.how)));
+}
+
+static PyObject *distance(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    const gw_view *indices = optional_view(&call);
+    return gwpy_none(
+        GWPY_RUN(&call, gw_regions_plan_distance(plan, input, output, indices, &call.how)));
+}
+
+static PyObject *highest_label(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *labels = gwpy_view(&call);
+    int64_t highest = 0;
+    const bool done =
+        GWPY_RUN(&call, gw_regions_plan_highest_label(plan, labels, &highest, &call.how));
+    return done ? PyLong_FromLongLong(highest) : NULL;
+}
+
+static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_measures measures = {.size = sizeof measures};
+    gw_regions_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *labels = gwpy_view(&call);
+    const gw_view *values = optional_view(&call);
+    const int64_t count = gwpy_int64(&call, "count");
+    const gw_view **results[] = {&measures.cells, &measures.centroid, &measures.box, &measures.sum,
+                                 &measures.mean,  &measures.variance, &measures.min, &measures.max};
+    for (int i = 0; i < (values ? 8 : 3); i++)
+        *results[i] = gwpy_view(&call);
+    return gwpy_none(GWPY_RUN(
+        &call, gw_regions_plan_measure(plan, labels, values, count, &measures, &call.how)));
+}
+
+PyMethodDef gwpy_regions_methods[] = {{"regions_plan", regions_plan, METH_VARARGS, NULL},
+                                      {"label_dtype", label_dtype, METH_VARARGS, NULL},
+                                      {"label", label, METH_VARARGS, NULL},
+                                      {"fill_holes", fill_holes, METH_VARARGS, NULL},
+                                      {"distance", distance, METH_VARARGS, NULL},
+                                      {"highest_label", highest_label, METH_VARARGS, NULL},
+                                      {"measure", measure, METH_VARARGS, NULL},
+                                      {0}};

@@ -1,0 +1,19 @@
+/* What the files of the GPU's back end offer. */
+#ifndef GW_REGIONS_GPU_H
+#define GW_REGIONS_GPU_H
+
+#include "regions/backend.h"
+
+GW_BEGIN_C
+
+int64_t gw_gpu_label_bytes(const gw_job *job, const gw_labelling *work);
+gw_status gw_gpu_label(gw_job *job, const gw_labelling *work, void *workspace, gw_buffer *runs,
+                       int64_t *count);
+int64_t gw_gpu_distance_bytes(const gw_job *job, const gw_transform *work);
+gw_status gw_gpu_distance(gw_job *job, const gw_transform *work, void *workspace);
+int gw_gpu_tally_copies(const gw_job *job, int64_t cells, int64_t bytes);
+gw_status gw_gpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep);
+
+GW_END_C
+
+#endif

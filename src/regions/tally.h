@@ -1,0 +1,311 @@
+/* The rules of measuring. Each label has a record of 64-bit words, which start at 0 and change only
+ * by integer sums and maxima, so the order of the cells cannot matter.
+ *
+ * Values are therefore summed in fixed point. The first sweep finds each label's extremes, which
+ * set its scale; the second sums its values, and the third their squared deviations. */
+#ifndef GW_REGIONS_TALLY_H
+#define GW_REGIONS_TALLY_H
+
+#include "rules/order.h"
+
+typedef enum gw_sweep {
+    GW_SWEEP_EXTENT,
+    GW_SWEEP_SUM,
+    GW_SWEEP_SPREAD
+} gw_sweep;
+
+/* A record holds its count of cells, then these for each axis, then those for the values. A minimum
+ * is kept as the maximum of the complements. */
+enum {
+    GW_COORDINATE_SUM,
+    GW_NOT_START,
+    GW_STOP,
+    GW_AXIS_WORDS
+};
+
+enum {
+    GW_NOT_LEAST,
+    GW_MOST,
+    GW_HIGH_SUM,
+    GW_LOW_SUM,
+    GW_SUM_SCALE, /* this and the next two are doubles, which the sweep before has set */
+    GW_LOW_SCALE,
+    GW_CENTRE,
+    GW_VALUE_WORDS
+};
+
+/* The words before the records, for labels outside 1..count. */
+enum {
+    GW_NEGATED_LOWEST,
+    GW_HIGHEST,
+    GW_STRAY_WORDS = 8 /* a cache line */
+};
+
+enum {
+    GW_OF_CELLS,
+    GW_OF_CENTROID,
+    GW_OF_BOX,
+    GW_OF_SUM,
+    GW_OF_MEAN,
+    GW_OF_VARIANCE,
+    GW_OF_MIN,
+    GW_OF_MAX,
+    GW_MEASURES
+};
+
+/* All arrays are in C order on the job's device. */
+typedef struct gw_tally {
+    const void *labels;
+    bool long_labels; /* int64, not int32 */
+    const char *values;
+    gw_dtype value_dtype; /* GW_DTYPE_DEFAULT without values */
+    int ndim;
+    int64_t shape[GW_MAX_AXES];
+    int64_t planes, height, width; /* the same, with all axes but the last two as one */
+    int64_t count;
+    int record_words;
+    int copies; /* of all the records, so that threads seldom meet in one */
+    uint64_t *words;
+    void *results[GW_MEASURES]; /* int64 cells and box, else float64; NULL if not wanted */
+} gw_tally;
+
+/* Cells of one label in one plane, which a thread gathers before it touches the record. */
+typedef struct gw_batch {
+    int64_t label;
+    uint64_t cells, x_sum, y_sum;
+    int64_t left, right, top, bottom; /* all included */
+    uint64_t value[2];                /* the two words that the sweep gathers */
+    double scale, low_scale, centre;
+} gw_batch;
+
+GW_INLINE void gw_word_add(uint64_t *word, uint64_t amount, bool shared) {
+#ifdef __CUDA_ARCH__
+    (void)shared;
+    atomicAdd((unsigned long long *)word, amount);
+#else
+    if (shared)
+        __atomic_fetch_add(word, amount, __ATOMIC_RELAXED);
+    else
+        *word += amount;
+#endif
+}
+
+GW_INLINE void gw_word_raise(uint64_t *word, uint64_t least, bool shared) {
+#ifdef __CUDA_ARCH__
+    (void)shared;
+    atomicMax((unsigned long long *)word, least);
+#else
+    uint64_t seen = __atomic_load_n(word, __ATOMIC_RELAXED);
+    if (!shared)
+        *word = seen < least ? least : seen;
+    while (shared && seen < least &&
+           !__atomic_compare_exchange_n(word, &seen, least, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED)) {
+    }
+#endif
+}
+
+GW_INLINE uint64_t *gw_record(const gw_tally *tally, int copy, int64_t label) {
+    return tally->words + GW_STRAY_WORDS + (copy * tally->count + label - 1) * tally->record_words;
+}
+
+GW_INLINE uint64_t *gw_value_words(const gw_tally *tally, int copy, int64_t label) {
+    return gw_record(tally, copy, label) + 1 + GW_AXIS_WORDS * tally->ndim;
+}
+
+GW_INLINE double gw_word_double(uint64_t word) {
+    return gw_element_of_bits(word, GW_FLOAT64).f64;
+}
+
+GW_INLINE uint64_t gw_double_word(double value) {
+    return gw_element_from_double(value, GW_FLOAT64).u64;
+}
+
+GW_INLINE gw_batch gw_batch_begin(const gw_tally *tally, gw_sweep sweep, int64_t label) {
+    gw_batch batch = {label, 0, 0, 0, INT64_MAX, 0, INT64_MAX, 0, {0, 0}, 0, 0, 0};
+    if (sweep != GW_SWEEP_EXTENT && label > 0 && label <= tally->count) {
+        const uint64_t *words = gw_value_words(tally, 0, label);
+        batch.scale = gw_word_double(words[GW_SUM_SCALE]);
+        batch.low_scale = gw_word_double(words[GW_LOW_SCALE]);
+        batch.centre = gw_word_double(words[GW_CENTRE]);
+    }
+    return batch;
+}
+
+/* For the first sweep only. */
+GW_INLINE void gw_batch_add_run(gw_batch *batch, int64_t y, int64_t x, int64_t cells) {
+    batch->cells += cells;
+    batch->x_sum += cells * x + cells * (cells - 1) / 2;
+    batch->y_sum += cells * y;
+    batch->left = gw_min(batch->left, x);
+    batch->right = gw_max(batch->right, x + cells - 1);
+    batch->top = gw_min(batch->top, y);
+    batch->bottom = gw_max(batch->bottom, y);
+}
+
+/* The scales are powers of two, so fusing a product with a sum changes nothing here. */
+GW_INLINE void gw_batch_add_value(gw_batch *batch, gw_sweep sweep, double value) {
+    if (sweep == GW_SWEEP_EXTENT) {
+        const uint64_t bits = gw_double_word(value), key = GW_ORDER_KEY(bits, 1ULL << 63, true);
+        batch->value[0] = ~key > batch->value[0] ? ~key : batch->value[0];
+        batch->value[1] = key > batch->value[1] ? key : batch->value[1];
+    } else if (batch->scale != 0) {
+        const double off = value - batch->centre;
+        const double scaled = (sweep == GW_SWEEP_SUM ? value : off * off) * batch->scale;
+        const int64_t high = (int64_t)scaled;
+        batch->value[0] += (uint64_t)high;
+        batch->value[1] += (uint64_t)(int64_t)((scaled - (double)high) * batch->low_scale);
+    }
+}
+
+GW_INLINE void gw_axis_add(uint64_t *words, uint64_t sum, int64_t first, int64_t last,
+                           bool shared) {
+    gw_word_add(words + GW_COORDINATE_SUM, sum, shared);
+    gw_word_raise(words + GW_NOT_START, ~(uint64_t)first, shared);
+    gw_word_raise(words + GW_STOP, last + 1, shared);
+}
+
+GW_INLINE void gw_batch_add_place(const gw_tally *tally, const gw_batch *batch, int64_t plane,
+                                  uint64_t *record, bool shared) {
+    gw_word_add(record, batch->cells, shared);
+    uint64_t *axes = record + 1;
+    const int x = tally->ndim - 1, y = x - 1;
+    if (x >= 0)
+        gw_axis_add(axes + GW_AXIS_WORDS * x, batch->x_sum, batch->left, batch->right, shared);
+    if (y >= 0)
+        gw_axis_add(axes + GW_AXIS_WORDS * y, batch->y_sum, batch->top, batch->bottom, shared);
+    for (int axis = y - 1; axis >= 0; axis--) {
+        const int64_t at = axis ? plane % tally->shape[axis] : plane;
+        plane = axis ? plane / tally->shape[axis] : 0;
+        gw_axis_add(axes + GW_AXIS_WORDS * axis, batch->cells * at, at, at, shared);
+    }
+}
+
+/* `shared` says that other threads use the same copy. */
+GW_INLINE void gw_batch_end(const gw_tally *tally, gw_sweep sweep, const gw_batch *batch,
+                            int64_t plane, int copy, bool shared) {
+    const int64_t label = batch->label;
+    if (label <= 0 || label > tally->count) {
+        uint64_t *stray = tally->words + (label < 0 ? GW_NEGATED_LOWEST : GW_HIGHEST);
+        const uint64_t size = label < 0 ? 0 - (uint64_t)label : (uint64_t)label;
+#ifdef __CUDA_ARCH__
+        if (*(volatile uint64_t *)stray >= size) /* or all threads would queue at one word */
+            return;
+#endif
+        gw_word_raise(stray, size, true);
+        return;
+    }
+    uint64_t *words = gw_value_words(tally, copy, label);
+    if (sweep == GW_SWEEP_EXTENT)
+        gw_batch_add_place(tally, batch, plane, gw_record(tally, copy, label), shared);
+    for (int i = 0; i < 2 && tally->value_dtype; i++) {
+        if (sweep == GW_SWEEP_EXTENT)
+            gw_word_raise(words + GW_NOT_LEAST + i, batch->value[i], shared);
+        else if (batch->value[i] != 0)
+            gw_word_add(words + GW_HIGH_SUM + i, batch->value[i], shared);
+    }
+}
+
+/* ---- After a sweep, for each label ---- */
+
+/* Merges the copies of a word of the first. */
+GW_INLINE uint64_t gw_word_merge(const gw_tally *tally, const uint64_t *word, bool sums) {
+    uint64_t merged = 0;
+    for (int copy = 0; copy < tally->copies; copy++) {
+        const uint64_t part = word[copy * tally->count * tally->record_words];
+        merged = sums ? merged + part : part > merged ? part : merged;
+    }
+    return merged;
+}
+
+GW_INLINE void gw_result_store(const gw_tally *tally, int which, int64_t place, uint64_t bits) {
+    if (tally->results[which])
+        ((uint64_t *)tally->results[which])[place] = bits;
+}
+
+GW_INLINE void gw_result_store_real(const gw_tally *tally, int which, int64_t place, double value) {
+    gw_result_store(tally, which, place, gw_double_word(value == value ? value : NAN));
+}
+
+GW_INLINE void gw_settle_place(const gw_tally *tally, int64_t label) {
+    uint64_t *record = gw_record(tally, 0, label);
+    const uint64_t cells = *record = gw_word_merge(tally, record, true);
+    gw_result_store(tally, GW_OF_CELLS, label - 1, cells);
+    for (int axis = 0; axis < tally->ndim; axis++) {
+        const uint64_t *words = record + 1 + GW_AXIS_WORDS * axis;
+        const int64_t place = (label - 1) * tally->ndim + axis;
+        const uint64_t sum = gw_word_merge(tally, words + GW_COORDINATE_SUM, true);
+        const uint64_t start = ~gw_word_merge(tally, words + GW_NOT_START, false);
+        gw_result_store_real(tally, GW_OF_CENTROID, place, (double)sum / (double)cells);
+        gw_result_store(tally, GW_OF_BOX, 2 * place, cells ? start : 0);
+        gw_result_store(tally, GW_OF_BOX, 2 * place + 1,
+                        gw_word_merge(tally, words + GW_STOP, false));
+    }
+}
+
+/* Prepares to sum `cells` terms of at most `bound`. Each word takes as many bits of a term as
+ * cannot overflow it: 52 for up to 1,023 cells, and 30 for 2^31. A scale of 0 sums nothing. */
+GW_INLINE void gw_set_scales(uint64_t *words, uint64_t cells, double bound) {
+    int cell_bits, exponent;
+    const bool sums = bound > 0 && bound < INFINITY;
+    (void)frexp((double)cells, &cell_bits);
+    (void)frexp(sums ? bound : 1, &exponent);
+    const int bits = (int)gw_min(62 - cell_bits, 52);
+    words[GW_SUM_SCALE] = gw_double_word(sums ? ldexp(1.0, (int)gw_min(bits - exponent, 1023)) : 0);
+    words[GW_LOW_SCALE] = gw_double_word(ldexp(1.0, bits));
+}
+
+/* The sweep's sum over `divisor`. */
+GW_INLINE double gw_sum_over(const gw_tally *tally, const uint64_t *words, double divisor) {
+    const int64_t high = (int64_t)gw_word_merge(tally, words + GW_HIGH_SUM, true);
+    const int64_t low = (int64_t)gw_word_merge(tally, words + GW_LOW_SUM, true);
+    const double sum = (double)high + (double)low / gw_word_double(words[GW_LOW_SCALE]);
+    return sum == 0 ? 0 : sum / divisor / gw_word_double(words[GW_SUM_SCALE]);
+}
+
+GW_INLINE void gw_settle_values(const gw_tally *tally, gw_sweep sweep, int64_t label) {
+    const uint64_t cells = *gw_record(tally, 0, label);
+    uint64_t *words = gw_value_words(tally, 0, label);
+    for (int i = GW_NOT_LEAST; i <= GW_MOST && sweep == GW_SWEEP_EXTENT; i++)
+        words[i] = gw_word_merge(tally, words + i, false);
+    double least = gw_order_element(~words[GW_NOT_LEAST], GW_FLOAT64).f64;
+    double most = gw_order_element(words[GW_MOST], GW_FLOAT64).f64;
+    if (cells == 0 || least != least || most != most)
+        least = most = NAN;
+    const bool finite = least > -INFINITY && most < INFINITY;
+    if (sweep == GW_SWEEP_EXTENT) {
+        gw_result_store_real(tally, GW_OF_MIN, label - 1, least);
+        gw_result_store_real(tally, GW_OF_MAX, label - 1, most);
+        gw_set_scales(words, cells, fmax(-least, most));
+        return;
+    }
+    const double share = gw_sum_over(tally, words, (double)cells);
+    const double mean = finite ? fmin(fmax(share, least), most) : least + most;
+    const double centre = sweep == GW_SWEEP_SUM ? mean : gw_word_double(words[GW_CENTRE]);
+    const double reach = fmax(most - centre, centre - least), bound = reach * reach;
+    if (sweep == GW_SWEEP_SPREAD) {
+        gw_result_store_real(tally, GW_OF_VARIANCE, label - 1,
+                             !finite            ? NAN
+                             : bound < INFINITY ? share
+                                                : bound);
+        return;
+    }
+    gw_result_store_real(tally, GW_OF_SUM, label - 1,
+                         finite || cells == 0 ? gw_sum_over(tally, words, 1) : mean);
+    gw_result_store_real(tally, GW_OF_MEAN, label - 1, mean);
+    words[GW_CENTRE] = gw_double_word(mean);
+    gw_set_scales(words, cells, finite ? bound : 0);
+    for (int copy = 0; copy < tally->copies; copy++) {
+        words = gw_value_words(tally, copy, label);
+        words[GW_HIGH_SUM] = words[GW_LOW_SUM] = 0;
+    }
+}
+
+GW_INLINE void gw_settle(const gw_tally *tally, gw_sweep sweep, int64_t label) {
+    if (sweep == GW_SWEEP_EXTENT)
+        gw_settle_place(tally, label);
+    if (tally->value_dtype)
+        gw_settle_values(tally, sweep, label);
+}
+
+#endif
