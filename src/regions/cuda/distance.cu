@@ -127,7 +127,7 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
         return;
     __syncwarp();
     gw_each_warp_word<GW_WARP>(at, [&](int lane, int64_t cell, int cells) {
-        const int thread = (threadIdx.x & -GW_WARP) + lane, bit = threadIdx.x % GW_WARP;
+        const int thread = threadIdx.x / GW_WARP * GW_WARP + lane, bit = threadIdx.x % GW_WARP;
         const Place offset = offset_at(thread, bit);
         if (bit < cells && pass.last)
             store_any(pass, cell + bit, widen(cost_at(thread, bit)));

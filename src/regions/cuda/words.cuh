@@ -20,7 +20,7 @@ struct gw_words {
     uint32_t *bits;
 };
 
-static gw_words gw_words_carve(const gw_mask &mask, gw_carving *carving) {
+static inline gw_words gw_words_carve(const gw_mask &mask, gw_carving *carving) {
     const int64_t per_row = gw_divide_up(mask.size[GW_X], GW_WARP), count = per_row * mask.rows;
     return {mask,
             gw_divisor_make(per_row),
@@ -120,7 +120,7 @@ GW_DEVICE uint32_t gw_pack_word(const gw_mask &mask, const gw_word_place &at, bo
 template <int LANES, typename Cell, typename Value>
 GW_DEVICE void gw_unpack_words(const gw_mask &mask, const gw_word_place &at, Cell *to,
                                Value value) {
-    const int warp_start = threadIdx.x & -GW_WARP;
+    const int warp_start = threadIdx.x / GW_WARP * GW_WARP;
     const auto store = [&](auto vector) {
         constexpr int COUNT = sizeof vector / sizeof(Cell);
         const int bit = threadIdx.x * COUNT % GW_WARP;
