@@ -14,6 +14,8 @@
     DO(convolve)                                                                                   \
     DO(deconvolve)                                                                                 \
     DO(warp)                                                                                       \
+    DO(label)                                                                                      \
+    DO(distance)                                                                                   \
     DO(stencil)                                                                                    \
     DO(wave)                                                                                       \
     DO(manual)                                                                                     \

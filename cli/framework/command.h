@@ -53,6 +53,7 @@ typedef struct cli_command {
     unsigned shared;
     bool shared_by_ranks;   /* under gridwave-mpi */
     bool filters, rescales; /* as in gw_write_options */
+    bool writes_labels;     /* so --preview gives each value its own colour */
     bool derives_names;     /* of its outputs from OUT, and so checks them itself */
     gw_status (*run)(cli_run *run);
 } cli_command;

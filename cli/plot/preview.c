@@ -53,6 +53,34 @@ static gw_status apply_alpha(cli_run *run, const gw_view *alpha, const gw_view *
     return GW_OK;
 }
 
+/* Hues a golden angle apart, so that labels close in number, and so in place, differ most. */
+static void colour_label(int64_t label, uint8_t rgb[3]) {
+    const double hue = 6 * fmod((double)label * 0.6180339887498949, 1);
+    const double value = label % 3 == 2 ? 0.7 : 1, saturation = label % 3 == 0 ? 0.5 : 0.85;
+    for (int i = 0; i < 3; i++) {
+        const double sector = fmod(hue + 5 - 2 * i, 6);
+        const double dip = fmax(fmin(fmin(sector, 4 - sector), 1), 0);
+        rgb[i] = label ? (uint8_t)lrint(UINT8_MAX * value * (1 - saturation * dip)) : 0;
+    }
+}
+
+/* Of several colours' labels, the first's are shown. */
+static gw_status write_labels(cli_run *run, const char *path, gw_image picture, gw_view labels) {
+    const int64_t shape[] = {labels.shape[0], labels.shape[1], 3};
+    gw_view dense;
+    labels.ndim = 2;
+    picture.view = gw_view_dense(NULL, GW_UINT8, 3, shape);
+    picture.axes[2] = 'S';
+    if (!labels.data)
+        return gw_image_check_write(path, &picture, NULL);
+    GW_TRY(cli_allocate_scratch(run, GW_INT64, 2, shape, &dense));
+    GW_TRY(cli_allocate_scratch(run, GW_UINT8, 3, shape, &picture.view));
+    GW_TRY(gw_copy(run->context, &labels, &dense, NULL));
+    for (int64_t i = 0; i < shape[0] * shape[1]; i++)
+        colour_label(((const int64_t *)dense.data)[i], (uint8_t *)picture.view.data + 3 * i);
+    return cli_save(run, path, &picture, NULL);
+}
+
 gw_status cli_write_preview(cli_run *run, const char *path, const gw_image *image) {
     const gw_image layer = middle_layer(image);
     gw_image picture = layer;
@@ -63,6 +91,8 @@ gw_status cli_write_preview(cli_run *run, const char *path, const gw_image *imag
     if (gw_dtype_is_complex(image->view.dtype))
         return GW_FAIL(GW_ERROR_TYPE, "the output is %s, so it has no --preview",
                        gw_dtype_name(image->view.dtype));
+    if (run->command->writes_labels)
+        return write_labels(run, path, picture, layer.view);
     if (!image->view.data)
         return gw_image_check_write(path, &picture, NULL);
     int sample;

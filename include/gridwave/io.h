@@ -80,6 +80,15 @@ typedef enum gw_alpha {
  * that one's index along S, and the samples before it are the colours. */
 GW_API gw_alpha gw_image_alpha(const gw_image *image, int *sample);
 
+typedef struct gw_spacing {
+    double size;   /* 0 if the file does not say */
+    char unit[32]; /* such as "µm" or "deg", in the file's own words; may be empty */
+} gw_spacing;
+
+/* The distance between cells along an axis, counted from 0, of a TIFF, NIfTI or FITS image. Dots
+ * per inch are for printing, and do not count. */
+GW_API gw_spacing gw_image_spacing(const gw_image *image, int axis);
+
 /* How the stored picture is turned for showing: EXIF's and TIFF's 1 to 8, where 1 is not at all. */
 GW_API int gw_image_orientation(const gw_image *image);
 

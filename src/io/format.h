@@ -57,6 +57,8 @@ typedef struct gw_codec {
     gw_status (*write)(gw_writer *writer);
     /* Optional. Brings `detail` up to date. */
     gw_status (*warp)(gw_metadata *metadata, const gw_change *change, const char **dropped);
+    /* Optional. Leaves `spacing` zeroed if the file does not give it. */
+    void (*spacing)(const gw_metadata *metadata, int axis, gw_spacing *spacing);
 } gw_codec;
 
 typedef struct gw_format {

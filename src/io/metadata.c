@@ -26,6 +26,14 @@ gw_alpha gw_image_alpha(const gw_image *image, int *sample) {
     return metadata->alpha;
 }
 
+gw_spacing gw_image_spacing(const gw_image *image, int axis) {
+    const gw_metadata *metadata = image ? image->metadata : NULL;
+    gw_spacing spacing = {0};
+    if (metadata && metadata->format->codec->spacing && axis >= 0 && axis < metadata->ndim)
+        metadata->format->codec->spacing(metadata, axis, &spacing);
+    return isnormal(spacing.size) ? spacing : (gw_spacing){0};
+}
+
 int gw_image_orientation(const gw_image *image) {
     const int code = image && image->metadata ? image->metadata->orientation : 0;
     return code >= 1 && code <= 8 ? code : 1;

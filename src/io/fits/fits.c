@@ -231,4 +231,5 @@ const gw_codec gw_fits_codec = {.state_bytes = sizeof(fits_state),
                                 .close = fits_close,
                                 .check = gw_fits_check,
                                 .write = gw_fits_write,
-                                .warp = gw_fits_warp};
+                                .warp = gw_fits_warp,
+                                .spacing = gw_fits_spacing};

@@ -98,6 +98,7 @@ void gw_fits_note_other_hdus(const char *file, int64_t size, const gw_hdu *read,
 gw_status gw_fits_keep_cards(const gw_hdu *primary, const gw_hdu *own, gw_metadata *metadata);
 
 gw_status gw_fits_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
+void gw_fits_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing);
 gw_status gw_fits_check(gw_writer *writer);
 gw_status gw_fits_write(gw_writer *writer);
 

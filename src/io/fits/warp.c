@@ -190,3 +190,27 @@ gw_status gw_fits_warp(gw_metadata *metadata, const gw_change *change, const cha
         gw_metadata_drop(metadata, dropped, "the world coordinates (WCS)");
     return GW_OK;
 }
+
+/* The length of a column of L. The two axes of the sky, whose types name a projection from their
+ * fifth letter on, are in degrees unless CUNIT says otherwise. */
+void gw_fits_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing) {
+    const gw_cards *cards = metadata->detail;
+    const int j = metadata->ndim - 1 - axis;
+    linear_part part;
+    if (!gw_cards_have(cards, "CDELT# CD#_#") ||
+        !read_linear_part(cards, ' ', metadata->ndim, &part))
+        return;
+    for (int i = 0; i < part.axes; i++)
+        spacing->size =
+            hypot(spacing->size, part.has_cd ? part.cd[i][j] : part.step[i] * part.pc[i][j]);
+    gw_keyword parts;
+    for (const gw_card *card = cards->card; card < cards->card + cards->count; card++) {
+        if (!gw_card_is(card, "CUNIT# CTYPE#", &parts) || parts.index[0] != j + 1)
+            continue;
+        const gw_card_value value = gw_card_text(card);
+        if (card->text[1] == 'U' && value.text[0])
+            (void)snprintf(spacing->unit, sizeof spacing->unit, "%.31s", value.text);
+        else if (!spacing->unit[0] && j < 2 && strlen(value.text) > 5 && value.text[4] == '-')
+            (void)snprintf(spacing->unit, sizeof spacing->unit, "deg");
+    }
+}

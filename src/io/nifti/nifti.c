@@ -327,4 +327,5 @@ const gw_codec gw_nifti_codec = {.state_bytes = sizeof(nifti_state),
                                  .close = nifti_close,
                                  .check = nifti_check,
                                  .write = nifti_write,
-                                 .warp = gw_nifti_warp};
+                                 .warp = gw_nifti_warp,
+                                 .spacing = gw_nifti_spacing};

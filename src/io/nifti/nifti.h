@@ -21,5 +21,6 @@ static inline bool gw_nifti_has_header(const gw_reader *reader) {
 #define GW_NIFTI_EXTENSIONS "the NIfTI extensions"
 
 gw_status gw_nifti_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
+void gw_nifti_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing);
 
 #endif

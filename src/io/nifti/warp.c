@@ -133,3 +133,14 @@ gw_status gw_nifti_warp(gw_metadata *metadata, const gw_change *change, const ch
     header->vox_offset = 0;
     return GW_OK;
 }
+
+void gw_nifti_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing) {
+    static const char *const UNITS[8] = {
+        [NIFTI_UNITS_METER] = "m", [NIFTI_UNITS_MM] = "mm", [NIFTI_UNITS_MICRON] = "µm"};
+    const nifti_2_header *header = metadata->detail;
+    const char *unit = UNITS[XYZT_TO_SPACE(header->xyzt_units)];
+    for (int rank = 0; rank < 3; rank++)
+        if (gw_metadata_axis(metadata, rank) == axis)
+            spacing->size = fabs(header->pixdim[rank + 1]);
+    (void)snprintf(spacing->unit, sizeof spacing->unit, "%s", unit ? unit : "");
+}

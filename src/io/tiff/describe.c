@@ -240,3 +240,21 @@ gw_status gw_tiff_describe(gw_writer *writer, gw_tiff_dialect dialect, char **de
     *description = NULL;
     return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
 }
+
+/* OME's unit is the micrometre unless it says otherwise. */
+void gw_tiff_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing) {
+    const gw_tiff_detail *detail = metadata->detail;
+    const char *letters = "XYZI", *letter = strchr(letters, metadata->axes[axis]);
+    const int which = letter ? (int)gw_min(letter - letters, GW_SIZE_Z) : GW_SIZE_X;
+    const char *unit = ome_length_unit(detail, which);
+    if (!unit)
+        unit = detail->units[detail->units[which][0] ? which : GW_SIZE_X];
+    if (!*unit && detail->dialect == GW_TIFF_OME)
+        unit = "µm";
+    if (!*unit && metadata->resolution_unit == RESUNIT_CENTIMETER)
+        unit = "cm";
+    if (!letter || !*unit)
+        return;
+    spacing->size = metadata->pixel_size[which];
+    (void)snprintf(spacing->unit, sizeof spacing->unit, "%.31s", unit);
+}

@@ -263,4 +263,5 @@ const gw_codec gw_tiff_codec = {.state_bytes = sizeof(tiff_state),
                                 .close = tiff_close,
                                 .check = gw_tiff_check,
                                 .write = gw_tiff_write,
-                                .warp = gw_tiff_warp};
+                                .warp = gw_tiff_warp,
+                                .spacing = gw_tiff_spacing};

@@ -191,6 +191,7 @@ bool gw_tiff_tag_holds(gw_writer *writer, const gw_tiff_tag *tag);
 bool gw_geotiff_warp(gw_tiff_detail *detail, const gw_change *change, const int axes[2]);
 
 gw_status gw_tiff_warp(gw_metadata *metadata, const gw_change *change, const char **dropped);
+void gw_tiff_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing);
 
 /* ---- Writing (describe.c, write.c) ---- */
 
