@@ -270,7 +270,8 @@ const cli_command cli_convolve_command = {
             {.name = "correlate", .help = "correlate: do not reverse the kernel"},
             {.name = "nan",
              .value = "N",
-             .help = "propagate (the default), or interpolate to leave NaN out"},
+             .help = "propagate (the default); interpolate to leave NaN out; preserve to keep the "
+                     "holes too"},
             {.name = "mask",
              .value = "FILE",
              .help = "leave out the cells where this is 0",

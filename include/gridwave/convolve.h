@@ -35,11 +35,13 @@ typedef enum gw_nan_rule {
      * where it covers a NaN. */
     GW_NAN_PROPAGATE = 0,
     /* Non-finite inputs are left out: out = sum(k) * sum(k * a over valid) / sum(k over valid). */
-    GW_NAN_INTERPOLATE
+    GW_NAN_INTERPOLATE,
+    /* The same, but an output stays NaN where the input under its anchor was left out. */
+    GW_NAN_PRESERVE
 } gw_nan_rule;
 
 /* The names are "auto", "direct", "separable", "fft"; "same", "full", "valid"; "propagate",
- * "interpolate". */
+ * "interpolate", "preserve". */
 GW_API const char *gw_convolve_method_name(gw_convolve_method method);
 GW_API gw_status gw_convolve_method_parse(const char *name, gw_convolve_method *method);
 GW_API gw_status gw_extent_parse(const char *name, gw_extent *extent);
@@ -60,7 +62,9 @@ typedef struct gw_anchor {
 
 typedef struct gw_convolve_options {
     size_t size;
-    gw_axes axes; /* one for each axis of the kernel, in its order; default: the last ones */
+    /* One for each axis of the kernel, in its order; default: the last ones. If they are given, the
+     * kernel may have further leading axes, which broadcast to the layers: a kernel for each. */
+    gw_axes axes;
     gw_boundary boundary[GW_MAX_SPATIAL_AXES]; /* default: clamp */
     double fill;                               /* what lies outside under the constant rule */
     gw_anchor anchor;
@@ -86,7 +90,9 @@ typedef struct gw_convolve_options {
 GW_API gw_status gw_convolve_shape(const gw_view *input, const gw_view *kernel,
                                    const gw_convolve_options *options, int64_t *shape);
 
-/* The kernel has any type, layout and device, and finite taps. */
+/* The kernel has any type, layout and device. One on the host must have finite taps. With the
+ * input on a GPU, a kernel on a GPU is not read back: rank 1 is not sought, and bad taps give NaN.
+ * It is read all the same for GW_CONVOLVE_SEPARABLE, GW_ANCHOR_PEAK, and to leave inputs out. */
 GW_API gw_status gw_convolve(gw_context *context, const gw_view *input, const gw_view *kernel,
                              const gw_view *output, const gw_convolve_options *options,
                              const gw_call *call);
@@ -122,6 +128,24 @@ GW_API gw_status gw_convolve_plan_run_masked(gw_convolve_plan *plan, const gw_vi
  * and `output` that of its inputs, in any types. Refused for a plan that leaves inputs out. */
 GW_API gw_status gw_convolve_plan_adjoint(gw_convolve_plan *plan, const gw_view *input,
                                           const gw_view *output, const gw_call *call);
+
+/* Writes the gradient of <A input, cotangent> in the taps, `fill` and `normalize` included.
+ * `cotangent` has the shape of the plan's outputs, and `gradient` that of its kernel, in any types.
+ * The layers that share a kernel are summed. A non-finite value may spoil all of that kernel's
+ * gradient. Refused for a plan that leaves inputs out. Its first use allocates. */
+GW_API gw_status gw_convolve_plan_kernel_adjoint(gw_convolve_plan *plan, const gw_view *input,
+                                                 const gw_view *cotangent, const gw_view *gradient,
+                                                 const gw_call *call);
+
+/* Gives the plan other taps of the same shape, of any type and device, for the runs that follow on
+ * the call's stream. The plan keeps its memory, and may take another method at its next run. An
+ * unchanged kernel on the host costs only a comparison. A refused kernel changes nothing. */
+GW_API gw_status gw_convolve_plan_set_kernel(gw_convolve_plan *plan, const gw_view *kernel,
+                                             const gw_call *call);
+
+/* Makes a second plan with the options and mask of `plan`, and other taps of the same shape. */
+GW_API gw_status gw_convolve_plan_copy(const gw_convolve_plan *plan, const gw_view *kernel,
+                                       gw_convolve_plan **copy);
 
 /* The method in use, never GW_CONVOLVE_AUTO, and the device that computes. */
 GW_API gw_convolve_method gw_convolve_plan_method(const gw_convolve_plan *plan);

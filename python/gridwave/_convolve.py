@@ -21,18 +21,18 @@ _Options: TypeAlias = tuple[Axes, str, bool, Boundary, float, Anchor, bool, str,
 def _filter(
     call: Call, a: Array, kernel: Array, mask: Array, dtype: DType, out: Array, options: _Options
 ) -> Array:
-    source, taps = call.input("a", a), call.table("kernel", kernel)
+    source, taps = call.input("a", a), call.operand("kernel", kernel)
     shape = _core.convolve_shape(call, source, taps, options[0], options[1])
     result, target = call.output(shape, source.result_dtype, dtype, out)
     if mask is None:
         plan = call.plan(_core.convolve_plan, source, taps, None, target.dtype, *options)
-        _core.convolve_run(call, plan, source, target)
+        _core.convolve_run(call, plan, source, target, taps)
     else:
         # One cell stands for the mask in the plan, which then serves any mask of its type.
         valid = call.input("mask", mask)
         cell = View("mask", np.ones(1, valid.dtype))
         plan = call.plan(_core.convolve_plan, source, taps, cell, target.dtype, *options)
-        _core.convolve_run_masked(call, plan, source, valid, target)
+        _core.convolve_run_masked(call, plan, source, valid, target, taps)
     return result
 
 
@@ -59,7 +59,8 @@ def convolve(
     """`out[i] = sum over j of kernel[j] * a[i + anchor - j]`, for a kernel of 1, 2 or 3 axes.
 
     axes
-        One for each axis of the kernel; by default the last ones. The others are layers.
+        One for each axis of the kernel; by default the last ones. The others are layers. If they
+        are given, further leading axes of the kernel broadcast to the layers: a kernel for each.
     boundary, fill
         "constant" (`fill`), "clamp", "wrap", "symmetric" or "reflect101"; one, or one per axis.
     anchor
@@ -70,7 +71,8 @@ def convolve(
         Scales the kernel to sum 1.
     nan
         "propagate" makes an output non-finite exactly where the kernel's box covers a non-finite
-        input. "interpolate" leaves such inputs out and rescales the rest.
+        input. "interpolate" leaves such inputs out and rescales the rest. "preserve" does so
+        too, but leaves the holes themselves NaN.
     mask
         Inputs are left out where this is false. It broadcasts to the shape of `a`.
     min_weight
@@ -122,7 +124,8 @@ class ConvolvePlan:
     """A convolution set up once for arrays of the shape, type and device of `like`.
 
     It takes the arguments of `convolve`, and correlates if `correlate` is true. It keeps the
-    kernel's spectrum, its workspace and a copy of the mask.
+    kernel's spectrum, its workspace and a copy of the mask. Each method takes `kernel=`, other
+    taps of the same shape for that one call.
 
     >>> plan = gw.ConvolvePlan(np.empty(4), [1, 2, 1])
     >>> plan(np.array([1.0, 0, 0, 0]))
@@ -151,7 +154,7 @@ class ConvolvePlan:
         stream: Stream = None,
     ) -> None:
         call = Call(like, device, threads, stream)
-        source, taps = call.input("like", like), call.table("kernel", kernel)
+        source, taps = call.input("like", like), call.input("kernel", kernel)
         valid = None if mask is None else View("mask", call.host("mask", mask))
         options = (
             axes,
@@ -166,29 +169,64 @@ class ConvolvePlan:
             method,
         )
         self._where = device, threads
-        self._input_shape = source.shape
+        self._input_shape, self._kernel_shape = source.shape, taps.shape
         self._output_shape = _core.convolve_shape(call, source, taps, axes, extent)
         self._dtype = source.result_dtype if dtype is None else dtype_name(dtype)
         # An integer output is the caller's wish for images, not for what the adjoint gathers.
         self._adjoint_dtype = self._dtype if "float" in self._dtype else source.result_dtype
         self._plan = _core.convolve_plan(call, source, taps, valid, self._dtype, *options)
         self._method = _core.convolve_method(call, self._plan)
+        self._spare: _core.Plan | None = None
 
-    def __call__(self, a: Array, out: Array = None, *, stream: Stream = None) -> Array:
+    def _plan_for(self, call: Call, kernel: Array) -> tuple[_core.Plan, View | None]:
+        """Other taps go through a second plan, so that the first keeps its tables."""
+        if kernel is None:
+            return self._plan, None
+        taps = call.input("kernel", kernel)
+        if self._spare is None:
+            self._spare = _core.convolve_copy(call, self._plan, taps)
+        return self._spare, taps
+
+    def __call__(
+        self, a: Array, out: Array = None, *, kernel: Array = None, stream: Stream = None
+    ) -> Array:
         """Convolves `a`."""
         call = Call(a, *self._where, stream)
         result, target = call.output(self._output_shape, self._dtype, None, out)
-        _core.convolve_run(call, self._plan, call.input("a", a), target)
+        plan, taps = self._plan_for(call, kernel)
+        _core.convolve_run(call, plan, call.input("a", a), target, taps)
         return result
 
-    def adjoint(self, b: Array, out: Array = None, *, stream: Stream = None) -> Array:
+    def adjoint(
+        self, b: Array, out: Array = None, *, kernel: Array = None, stream: Stream = None
+    ) -> Array:
         """Applies the transpose, so that `vdot(plan(x), b) == vdot(x, plan.adjoint(b))`.
 
-        `fill` counts as 0. A plan with a mask or `nan="interpolate"` refuses.
+        `fill` counts as 0. A plan that leaves inputs out refuses.
         """
         call = Call(b, *self._where, stream)
         result, target = call.output(self._input_shape, self._adjoint_dtype, None, out)
-        _core.convolve_adjoint(call, self._plan, call.input("b", b), target)
+        plan, taps = self._plan_for(call, kernel)
+        _core.convolve_adjoint(call, plan, call.input("b", b), target, taps)
+        return result
+
+    def kernel_adjoint(
+        self, a: Array, b: Array, out: Array = None, *, kernel: Array = None, stream: Stream = None
+    ) -> Array:
+        """The gradient of `vdot(plan(a), b)` in the taps, summed over the layers that share them.
+
+        The taps themselves matter only under `normalize` or `anchor="peak"`. A plan that leaves
+        inputs out refuses.
+
+        >>> plan = gw.ConvolvePlan(np.empty(4), [0, 0], correlate=True, extent="valid")
+        >>> plan.kernel_adjoint(np.array([1.0, 2, 3, 4]), np.ones(3))
+        array([6., 9.])
+        """
+        call = Call(a, *self._where, stream)
+        result, target = call.output(self._kernel_shape, self._adjoint_dtype, None, out)
+        plan, taps = self._plan_for(call, kernel)
+        arrays = call.input("a", a), call.input("b", b), target
+        _core.convolve_kernel_adjoint(call, plan, *arrays, taps)
         return result
 
     @property
@@ -199,4 +237,4 @@ class ConvolvePlan:
     @property
     def workspace_bytes(self) -> int:
         """The memory that the plan now holds where it computes."""
-        return self._plan.workspace_bytes
+        return sum(plan.workspace_bytes for plan in (self._plan, self._spare) if plan)

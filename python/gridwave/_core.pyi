@@ -57,6 +57,9 @@ class Call:
     def input(self, name: str, array: Array, /) -> View:
         """A view of an argument, without a copy, ready to be read on the call's stream."""
 
+    def operand(self, name: str, array: Array, /) -> View:
+        """An input that finds a plan by its shape, type and device, as each run is given it."""
+
     def table(self, name: str, array: Array, /) -> View:
         """A small argument, such as a matrix, as dense float64 on the host."""
 
@@ -76,8 +79,8 @@ class Call:
         """`create(self, like, *options)`, or the plan that an equal call left in the cache.
 
         `like` counts by its shape, type and device, and on a GPU by its strides. A View among the
-        options counts by its contents. A plan's workspace serves one stream and one thread, so
-        those count too.
+        options counts by its contents, unless it is an operand. A plan's workspace serves one
+        stream and one thread, so those count too.
         """
 
 def context_create(device: str | None, threads: int | None, cufft: bytes | None, /) -> Hashable: ...
@@ -134,9 +137,19 @@ def convolve_shape(
 def convolve_plan(
     call: Call, like: View, kernel: View, mask: View | None, /, *options: object
 ) -> Plan: ...
-def convolve_run_masked(call: Call, plan: Plan, a: View, mask: View, out: View, /) -> None: ...
-def convolve_run(call: Call, plan: Plan, a: View, out: View, /) -> None: ...
-def convolve_adjoint(call: Call, plan: Plan, b: View, out: View, /) -> None: ...
+def convolve_copy(call: Call, plan: Plan, kernel: View, /) -> Plan: ...
+def convolve_run_masked(
+    call: Call, plan: Plan, a: View, mask: View, out: View, kernel: View | None = None, /
+) -> None: ...
+def convolve_run(
+    call: Call, plan: Plan, a: View, out: View, kernel: View | None = None, /
+) -> None: ...
+def convolve_adjoint(
+    call: Call, plan: Plan, b: View, out: View, kernel: View | None, /
+) -> None: ...
+def convolve_kernel_adjoint(
+    call: Call, plan: Plan, a: View, b: View, out: View, kernel: View | None, /
+) -> None: ...
 def convolve_method(call: Call, plan: Plan, /) -> str: ...
 def deconvolve_plan(call: Call, like: View, psf: View, /, *options: object) -> Plan: ...
 def deconvolve_warning(call: Call, plan: Plan, index: int, /) -> str | None: ...

@@ -63,13 +63,17 @@ def convolve(function: Callable[..., Array], a: Array, kernel: Array, **keywords
     keywords, kernel = _for_chunks(a, keywords), NUMPY.export("kernel", kernel, None)
     mask, extent = keywords.pop("mask"), keywords["extent"]
     trial = keywords | {"extent": "same" if extent == "valid" else extent}
-    dtype = function(_stand_in(a, (0,) * a.ndim), kernel, **trial).dtype
+    named = np.size(keywords["axes"]) if keywords["axes"] is not None else kernel.ndim
     axes = _resolve(keywords["axes"], a.ndim, kernel.ndim)
-    rules = np.broadcast_to(keywords["boundary"], kernel.ndim)
+    hollow = [0 if axis in axes else size for axis, size in enumerate(a.shape)]
+    dtype = function(_stand_in(a, hollow), kernel, **trial).dtype
+    rules = np.broadcast_to(keywords["boundary"], named)
+    leading = kernel.ndim - named
+    layers = [axis for axis in range(a.ndim) if axis not in axes][a.ndim - kernel.ndim :]
     growth = {"same": 0, "full": 1, "valid": -1}[extent]
     chunks, depth, edge = list(a.chunks), {}, {}
     added = [0] * a.ndim
-    for axis, taps, rule in zip(axes, kernel.shape, rules, strict=True):
+    for axis, taps, rule in zip(axes, kernel.shape[leading:], rules, strict=True):
         halo = taps // 2 if keywords["anchor"] is None and extent == "same" else taps - 1
         least = min(halo + 1, a.shape[axis])
         chunks[axis] = da.overlap.ensure_minimum_chunksize(least, chunks[axis])
@@ -85,7 +89,13 @@ def convolve(function: Callable[..., Array], a: Array, kernel: Array, **keywords
         for axis, nth in enumerate(block_id):
             start = depth.get(axis, 0) if nth > 0 or edge.get(axis) == "periodic" else 0
             crop.append(slice(start, start + kept[axis][nth]))
-        return function(block, kernel, mask=valid, **keywords)[tuple(crop)]
+        own = tuple(
+            slice(sum(chunks[axis][: block_id[axis]]), sum(chunks[axis][: block_id[axis] + 1]))
+            if size > 1
+            else slice(None)
+            for axis, size in zip(layers, kernel.shape[:leading], strict=True)
+        )
+        return function(block, kernel[own], mask=valid, **keywords)[tuple(crop)]
 
     source = a.rechunk(tuple(chunks))
     inputs = [source] if mask is None else [source, _alike("mask", mask, source)]

@@ -43,7 +43,9 @@ static gw_convolve_options read_options(gwpy_call *call, const gw_view *kernel) 
     const char *extent = gwpy_text(call, "extent");
     (void)GWPY_CHECK(call, gw_extent_parse(extent, &options.extent));
     options.correlate = gwpy_bool(call, "correlate");
-    gwpy_boundary(call, rule_count(kernel), options.boundary);
+    const int named = options.axes.count;
+    gwpy_boundary(call, named > 0 && named < rule_count(kernel) ? named : rule_count(kernel),
+                  options.boundary);
     options.fill = gwpy_double(call, "fill");
     options.anchor = read_anchor(call);
     options.normalize = gwpy_bool(call, "normalize");
@@ -71,6 +73,13 @@ static PyObject *convolve_shape(PyObject *Py_UNUSED(module), PyObject *arguments
     return gwpy_tuple(like->ndim, shape);
 }
 
+/* A new plan reads a kernel on the default stream, which does not follow the call's. The call's
+ * stream is one of `user`, if that is a GPU. */
+static gw_status await_kernel(const gwpy_call *call, gw_device user, const gw_view *kernel) {
+    const bool elsewhere = user.kind == GW_DEVICE_CUDA && user.index != kernel->device.index;
+    return elsewhere ? GW_OK : gw_device_synchronize(kernel->device, &call->how);
+}
+
 static PyObject *convolve_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
@@ -78,8 +87,46 @@ static PyObject *convolve_plan(PyObject *Py_UNUSED(module), PyObject *arguments)
     const gw_convolve_options options = read_options(&call, kernel);
     gw_convolve_plan *plan = NULL;
     const bool made =
+        GWPY_RUN(&call, await_kernel(&call, like->device, kernel)) &&
         GWPY_RUN(&call, gw_convolve_plan_create(call.context, like, kernel, &options, &plan));
     return gwpy_plan_new(&call, &kind, plan, made);
+}
+
+static PyObject *convolve_copy(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_convolve_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *kernel = gwpy_view(&call);
+    gw_convolve_plan *copy = NULL;
+    const bool made = GWPY_RUN(&call, await_kernel(&call, gw_convolve_plan_device(plan), kernel)) &&
+                      GWPY_RUN(&call, gw_convolve_plan_copy(plan, kernel, &copy));
+    return gwpy_plan_new(&call, &kind, copy, made);
+}
+
+/* A run's last argument, which may be None or left out. */
+static const gw_view *read_kernel(gwpy_call *call) {
+    return call->next < PyTuple_Size(call->arguments) && gwpy_given(call) ? gwpy_view(call) : NULL;
+}
+
+/* GWPY_RUN() after giving the plan `kernel`, unless that is NULL. No other thread comes between. */
+#define RUN_WITH(call, plan, kernel, run)                                                          \
+    gwpy_none(GWPY_RUN(call, take_kernel(call, plan, kernel, &refusal) ? (run) : refusal))
+
+static bool take_kernel(const gwpy_call *call, gw_convolve_plan *plan, const gw_view *kernel,
+                        gw_status *refusal) {
+    *refusal = kernel ? gw_convolve_plan_set_kernel(plan, kernel, &call->how) : GW_OK;
+    return *refusal == GW_OK;
+}
+
+static PyObject *convolve_kernel_adjoint(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_convolve_plan *plan = gwpy_plan(&call, &kind);
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *cotangent = gwpy_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    const gw_view *kernel = read_kernel(&call);
+    gw_status refusal;
+    return RUN_WITH(&call, plan, kernel,
+                    gw_convolve_plan_kernel_adjoint(plan, input, cotangent, output, &call.how));
 }
 
 static PyObject *convolve_run_masked(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -88,8 +135,10 @@ static PyObject *convolve_run_masked(PyObject *Py_UNUSED(module), PyObject *argu
     const gw_view *input = gwpy_view(&call);
     const gw_view *mask = gwpy_view(&call);
     const gw_view *output = gwpy_view(&call);
-    return gwpy_none(
-        GWPY_RUN(&call, gw_convolve_plan_run_masked(plan, input, mask, output, &call.how)));
+    const gw_view *kernel = read_kernel(&call);
+    gw_status refusal;
+    return RUN_WITH(&call, plan, kernel,
+                    gw_convolve_plan_run_masked(plan, input, mask, output, &call.how));
 }
 
 static PyObject *apply_plan(PyObject *arguments,
@@ -99,7 +148,9 @@ static PyObject *apply_plan(PyObject *arguments,
     gw_convolve_plan *plan = gwpy_plan(&call, &kind);
     const gw_view *input = gwpy_view(&call);
     const gw_view *output = gwpy_view(&call);
-    return gwpy_none(GWPY_RUN(&call, apply(plan, input, output, &call.how)));
+    const gw_view *kernel = read_kernel(&call);
+    gw_status refusal;
+    return RUN_WITH(&call, plan, kernel, apply(plan, input, output, &call.how));
 }
 
 static PyObject *convolve_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -259,6 +310,7 @@ static PyObject *gaussian_factor(PyObject *Py_UNUSED(module), PyObject *argument
     { #name, name, METH_VARARGS, NULL }
 
 PyMethodDef gwpy_convolve_methods[] = {METHOD(convolve_shape),      METHOD(convolve_plan),
+                                       METHOD(convolve_copy),       METHOD(convolve_kernel_adjoint),
                                        METHOD(convolve_run_masked), METHOD(convolve_run),
                                        METHOD(convolve_adjoint),    METHOD(convolve_method),
                                        METHOD(deconvolve_plan),     METHOD(deconvolve_run),

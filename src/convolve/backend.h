@@ -18,16 +18,27 @@
 #include "gridwave/convolve.h"
 #include "runtime/job.h"
 
+/* Kernels that lie on a GPU, and of which the host knows nothing. */
+typedef struct gw_bank {
+    const double *taps; /* in C order, kernel after kernel; NULL if there is no bank */
+    int64_t kernels;    /* only the direct method takes more than one */
+    int64_t run;        /* layer i has kernel i / run % kernels */
+    bool reversed;      /* each kernel's taps are still to be reversed */
+    bool normalize;     /* and to be scaled to sum 1 */
+} gw_bank;
+
 /* Any axis may have a kernel size of 1, x included: the front end turns layer axes into such axes
  * so that x is the array's last axis and rows of signals form one plane. */
 typedef struct gw_correlation {
     int64_t layers;
     int64_t input_size[3], output_size[3], kernel_size[3];
     int64_t origin[3]; /* from 1 - kernel_size to 0 */
+    int64_t centre[3]; /* output i has input i + centre under its anchor */
     gw_border border;
     /* On the host, finite, in C order, and valid only until `create` returns. */
     const double *taps;       /* NULL if only the factors were given */
     const double *factors[3]; /* taps[z][y][x] = their product; NULL unless the rank is 1 */
+    gw_bank bank; /* in place of both, and never with weighting; `norms` are then a guess */
     gw_tap_norms norms;
     gw_dtype real;         /* the type to compute in: GW_FLOAT32 or GW_FLOAT64 */
     gw_dtype input_dtype;  /* the usual one, as a hint for `seconds` */
@@ -61,13 +72,25 @@ typedef struct gw_fold {
     const void *coverage;
 } gw_fold;
 
+/* sums[j] = the sum over i of cotangent[i] * input[i + origin + j], for each kernel. */
+typedef struct gw_gradient {
+    gw_stack input, cotangent; /* each kernel's layers follow one another */
+    int64_t kernels;
+    /* If set, the kernels before they were scaled to sum 1, laid out as the sums are. Those then go
+     * through gw_gradient_unnormalized(). */
+    const double *normalized;
+    /* The back end reserves both, and leaves float64 sums in C order at the start of the first. */
+    gw_buffer *sums, *scratch;
+} gw_gradient;
+
 typedef struct gw_convolve_backend {
     /* The estimated time of a run, or INFINITY if the method cannot serve. It must not depend on
      * job->threads. `method` is never auto, and is separable only if there are factors. */
     double (*seconds)(const gw_job *job, const gw_correlation *problem, gw_convolve_method method);
 
     /* `*state` starts as NULL. The caller destroys what it holds afterwards, after a failure too.
-     */
+     * It may instead be what this made for the same method and problem, but for the taps. Its
+     * memory then serves again, and nothing is waited for. */
     gw_status (*create)(gw_job *job, const gw_correlation *problem, gw_convolve_method method,
                         void **state);
     gw_status (*run)(gw_job *job, void *state, const gw_correlation_arrays *arrays);
@@ -80,6 +103,18 @@ typedef struct gw_convolve_backend {
      * negative ones as 0: fills that layer of `estimate` (dense, `real`) with their mean, or 0
      * if there are none. */
     gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
+
+    gw_status (*gradient)(gw_job *job, const gw_correlation *problem, const gw_gradient *what);
+
+    /* Stores NaN in the outputs whose input under the anchor is non-finite or masked. */
+    gw_status (*mark_holes)(gw_job *job, const gw_correlation *problem,
+                            const gw_correlation_arrays *arrays);
+
+    /* Queues a copy of whole 32-bit words from host memory, which is free to use on return. */
+    gw_status (*post)(const gw_job *job, void *to, const void *from, size_t bytes);
+
+    /* Whether the job's work is being recorded, to be replayed at any time. */
+    bool (*is_recording)(const gw_job *job);
 } gw_convolve_backend;
 
 GW_BEGIN_C

@@ -26,7 +26,9 @@ static gw_convolve_method fastest(const gw_job *job, const gw_correlation *probl
     *seconds = INFINITY;
     for (gw_convolve_method method = GW_CONVOLVE_DIRECT; method <= GW_CONVOLVE_FFT; method++) {
         if ((asked && method != asked) || failed >> method & 1 ||
-            !(method == GW_CONVOLVE_SEPARABLE ? problem->factors[0] : problem->taps))
+            (method != GW_CONVOLVE_DIRECT && problem->bank.taps && problem->bank.kernels > 1) ||
+            !(method == GW_CONVOLVE_SEPARABLE ? problem->factors[0] != NULL
+                                              : problem->taps || problem->bank.kernels))
             continue;
         const double estimate = backend->seconds(job, problem, method);
         if (estimate < *seconds) {
@@ -71,11 +73,38 @@ static void destroy_correlator(const gw_convolve_plan *plan, gw_correlator *corr
     correlator->state = NULL;
 }
 
+void gw_convolve_plan_drop_correlators(gw_convolve_plan *plan) {
+    gw_correlator *both[] = {&plan->forward, &plan->adjoint};
+    for (int i = 0; i < GW_COUNT_OF(both); i++) {
+        destroy_correlator(plan, both[i]);
+        for (gw_convolve_method method = 0; method <= GW_CONVOLVE_FFT; method++) {
+            if (both[i]->idle[method])
+                plan->backend->destroy(both[i]->idle[method]);
+            both[i]->idle[method] = NULL;
+        }
+    }
+}
+
+static void take_up(gw_correlator *correlator, gw_convolve_method method) {
+    correlator->idle[correlator->method] = correlator->state;
+    correlator->state = correlator->idle[method];
+    correlator->idle[method] = NULL;
+    correlator->method = method;
+    correlator->stale = false;
+}
+
 static gw_status create_correlator(gw_job *job, const gw_convolve_plan *plan,
                                    const gw_correlation *problem, gw_correlator *correlator) {
     const gw_convolve_method asked = plan->request.options.method;
     double seconds;
-    correlator->method = asked ? asked : fastest(job, problem, asked, 0, &seconds);
+    if (plan->request.unread && !problem->bank.taps)
+        return GW_FAIL(GW_ERROR_VALUE, "the plan's kernel failed to load; set it again");
+    /* Only their rank makes other taps call for another method. */
+    const bool settled = correlator->state && correlator->ranked == (problem->factors[0] != NULL);
+    take_up(correlator, asked     ? asked
+                        : settled ? correlator->method
+                                  : fastest(job, problem, asked, 0, &seconds));
+    correlator->ranked = problem->factors[0] != NULL;
     for (unsigned failed = 0;;) {
         const gw_status status =
             plan->backend->create(job, problem, correlator->method, &correlator->state);
@@ -83,7 +112,7 @@ static gw_status create_correlator(gw_job *job, const gw_convolve_plan *plan,
             return GW_OK;
         destroy_correlator(plan, correlator);
         failed |= 1U << correlator->method;
-        correlator->method = fastest(job, problem, asked, failed, &seconds);
+        take_up(correlator, fastest(job, problem, asked, failed, &seconds));
         if (status == GW_ERROR_CANCELLED || seconds > LONGEST_SUBSTITUTE_SECONDS)
             return status;
     }
@@ -97,6 +126,7 @@ gw_status gw_convolve_plan_open(gw_convolve_plan *plan, const gw_view *kernel, i
     const gw_context *context = plan->context;
     GW_REQUIRE(context);
     GW_TRY(gw_request_resolve(plan->context, kernel, call, request));
+    plan->kernel = gw_view_dense(NULL, GW_FLOAT64, kernel->ndim, kernel->shape);
     if (request->options.mask)
         GW_TRY(gw_view_broadcast("mask", request->options.mask, request->like.ndim,
                                  request->like.shape, &plan->mask));
@@ -105,14 +135,21 @@ gw_status gw_convolve_plan_open(gw_convolve_plan *plan, const gw_view *kernel, i
     return choose_device(plan, runs);
 }
 
+/* The addresses of a plan's buffers on its device. */
+#define BUFFERS_OF(plan)                                                                           \
+    {                                                                                              \
+        &(plan)->padded, &(plan)->mask_copy, &(plan)->mask_twin, &(plan)->input_twin,              \
+            &(plan)->output_twin, &(plan)->bank, &(plan)->gradient, &(plan)->gradient_scratch      \
+    }
+
 void gw_convolve_plan_release(gw_convolve_plan *plan) {
-    destroy_correlator(plan, &plan->forward);
-    destroy_correlator(plan, &plan->adjoint);
-    gw_buffer_release(&plan->padded);
-    gw_buffer_release(&plan->mask_copy);
-    gw_buffer_release(&plan->mask_twin);
-    gw_buffer_release(&plan->input_twin);
-    gw_buffer_release(&plan->output_twin);
+    gw_buffer *buffers[] = BUFFERS_OF(plan);
+    gw_convolve_plan_drop_correlators(plan);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        gw_buffer_release(buffers[i]);
+    gw_buffer_release(&plan->kernel_copy);
+    gw_buffer_release(&plan->arriving);
+    gw_convolve_plan_destroy(plan->each);
     gw_pieces_release(&plan->pieces);
     gw_convolve_plan_destroy(plan->window);
     free(plan->request.taps);
@@ -130,7 +167,7 @@ static bool has_margins(const gw_fold_axis fold[3]) {
 }
 
 gw_status gw_convolve_plan_prepare_adjoint(gw_job *job, gw_convolve_plan *plan, bool always_fold) {
-    if (plan->adjoint.state)
+    if (plan->adjoint.state && !plan->adjoint.stale)
         return GW_OK;
     const gw_correlation problem = gw_request_transpose(&plan->request, plan->fold);
     if (always_fold || has_margins(plan->fold)) {
@@ -145,9 +182,9 @@ gw_status gw_convolve_plan_prepare_adjoint(gw_job *job, gw_convolve_plan *plan, 
     return status;
 }
 
-static gw_status check_linear(const gw_convolve_plan *plan) {
+gw_status gw_convolve_plan_check_linear(const gw_convolve_plan *plan) {
     const gw_convolve_request *request = &plan->request;
-    if (request->options.nan == GW_NAN_INTERPOLATE || request->problem.weighting.masked)
+    if (request->options.nan != GW_NAN_PROPAGATE || request->problem.weighting.masked)
         return GW_FAIL(GW_ERROR_VALUE,
                        "the adjoint needs a plan without a mask and with nan=propagate");
     return GW_OK;
@@ -162,7 +199,7 @@ static gw_status keep_mask(gw_job *job, gw_convolve_plan *plan) {
         if (once.strides[axis] == 0)
             once.shape[axis] = 1;
     gw_job keeper = *job;
-    keeper.device = plan->window ? like->device : job->device;
+    keeper.device = plan->window || plan->by_turns ? like->device : job->device;
     GW_TRY(gw_buffer_reserve(&keeper, &plan->mask_copy, gw_view_count(&once),
                              gw_element_size(once.dtype)));
     gw_view copy = gw_view_dense(plan->mask_copy.data, once.dtype, once.ndim, once.shape);
@@ -171,10 +208,23 @@ static gw_status keep_mask(gw_job *job, gw_convolve_plan *plan) {
     return gw_view_broadcast("mask", &copy, like->ndim, like->shape, &plan->mask);
 }
 
+/* Decides how the work is divided. A plan for one call copies only a kernel that it has not read.
+ */
+static gw_status divide(gw_job *job, gw_convolve_plan *plan, const gw_view *kernel, bool once) {
+    GW_TRY(gw_convolve_plan_choose_turns(job, plan));
+    if (plan->request.unread || !(once || plan->request.factors))
+        GW_TRY(gw_convolve_plan_take_kernel(job, plan, kernel));
+    return plan->request.unread || is_empty(plan) ? GW_OK : gw_convolve_plan_cut(job, plan, kernel);
+}
+
 static gw_status prepare_for_reuse(gw_job *job, gw_convolve_plan *plan, const gw_view *kernel) {
-    GW_TRY(gw_convolve_plan_cut(job, plan, kernel));
+    GW_TRY(divide(job, plan, kernel, false));
+    if (is_empty(plan))
+        return GW_OK;
     if (plan->request.problem.weighting.masked)
         GW_TRY(keep_mask(job, plan));
+    if (plan->by_turns)
+        return gw_convolve_plan_prepare_turns(job, plan);
     if (!plan->window)
         GW_TRY(gw_convolve_plan_prepare(job, plan));
     gw_stage_reserve_reordered(job, &plan->request.like, &plan->request.frame, &plan->input_twin);
@@ -196,9 +246,7 @@ static gw_status build_plan(gw_convolve_plan *plan, const gw_view *kernel) {
     gw_job job;
     GW_TRY(gw_convolve_plan_open(plan, kernel, 1, NULL));
     if (plan->request.options.adjoint)
-        GW_TRY(check_linear(plan));
-    if (is_empty(plan))
-        return GW_OK;
+        GW_TRY(gw_convolve_plan_check_linear(plan));
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, NULL));
     return gw_job_end(&job, prepare_for_reuse(&job, plan, kernel));
 }
@@ -233,23 +281,33 @@ void gw_convolve_plan_destroy(gw_convolve_plan *plan) {
 }
 
 gw_convolve_method gw_convolve_plan_method(const gw_convolve_plan *plan) {
-    return plan->forward.method;
+    const gw_convolve_plan *part = plan->each ? plan->each : plan->window;
+    return part ? gw_convolve_plan_method(part) : plan->forward.method;
 }
 
 gw_device gw_convolve_plan_device(const gw_convolve_plan *plan) {
-    return plan->device;
+    return plan->each ? plan->each->device : plan->device;
+}
+
+static size_t correlator_bytes(const gw_convolve_plan *plan, const gw_correlator *correlator) {
+    size_t bytes = correlator->state ? plan->backend->workspace_bytes(correlator->state) : 0;
+    for (int i = 0; i < GW_COUNT_OF(correlator->idle); i++)
+        bytes += correlator->idle[i] ? plan->backend->workspace_bytes(correlator->idle[i]) : 0;
+    return bytes;
 }
 
 size_t gw_convolve_plan_workspace_bytes(const gw_convolve_plan *plan) {
-    size_t bytes = plan->padded.bytes + plan->mask_copy.bytes + plan->mask_twin.bytes +
-                   plan->input_twin.bytes + plan->output_twin.bytes +
-                   gw_pieces_bytes(&plan->pieces);
+    const gw_buffer *buffers[] = BUFFERS_OF(plan);
+    size_t bytes = gw_pieces_bytes(&plan->pieces) + correlator_bytes(plan, &plan->forward) +
+                   correlator_bytes(plan, &plan->adjoint);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        bytes += buffers[i]->bytes;
+    if (plan->device.kind == GW_DEVICE_CPU)
+        bytes += plan->kernel_copy.bytes + plan->arriving.bytes;
     if (plan->window)
         bytes += gw_convolve_plan_workspace_bytes(plan->window);
-    if (plan->forward.state)
-        bytes += plan->backend->workspace_bytes(plan->forward.state);
-    if (plan->adjoint.state)
-        bytes += plan->backend->workspace_bytes(plan->adjoint.state);
+    if (plan->each)
+        bytes += gw_convolve_plan_workspace_bytes(plan->each);
     return bytes;
 }
 
@@ -273,19 +331,30 @@ gw_status gw_convolve_plan_gather(gw_job *job, gw_convolve_plan *plan, const gw_
     return plan->backend->fold(job, &fold);
 }
 
+gw_status gw_convolve_plan_forward(gw_job *job, gw_convolve_plan *plan,
+                                   const gw_correlation_arrays *arrays) {
+    const gw_convolve_request *request = &plan->request;
+    if (!plan->forward.state || plan->forward.stale)
+        GW_TRY(gw_convolve_plan_prepare(job, plan));
+    GW_TRY(plan->backend->run(job, plan->forward.state, arrays));
+    if (request->options.nan != GW_NAN_PRESERVE || !gw_weighting_is_on(&request->problem.weighting))
+        return GW_OK;
+    gw_job rest = *job; /* progress cannot go back */
+    rest.progress_from = job->progress_to;
+    return plan->backend->mark_holes(&rest, &request->problem, arrays);
+}
+
 typedef gw_status stack_operation(gw_job *job, gw_convolve_plan *plan,
                                   gw_correlation_arrays *arrays);
 
-/* A plan made for one call is prepared only now, and borrows the caller's mask. */
+/* A plan made for one call borrows the caller's mask. */
 static gw_status forward(gw_job *job, gw_convolve_plan *plan, gw_correlation_arrays *arrays) {
-    if (!plan->forward.state)
-        GW_TRY(gw_convolve_plan_prepare(job, plan));
     if (plan->request.problem.weighting.masked) {
         gw_view mask;
         GW_TRY(gw_stage_input(job, &plan->mask, &plan->mask_twin, &mask));
         arrays->mask = gw_stack_from_view(&mask, &plan->request.frame);
     }
-    return plan->backend->run(job, plan->forward.state, arrays);
+    return gw_convolve_plan_forward(job, plan, arrays);
 }
 
 static gw_status backward(gw_job *job, gw_convolve_plan *plan, gw_correlation_arrays *arrays) {
@@ -296,6 +365,10 @@ static gw_status backward(gw_job *job, gw_convolve_plan *plan, gw_correlation_ar
 static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, stack_operation *operation,
                             const gw_view *input, const gw_view *output) {
     gw_view staged_input, staged_output;
+    if (plan->by_turns)
+        return gw_convolve_plan_take_turns(job, plan,
+                                           operation == forward ? GW_TASK_FORWARD : GW_TASK_ADJOINT,
+                                           (const gw_view *[]){input, output, NULL});
     if (plan->window && operation == forward)
         return gw_convolve_plan_run_pieces(job, plan, input, output);
     if (!plan->forward.state) /* made for this call alone */
@@ -358,7 +431,7 @@ gw_status gw_convolve_plan_adjoint(gw_convolve_plan *plan, const gw_view *input,
                                    const gw_view *output, const gw_call *call) {
     GW_REQUIRE(plan);
     const gw_convolve_request *request = &plan->request;
-    GW_TRY(check_linear(plan));
+    GW_TRY(gw_convolve_plan_check_linear(plan));
     GW_TRY(gw_view_check("input", input));
     GW_TRY(gw_view_check_shape("input", input, request->like.ndim, request->output_shape));
     GW_TRY(gw_view_check_output("output", output, request->like.ndim, request->like.shape));
@@ -372,7 +445,7 @@ static gw_status cut_and_run(gw_convolve_plan *plan, const gw_view *input, const
     gw_job job;
     GW_TRY(gw_convolve_plan_open(plan, kernel, 1, call));
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
-    GW_TRY(gw_job_end(&job, gw_convolve_plan_cut(&job, plan, kernel)));
+    GW_TRY(gw_job_end(&job, divide(&job, plan, kernel, true)));
     return gw_convolve_plan_run(plan, input, output, call);
 }
 

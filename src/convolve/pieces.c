@@ -20,14 +20,14 @@ static void place_piece(const void *operation, const int64_t *step, gw_piece *pi
 
 static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
                            const gw_piece_arrays *arrays) {
-    const gw_convolve_plan *window = ((gw_convolve_plan *)operation)->window;
+    gw_convolve_plan *window = ((gw_convolve_plan *)operation)->window;
     const gw_axes *frame = &window->request.frame;
     gw_correlation_arrays stacks = {.input = gw_stack_from_view(&arrays->input[0], frame),
                                     .output = gw_stack_from_view(&arrays->output[0], frame)};
     (void)piece;
     if (arrays->input[1].data)
         stacks.mask = gw_stack_from_view(&arrays->input[1], frame);
-    return window->backend->run(job, window->forward.state, &stacks);
+    return gw_convolve_plan_forward(job, window, &stacks);
 }
 
 static gw_piecework piecework_of(gw_convolve_plan *plan) {
@@ -43,6 +43,14 @@ static gw_piecework piecework_of(gw_convolve_plan *plan) {
                           .scratch_bytes = scratch_arrays * gw_element_size(problem->real),
                           .place = place_piece,
                           .run = run_piece};
+}
+
+gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, bool *needed) {
+    const gw_piecework work = piecework_of(plan);
+    gw_pieces pieces = {0};
+    GW_TRY(gw_pieces_cut(job, &plan->request.like, &work, &pieces));
+    *needed = pieces.count > 0;
+    return GW_OK;
 }
 
 gw_status gw_convolve_plan_cut(gw_job *job, gw_convolve_plan *plan, const gw_view *kernel) {

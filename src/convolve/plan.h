@@ -8,7 +8,10 @@
 /* A back end's state for one correlation. */
 typedef struct gw_correlator {
     gw_convolve_method method;
-    void *state; /* NULL until it is made, and for empty arrays */
+    void *state;                     /* NULL until it is made, and for empty arrays */
+    bool ranked;                     /* the method was chosen for taps of rank 1 */
+    bool stale;                      /* the taps have changed since */
+    void *idle[GW_CONVOLVE_FFT + 1]; /* the states of methods that earlier taps took */
 } gw_correlator;
 
 struct gw_convolve_plan {
@@ -23,6 +26,14 @@ struct gw_convolve_plan {
     gw_buffer mask_copy, mask_twin, input_twin, output_twin;
     gw_pieces pieces;
     gw_convolve_plan *window; /* for one piece, if there are pieces */
+
+    gw_view kernel; /* the plan's copy of the caller's: on the host, or in the bank */
+    gw_buffer kernel_copy, arriving; /* on the host: that, and room for the next */
+    gw_buffer bank;                  /* on the device: the taps as gw_bank has them */
+    gw_buffer gradient, gradient_scratch;
+    bool recorded; /* a graph replaces the taps whenever it runs, so none count as in place */
+    bool by_turns; /* several kernels go one at a time through `each` */
+    gw_convolve_plan *each;
 };
 
 /* gw_convolve_plan_create() and gw_convolve(). `factors` is that of the request. */
@@ -43,6 +54,33 @@ void gw_convolve_plan_release(gw_convolve_plan *plan);
 gw_status gw_convolve_plan_check(const gw_convolve_plan *plan, const gw_view *input,
                                  const gw_view *output);
 
+gw_status gw_convolve_plan_check_kernel(const gw_convolve_plan *plan, const char *name,
+                                        const gw_view *kernel);
+gw_status gw_convolve_plan_check_linear(const gw_convolve_plan *plan);
+
+/* Copies the kernel that the plan was opened with. */
+gw_status gw_convolve_plan_take_kernel(gw_job *job, gw_convolve_plan *plan, const gw_view *kernel);
+
+/* Brings the copy to the bank, unless it lies there. */
+gw_status gw_convolve_plan_fill_bank(gw_job *job, gw_convolve_plan *plan);
+
+/* float64 values in the order of a bank's, as an array with the kernel's axes. */
+gw_view gw_convolve_plan_ordered(const gw_convolve_plan *plan, void *data, gw_device device);
+
+void gw_convolve_plan_drop_correlators(gw_convolve_plan *plan);
+
+typedef enum gw_convolve_task {
+    GW_TASK_FORWARD,
+    GW_TASK_ADJOINT,
+    GW_TASK_GRADIENT
+} gw_convolve_task;
+
+/* Sets `by_turns`; makes `each`; and runs it. `arrays` are those of the task's public function. */
+gw_status gw_convolve_plan_choose_turns(gw_job *job, gw_convolve_plan *plan);
+gw_status gw_convolve_plan_prepare_turns(gw_job *job, gw_convolve_plan *plan);
+gw_status gw_convolve_plan_take_turns(gw_job *job, gw_convolve_plan *plan, gw_convolve_task task,
+                                      const gw_view *arrays[3]);
+
 /* These need arrays that are not empty. `always_fold` keeps room for a fold without margins. */
 gw_status gw_convolve_plan_prepare(gw_job *job, gw_convolve_plan *plan);
 gw_status gw_convolve_plan_prepare_adjoint(gw_job *job, gw_convolve_plan *plan, bool always_fold);
@@ -51,6 +89,12 @@ gw_status gw_convolve_plan_prepare_adjoint(gw_job *job, gw_convolve_plan *plan, 
 gw_status gw_convolve_plan_cut(gw_job *job, gw_convolve_plan *plan, const gw_view *kernel);
 gw_status gw_convolve_plan_run_pieces(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
                                       const gw_view *output);
+
+gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, bool *needed);
+
+/* The correlation of stacks on the job's device, prepared first if need be. */
+gw_status gw_convolve_plan_forward(gw_job *job, gw_convolve_plan *plan,
+                                   const gw_correlation_arrays *arrays);
 
 /* The adjoint of stacks on the job's device. `coverage` is that of gw_fold. */
 gw_status gw_convolve_plan_gather(gw_job *job, gw_convolve_plan *plan, const gw_stack *input,

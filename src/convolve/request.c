@@ -10,11 +10,15 @@ static const double DEFAULT_MIN_WEIGHT = 1e-3;
 /* A last axis shorter than this, such as colour, cannot fill a vector and stays a layer axis. */
 static const int64_t SHORTEST_ROW = 16;
 
+/* What is assumed of taps that are not read: a large sum, as headroom costs nothing, and a small
+ * core, for which an FFT looks hardest at its inputs' contrast. */
+static const gw_tap_norms UNREAD_NORMS = {.sum = 0x1p12, .most = 0x1p12, .least = 0x1p12};
+
 /* ---- Names ---- */
 
 static const char *const METHODS[] = {"auto", "direct", "separable", "fft"};
 static const char *const EXTENTS[] = {"same", "full", "valid"};
-static const char *const NAN_RULES[] = {"propagate", "interpolate"};
+static const char *const NAN_RULES[] = {"propagate", "interpolate", "preserve"};
 
 const char *gw_convolve_method_name(gw_convolve_method method) {
     return (unsigned)method < GW_COUNT_OF(METHODS) ? METHODS[method] : "unknown";
@@ -55,7 +59,7 @@ static gw_status check_choice(const char *name, unsigned value, unsigned last) {
 static gw_status check_options(const gw_convolve_options *options) {
     GW_TRY(check_choice("method", options->method, GW_CONVOLVE_FFT));
     GW_TRY(check_choice("extent", options->extent, GW_EXTENT_VALID));
-    GW_TRY(check_choice("nan", options->nan, GW_NAN_INTERPOLATE));
+    GW_TRY(check_choice("nan", options->nan, GW_NAN_PRESERVE));
     GW_TRY(check_choice("anchor.kind", options->anchor.kind, GW_ANCHOR_PEAK));
     GW_TRY(check_choice("dtype", options->dtype, GW_COMPLEX128));
     if (!(options->min_weight >= 0 && options->min_weight <= 1))
@@ -82,16 +86,63 @@ static gw_status resolve_axes(const gw_convolve_request *request, const gw_view 
     return gw_axes_resolve(given, request->like.ndim, kernel->ndim, axes);
 }
 
+gw_view gw_request_kernel(const gw_convolve_request *request, const gw_view *kernels,
+                          int64_t index) {
+    const int own = request->axes.count, leading = kernels->ndim - own;
+    gw_view one = *kernels;
+    one.ndim = own;
+    memmove(one.shape, one.shape + leading, own * sizeof *one.shape);
+    memmove(one.strides, one.strides + leading, own * sizeof *one.strides);
+    for (int axis = leading - 1; axis >= 0 && index > 0; axis--) {
+        one.data = (char *)one.data + index % kernels->shape[axis] * kernels->strides[axis];
+        index /= kernels->shape[axis];
+    }
+    return one;
+}
+
+/* Broadcasts a kernel's leading axes to the layers. */
+static gw_status resolve_layers(gw_convolve_request *request, const gw_view *kernel) {
+    const gw_view *like = &request->like;
+    const int leading = kernel->ndim - request->axes.count;
+    int axis_of[GW_MAX_AXES], count = 0;
+    int64_t layers[GW_MAX_AXES];
+    unsigned worked = 0;
+    for (int i = 0; i < request->axes.count; i++)
+        worked |= 1U << request->axes.index[i];
+    for (int axis = 0; axis < like->ndim; axis++) {
+        axis_of[count] = axis;
+        layers[count] = like->shape[axis];
+        count += !(worked >> axis & 1);
+    }
+    request->kernels = 1;
+    for (int i = 0, at = count - leading; i < leading; i++, at++) {
+        if (at < 0 || (kernel->shape[i] != 1 && kernel->shape[i] != layers[at]))
+            return GW_FAIL(GW_ERROR_VALUE,
+                           "kernel has shape %s and axes names %d; its leading axes must then "
+                           "broadcast to the input's layers, of shape %s",
+                           gw_shape_text(kernel->ndim, kernel->shape).text, request->axes.count,
+                           gw_shape_text(count, layers).text);
+        request->varying |= (unsigned)(kernel->shape[i] != 1) << axis_of[at];
+        request->kernels *= kernel->shape[i];
+    }
+    return GW_OK;
+}
+
 /* Makes every check that needs only shapes, and sets the output's. */
 static gw_status resolve_shape(gw_convolve_request *request, const gw_view *kernel, gw_axes *axes) {
     const gw_extent extent = request->options.extent;
     GW_TRY(check_options(&request->options));
     GW_TRY(gw_view_check_form(request->kernel_name, kernel));
-    GW_TRY(resolve_axes(request, kernel, axes));
+    const int given = request->problem.deconvolving ? 0 : request->options.axes.count;
+    request->axes.count = given > 0 && given < kernel->ndim ? given : kernel->ndim;
+    const gw_view one = gw_request_kernel(request, kernel, 0);
+    GW_TRY(resolve_axes(request, &one, axes));
+    request->axes = *axes;
+    GW_TRY(resolve_layers(request, kernel));
     memcpy(request->output_shape, request->like.shape, sizeof request->output_shape);
     for (int i = 0; i < axes->count; i++) {
         int64_t *size = &request->output_shape[axes->index[i]];
-        const int64_t taps = kernel->shape[i];
+        const int64_t taps = one.shape[i];
         if (*size == 0 || extent == GW_EXTENT_SAME)
             continue;
         if (extent == GW_EXTENT_VALID && taps > *size)
@@ -129,6 +180,8 @@ static gw_axes choose_frame(const gw_convolve_request *request, const gw_view *k
         if (kernel->shape[i] > 1 || request->problem.deconvolving)
             taken |= 1U << axes->index[i];
     for (int axis = like->ndim - 1; axis >= 0 && !request->problem.deconvolving; axis--) {
+        if (request->varying >> axis & 1)
+            continue;
         const int count = __builtin_popcount(taken);
         const bool last = taken >> axis == 0;
         if (last ? count < 3 && like->shape[axis] >= SHORTEST_ROW
@@ -144,11 +197,11 @@ static gw_axes choose_frame(const gw_convolve_request *request, const gw_view *k
 
 /* ---- The kernel ---- */
 
-/* Here `taps` has no data where `product` is not NULL. */
+/* Here `taps` has no data if `product` is not NULL, or the request leaves them unread. */
 
 static gw_status resolve_anchor(const gw_anchor *given, const gw_view *taps,
                                 const gw_product *product, int64_t *anchor) {
-    if (given->kind == GW_ANCHOR_PEAK) {
+    if (given->kind == GW_ANCHOR_PEAK && (product || taps->data)) {
         if (product)
             gw_product_find_peak(product, anchor);
         else
@@ -172,7 +225,7 @@ static gw_status resolve_anchor(const gw_anchor *given, const gw_view *taps,
 static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *taps,
                                    gw_product *product) {
     const gw_convolve_options *options = &request->options;
-    const bool interpolate = options->nan == GW_NAN_INTERPOLATE;
+    const bool interpolate = options->nan != GW_NAN_PROPAGATE;
     const bool weighted = interpolate || options->mask;
     const int64_t count = gw_view_count(taps);
     if (!product)
@@ -222,10 +275,11 @@ static gw_view place_axes(gw_convolve_request *request, const gw_view *taps, con
             placed.shape[place] = taps->shape[i];
             placed.strides[place] = taps->strides[i];
             problem->border.rule[place] = border->rule[3 - axes->count + i];
+            const int64_t before = options->correlate ? anchor[i] : last - anchor[i];
             problem->origin[place] = options->extent == GW_EXTENT_FULL    ? -last
                                      : options->extent == GW_EXTENT_VALID ? 0
-                                     : options->correlate                 ? -anchor[i]
-                                                                          : anchor[i] - last;
+                                                                          : -before;
+            problem->centre[place] = problem->origin[place] + before;
         }
         problem->kernel_size[place] = placed.shape[place];
     }
@@ -271,6 +325,33 @@ static gw_status keep_taps(gw_context *context, const gw_view *placed,
     return find_factors(request);
 }
 
+/* All but the address of the taps. */
+static gw_status describe_bank(gw_convolve_request *request) {
+    gw_correlation *problem = &request->problem;
+    unsigned others = request->varying;
+    problem->norms = UNREAD_NORMS;
+    problem->weighting.masked = request->options.mask != NULL;
+    problem->bank =
+        (gw_bank){.kernels = request->kernels, .run = 1, .normalize = request->options.normalize};
+    for (int i = 0; i < request->frame.count; i++)
+        others |= 1U << request->frame.index[i];
+    for (int axis = 0; axis < request->like.ndim; axis++)
+        if (!(others >> axis & 1) && request->varying >> axis == 0)
+            problem->bank.run *= request->like.shape[axis];
+    return GW_OK;
+}
+
+bool gw_request_needs_taps(const gw_convolve_request *request) {
+    const gw_convolve_options *options = &request->options;
+    return options->nan != GW_NAN_PROPAGATE || options->mask || request->problem.weighting.masked ||
+           options->anchor.kind == GW_ANCHOR_PEAK || options->method == GW_CONVOLVE_SEPARABLE;
+}
+
+bool gw_request_leaves_on_gpu(const gw_convolve_request *request, const gw_view *kernel) {
+    return kernel->device.kind == GW_DEVICE_CUDA && request->like.device.kind == GW_DEVICE_CUDA &&
+           !gw_request_needs_taps(request);
+}
+
 /* A factor along an axis outside the frame has one tap. */
 static gw_status keep_factors(const gw_product *product, const gw_axes *axes,
                               gw_convolve_request *request) {
@@ -309,9 +390,12 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, gw_pr
     GW_TRY(gw_border_resolve(options->boundary, axes->count, GW_BOUNDARY_CLAMP, options->fill,
                              &border));
     GW_TRY(resolve_anchor(&options->anchor, taps, product, anchor));
-    GW_TRY(resolve_weighting(request, taps, product));
+    if (!request->unread)
+        GW_TRY(resolve_weighting(request, taps, product));
     request->frame = choose_frame(request, taps, axes);
     const gw_view placed = place_axes(request, taps, axes, anchor, &border);
+    if (request->unread)
+        return describe_bank(request);
     return product ? keep_factors(product, axes, request) : keep_taps(context, &placed, request);
 }
 
@@ -342,7 +426,7 @@ static gw_status resolve_product(gw_context *context, const gw_view *form, gw_pr
 gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const gw_call *call,
                              gw_convolve_request *request) {
     gw_axes axes;
-    double *values;
+    double *values = NULL;
     GW_TRY(resolve_shape(request, kernel, &axes));
     if (request->factors) {
         gw_product product = {0};
@@ -352,8 +436,13 @@ gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const g
         gw_product_release(&product);
         return status;
     }
-    GW_TRY(gw_view_read_doubles(context, request->kernel_name, kernel, call, &values));
-    return resolve_values(context, kernel, values, &axes, request);
+    const gw_view one = gw_request_kernel(request, kernel, 0);
+    request->unread = request->kernels != 1 || gw_request_leaves_on_gpu(request, kernel);
+    if (request->unread)
+        GW_TRY(gw_view_check(request->kernel_name, kernel));
+    else
+        GW_TRY(gw_view_read_doubles(context, request->kernel_name, &one, call, &values));
+    return resolve_values(context, &one, values, &axes, request);
 }
 
 /* ---- The transpose ---- */
@@ -364,6 +453,7 @@ gw_correlation gw_request_transpose(const gw_convolve_request *request, gw_fold_
     back.input_dtype = forward->output_dtype;
     back.output_dtype = forward->real;
     back.border.fill = 0;
+    back.bank.reversed = true;
     for (int axis = 0; axis < 3; axis++) {
         const gw_boundary rule = forward->border.rule[axis];
         const int64_t size = forward->input_size[axis], outputs = forward->output_size[axis];
@@ -385,6 +475,8 @@ gw_correlation gw_request_transpose(const gw_convolve_request *request, gw_fold_
 
 void gw_request_reverse_taps(gw_convolve_request *request) {
     const int64_t *size = request->problem.kernel_size;
+    if (request->unread)
+        return;
     const int64_t count = request->problem.taps ? gw_box_cells(size) : 0;
     double *factor = request->taps + count;
     gw_taps_reverse(request->taps, count);

@@ -12,6 +12,11 @@ typedef struct gw_convolve_request {
     const gw_factors *factors;
 
     /* Set by gw_request_resolve(), but for problem.deconvolving: */
+    gw_axes axes;     /* the array's axes that a kernel lies along */
+    unsigned varying; /* a bit for each of the others along which the kernel changes */
+    int64_t kernels;
+    /* The taps were not looked at: there are several kernels, or it stays on its GPU. */
+    bool unread;
     gw_axes frame; /* the array's axes that are (z, y, x) */
     int64_t output_shape[GW_MAX_AXES];
     gw_correlation problem;
@@ -20,6 +25,16 @@ typedef struct gw_convolve_request {
 
 gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const gw_call *call,
                              gw_convolve_request *request);
+
+/* Whether the options ask for something that only the values of a kernel can tell. */
+bool gw_request_needs_taps(const gw_convolve_request *request);
+
+/* Whether this kernel is used without being read back. */
+bool gw_request_leaves_on_gpu(const gw_convolve_request *request, const gw_view *kernel);
+
+/* One of the kernels in an array with the shape of the caller's. */
+gw_view gw_request_kernel(const gw_convolve_request *request, const gw_view *kernels,
+                          int64_t index);
 
 /* The transpose of the request's problem: a correlation with the taps reversed, and a fold. */
 gw_correlation gw_request_transpose(const gw_convolve_request *request, gw_fold_axis fold[3]);

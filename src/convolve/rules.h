@@ -22,6 +22,12 @@ GW_INLINE bool gw_weighting_is_on(const gw_weighting *weighting) {
     return weighting->interpolate || weighting->masked;
 }
 
+/* The gradient in a tap, from that in the same tap of the kernel scaled to sum 1. `sum` is of the
+ * unscaled taps, and `dot` of their products with the latter gradient. */
+GW_INLINE double gw_gradient_unnormalized(double gradient, double dot, double sum) {
+    return (gradient - dot / sum) / sum;
+}
+
 /* High contrast. An FFT spreads its round-off over a whole tile, where a direct sum's follows the
  * cells under the kernel. Each tile therefore takes the first route that resolves its faint cells:
  *

@@ -48,7 +48,7 @@ gw_status gw_taps_check(const char *name, const gw_view *taps) {
     for (int64_t i = 0; i < count; i++) {
         if (isfinite(values[i]))
             continue;
-        int64_t index[GW_MAX_SPATIAL_AXES];
+        int64_t index[GW_MAX_AXES];
         unravel(i, taps->ndim, taps->shape, index);
         return GW_FAIL(GW_ERROR_VALUE, "%s holds %g at %s; its taps must be finite", name,
                        values[i], gw_shape_text(taps->ndim, index).text);

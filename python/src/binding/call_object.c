@@ -214,6 +214,13 @@ static PyObject *call_input(PyObject *self, PyObject *const *given, Py_ssize_t c
     return name ? view_of((gwpy_call_object *)self, name, given[1]) : NULL;
 }
 
+static PyObject *call_operand(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    PyObject *input = call_input(self, given, count);
+    if (input)
+        ((gwpy_view_object *)input)->operand = true;
+    return input;
+}
+
 static PyObject *copy_to_table(gwpy_call_object *self, const gw_view *view) {
     const int64_t count = gw_view_count(view); /* a broadcast array may have any */
     PyObject *memory = count > PY_SSIZE_T_MAX / (int64_t)sizeof(double)
@@ -326,7 +333,8 @@ static PyObject *call_plan(PyObject *object, PyObject *const *given, Py_ssize_t 
 #define FAST(name)                                                                                 \
     { #name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL, NULL }
 
-static PyMethodDef methods[] = {FAST(input), FAST(table), FAST(output), FAST(plan), {0}};
+static PyMethodDef methods[] = {FAST(input),  FAST(operand), FAST(table),
+                                FAST(output), FAST(plan),    {0}};
 
 static PyMemberDef members[] = {{"gpu", T_INT, offsetof(gwpy_call_object, gpu), READONLY, NULL},
                                 {0}};

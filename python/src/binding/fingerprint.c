@@ -107,6 +107,8 @@ static bool add_value(gwpy_fingerprint *print, gwpy_call *call, PyObject *value,
         const long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
         return overflow ? add_unknown(print) : add(print, 'i', &number, sizeof number);
     }
+    if (Py_IS_TYPE(value, gwpy_view_type) && ((gwpy_view_object *)value)->operand)
+        return add_form(print, &((gwpy_view_object *)value)->view);
     if (Py_IS_TYPE(value, gwpy_view_type))
         return add_contents(print, call, &((gwpy_view_object *)value)->view, depth == 0);
     if (PyFloat_Check(value)) {

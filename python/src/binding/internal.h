@@ -28,6 +28,7 @@ typedef struct gwpy_view_object {
     PyObject base;
     gw_view view;
     bool writable;
+    bool operand;     /* finds a plan by its form alone */
     Py_buffer buffer; /* held for an array that came by the buffer protocol */
     PyObject *owner;  /* held for any other, such as a DLPack capsule */
 } gwpy_view_object;

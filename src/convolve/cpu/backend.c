@@ -32,14 +32,18 @@ static void destroy(void *state) {
 
 static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_method method,
                         void **state) {
-    gw_cpu_correlator *own = *state = calloc(1, sizeof *own);
+    gw_cpu_correlator *own = *state = *state ? *state : calloc(1, sizeof *own);
     if (!own)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a plan");
     own->problem = *problem;
     own->method = method;
     if (method != GW_CONVOLVE_FFT)
         return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_direct)->prepare(job, own);
-    own->tiling = overlap_tiling(job, problem);
+    if (own->wide)
+        destroy(own->wide);
+    own->wide = NULL;
+    if (!own->pending.data)
+        own->tiling = overlap_tiling(job, problem);
     GW_TRY(
         gw_buffer_reserve(job, &own->pending, gw_overlap_tiles(&own->tiling, problem->layers), 1));
     GW_TRY(gw_buffer_fill(job, &own->exact_taps, problem->taps,
@@ -99,5 +103,35 @@ static gw_status start(gw_job *job, const gw_stack *observed, const gw_stack *es
         ->start(job, observed, estimate);
 }
 
-const gw_convolve_backend gw_convolve_cpu = {seconds, create, run,  workspace_bytes,
-                                             destroy, fold,   start};
+static gw_status gradient(gw_job *job, const gw_correlation *problem, const gw_gradient *what) {
+    return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_gradient)
+        ->gradient(job, problem, what);
+}
+
+static gw_status mark_holes(gw_job *job, const gw_correlation *problem,
+                            const gw_correlation_arrays *arrays) {
+    return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_holes)->mark(job, problem, arrays);
+}
+
+static gw_status post(const gw_job *job, void *to, const void *from, size_t bytes) {
+    (void)job;
+    memcpy(to, from, bytes);
+    return GW_OK;
+}
+
+static bool is_recording(const gw_job *job) {
+    (void)job;
+    return false;
+}
+
+const gw_convolve_backend gw_convolve_cpu = {.seconds = seconds,
+                                             .create = create,
+                                             .run = run,
+                                             .workspace_bytes = workspace_bytes,
+                                             .destroy = destroy,
+                                             .fold = fold,
+                                             .start = start,
+                                             .gradient = gradient,
+                                             .mark_holes = mark_holes,
+                                             .post = post,
+                                             .is_recording = is_recording};

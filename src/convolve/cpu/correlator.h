@@ -65,6 +65,17 @@ typedef struct gw_fold_kernels {
     gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
 } gw_fold_kernels;
 
+typedef struct gw_gradient_kernels {
+    gw_status (*gradient)(gw_job *job, const gw_correlation *problem, const gw_gradient *what);
+} gw_gradient_kernels;
+
+typedef struct gw_holes_kernels {
+    gw_status (*mark)(gw_job *job, const gw_correlation *problem,
+                      const gw_correlation_arrays *arrays);
+} gw_holes_kernels;
+
+GW_REAL_DECLARE(gw_gradient_kernels, gw_convolve_gradient);
+GW_REAL_DECLARE(gw_holes_kernels, gw_convolve_holes);
 GW_REAL_DECLARE(gw_direct_kernels, gw_convolve_direct);
 GW_REAL_DECLARE(gw_overlap_kernels, gw_convolve_overlap);
 GW_REAL_DECLARE(gw_fold_kernels, gw_convolve_fold);

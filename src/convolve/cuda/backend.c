@@ -1,4 +1,5 @@
 /* The GPU back end of convolution: puts the axes in a good order and hands over to a method. */
+#include "convolve/cuda/bank.h"
 #include "convolve/cuda/direct.h"
 #include "convolve/cuda/fft.h"
 #include "convolve/cuda/steps.h"
@@ -65,7 +66,7 @@ static double seconds(const gw_job *job, const gw_correlation *problem, gw_convo
 
 static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_method method,
                         void **state) {
-    gpu_plan *plan = *state = calloc(1, sizeof *plan);
+    gpu_plan *plan = *state = *state ? *state : calloc(1, sizeof *plan);
     if (!plan)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a convolution plan");
     plan->arranged = arrange(job, problem, method);
@@ -79,7 +80,7 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
         GW_TRY(gw_fft_create(job, problem, &plan->fft));
     else
         GW_TRY(gw_direct_create(job, problem, method == GW_CONVOLVE_SEPARABLE, &plan->direct));
-    if (plan->direct.stages > 1 || plan->fft.usual.passes > 0)
+    if (!plan->flag.data && (plan->direct.stages > 1 || plan->fft.usual.passes > 0))
         GW_TRY(gw_buffer_fill(job, &plan->flag, &plan->stamp, sizeof plan->stamp));
     return GW_OK;
 }
@@ -125,4 +126,8 @@ const gw_convolve_backend gw_convolve_cuda = {.seconds = seconds,
                                               .workspace_bytes = workspace_bytes,
                                               .destroy = destroy,
                                               .fold = gw_cuda_fold,
-                                              .start = gw_cuda_deconvolve_start};
+                                              .start = gw_cuda_deconvolve_start,
+                                              .gradient = gw_cuda_gradient,
+                                              .mark_holes = gw_cuda_mark_holes,
+                                              .post = gw_cuda_post,
+                                              .is_recording = gw_cuda_is_recording};

@@ -1,5 +1,6 @@
 /* Preparing and running the stages of the direct and separable methods. */
 #include "convolve/cuda/direct.h"
+#include "convolve/cuda/bank.h"
 #include "convolve/taps.h"
 #include "cuda/headroom.h"
 
@@ -83,9 +84,39 @@ static gw_status upload_taps(const gw_job *job, bool factored, struct gw_direct_
     return status;
 }
 
+static gw_status pack_bank(const gw_job *job, struct gw_direct_step *step) {
+    const gw_correlation *problem = &step->problem;
+    gw_stage *stage = &step->stage;
+    stage->exponent = gw_headroom_exponent(problem->norms.sum);
+    const gw_packing packing = {.slice_height = stage->slice_height,
+                                .slice_width = stage->slice_width,
+                                .pitch = gw_round_up(stage->slice_width, GW_QUAD),
+                                .scale = ldexp(1, -stage->exponent),
+                                .real = problem->real};
+    GW_TRY(gw_bank_pack(job, problem, &packing, &step->taps));
+    stage->taps = step->taps.data;
+    stage->kernel_run = gw_divisor_make(problem->bank.run);
+    stage->kernels = gw_divisor_make(problem->bank.kernels);
+    stage->kernel_taps = problem->bank.kernels > 1 ? gw_slice_count(stage) * stage->slice_taps : 0;
+    return GW_OK;
+}
+
+/* Designs the plan afresh, with the memory that it has. */
+static double design_again(const gw_job *job, const gw_correlation *problem, bool separable,
+                           gw_direct_plan *plan) {
+    gw_direct_plan fresh = {0};
+    const double seconds = gw_direct_design(job, problem, separable, &fresh);
+    for (int i = 0; i < GW_COUNT_OF(fresh.step); i++) {
+        fresh.step[i].taps = plan->step[i].taps;
+        fresh.step[i].output = plan->step[i].output;
+    }
+    *plan = fresh;
+    return seconds;
+}
+
 gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, bool separable,
                            gw_direct_plan *plan) {
-    if (isinf(gw_direct_design(job, problem, separable, plan)))
+    if (isinf(design_again(job, problem, separable, plan)))
         return GW_FAIL(GW_ERROR_VALUE, "kernel has 2^31 taps or more; only method fft allows that");
     if (gw_small_suits(job, problem, separable))
         keep_small_taps(problem, &plan->small);
@@ -95,7 +126,10 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
         step->stage.exponent = i == 0 ? 0 : plan->step[i - 1].stage.exponent;
         step->stage.magnitude = problem->norms.sum;
         step->stage.last = i == plan->stages - 1;
-        GW_TRY(upload_taps(job, plan->stages > 1 || !problem->taps, step));
+        if (problem->bank.taps)
+            GW_TRY(pack_bank(job, step));
+        else if (!plan->small.width || problem->deconvolving)
+            GW_TRY(upload_taps(job, plan->stages > 1 || !problem->taps, step));
         if (!step->stage.last)
             GW_TRY(gw_buffer_reserve(job, &step->output, problem->layers,
                                      (int64_t)gw_cell_count(1, step->problem.output_size) *

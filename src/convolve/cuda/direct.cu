@@ -4,61 +4,16 @@
  * multiply-adds. Only the window's width is compiled in, so one kernel serves every size, and no
  * zero tap is ever added that would widen the reach of a NaN. Memory bounds it up to 7x7, and
  * arithmetic beyond. */
+#include "convolve/cuda/quads.cuh"
 #include "convolve/cuda/stage.cuh"
 
-template <typename Real>
-struct alignas(GW_VECTOR_BYTES) quad {
-    Real at[GW_QUAD];
-};
-
-/* The taps of a row that one window serves: what fits in registers. */
-template <typename Real>
-constexpr int WIDEST = sizeof(Real) == sizeof(float) ? 8 : 4;
-
-template <int COUNT, typename Real>
-GW_DEVICE void read_quads(quad<Real> (&to)[COUNT], const Real *from) {
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        to[i] = ((const quad<Real> *)from)[i];
-}
-
-/* Adds `height` rows of WIDTH taps. The window's rows take turns as its top. */
-template <int WIDTH, typename Real>
-GW_DEVICE void add_columns(const Real *inputs, int pitch, const Real *taps, int tap_pitch,
-                           int height, quad<Real> (&sums)[GW_QUAD]) {
-    quad<Real> window[GW_QUAD][(WIDTH + 2 * GW_QUAD - 2) / GW_QUAD];
-    quad<Real> weights[(WIDTH + GW_QUAD - 1) / GW_QUAD];
-#pragma unroll
-    for (int row = 0; row < GW_QUAD - 1; row++, inputs += pitch)
-        read_quads(window[row], inputs);
-#pragma unroll 1
-    for (;;) {
-#pragma unroll
-        for (int top = 0; top < GW_QUAD; top++, inputs += pitch, taps += tap_pitch) {
-            read_quads(weights, taps);
-            read_quads(window[(top + GW_QUAD - 1) % GW_QUAD], inputs);
-#pragma unroll
-            for (int row = 0; row < GW_QUAD; row++)
-#pragma unroll
-                for (int tap = 0; tap < WIDTH; tap++)
-#pragma unroll
-                    for (int x = 0; x < GW_QUAD; x++)
-                        sums[row].at[x] += weights[tap / GW_QUAD].at[tap % GW_QUAD] *
-                                           window[(top + row) % GW_QUAD][(x + tap) / GW_QUAD]
-                                               .at[(x + tap) % GW_QUAD];
-            if (--height == 0)
-                return;
-        }
-    }
-}
-
-/* add_columns() for a width from LEAST to MOST. */
+/* gw_add_columns() for a width from LEAST to MOST. */
 template <int LEAST, int MOST, typename Real>
 GW_DEVICE void add_some_columns(int width, const Real *inputs, int pitch, const Real *taps,
-                                int tap_pitch, int height, quad<Real> (&sums)[GW_QUAD]) {
+                                int tap_pitch, int height, gw_quad<Real> (&sums)[GW_QUAD]) {
     constexpr int HALF = (LEAST + MOST) / 2;
     if constexpr (LEAST == MOST)
-        add_columns<MOST>(inputs, pitch, taps, tap_pitch, height, sums);
+        gw_add_columns<MOST>(inputs, pitch, taps, tap_pitch, height, sums);
     else if (width <= HALF)
         add_some_columns<LEAST, HALF>(width, inputs, pitch, taps, tap_pitch, height, sums);
     else
@@ -67,18 +22,18 @@ GW_DEVICE void add_some_columns(int width, const Real *inputs, int pitch, const 
 
 template <typename Real>
 GW_DEVICE void add_taps(const Real *inputs, int pitch, const Real *taps, int tap_pitch, int height,
-                        int width, quad<Real> (&sums)[GW_QUAD]) {
+                        int width, gw_quad<Real> (&sums)[GW_QUAD]) {
 #pragma unroll 1
-    for (int x = 0; x < width; x += WIDEST<Real>)
-        add_some_columns<1, WIDEST<Real>>(width - x, inputs + x, pitch, taps + x, tap_pitch, height,
-                                          sums);
+    for (int x = 0; x < width; x += GW_WIDEST<Real>)
+        add_some_columns<1, GW_WIDEST<Real>>(width - x, inputs + x, pitch, taps + x, tap_pitch,
+                                             height, sums);
 }
 
 template <typename Real>
-GW_DEVICE void write_quads(Real *to, int pitch, const quad<Real> (&sums)[GW_QUAD]) {
+GW_DEVICE void write_quads(Real *to, int pitch, const gw_quad<Real> (&sums)[GW_QUAD]) {
 #pragma unroll
     for (int row = 0; row < GW_QUAD; row++)
-        *(quad<Real> *)(to + row * pitch) = sums[row];
+        *(gw_quad<Real> *)(to + row * pitch) = sums[row];
 }
 
 /* The first row and column of this thread's outputs. */
@@ -107,7 +62,7 @@ GW_DEVICE Real *own_cells(const gw_stage &stage) {
 
 /* Moves the sums into the totals. Those are volatile, to keep them out of registers. */
 template <typename Real>
-GW_DEVICE void bank_sums(quad<Real> (&sums)[GW_QUAD], volatile Real *totals, bool first,
+GW_DEVICE void bank_sums(gw_quad<Real> (&sums)[GW_QUAD], volatile Real *totals, bool first,
                          bool last) {
 #pragma unroll
     for (int i = 0; i < GW_QUAD * GW_QUAD; i++) {
@@ -120,7 +75,7 @@ GW_DEVICE void bank_sums(quad<Real> (&sums)[GW_QUAD], volatile Real *totals, boo
 template <typename Real>
 GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands,
                               const gw_corner &corner, gw_round round,
-                              quad<Real> (&sums)[GW_QUAD]) {
+                              gw_quad<Real> (&sums)[GW_QUAD]) {
     Real *taps = gw_shared<Real>(), *own = own_cells<Real>(stage);
     const int tap_pitch = (stage.slice_width + GW_QUAD - 1) & -GW_QUAD;
     volatile Real totals[GW_QUAD * GW_QUAD];
@@ -129,12 +84,13 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
     for (int slice = 0;; slice++) {
         const int height = min(stage.slice_height, stage.kernel_size[GW_Y] - y);
         const int width = min(stage.slice_width, stage.kernel_size[GW_X] - x);
-        gw_stage_load_taps<Real>(stage, slice);
+        gw_stage_load_taps<Real>(stage, slice, corner.layer);
         gw_stage_load<true>(stage, operands, round,
                             tile_at<Real>(stage,
                                           {corner.layer, corner.z + z, corner.y + y, corner.x + x},
                                           height, width));
-        add_taps(own, stage.pitch, taps, tap_pitch, height, width, sums);
+        if (stage.folded || corner.y + own_row(stage) < operands.arrays.output.size[GW_Y])
+            add_taps(own, stage.pitch, taps, tap_pitch, height, width, sums);
 
         x = x + width < stage.kernel_size[GW_X] ? x + width : 0;
         y = x > 0 ? y : y + height < stage.kernel_size[GW_Y] ? y + height : 0;
@@ -150,7 +106,7 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
 /* Straight from registers where it can; else by way of shared memory. */
 template <typename Real>
 GW_DEVICE void store_tile(const gw_stage &stage, const gw_operands &operands, gw_corner corner,
-                          gw_round round, const quad<Real> (&sums)[GW_QUAD]) {
+                          gw_round round, const gw_quad<Real> (&sums)[GW_QUAD]) {
     const gw_stack &output = operands.arrays.output;
     const gw_tile<Real> tile = tile_at<Real>(stage, corner, 1, 1);
     if (stage.writing.aligned && gw_stores_plainly<Real>(operands, round) &&
@@ -161,7 +117,7 @@ GW_DEVICE void store_tile(const gw_stage &stage, const gw_operands &operands, gw
             gw_cell_at(output, corner) + own_row(stage) * stride + own_column(stage) * sizeof(Real);
 #pragma unroll
         for (int i = 0; i < GW_QUAD; i++, to += stride)
-            *(quad<Real> *)to = sums[i];
+            *(gw_quad<Real> *)to = sums[i];
         return;
     }
     __syncthreads();
@@ -175,7 +131,7 @@ template <typename Real>
 static __global__ void GW_BOUNDS(sizeof(Real) == 4 ? 768 : 512, 1)
     direct_kernel(GW_PARAMETER gw_stage stage, GW_PARAMETER gw_operands operands,
                   gw_headroom<Real> headroom, gw_round first_round, int64_t tiles) {
-    quad<Real> sums[GW_QUAD];
+    gw_quad<Real> sums[GW_QUAD];
     gw_stage_run(
         stage, operands, first_round, tiles,
         [&](const gw_corner &corner, gw_round round) {
@@ -199,7 +155,7 @@ static gw_status launch(const gw_job *job, gw_stage stage, const gw_operands *op
                         gw_round round) {
     const gw_stack *input = &operands->arrays.input, *output = &operands->arrays.output;
     const int room = (int)(job->gpu.shared_bytes / sizeof(Real) - stage.slice_taps) / stage.plane;
-    const int colours = gw_tile_colours(input, output, room);
+    const int colours = stage.kernel_taps ? 1 : gw_tile_colours(input, output, room);
     stage.tiling.z_fastest = stage.kernel_size[GW_Z] > 1 || gw_stack_fast_axis(input) == GW_Z;
     stage.reading = gw_layout_of(input, GW_LANES<Real>);
     stage.writing = gw_layout_of(output, GW_LANES<Real>);

@@ -66,6 +66,9 @@ typedef struct gw_stage {
      * has one slice: the x factors, then the y factors. */
     const void *taps;
     int slice_taps;
+    /* A bank has such a table for each of its kernels, `kernel_taps` apart. */
+    gw_divisor kernel_run, kernels;
+    int64_t kernel_taps; /* 0 if all layers share one */
     bool separable;
     int slices_per_sum; /* slices added up before they join the total; 0 if there are that few */
 

@@ -223,8 +223,8 @@ double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool s
 
 bool gw_small_suits(const gw_job *job, const gw_correlation *problem, bool separable) {
     const int64_t *kernel = problem->kernel_size;
-    return !separable && !problem->weighting.masked && kernel[GW_Z] == 1 &&
-           kernel[GW_Y] <= GW_SMALL_SIDE && kernel[GW_X] <= GW_SMALL_SIDE &&
+    return !separable && !problem->bank.kernels && !problem->weighting.masked &&
+           kernel[GW_Z] == 1 && kernel[GW_Y] <= GW_SMALL_SIDE && kernel[GW_X] <= GW_SMALL_SIDE &&
            problem->output_size[GW_Y] >= 2 * GW_QUAD && !gw_probe_bars(job->probe, GW_SMALL_KERNEL);
 }
 

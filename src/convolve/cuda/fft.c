@@ -1,7 +1,7 @@
 /* The FFT method's tables, workspace and runs. */
 #include "convolve/cuda/fft.h"
 
-#include "convolve/taps.h"
+#include "convolve/cuda/bank.h"
 #include "cuda/headroom.h"
 #include "cuda/runtime.h"
 
@@ -51,9 +51,15 @@ static gw_status upload_roots(const gw_job *job, gw_fft_scheme *scheme) {
     return status;
 }
 
-/* Uploads the taps times `scale`, between two margins of zeros. NULL stands for taps of 1. */
-static gw_status upload_taps(const gw_job *job, const double *taps, int64_t count, double scale,
+/* Queues the taps times `scale`, between two margins of zeros. A problem without taps has ones. */
+static gw_status upload_taps(const gw_job *job, const gw_correlation *problem, double scale,
                              int64_t margin, gw_dtype real, gw_buffer *buffer) {
+    const int64_t *size = problem->kernel_size, count = (int64_t)gw_cell_count(1, size);
+    if (problem->bank.taps)
+        return gw_bank_pack(job, problem,
+                            &(gw_packing){size[GW_Y], size[GW_X], size[GW_X], margin, scale, real},
+                            buffer);
+    const double *taps = problem->taps;
     double *table;
     GW_TRY(gw_table_allocate(count + 2 * margin, &table));
     for (int64_t i = 0; i < count; i++)
@@ -116,21 +122,23 @@ static gw_batch batch_of(const gw_fft_plan *plan, const gw_fft_scheme *scheme) {
                       .box_spectrum = plan->box_spectrum.data};
 }
 
-/* Transforms one block whose first tile holds the taps, or ones if `taps` is NULL, and waits. They
- * repeat along the axes that are not transformed. */
-static gw_status make_spectrum(const gw_job *job, const gw_correlation *problem,
-                               const gw_fft_plan *plan, const gw_fft_scheme *scheme,
-                               const double *taps, gw_buffer *spectrum) {
-    const int64_t count = (int64_t)gw_cell_count(1, problem->kernel_size);
-    gw_buffer uploaded = {0};
-    GW_TRY(gw_buffer_reserve(job, spectrum, block_bytes(scheme), 1));
-    /* The kernels that write it also read it, for a product that is not used. */
-    GW_TRY(gw_cuda_zero(job->call.stream, spectrum->data, spectrum->bytes));
-    gw_status status = upload_taps(job, taps, count, 1, 0, scheme->real, &uploaded);
+/* Transforms one block whose first tile holds the taps. They repeat along the axes that are not
+ * transformed. */
+static gw_status make_spectrum(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan,
+                               const gw_fft_scheme *scheme, gw_buffer *spectrum) {
+    if (!spectrum->data) {
+        GW_TRY(gw_buffer_reserve(job, spectrum, block_bytes(scheme), 1));
+        /* The kernels that write it also read it, for a product that is not used. */
+        GW_TRY(gw_cuda_zero(job->call.stream, spectrum->data, spectrum->bytes));
+    }
+    /* Room for either type, since the redo's taps follow those in use. */
+    GW_TRY(gw_buffer_reserve(job, &plan->unshrunk,
+                             (int64_t)gw_cell_count(1, problem->kernel_size) + 1, sizeof(double)));
+    GW_TRY(upload_taps(job, problem, 1, 0, scheme->real, &plan->unshrunk));
 
     gw_blocks blocks = scheme->blocks;
     gw_operands operands = {
-        .arrays.input = gw_stack_dense(uploaded.data, scheme->real, 1, problem->kernel_size)};
+        .arrays.input = gw_stack_dense(plan->unshrunk.data, scheme->real, 1, problem->kernel_size)};
     gw_stack *input = &operands.arrays.input;
     for (int axis = 0; axis < 3; axis++) {
         const bool repeats = problem->kernel_size[axis] == 1;
@@ -146,12 +154,7 @@ static gw_status make_spectrum(const gw_job *job, const gw_correlation *problem,
     batch.count = 1;
     batch.spectrum = spectrum->data;
     batch.keeps = true;
-    if (status == GW_OK)
-        status = run_batch(job, plan, scheme, &blocks, &operands, &batch);
-    if (status == GW_OK)
-        status = gw_cuda_wait(job->call.stream);
-    gw_buffer_release(&uploaded);
-    return status;
+    return run_batch(job, plan, scheme, &blocks, &operands, &batch);
 }
 
 static gw_status plan_library(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
@@ -204,13 +207,16 @@ static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
                       .outputs = gw_tiling_make(problem->output_size, (int64_t[]){1, 1, 1}),
                       .seeks_gap = !problem->deconvolving,
                       .surveyed = plan->usual.route == GW_FFT_LIBRARY};
-    contrast->total = contrast->shrink * gw_taps_sum(problem->taps, count);
-    GW_TRY(upload_taps(job, problem->taps, count, contrast->shrink, margin,
-                       tiles ? GW_FLOAT32 : GW_FLOAT64, &plan->taps));
+    GW_TRY(upload_taps(job, problem, contrast->shrink, margin, tiles ? GW_FLOAT32 : GW_FLOAT64,
+                       &plan->taps));
     contrast->taps = (const float *)plan->taps.data + margin;
     if (tiles)
         return GW_OK;
-    GW_TRY(gw_buffer_fill(job, &plan->findings, &(gw_findings){0}, sizeof(gw_findings)));
+    GW_TRY(gw_buffer_reserve(job, &plan->total, 1, sizeof(double)));
+    GW_TRY(gw_bank_sum(job, plan->taps.data, 1, count, plan->total.data));
+    contrast->total = plan->total.data;
+    if (!plan->findings.data)
+        GW_TRY(gw_buffer_fill(job, &plan->findings, &(gw_findings){0}, sizeof(gw_findings)));
     GW_TRY(gw_buffer_reserve(job, &plan->peaks, problem->layers * gw_tiling_count(&contrast->bins),
                              sizeof *contrast->peaks));
     contrast->findings = plan->findings.data;
@@ -218,28 +224,34 @@ static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
     return GW_OK;
 }
 
-static gw_status fill_scheme(const gw_job *job, const gw_correlation *problem,
-                             const gw_fft_plan *plan, gw_fft_scheme *scheme) {
-    GW_TRY(upload_roots(job, scheme));
-    return make_spectrum(job, problem, plan, scheme, problem->taps, &scheme->spectrum);
-}
-
-gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
+/* All that does not depend on the taps' values. */
+static gw_status set_up(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
     gw_fft_scheme *usual = &plan->usual;
     if (isinf(gw_fft_design(job, problem, usual)) ||
         (usual->route == GW_FFT_PASSES && isinf(gw_fft_design_redo(job, problem, &plan->redo))))
         return GW_FAIL(GW_ERROR_DEVICE, "the GPU has too little shared memory for method fft");
-    GW_TRY(plan_contrast(job, problem, plan));
     if (usual->route != GW_FFT_TILES)
         GW_TRY(reserve_workspace(job, problem, plan));
     if (usual->route == GW_FFT_LIBRARY)
         GW_TRY(plan_library(job, problem, plan));
-    GW_TRY(fill_scheme(job, problem, plan, usual));
     if (usual->route == GW_FFT_PASSES)
-        return fill_scheme(job, problem, plan, &plan->redo);
-    if (usual->route == GW_FFT_TILES && !problem->weighting.interpolate)
-        return make_spectrum(job, problem, plan, usual, NULL, &plan->box_spectrum);
-    return GW_OK;
+        GW_TRY(upload_roots(job, &plan->redo));
+    return upload_roots(job, usual);
+}
+
+gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan) {
+    gw_fft_scheme *usual = &plan->usual;
+    if (!usual->spectrum.data)
+        GW_TRY(set_up(job, problem, plan));
+    GW_TRY(plan_contrast(job, problem, plan));
+    GW_TRY(make_spectrum(job, problem, plan, usual, &usual->spectrum));
+    if (usual->route == GW_FFT_PASSES)
+        return make_spectrum(job, problem, plan, &plan->redo, &plan->redo.spectrum);
+    if (usual->route != GW_FFT_TILES || problem->weighting.interpolate || plan->box_spectrum.data)
+        return GW_OK;
+    gw_correlation box = *problem;
+    box.taps = box.bank.taps = NULL;
+    return make_spectrum(job, &box, plan, usual, &plan->box_spectrum);
 }
 
 static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, const gw_fft_scheme *scheme,
@@ -287,7 +299,7 @@ gw_status gw_fft_run(const gw_job *job, const gw_fft_plan *plan, const gw_correl
     {                                                                                              \
         &(plan)->usual.roots, &(plan)->usual.spectrum, &(plan)->redo.roots,                        \
             &(plan)->redo.spectrum, &(plan)->workspace, &(plan)->box_spectrum, &(plan)->taps,      \
-            &(plan)->findings, &(plan)->peaks                                                      \
+            &(plan)->total, &(plan)->unshrunk, &(plan)->findings, &(plan)->peaks                   \
     }
 
 size_t gw_fft_bytes(const gw_fft_plan *plan) {

@@ -109,7 +109,7 @@ typedef struct gw_contrast {
     const void *taps;
 
     /* Not for tiles. */
-    double total; /* of the shrunk taps */
+    const double *total; /* of the shrunk taps */
     gw_tiling outputs;
     gw_findings *findings;
     uint16_t *peaks; /* of the bins */
@@ -131,7 +131,8 @@ typedef struct gw_fft_scheme {
 typedef struct gw_fft_plan {
     gw_fft_scheme usual, redo; /* only the passes route has passes to redo */
     gw_contrast contrast;
-    gw_buffer workspace, box_spectrum, taps, findings, peaks;
+    gw_buffer workspace, box_spectrum, taps, total, findings, peaks;
+    gw_buffer unshrunk; /* the taps on their way to a spectrum */
     gw_cufft *library;
 } gw_fft_plan;
 

@@ -1,5 +1,7 @@
 #include "convolve/cuda/operands.h"
 
+#include "convolve/cuda/bank.h"
+
 static void swap_sizes(int64_t values[3], int a, int b) {
     const int64_t held = values[a];
     values[a] = values[b];
@@ -50,7 +52,8 @@ gw_status gw_table_allocate(int64_t count, double **values) {
 gw_status gw_table_upload(const gw_job *job, gw_buffer *buffer, gw_dtype real, double *values,
                           int64_t count) {
     const int64_t bytes = gw_element_size(real);
-    for (int64_t i = 0; i < count; i++)
-        gw_store_double((char *)values + i * bytes, real, false, values[i]);
-    return gw_buffer_fill(job, buffer, values, count * bytes);
+    for (int64_t i = 0; i < count && real == GW_FLOAT32; i++)
+        gw_store_double((char *)values + i * sizeof(float), GW_FLOAT32, false, values[i]);
+    GW_TRY(gw_buffer_reserve(job, buffer, count, bytes));
+    return gw_cuda_post(job, buffer->data, values, count * bytes);
 }

@@ -55,7 +55,7 @@ void gw_correlation_swap_axes(gw_correlation *problem, int a, int b);
 /* Sets the padding's origin and reach. */
 void gw_operands_set_extent(gw_operands *operands, const gw_correlation *problem);
 
-/* Uploads a plan's table as `real`, overwriting `values` on the way. */
+/* Queues the upload of a plan's table as `real`, overwriting `values` on the way. */
 gw_status gw_table_upload(const gw_job *job, gw_buffer *buffer, gw_dtype real, double *values,
                           int64_t count);
 

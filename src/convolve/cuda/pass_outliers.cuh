@@ -139,7 +139,7 @@ GW_DEVICE unsigned peak_under(const gw_contrast &contrast, const gw_corner &at) 
 GW_DEVICE double direct_sum(const gw_operands &operands, const gw_contrast &contrast,
                             const gw_corner &at, bool flat, double scale) {
     const int64_t *size = contrast.kernel_size;
-    const double *tap = flat ? &contrast.total : (const double *)contrast.taps;
+    const double *tap = flat ? contrast.total : (const double *)contrast.taps;
     double sum = 0, weight = 0;
     for (int64_t z = 0; z < (flat ? 1 : size[GW_Z]); z++)
         for (int64_t y = 0; y < (flat ? 1 : size[GW_Y]); y++)

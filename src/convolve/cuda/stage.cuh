@@ -9,8 +9,12 @@
 
 /* Starts to copy a slice's taps to the start of shared memory. */
 template <typename Real>
-GW_DEVICE void gw_stage_load_taps(const gw_stage &stage, int slice) {
+GW_DEVICE void gw_stage_load_taps(const gw_stage &stage, int slice, int64_t layer = 0) {
     const Real *taps = (const Real *)stage.taps + (int64_t)slice * stage.slice_taps;
+    if (stage.kernel_taps) {
+        gw_take_digit(layer, stage.kernel_run);
+        taps += gw_take_digit(layer, stage.kernels) * stage.kernel_taps;
+    }
 #pragma unroll 1
     for (int i = threadIdx.x; i < stage.slice_taps && threadIdx.z == 0; i += blockDim.x)
         gw_async_copy(gw_shared<Real>() + i, taps + i);

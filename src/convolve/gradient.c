@@ -1,0 +1,68 @@
+/* The kernel's adjoint: the gradient of <A a, b> in the taps. */
+#include "convolve/plan.h"
+
+/* The array as a stack in which each kernel's layers follow one another. */
+static gw_stack stack_by_kernel(const gw_convolve_request *request, const gw_view *array) {
+    gw_view turned = *array;
+    gw_axes frame = request->frame;
+    for (int pass = 0, to = 0; pass < 2; pass++) {
+        for (int axis = 0; axis < array->ndim; axis++) {
+            if ((int)(request->varying >> axis & 1) == pass)
+                continue;
+            for (int i = 0; i < frame.count; i++)
+                frame.index[i] = request->frame.index[i] == axis ? to : frame.index[i];
+            turned.shape[to] = array->shape[axis];
+            turned.strides[to++] = array->strides[axis];
+        }
+    }
+    return gw_stack_from_view(&turned, &frame);
+}
+
+static gw_status clear(gw_job *job, const gw_view *gradient) {
+    const double zero = 0;
+    const gw_view cell = gw_view_dense((void *)&zero, GW_FLOAT64, 0, NULL);
+    gw_view zeros;
+    GW_TRY(gw_view_broadcast("gradient", &cell, gradient->ndim, gradient->shape, &zeros));
+    return gw_job_copy(job, &zeros, gradient);
+}
+
+static gw_status sum_products(gw_job *job, gw_convolve_plan *plan, const gw_view *arrays[3]) {
+    const gw_convolve_request *request = &plan->request;
+    gw_view input, cotangent;
+    if (gw_view_count(arrays[0]) == 0)
+        return clear(job, arrays[2]);
+    if (plan->by_turns)
+        return gw_convolve_plan_take_turns(job, plan, GW_TASK_GRADIENT, arrays);
+    GW_TRY(gw_stage_reordered(job, arrays[0], &request->frame, &plan->input_twin, &input));
+    GW_TRY(gw_stage_input(job, arrays[1], &plan->output_twin, &cotangent));
+    if (request->options.normalize && !request->unread)
+        GW_TRY(gw_convolve_plan_fill_bank(job, plan));
+    const gw_gradient what = {.input = stack_by_kernel(request, &input),
+                              .cotangent = stack_by_kernel(request, &cotangent),
+                              .kernels = request->kernels,
+                              .normalized = request->options.normalize ? plan->bank.data : NULL,
+                              .sums = &plan->gradient,
+                              .scratch = &plan->gradient_scratch};
+    GW_TRY(plan->backend->gradient(job, &request->problem, &what));
+    const gw_view sums = gw_convolve_plan_ordered(plan, plan->gradient.data, job->device);
+    job->progress_from = job->progress_to;
+    return gw_job_copy(job, &sums, arrays[2]);
+}
+
+gw_status gw_convolve_plan_kernel_adjoint(gw_convolve_plan *plan, const gw_view *input,
+                                          const gw_view *cotangent, const gw_view *gradient,
+                                          const gw_call *call) {
+    gw_job job;
+    GW_TRY(gw_convolve_plan_check_kernel(plan, "gradient", gradient));
+    const gw_convolve_request *request = &plan->request;
+    GW_TRY(gw_convolve_plan_check_linear(plan));
+    GW_TRY(gw_view_check_like("input", input, &request->like));
+    GW_TRY(gw_view_check("cotangent", cotangent));
+    GW_TRY(gw_view_check_shape("cotangent", cotangent, request->like.ndim, request->output_shape));
+    GW_TRY(gw_view_check_output("gradient", gradient, gradient->ndim, gradient->shape));
+    GW_TRY(gw_view_check_apart("gradient", gradient, input));
+    GW_TRY(gw_view_check_apart("gradient", gradient, cotangent));
+    GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
+    return gw_job_end(&job,
+                      sum_products(&job, plan, (const gw_view *[]){input, cotangent, gradient}));
+}
