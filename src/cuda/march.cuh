@@ -29,6 +29,7 @@ struct gw_march_shape {
     static constexpr int AXES = AXES_, RADIUS = RADIUS_, ROWS = ROWS_, KEPT = KEPT_, STEPS = STEPS_;
     static constexpr int THREADS_X = THREADS_X_, THREADS_Y = THREADS_Y_;
     static constexpr bool CONVERTS = CONVERTS_;
+    static constexpr bool CORNERS = false; /* of the halo; a shape that reads them overrides this */
     static constexpr int THREADS = THREADS_X * THREADS_Y;
     static constexpr int LANES = GW_LANES<Real>;
     static constexpr int WIDTH = THREADS_X * LANES, HEIGHT = THREADS_Y * ROWS;

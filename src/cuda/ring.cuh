@@ -92,7 +92,7 @@ struct gw_ring_copies {
 /* Whether a single step never reads this place of a plane: a star has no corners. */
 template <typename T>
 GW_DEVICE bool gw_ring_is_corner(int line, int column) {
-    return (line < T::HALO_Y || line >= T::LINES - T::HALO_Y) &&
+    return !T::CORNERS && (line < T::HALO_Y || line >= T::LINES - T::HALO_Y) &&
            (column < T::HALO_X || column >= T::PITCH - T::HALO_X);
 }
 

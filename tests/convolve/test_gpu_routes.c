@@ -8,6 +8,8 @@
 
 #define SMALL "small-kernel correlation"
 #define STRIPS "correlation in strips"
+#define CUBE "marching cube of taps"
+#define GRADIENT "gradient in the taps"
 #define DIRECT "direct correlation"
 #define FUSED "fused separable correlation"
 #define PLANE "separable correlation in strips"
@@ -302,6 +304,68 @@ static void a_small_memory_budget_makes_batches(void **state) {
     gw_context_destroy(target.context);
 }
 
+static void cubes_march_through_every_type_and_layout(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(DIRECT));
+    const gw_dtype types[] = {GW_FLOAT32, GW_UINT16, GW_FLOAT32, GW_UINT8, GW_FLOAT16};
+    test_random random = {11};
+    for (int i = 0; i < 60; i++) {
+        const int64_t side = i / TEST_LAYOUTS % 2 ? 5 : 3;
+        const sizes size = {{test_side(&random, 12), test_side(&random, 80),
+                             i % 4 ? 4 * test_side(&random, 50) : test_side(&random, 150)},
+                            {side, side, side}};
+        check(target, &random, &size,
+              (trial){GW_CONVOLVE_DIRECT, types[i % 5], GW_FLOAT32, (flaw)(i % 7 == 0),
+                      (test_layout)(i % TEST_LAYOUTS)});
+        assert_launched(&probe, CUBE);
+    }
+}
+
+/* Each route packs a kernel that stays on the GPU, and then another. The second input has a
+ * no-data value, which an FFT sums from a table of its own. */
+static void check_unread(void **state, gw_convolve_method method, const char *kernel, sizes size,
+                         const char *const *barred) {
+    const test_target *target = test_probe_begin(state, &probe, barred);
+    test_random random = {12};
+    problem task = problem_make(&random, 3, size.shape, 3, size.kernel, GW_BOUNDARY_CLAMP, false);
+    test_array input = test_array_make(target, GW_FLOAT32, 3, size.shape, TEST_DENSE);
+    test_array output = test_array_make(target, GW_FLOAT32, 3, size.shape, TEST_DENSE);
+    test_array taps = test_array_make(target, GW_FLOAT32, 3, size.kernel, TEST_PADDED);
+    gw_convolve_plan *plan;
+    task.options.method = method;
+    task.options.normalize = true;
+    test_array_fill(&input, &random, 1, 100);
+    assert_ok(
+        gw_convolve_plan_create(target->context, &input.view, &taps.view, &task.options, &plan));
+    for (int turn = 0; turn < 2; turn++) {
+        test_array_fill(&taps, &random, 0, 1);
+        memcpy(task.taps, taps.values, taps.count * sizeof *task.taps);
+        set_some(&random, &input, turn, -3e38);
+        assert_ok(gw_convolve_plan_set_kernel(plan, &taps.view, NULL));
+        assert_ok(gw_convolve_plan_run(plan, &input.view, &output.view, NULL));
+        check_outputs(&task, &input, NULL, &output);
+        assert_true(test_probe_saw(&probe, "packing taps"));
+        assert_launched(&probe, kernel);
+    }
+    assert_ok(gw_convolve_plan_kernel_adjoint(plan, &input.view, &output.view, &taps.view, NULL));
+    assert_launched(&probe, GRADIENT);
+    gw_convolve_plan_destroy(plan);
+    test_array_free(&input);
+    test_array_free(&output);
+    test_array_free(&taps);
+    problem_free(&task);
+}
+
+static void kernels_on_the_gpu_take_every_route(void **state) {
+    const sizes plane = {{1, 100, 110}, {1, 21, 18}};
+    check_unread(state, GW_CONVOLVE_DIRECT, DIRECT, (sizes){{3, 30, 40}, {2, 90, 85}},
+                 TEST_BAR(SMALL));
+    check_unread(state, GW_CONVOLVE_FFT, SMALL_TILES, plane,
+                 TEST_BAR(LARGE_TILES, PASSES, LIBRARY));
+    check_unread(state, GW_CONVOLVE_FFT, PASSES, plane, TEST_BAR(SMALL_TILES, LARGE_TILES));
+    check_unread(state, GW_CONVOLVE_FFT, LIBRARY, (sizes){{1, 1, 9000}, {1, 1, 8300}},
+                 TEST_BAR(SMALL_TILES, LARGE_TILES));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_kernels_take_every_type_and_layout),
@@ -322,6 +386,8 @@ int main(void) {
         cmocka_unit_test(passes_cover_large_arrays),
         cmocka_unit_test(lines_of_many_lengths_use_every_radix),
         cmocka_unit_test(very_long_kernels_go_through_cufft),
+        cmocka_unit_test(cubes_march_through_every_type_and_layout),
+        cmocka_unit_test(kernels_on_the_gpu_take_every_route),
         cmocka_unit_test(a_small_memory_budget_makes_batches),
     };
     return TEST_ON_EVERY_TARGET(tests);

@@ -75,8 +75,8 @@ def test_a_cached_plan_does_not_excuse_a_wrong_type():
 def test_the_least_recently_used_plan_makes_room():
     gw.convolve(image(), KERNEL)
     (favourite,) = plans()
-    for scale in range(2, 2 * _cache.MOST_PLANS):
-        gw.convolve(image(), KERNEL * scale)
+    for fill in range(2, 2 * _cache.MOST_PLANS):
+        gw.convolve(image(), KERNEL, fill=fill)
         gw.convolve(image(), KERNEL)
     assert len(plans()) == _cache.MOST_PLANS
     assert favourite in plans()
@@ -102,13 +102,13 @@ def test_cufft_is_found_in_nvidias_package(tmp_path, monkeypatch, cuda, path):
     assert _cache.packaged_cufft(25 - cuda) is None
 
 
-def test_long_kernels_that_differ_in_one_tap_keep_a_plan_each():
+def test_long_kernels_that_differ_in_one_tap_are_told_apart():
     a, kernels = np.ones(5), np.ones((3, 2000))
     kernels[1, 0], kernels[2, -1] = 2, 3
     for _ in range(2):
         sums = [gw.convolve(a, kernel)[0] for kernel in kernels]
         np.testing.assert_allclose(sums, [2000, 2001, 2002])
-        assert len(plans()) == 3
+        assert len(plans()) == 1
 
 
 def test_each_layout_on_a_gpu_has_its_plan(cupy):

@@ -13,6 +13,14 @@ static void keep_small_taps(const gw_correlation *problem, gw_small_taps *taps) 
         taps->column[i % taps->width][i / taps->width] = ldexp(problem->taps[i], -taps->exponent);
 }
 
+static void keep_cube_taps(const gw_correlation *problem, gw_cube_taps *taps) {
+    taps->side = (int)problem->kernel_size[GW_X];
+    taps->magnitude = problem->norms.sum;
+    taps->exponent = gw_headroom_exponent(problem->norms.sum);
+    for (int i = 0; i < taps->side * taps->side * taps->side; i++)
+        taps->at[i] = (float)ldexp(problem->taps[i], -taps->exponent);
+}
+
 /* A stage's taps with headroom: the problem's own, or the product of its factors. */
 typedef struct scaled_taps {
     const gw_correlation *part;
@@ -120,6 +128,8 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
         return GW_FAIL(GW_ERROR_VALUE, "kernel has 2^31 taps or more; only method fft allows that");
     if (gw_small_suits(job, problem, separable))
         keep_small_taps(problem, &plan->small);
+    if (gw_cube_suits(job, problem, separable))
+        keep_cube_taps(problem, &plan->cube);
     for (int i = 0; i < plan->stages; i++) {
         struct gw_direct_step *step = &plan->step[i];
         step->stage.first = i == 0;
@@ -204,6 +214,10 @@ gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
         return gw_strips_suit(job, real, operands)
                    ? gw_strips_launch(job, &plan->small, operands)
                    : gw_small_launch(job, real, &plan->small, operands);
+    const gw_stack *output = &operands->arrays.output;
+    if (plan->cube.side && output->dtype == GW_FLOAT32 && !output->swapped &&
+        !operands->arrays.observed.data)
+        return gw_cube_launch(job, &plan->cube, operands);
     if (plan->stages == 1)
         return run_round(job, plan, operands, 0,
                          weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN);

@@ -7,6 +7,7 @@
 
 #define GW_SMALL_KERNEL "small-kernel correlation"
 #define GW_STRIPS_KERNEL "correlation in strips"
+#define GW_CUBE_KERNEL "marching cube of taps"
 #define GW_DIRECT_KERNEL "direct correlation"
 #define GW_SEPARABLE_KERNEL "fused separable correlation"
 #define GW_PLANE_KERNEL "separable correlation in strips"
@@ -56,6 +57,14 @@ typedef struct gw_small_taps {
     double magnitude;  /* of all the taps, before it */
     double column[GW_SMALL_SIDE][GW_SMALL_SIDE];
 } gw_small_taps;
+
+/* A small 3D kernel, for cube.cu. */
+typedef struct gw_cube_taps {
+    int side; /* 3 or 5; 0 if the problem does not suit it */
+    int exponent;
+    double magnitude;
+    float at[5 * 5 * 5];
+} gw_cube_taps;
 
 /* One launch. The kernel is cut into slices, each within one plane, small enough for the tile and
  * its halo to fit in shared memory. */
@@ -111,6 +120,7 @@ typedef struct gw_direct_step {
 
 typedef struct gw_direct_plan {
     gw_small_taps small; /* used instead of the stages where a run's arrays allow */
+    gw_cube_taps cube;   /* likewise */
     int stages;
     int64_t band_rows; /* of the outputs that go through several stages together */
     gw_direct_step step[3];
@@ -150,6 +160,7 @@ GW_BEGIN_C
 double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool separable,
                         gw_direct_plan *plan);
 bool gw_small_suits(const gw_job *job, const gw_correlation *problem, bool separable);
+bool gw_cube_suits(const gw_job *job, const gw_correlation *problem, bool separable);
 double gw_direct_seconds(const gw_job *job, const gw_correlation *problem, bool separable);
 gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, bool separable,
                            gw_direct_plan *plan);
@@ -182,6 +193,9 @@ int gw_lines_warps(const gw_job *job, const gw_correlation *part);
 
 gw_status gw_small_launch(const gw_job *job, gw_dtype real, const gw_small_taps *taps,
                           const gw_operands *operands);
+
+/* The output is native float32. */
+gw_status gw_cube_launch(const gw_job *job, const gw_cube_taps *taps, const gw_operands *operands);
 
 bool gw_strips_suit(const gw_job *job, gw_dtype real, const gw_operands *operands);
 gw_status gw_strips_launch(const gw_job *job, const gw_small_taps *taps,

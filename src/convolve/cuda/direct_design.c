@@ -228,9 +228,20 @@ bool gw_small_suits(const gw_job *job, const gw_correlation *problem, bool separ
            problem->output_size[GW_Y] >= 2 * GW_QUAD && !gw_probe_bars(job->probe, GW_SMALL_KERNEL);
 }
 
+bool gw_cube_suits(const gw_job *job, const gw_correlation *problem, bool separable) {
+    const int64_t side = problem->kernel_size[GW_X];
+    bool suits = !separable && problem->taps && problem->real == GW_FLOAT32 &&
+                 problem->output_dtype == GW_FLOAT32 && !problem->deconvolving &&
+                 !gw_weighting_is_on(&problem->weighting) && (side == 3 || side == 5);
+    for (int axis = 0; axis < 3; axis++)
+        suits &= problem->kernel_size[axis] == side && problem->origin[axis] == -side / 2 &&
+                 problem->output_size[axis] == problem->input_size[axis];
+    return suits && !gw_probe_bars(job->probe, GW_CUBE_KERNEL);
+}
+
 double gw_direct_seconds(const gw_job *job, const gw_correlation *problem, bool separable) {
     gw_direct_plan plan = {0};
-    if (!gw_small_suits(job, problem, separable))
+    if (!gw_small_suits(job, problem, separable) && !gw_cube_suits(job, problem, separable))
         return gw_direct_design(job, problem, separable, &plan);
     const int64_t *size = problem->output_size;
     const double cells = gw_cell_count(
