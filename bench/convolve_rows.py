@@ -139,6 +139,48 @@ def star_field(bench: Bench, side: int, sigma: float) -> Job:
     return job
 
 
+def with_new_taps(bench: Bench, side: int, on_device: bool) -> Job:
+    """Each call brings other values: from the host, or lying where the data does."""
+    a, kernel = bench.random((4096, 4096)), random_kernel(side, side)
+    job = convolution(bench, a, kernel)
+    # Scaling by a power of two changes every tap, and nothing after normalizing.
+    kernels = [kernel * scale for scale in (1, 2, 4)]
+    turns = itertools.cycle(map(bench.xp.asarray, kernels) if on_device else kernels)
+    error = harness.error_at(*formula(a, kernel / kernel.sum(dtype=float), "clamp"))
+    reused = job.plain
+    job.plain = Way(lambda: gw.convolve(a, next(turns), normalize=True), error, reused.tolerance)
+    job.others["reused"] = lambda: reused
+    return job
+
+
+def depthwise(bench: Bench, side: int) -> Job:
+    """A kernel for each channel: the correlation, and its gradients in the data and the taps."""
+    a = bench.random((64 if bench.gpu else 4, 128, 56, 56))
+    taps = bench.xp.asarray(random_kernel(128, side, side))
+    plan = gw.ConvolvePlan(a, taps, correlate=True, axes=(2, 3), boundary="constant")
+
+    def ours() -> Any:
+        return plan(a, kernel=taps), plan.adjoint(a, kernel=taps), plan.kernel_adjoint(a, a)
+
+    def error(got: Any) -> float:
+        """With `a` as the cotangent, each of the three has the same product with its partner."""
+        parts = zip(map(bench.xp.asarray, got), (a, a, taps), strict=True)
+        dots = [float((x.ravel().astype(float) * y.ravel()).sum()) for x, y in parts]
+        return max(dots) / min(dots) - 1
+
+    def pytorch() -> Way:
+        torch = need("torch")
+        x, w = (torch.from_dlpack(array).requires_grad_() for array in (a, taps[:, None]))
+
+        def theirs() -> Any:
+            y = torch.nn.functional.conv2d(x, w, padding=side // 2, groups=len(w))
+            return y.detach(), *torch.autograd.grad(y, (x, w), x.detach())
+
+        return Way(theirs, error, 1e-3)
+
+    return Job(a.size, Way(ours, error, 1e-6), peers={"PyTorch": pytorch})
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     def row(name: str, shape: Shape, sides: Shape, *peers: str, **options: Any) -> Row:
         table = options.pop("table", "rates")
@@ -161,6 +203,19 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield row(f"4096^2, {side}x{side}", image, (side, side), *by_fft)
     planar = 1024 if bench.gpu else 512
     yield row(f"128x{planar}^2, 31x63x63", (128, planar, planar), (31, 63, 63), *whole)
+    for side in 3, 5:
+        peers = ("CuPy convolve",) if bench.gpu else ()
+        yield row(
+            f"128x{planar}^2, {side}x{side}x{side}", (128, planar, planar), (side,) * 3, *peers
+        )
+    make = partial(with_new_taps, bench, 31, False)
+    yield Row("convolve 4096^2, a new 31x31 kernel on each call", make)
+    if bench.gpu:
+        make = partial(with_new_taps, bench, 31, True)
+        yield Row("convolve 4096^2, a new 31x31 kernel on the GPU", make)
+    for side in 7, 13, 31:
+        name = f"correlate {64 if bench.gpu else 4}x128x56^2, {side}x{side} for each channel"
+        yield Row(f"{name}, with both gradients", partial(depthwise, bench, side))
     sigma, peer = (2, "CuPy convolve1d") if bench.gpu else (3, "OpenCV sepFilter2D")
     make = partial(raced, bench, image, gw.kernels.gaussian(sigma), peer)
     yield Row(f"convolve 4096^2, Gaussian of sigma {sigma}", make)

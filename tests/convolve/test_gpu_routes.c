@@ -315,7 +315,7 @@ static void cubes_march_through_every_type_and_layout(void **state) {
                             {side, side, side}};
         check(target, &random, &size,
               (trial){GW_CONVOLVE_DIRECT, types[i % 5], GW_FLOAT32, (flaw)(i % 7 == 0),
-                      (test_layout)(i % TEST_LAYOUTS)});
+                      (test_layout)(i % TEST_LAYOUTS), false});
         assert_launched(&probe, CUBE);
     }
 }

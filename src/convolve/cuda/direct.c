@@ -116,6 +116,7 @@ static double design_again(const gw_job *job, const gw_correlation *problem, boo
     const double seconds = gw_direct_design(job, problem, separable, &fresh);
     for (int i = 0; i < GW_COUNT_OF(fresh.step); i++) {
         fresh.step[i].taps = plan->step[i].taps;
+        fresh.step[i].line_taps = plan->step[i].line_taps;
         fresh.step[i].output = plan->step[i].output;
     }
     *plan = fresh;
@@ -230,14 +231,14 @@ gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
 
 size_t gw_direct_bytes(const gw_direct_plan *plan) {
     size_t bytes = 0;
-    for (int i = 0; i < plan->stages; i++)
+    for (int i = 0; i < GW_COUNT_OF(plan->step); i++)
         bytes +=
             plan->step[i].taps.bytes + plan->step[i].line_taps.bytes + plan->step[i].output.bytes;
     return bytes;
 }
 
 void gw_direct_release(gw_direct_plan *plan) {
-    for (int i = 0; i < plan->stages; i++) {
+    for (int i = 0; i < GW_COUNT_OF(plan->step); i++) {
         gw_buffer_release(&plan->step[i].taps);
         gw_buffer_release(&plan->step[i].line_taps);
         gw_buffer_release(&plan->step[i].output);
