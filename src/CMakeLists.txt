@@ -4,7 +4,7 @@
 #   cuda/*          in any folder, only with CUDA; cuda/absent.c only without
 
 set(sources "")
-foreach(folder base rules cpu cuda fft runtime histogram convolve sample stencil wave regions)
+foreach(folder base rules cpu cuda fft runtime histogram convolve rank sample stencil wave regions)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
        ${folder}/*.c ${folder}/*.cu)
   list(APPEND sources ${found})

@@ -20,6 +20,7 @@ from gridwave._convolve import ConvolvePlan, convolve, correlate
 from gridwave._deconvolve import DeconvolvePlan, deconvolve
 from gridwave._devices import Device, devices
 from gridwave._histogram import Histogram, histogram
+from gridwave._rank import closing, dilate, erode, median, opening, rank, top_hat
 from gridwave._regions import Measures, distance, fill_holes, label, measure
 from gridwave._sample import resize, rotate, sample, shift, warp
 from gridwave._smooth import box_mean, gaussian, separable
@@ -42,19 +43,25 @@ __all__ = [
     "binarize",
     "box_mean",
     "clear_cache",
+    "closing",
     "convert",
     "convolve",
     "correlate",
     "deconvolve",
     "devices",
+    "dilate",
     "distance",
     "equalize",
+    "erode",
     "fill_holes",
     "gaussian",
     "histogram",
     "kernels",
     "label",
     "measure",
+    "median",
+    "opening",
+    "rank",
     "resize",
     "ricker",
     "rotate",
@@ -64,6 +71,7 @@ __all__ = [
     "stencil",
     "stretch",
     "tone_burst",
+    "top_hat",
     "warp",
     "wave",
 ]

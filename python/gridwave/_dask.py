@@ -105,6 +105,35 @@ def convolve(function: Callable[..., Array], a: Array, kernel: Array, **keywords
     return result.rechunk(a.chunks) if extent == "same" else result
 
 
+def overlapped(
+    function: Callable[..., Array],
+    a: Array,
+    usual: int,
+    halos: Callable[[int], Sequence[int]],
+    keywords: Keywords,
+) -> Array:
+    """A filter along `axes`, else the last `usual`, which reads `halos(len(axes))` either way."""
+    import dask.array as da
+
+    if keywords.pop("progress", None) is not None:
+        raise TypeError("progress= does not go with a Dask array; use Dask's own progress bar")
+    keywords = _for_chunks(a, keywords)
+    dtype = function(_stand_in(a, (0,) * a.ndim), **keywords).dtype
+    if a.size == 0:
+        return a.astype(dtype)
+    axes = _resolve(keywords["axes"], a.ndim, usual)
+    rules = np.broadcast_to(keywords["boundary"], len(axes))
+    chunks, depth, edge = list(a.chunks), {}, {}
+    for axis, halo, rule in zip(axes, halos(len(axes)), rules, strict=True):
+        least = min(halo + 1, a.shape[axis])
+        chunks[axis] = da.overlap.ensure_minimum_chunksize(least, chunks[axis])
+        depth[axis] = halo if len(chunks[axis]) > 1 else 0
+        edge[axis] = "periodic" if rule == "wrap" and depth[axis] else "none"
+    padded = da.overlap.overlap(a.rechunk(tuple(chunks)), depth, edge, allow_rechunk=False)
+    result = padded.map_blocks(lambda x: function(x, **keywords), meta=a._meta.astype(dtype))
+    return da.overlap.trim_internal(result, depth, edge).rechunk(a.chunks)
+
+
 def warp(
     function: Callable[..., Array], name: str, own_axes: int, a: Array, **keywords: Any
 ) -> Array:

@@ -1,0 +1,273 @@
+/* The rank filters' CPU back end: the choice of route, and moving tiles in and out. */
+#include "cpu/parallel.h"
+#include "cpu/partition.h"
+#include "rank/cpu/cpu.h"
+
+enum {
+    NETWORK,
+    COUNTING,
+    SLIDING
+};
+
+enum {
+    BUFFER_BYTES = 48 << 10, /* a few fit the second cache */
+    MOST_TILE_BYTES = 768 << 10,
+    ROW_BYTES = 2048,        /* long enough for the hardware to prefetch */
+    SLIDING_CELLS = 6 << 10, /* more would thin out the window's bits */
+    TASK_CELLS = 1 << 16,
+    SUBTRACTED_CELLS = 1024
+};
+
+static const gw_rank_kernels *kernels_of(const gw_job *job, gw_dtype dtype) {
+    switch (gw_element_size(dtype)) {
+    case 1: return GW_SIMD_TABLE(job->isa, gw_rank_keys8);
+    case 2: return GW_SIMD_TABLE(job->isa, gw_rank_keys16);
+    case 4: return GW_SIMD_TABLE(job->isa, gw_rank_keys32);
+    default: return GW_SIMD_TABLE(job->isa, gw_rank_keys64);
+    }
+}
+
+/* ---- Routes ---- */
+
+static gw_tile_limits fold_limits(const gw_job *job, gw_dtype dtype) {
+    const int bytes = gw_element_size(dtype);
+    (void)job;
+    return (gw_tile_limits){.usual = 2 * BUFFER_BYTES / bytes,
+                            .most = MOST_TILE_BYTES / bytes,
+                            .least_pitch = ROW_BYTES / bytes,
+                            .pitch_step = GW_LINE_BYTES / bytes,
+                            .lanes = 1};
+}
+
+static int choose_route(const gw_job *job, const gw_rank_pass *pass, int64_t chords) {
+    const double bytes = gw_element_size(pass->dtype), cells = (double)pass->window.count;
+    const double vector = job->isa == GW_ISA_AVX512 ? 64 : job->isa == GW_ISA_AVX2 ? 32 : 12;
+    /* Cycles for an output. */
+    const double counting = 8 * bytes * cells * bytes / vector;
+    const double sliding = 60 + 12 * bytes + 6 * (double)chords;
+    return gw_rank_network(pass)                             ? NETWORK
+           : cells <= GW_MOST_COUNTED && counting <= sliding ? COUNTING
+                                                             : SLIDING;
+}
+
+static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
+    const int64_t *window = pass->window.size;
+    gw_tile_limits limits = fold_limits(job, pass->dtype);
+    int64_t cells = limits.usual / 2;
+    if (pass->route == SLIDING) {
+        limits.least_pitch = 64;
+        limits.pitch_step = 1;
+        cells = gw_max(SLIDING_CELLS, 6 * window[GW_Z] * window[GW_Y] * window[GW_X]);
+    } else if (pass->route == COUNTING || window[GW_Z] > 1) {
+        limits.least_pitch /= 8;
+    }
+    while (gw_rank_fit_tile(&limits, cells, pass->size, window, &pass->tile) == 0)
+        cells *= 2;
+}
+
+static gw_status prepare(const gw_job *job, gw_rank_pass *pass) {
+    const gw_rank_tile *tile = &pass->tile;
+    int64_t chords = 0;
+    for (gw_chord chord = {0}; gw_footprint_next(&pass->window, &chord);)
+        chords++;
+    pass->route = choose_route(job, pass, chords);
+    choose_tile(job, pass);
+    pass->entries = pass->route == SLIDING ? 2 * chords : pass->window.count;
+    GW_TRY(gw_buffer_reserve(job, &pass->table, pass->entries, sizeof(int32_t)));
+    int32_t *entry = pass->table.data;
+    for (gw_chord chord = {0}; gw_footprint_next(&pass->window, &chord);) {
+        const int64_t first = (chord.z * tile->rows + chord.y) * tile->pitch + chord.x;
+        if (pass->route == SLIDING) {
+            *entry++ = (int32_t)first;
+            *entry++ = (int32_t)(first + chord.length);
+        }
+        for (int64_t x = 0; x < chord.length && pass->route != SLIDING; x++)
+            *entry++ = (int32_t)(first + x);
+    }
+    return GW_OK;
+}
+
+/* ---- Tiles ---- */
+
+typedef struct work {
+    const gw_rank_pass *pass;
+    const gw_rank_kernels *kernels;
+    const gw_rank_slider *slider;
+    const gw_stack *input, *output;
+    gw_partition partition;
+    char *memory;
+    int64_t worker_bytes, buffer_bytes;
+    int bytes;
+} work;
+
+/* Sets cells from..end of a tile's row, which stand at x + from and on, one at a time. `line` is
+ * NULL for a row of fill. */
+static void load_margin(const work *w, const char *line, int64_t x, int64_t from, int64_t end,
+                        char *row) {
+    const gw_stack *input = w->input;
+    const gw_element fill = gw_element_of_bits(w->pass->fill, input->dtype);
+    for (int64_t i = from; i < end; i++) {
+        const int64_t at = gw_boundary_index(w->pass->border.rule[GW_X], x + i, input->size[GW_X]);
+        gw_element_write(
+            row + i * w->bytes, input->dtype, false,
+            !line || at == GW_OUTSIDE
+                ? fill
+                : gw_element_read(line + at * input->stride[GW_X], input->dtype, input->swapped));
+    }
+}
+
+/* Fills the whole tile; what no output needs is 0. */
+static void load(const work *w, const char *layer, const gw_box *box, char *row) {
+    const gw_rank_pass *pass = w->pass;
+    const gw_stack *input = w->input;
+    const int64_t *origin = pass->window.origin, x = box->origin[GW_X] + origin[GW_X];
+    const int64_t width = box->size[GW_X] + pass->window.size[GW_X] - 1;
+    const int64_t first = gw_clamp(-x, 0, width),
+                  end = gw_clamp(input->size[GW_X] - x, first, width);
+    for (int64_t plane = 0; plane < pass->tile.planes; plane++) {
+        const int64_t z = gw_boundary_index(
+            pass->border.rule[GW_Z], box->origin[GW_Z] + origin[GW_Z] + plane, input->size[GW_Z]);
+        for (int64_t i = 0; i < pass->tile.rows; i++, row += pass->tile.pitch * w->bytes) {
+            const int64_t y = gw_boundary_index(
+                pass->border.rule[GW_Y], box->origin[GW_Y] + origin[GW_Y] + i, input->size[GW_Y]);
+            memset(row + width * w->bytes, 0, (pass->tile.pitch - width) * w->bytes);
+            if (z == GW_OUTSIDE || y == GW_OUTSIDE) {
+                load_margin(w, NULL, 0, 0, width, row);
+                continue;
+            }
+            const char *line = layer + gw_stack_offset(input, z, y, 0);
+            load_margin(w, line, x, 0, first, row);
+            if (end > first)
+                w->kernels->gather(row + first * w->bytes, line + (x + first) * input->stride[GW_X],
+                                   input->stride[GW_X], end - first, input->swapped);
+            load_margin(w, line, x, end, width, row);
+        }
+    }
+}
+
+/* A pass that merges needs a `spare` buffer of the tile. */
+static void store(const work *w, char *layer, const gw_box *box, char *result, char *spare) {
+    const gw_rank_pass *pass = w->pass;
+    const gw_stack *output = w->output;
+    const int64_t width = box->size[GW_X], stride = output->stride[GW_X];
+    const int64_t whole_vectors =
+        gw_min(gw_round_up(width, GW_LINE_BYTES / w->bytes), pass->tile.pitch);
+    for (int64_t z = 0; z < box->size[GW_Z]; z++)
+        for (int64_t y = 0; y < box->size[GW_Y]; y++) {
+            char *row = result + (z * pass->tile.rows + y) * pass->tile.pitch * w->bytes;
+            char *at = layer + gw_stack_offset(output, box->origin[GW_Z] + z, box->origin[GW_Y] + y,
+                                               box->origin[GW_X]);
+            if (pass->merges) {
+                const int32_t taps[] = {0, (int32_t)((row - spare) / w->bytes)};
+                w->kernels->gather(spare, at, stride, width, output->swapped);
+                w->kernels->encode(&pass->keys, spare, width);
+                w->kernels->fold(spare, taps, 2, 0, (int32_t)width);
+                row = spare;
+            }
+            w->kernels->decode(&pass->keys, row, whole_vectors);
+            w->kernels->scatter(row, at, stride, width, output->swapped);
+        }
+}
+
+static void fold_tile(const work *w, char *layer, const gw_box *box, char *tile) {
+    const gw_folds *folds = &w->pass->folds;
+    int32_t first = 0, to = 0;
+    for (const gw_fold_step *step = folds->step; step < folds->step + folds->count; step++) {
+        w->kernels->fold(tile, folds->tap + first, step->end - first, step->to, step->count);
+        first = step->end;
+        to = step->to;
+    }
+    store(w, layer, box, tile + (int64_t)to * w->bytes,
+          to ? tile : tile + w->pass->tile.cells * w->bytes);
+}
+
+static void rank_tile(const work *w, char *layer, const gw_box *box, char *tile, bool has_nan) {
+    const gw_rank_pass *pass = w->pass;
+    char *result = tile + w->buffer_bytes;
+    if (pass->route == SLIDING)
+        w->slider->slide(pass, box->size, tile, result, result + w->buffer_bytes);
+    else if (pass->route == NETWORK && !has_nan)
+        w->kernels->network(pass, box->size, tile, result);
+    else
+        w->kernels->count(pass, box->size, has_nan, tile, result);
+    store(w, layer, box, result, NULL);
+}
+
+static void run_task(void *data, int64_t task, int worker) {
+    const work *w = data;
+    const gw_rank_tile *shape = &w->pass->tile;
+    char *tile = w->memory + worker * w->worker_bytes;
+    for (int64_t i = task * w->partition.per_task; i < gw_partition_end(&w->partition, task); i++) {
+        gw_box box;
+        const int64_t first = gw_partition_tile(&w->partition, i, &box);
+        for (int64_t layer = first; layer < first + box.layers; layer++) {
+            load(w, gw_stack_layer(w->input, layer), &box, tile);
+            const bool has_nan = w->kernels->encode(&w->pass->keys, tile,
+                                                    shape->planes * shape->rows * shape->pitch);
+            if (w->pass->folds.count)
+                fold_tile(w, gw_stack_layer(w->output, layer), &box, tile);
+            else
+                rank_tile(w, gw_stack_layer(w->output, layer), &box, tile, has_nan);
+        }
+    }
+}
+
+static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                     const gw_stack *output, gw_buffer *workspace) {
+    const gw_rank_tile *tile = &pass->tile;
+    const bool slides = !pass->folds.count && pass->route == SLIDING;
+    work w = {.pass = pass,
+              .kernels = kernels_of(job, pass->dtype),
+              .slider = GW_SIMD_TABLE(job->isa, gw_rank_sliding),
+              .input = input,
+              .output = output,
+              .partition = gw_partition_layers(input, output),
+              .bytes = gw_element_size(pass->dtype)};
+    /* With room for what the kernels overrun. */
+    w.buffer_bytes =
+        gw_round_up(tile->cells + tile->pitch + GW_FOLD_CELLS, GW_LINE_BYTES) * w.bytes;
+    w.worker_bytes = gw_max(pass->folds.buffers, 2) * w.buffer_bytes +
+                     (slides ? gw_round_up(gw_rank_slide_bytes(tile), GW_LINE_BYTES) : 0);
+    GW_TRY(gw_buffer_reserve(job, workspace, job->threads, w.worker_bytes));
+    w.memory = workspace->data;
+    memcpy(w.partition.tile, tile->size, sizeof tile->size);
+    gw_partition_cut(&w.partition, output,
+                     pass->folds.count || pass->route == NETWORK ? TASK_CELLS : TASK_CELLS / 64);
+    return gw_parallel_for(job, w.partition.tasks, run_task, &w);
+}
+
+/* ---- Top-hats ---- */
+
+static void subtract_task(void *data, int64_t task, int worker) {
+    const work *w = data;
+    const gw_stack *input = w->input, *output = w->output;
+    uint64_t a[SUBTRACTED_CELLS] = {0}, b[SUBTRACTED_CELLS] = {0};
+    (void)worker;
+    for (int64_t i = task * w->partition.per_task; i < gw_partition_end(&w->partition, task); i++) {
+        gw_box box;
+        const int64_t first = gw_partition_tile(&w->partition, i, &box), *at = box.origin;
+        const int64_t width = box.size[GW_X];
+        for (int64_t layer = first; layer < first + box.layers; layer++) {
+            const char *from =
+                gw_stack_layer(input, layer) + gw_stack_offset(input, at[GW_Z], at[GW_Y], at[GW_X]);
+            char *to = gw_stack_layer(output, layer) +
+                       gw_stack_offset(output, at[GW_Z], at[GW_Y], at[GW_X]);
+            w->kernels->gather(a, from, input->stride[GW_X], width, input->swapped);
+            w->kernels->gather(b, to, output->stride[GW_X], width, output->swapped);
+            w->kernels->subtract(input->dtype, a, b, width);
+            w->kernels->scatter(b, to, output->stride[GW_X], width, output->swapped);
+        }
+    }
+}
+
+static gw_status subtract(gw_job *job, const gw_stack *input, const gw_stack *output) {
+    work w = {.kernels = kernels_of(job, input->dtype),
+              .input = input,
+              .output = output,
+              .partition = gw_partition_layers(input, output)};
+    memcpy(w.partition.tile, (const int64_t[]){1, 1, SUBTRACTED_CELLS}, sizeof w.partition.tile);
+    gw_partition_cut(&w.partition, output, TASK_CELLS);
+    return gw_parallel_for(job, w.partition.tasks, subtract_task, &w);
+}
+
+const gw_rank_backend gw_rank_cpu = {fold_limits, prepare, run, subtract};

@@ -1,0 +1,224 @@
+/* The body of keys*_simd.c: the kernels of rank/cpu/cpu.h for cells of GW_KEY_BITS bits. */
+#include "rank/cpu/cpu.h"
+
+#include "cpu/simd_order.h"
+
+typedef vkey lanes;
+#define lanes_min vkey_min
+#define lanes_max vkey_max
+#define GW_NETWORK GW_INLINE
+#include "rank/network.h"
+
+enum {
+    LANES = GW_KEY_LANES,
+    TOGETHER = 4 /* vectors that share each tap's look-up */
+};
+
+static const key ALL = (key)-1;
+
+/* ---- Cells ---- */
+
+static bool encode(const gw_rank_keys *given, void *cells, int64_t count) {
+    const gw_rank_keys keys = *given;
+    key *v = cells, has_nan = 0;
+    if (GW_KEY_BITS > 8 && keys.is_float) {
+        for (int64_t i = 0; i < count; i++) {
+            has_nan |= GW_RANK_IS_NAN(key, keys, v[i]);
+            v[i] = GW_RANK_FLOAT_KEY(key, keys, v[i]);
+        }
+    } else if (GW_KEY_BITS == 8 && keys.is_bool) {
+        for (int64_t i = 0; i < count; i++)
+            v[i] = GW_RANK_INTEGER_KEY(key, keys, (key)(v[i] != 0));
+    } else if (keys.sign || keys.invert) {
+        for (int64_t i = 0; i < count; i++)
+            v[i] = GW_RANK_INTEGER_KEY(key, keys, v[i]);
+    }
+    return has_nan;
+}
+
+static void decode(const gw_rank_keys *given, void *cells, int64_t count) {
+    const gw_rank_keys keys = *given;
+    key *v = cells;
+    if (GW_KEY_BITS > 8 && keys.is_float) {
+        for (int64_t i = 0; i < count; i++)
+            v[i] = GW_RANK_FLOAT_BITS(key, keys, v[i]);
+    } else if (keys.sign || keys.invert) {
+        for (int64_t i = 0; i < count; i++)
+            v[i] = GW_RANK_INTEGER_KEY(key, keys, v[i]);
+    }
+}
+
+GW_INLINE key swapped_if(bool swapped, key bits) {
+    return swapped ? (key)(gw_swap64(bits) >> (64 - GW_KEY_BITS)) : bits;
+}
+
+GW_INLINE void gather_spaced(key *restrict row, const char *restrict at, int64_t stride,
+                             int64_t count, bool swapped) {
+    for (int64_t i = 0; i < count; i++) {
+        key bits;
+        memcpy(&bits, at + i * stride, sizeof bits);
+        row[i] = swapped_if(swapped, bits);
+    }
+}
+
+static void gather(void *row, const char *at, int64_t stride, int64_t count, bool swapped) {
+    if (stride == sizeof(key) && !swapped)
+        memcpy(row, at, count * sizeof(key));
+    else if (GW_KEY_BITS == 8 && stride == 3) /* RGB; a constant stride lets it vectorise */
+        gather_spaced(row, at, 3, count, false);
+    else
+        gather_spaced(row, at, stride, count, swapped);
+}
+
+static void scatter(const void *row, char *at, int64_t stride, int64_t count, bool swapped) {
+    if (stride == sizeof(key) && !swapped) {
+        memcpy(at, row, count * sizeof(key));
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++) {
+        const key bits = swapped_if(swapped, ((const key *)row)[i]);
+        memcpy(at + i * stride, &bits, sizeof bits);
+    }
+}
+
+GW_INLINE void subtract_as(gw_dtype dtype, const key *a, key *b, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        b[i] = (key)gw_rank_bits(
+            gw_rank_excess(gw_element_of_bits(a[i], dtype), gw_element_of_bits(b[i], dtype), dtype),
+            dtype);
+}
+
+static void subtract(gw_dtype dtype, const void *a, void *b, int64_t count) {
+    const gw_rank_keys keys = gw_rank_keys_of(dtype, false, false);
+    const key *high = a, sign = (key)keys.sign, most = keys.is_bool ? 1 : (key)~sign;
+    key *low = b;
+    if (GW_KEY_BITS == 32 && keys.is_float)
+        subtract_as(GW_FLOAT32, a, b, count);
+    else if (GW_KEY_BITS == 64 && keys.is_float)
+        subtract_as(GW_FLOAT64, a, b, count);
+    else if (GW_KEY_BITS == 16 && keys.is_float)
+        subtract_as(dtype, a, b, count);
+    else /* the same rule in whole vectors; a bool is first brought down to 1 */
+        for (int64_t i = 0; i < count; i += LANES) {
+            const vkey cap = (vkey){0} + (key)(keys.is_bool ? most : ALL);
+            const vkey x = vkey_min(vkey_load(high + i), cap) ^ sign, y = vkey_load(low + i) ^ sign;
+            vkey_store(low + i, vkey_min(vkey_max(x, y) - y, (vkey){0} + most));
+        }
+}
+
+/* ---- Minima ---- */
+
+static void fold(void *memory, const int32_t *taps, int tap_count, int32_t to, int32_t count) {
+    for (key *at = memory, *end = at + count; at < end; at += TOGETHER * LANES) {
+        vkey least[TOGETHER];
+        GW_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            least[i] = vkey_load(at + taps[0] + i * LANES);
+        for (int tap = 1; tap < tap_count; tap++) {
+            GW_UNROLL
+            for (int i = 0; i < TOGETHER; i++)
+                least[i] = vkey_min(least[i], vkey_load(at + taps[tap] + i * LANES));
+        }
+        GW_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            vkey_store(at + to + i * LANES, least[i]);
+    }
+}
+
+/* ---- Small medians ---- */
+
+#define READ(y, i) vkey_load(from + (y)*pitch + (i) / side * plane + (i) % side)
+#define WRITE(y, value) vkey_store(to + (y)*pitch, value)
+
+GW_INLINE void march(int side, int count, const key *from, key *to, int64_t pitch, int64_t plane,
+                     int rows) {
+    GW_NETWORK_MARCH(side, count, rows, READ, WRITE);
+}
+
+static void network(const gw_rank_pass *pass, const int64_t size[3], const void *tile,
+                    void *result) {
+    const int64_t pitch = pass->tile.pitch, plane = pass->tile.rows * pitch;
+    const gw_network shape = gw_rank_network(pass);
+    const int rows = (int)size[GW_Y];
+    for (int64_t z = 0; z < size[GW_Z]; z++)
+        for (int64_t x = 0; x < size[GW_X]; x += LANES) {
+            const key *from = (const key *)tile + z * plane + x;
+            key *to = (key *)result + z * plane + x;
+            if (shape == GW_NETWORK_3X3)
+                march(3, 3, from, to, pitch, plane, rows);
+            else if (shape == GW_NETWORK_5X5)
+                march(5, 5, from, to, pitch, plane, rows);
+            else if (shape == GW_NETWORK_7X7)
+                march(7, 7, from, to, pitch, plane, rows);
+            else
+                march(3, 9, from, to, pitch, plane, rows);
+        }
+}
+
+/* ---- Any rank of a small window ---- */
+
+/* How many of each window's values are below its bound. */
+GW_INLINE void count_below(const key *at, const int32_t *offsets, int cells,
+                           const vkey bound[TOGETHER], vkey below[TOGETHER]) {
+    GW_UNROLL
+    for (int i = 0; i < TOGETHER; i++)
+        below[i] = (vkey){0};
+    for (int cell = 0; cell < cells; cell++) {
+        GW_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            below[i] =
+                vkey_count_less(below[i], vkey_load(at + offsets[cell] + i * LANES), bound[i]);
+    }
+}
+
+/* Finds each result a bit at a time: the greatest key with at most `rank` values below it. Only
+ * the bits in `varying` are sought; `common` has the others. */
+static void bisect(const gw_rank_pass *pass, bool has_nan, key varying, key common, const key *from,
+                   key *to) {
+    const int cells = (int)pass->window.count;
+    vkey rank[TOGETHER], found[TOGETHER], bound[TOGETHER], below[TOGETHER];
+    for (int i = 0; i < TOGETHER; i++) {
+        rank[i] = (vkey){0} + (key)pass->rank;
+        found[i] = (vkey){0} + common;
+        bound[i] = (vkey){0} + ALL;
+    }
+    if (GW_KEY_BITS > 8 && has_nan) { /* a rank past the last number finds a NaN */
+        count_below(from, pass->table.data, cells, bound, below);
+        for (int i = 0; i < TOGETHER; i++)
+            rank[i] = pass->omits ? below[i] >> 1 : rank[i] | (vkey)(below[i] != (key)cells);
+    }
+    for (key bit = ALL - ALL / 2; bit; bit >>= 1) {
+        if (!(varying & bit))
+            continue;
+        GW_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            bound[i] = found[i] | bit;
+        count_below(from, pass->table.data, cells, bound, below);
+        GW_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            found[i] |= (vkey)(below[i] <= rank[i]) & bit;
+    }
+    for (int i = 0; i < TOGETHER; i++)
+        vkey_store(to + i * LANES, found[i]);
+}
+
+static void count(const gw_rank_pass *pass, const int64_t size[3], bool has_nan, const void *tile,
+                  void *result) {
+    const int64_t pitch = pass->tile.pitch, plane = pass->tile.rows * pitch;
+    const key *cells = tile;
+    key any = 0, every = ALL;
+    for (int64_t i = 0; i < pass->tile.planes * plane; i++) {
+        any |= cells[i];
+        every &= cells[i];
+    }
+    for (int64_t z = 0; z < size[GW_Z]; z++) {
+        const int64_t end = z * plane + (size[GW_Y] - 1) * pitch + size[GW_X];
+        for (int64_t at = z * plane; at < end; at += TOGETHER * LANES)
+            bisect(pass, has_nan, any ^ every, every, cells + at, (key *)result + at);
+    }
+}
+
+#define NAME_OF(name) GW_SIMD_NAME(name)
+const gw_rank_kernels NAME_OF(GW_JOIN(gw_rank_keys, GW_KEY_BITS, )) = {
+    encode, decode, fold, network, count, gather, scatter, subtract};

@@ -1,0 +1,3 @@
+/* The rank filters' kernels for cells of 16 bits. */
+#define GW_KEY_BITS 16
+#include "rank/cpu/kernels.h"

@@ -1,0 +1,287 @@
+/* What the rank filters' kernels share: keys in words, and moving tiles of them.
+ *
+ * Cells of one or two bytes go two to a word, one from each of two tiles that lie one below the
+ * other. A neighbour along any axis is then a whole word away, and one instruction compares both.
+ * A thread loads and stores down a column, so it applies the rule along x once. */
+#ifndef GW_RANK_GPU_CUH
+#define GW_RANK_GPU_CUH
+
+#include "cuda/tiling.cuh"
+#include "rank/backend.h"
+
+#include <type_traits>
+
+enum {
+    GW_RANK_THREADS = 256
+};
+
+/* A pass's route. */
+enum {
+    GW_RANK_BY_NETWORK,
+    GW_RANK_BY_PLANES,
+    GW_RANK_BY_HISTOGRAM
+};
+
+/* A pass as a kernel sees it. */
+struct gw_rank_frame {
+    gw_stack input, output;
+    gw_tiling tiling;
+    gw_rank_keys keys;
+    gw_boundary rule[3];
+    int64_t origin[3];
+    uint64_t fill;
+    int size[3], window[3], pitch, rows, planes;
+    int span_shift; /* log2 of the threads along a row */
+    int rank;
+    bool merges, omits;
+};
+
+gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_stack *input,
+                               const gw_stack *output);
+
+gw_tile_limits gw_rank_fold_limits(const gw_job *job, gw_dtype dtype);
+gw_status gw_rank_fold(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                       const gw_stack *output);
+
+/* Each `_prepare` sets the route and the tile; the first is false if the pass has no network. */
+bool gw_rank_network_prepare(const gw_job *job, gw_rank_pass *pass);
+gw_status gw_rank_network_run(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                              const gw_stack *output);
+gw_status gw_rank_radix_prepare(const gw_job *job, gw_rank_pass *pass);
+gw_status gw_rank_radix_run(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                            const gw_stack *output);
+
+template <typename Use>
+static gw_status gw_rank_with_cell(gw_dtype dtype, Use use) {
+    switch (gw_element_size(dtype)) {
+    case 1: return use(uint8_t());
+    case 2: return use(uint16_t());
+    case 4: return use(uint32_t());
+    default: return use(uint64_t());
+    }
+}
+
+static inline int gw_rank_lanes(gw_dtype dtype) {
+    return gw_element_size(dtype) <= 2 ? 2 : 1;
+}
+
+static inline int gw_rank_word_bytes(gw_dtype dtype) {
+    return gw_element_size(dtype) == 8 ? 8 : 4;
+}
+
+GW_RARELY int64_t gw_rank_outer_index(gw_boundary rule, int64_t i, int64_t n) {
+    return gw_boundary_index(rule, i, n);
+}
+
+/* Of the input, along an axis. */
+GW_DEVICE int64_t gw_rank_index(const gw_rank_frame &frame, int axis, int64_t i) {
+    const int64_t n = frame.input.size[axis];
+    return (uint64_t)i < (uint64_t)n ? i : gw_rank_outer_index(frame.rule[axis], i, n);
+}
+
+template <typename Cell>
+struct gw_words {
+    static constexpr int LANES = sizeof(Cell) <= 2 ? 2 : 1;
+    typedef std::conditional_t<sizeof(Cell) == 8, uint64_t, uint32_t> Word;
+
+    GW_DEVICE Word pack(Cell first, [[maybe_unused]] Cell second) {
+        if constexpr (LANES == 2)
+            return first | (Word)second << 16;
+        else
+            return first;
+    }
+
+    GW_DEVICE Cell lane(Word word, int nth) {
+        return (Cell)(word >> 16 * nth);
+    }
+
+    GW_DEVICE Word least(Word a, Word b) {
+        if constexpr (LANES == 2)
+            return __vminu2(a, b);
+        else
+            return a < b ? a : b;
+    }
+
+    GW_DEVICE Word greatest(Word a, Word b) {
+        if constexpr (LANES == 2)
+            return __vmaxu2(a, b);
+        else
+            return a < b ? b : a;
+    }
+
+    GW_DEVICE Word swap(Word word) {
+        if constexpr (sizeof(Cell) == 8)
+            return gw_swap64(word);
+        else
+            return __byte_perm(word, 0, LANES == 2 ? 0x2301 : 0x0123);
+    }
+
+    GW_DEVICE Word integer_mask(const gw_rank_keys &keys) {
+        return pack(GW_RANK_INTEGER_KEY(Cell, keys, 0), GW_RANK_INTEGER_KEY(Cell, keys, 0));
+    }
+
+    /* From an array's bits to keys. Returns whether it met a NaN. */
+    template <int COUNT>
+    GW_DEVICE bool encode(const gw_rank_keys &keys, bool swapped, Word (&words)[COUNT]) {
+        bool has_nan = false;
+        if (sizeof(Cell) > 1 && swapped)
+#pragma unroll
+            for (Word &word : words)
+                word = swap(word);
+        if (sizeof(Cell) == 1 && keys.is_bool)
+#pragma unroll
+            for (Word &word : words)
+                word = least(word, pack(1, 1));
+        if (sizeof(Cell) > 1 && keys.is_float)
+#pragma unroll
+            for (Word &word : words) {
+                const Cell a = lane(word, 0), b = lane(word, LANES - 1);
+                has_nan |= GW_RANK_IS_NAN(Cell, keys, a) || GW_RANK_IS_NAN(Cell, keys, b);
+                word = pack(GW_RANK_FLOAT_KEY(Cell, keys, a), GW_RANK_FLOAT_KEY(Cell, keys, b));
+            }
+        else
+#pragma unroll
+            for (Word &word : words)
+                word ^= integer_mask(keys);
+        return has_nan;
+    }
+
+    GW_DEVICE Word decode(const gw_rank_keys &keys, bool swapped, Word word) {
+        const Cell a = lane(word, 0), b = lane(word, LANES - 1);
+        if (sizeof(Cell) > 1 && keys.is_float)
+            word = pack(GW_RANK_FLOAT_BITS(Cell, keys, a), GW_RANK_FLOAT_BITS(Cell, keys, b));
+        else
+            word ^= integer_mask(keys);
+        return sizeof(Cell) > 1 && swapped ? swap(word) : word;
+    }
+};
+
+/* NULL for a column that is all fill. */
+GW_DEVICE const char *gw_rank_column(const gw_rank_frame &frame, const char *layer, int64_t z,
+                                     int64_t x) {
+    z = gw_rank_index(frame, GW_Z, z);
+    x = gw_rank_index(frame, GW_X, x);
+    return z == GW_OUTSIDE || x == GW_OUTSIDE ? NULL
+                                              : layer + gw_stack_offset(&frame.input, z, 0, x);
+}
+
+/* The input's bits in row y of a column. */
+template <typename Cell>
+GW_DEVICE Cell gw_rank_read(const gw_rank_frame &frame, const char *column, int64_t y) {
+    y = gw_rank_index(frame, GW_Y, y);
+    return !column || y == GW_OUTSIDE ? (Cell)frame.fill
+                                      : *(const Cell *)(column + y * frame.input.stride[GW_Y]);
+}
+
+/* A thread's place in a block that works down the columns of a tile. */
+struct gw_rank_thread {
+    int x, span, group, groups;
+};
+
+GW_DEVICE gw_rank_thread gw_rank_thread_of(const gw_rank_frame &frame) {
+    const int span = 1 << frame.span_shift;
+    return {(int)threadIdx.x & (span - 1), span, (int)threadIdx.x >> frame.span_shift,
+            GW_RANK_THREADS >> frame.span_shift};
+}
+
+/* Loads COUNT words of a column that lies inside the array, all in flight at once, and moves on. */
+template <typename Cell, int COUNT, typename Word>
+GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, const char *&at, int64_t stride,
+                                int64_t below, Word *&to, int step) {
+    typedef gw_words<Cell> W;
+    Word words[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; i++, at += stride)
+        words[i] =
+            W::pack(__ldg((const Cell *)at), W::LANES == 2 ? __ldg((const Cell *)(at + below)) : 0);
+    const bool has_nan = W::encode(frame.keys, frame.input.swapped, words);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++, to += step)
+        *to = words[i];
+    return has_nan;
+}
+
+/* Loads the tile of the outputs from `corner` on. Returns whether this thread met a NaN. */
+template <typename Cell>
+GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
+                            typename gw_words<Cell>::Word *tile) {
+    typedef gw_words<Cell> W;
+    const gw_rank_thread me = gw_rank_thread_of(frame);
+    const char *layer = gw_layer_at(frame.input, corner.layer);
+    const int64_t top = corner.y + frame.origin[GW_Y], stride = frame.input.stride[GW_Y];
+    const int below = (W::LANES - 1) * frame.size[GW_Y];
+    const bool inside = top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y];
+    const int width = frame.size[GW_X] + frame.window[GW_X] - 1, step = me.groups * frame.pitch;
+    const int mine = (frame.rows - me.group + me.groups - 1) << frame.span_shift >> 8;
+    static_assert(GW_RANK_THREADS == 1 << 8, "`mine` divides by me.groups");
+    bool has_nan = false;
+    for (int z = 0; z < frame.planes; z++)
+        for (int x = me.x; x < width; x += me.span) {
+            const char *column = gw_rank_column(frame, layer, corner.z + frame.origin[GW_Z] + z,
+                                                corner.x + frame.origin[GW_X] + x);
+            auto *to = tile + (z * frame.rows + me.group) * frame.pitch + x;
+            if (inside && column) {
+                const char *at = column + (top + me.group) * stride;
+                const int64_t down = me.groups * stride, apart = below * stride;
+                int left = mine;
+#pragma unroll 1
+                for (; left >= 8; left -= 8)
+                    has_nan |= gw_rank_load_run<Cell, 8>(frame, at, down, apart, to, step);
+#pragma unroll 1
+                for (; left >= 3; left -= 3)
+                    has_nan |= gw_rank_load_run<Cell, 3>(frame, at, down, apart, to, step);
+#pragma unroll 1
+                for (; left > 0; left--)
+                    has_nan |= gw_rank_load_run<Cell, 1>(frame, at, down, apart, to, step);
+                continue;
+            }
+#pragma unroll 1
+            for (int y = me.group; y < frame.rows; y += me.groups, to += step) {
+                const Cell first = gw_rank_read<Cell>(frame, column, top + y);
+                typename W::Word word[] = {W::pack(
+                    first, W::LANES == 2 ? gw_rank_read<Cell>(frame, column, top + below + y) : 0)};
+                has_nan |= W::encode(frame.keys, frame.input.swapped, word);
+                *to = word[0];
+            }
+        }
+    return has_nan;
+}
+
+/* A tile's outputs that lie in the array. */
+template <typename Cell>
+struct gw_rank_outputs {
+    typedef gw_words<Cell> W;
+    char *corner;
+    int64_t below;           /* bytes from the first lane to the second */
+    int size[3], lower_rows; /* the second lane's rows; 0 or less if it has none */
+
+    __device__ __forceinline__ gw_rank_outputs(const gw_rank_frame &frame, const gw_corner &at) {
+        const int64_t first[] = {at.z, at.y, at.x}, *whole = frame.output.size;
+        corner = gw_cell_at(frame.output, at);
+        below = frame.size[GW_Y] * frame.output.stride[GW_Y];
+#pragma unroll
+        for (int axis = 0; axis < 3; axis++)
+            size[axis] = (int)gw_min(frame.size[axis], whole[axis] - first[axis]);
+        lower_rows = (int)gw_min(frame.size[GW_Y], whole[GW_Y] - at.y - frame.size[GW_Y]);
+    }
+
+    /* `at` is in row y, which is below size[GW_Y]. */
+    __device__ __forceinline__ void put(const gw_rank_frame &frame, char *at, int y,
+                                        typename W::Word key) const {
+        const auto bits = W::decode(frame.keys, frame.output.swapped, key);
+        *(Cell *)at = W::lane(bits, 0);
+        if (W::LANES == 2 && y < lower_rows)
+            *(Cell *)(at + below) = W::lane(bits, 1);
+    }
+
+    __device__ __forceinline__ typename W::Word get(const gw_rank_frame &frame, const char *at,
+                                                    int y) const {
+        const bool both = W::LANES == 2 && y < lower_rows;
+        typename W::Word word[] = {
+            W::pack(*(const Cell *)at, both ? *(const Cell *)(at + below) : 0)};
+        W::encode(frame.keys, frame.output.swapped, word);
+        return word[0];
+    }
+};
+
+#endif
