@@ -7,7 +7,11 @@
 
 enum {
     RUN = GW_LINES_RUN,
-    PITCH = GW_LINES_PITCH
+    PITCH = GW_LINES_PITCH,
+    /* Sums start afresh after this many taps, which bounds their rounding error. Beyond an array
+     * they meet one value again and again, and its errors do not cancel. */
+    STRETCH = 256,
+    OUTSIDE_STRETCH = 64
 };
 
 struct lines {
@@ -16,7 +20,7 @@ struct lines {
     gw_tiling tiling;
     gw_headroom<float> headroom;
     const float *taps;
-    int count, axis;
+    int count, stretch, axis;
     bool reads_along, writes_along; /* neighbours in memory lie along the lines */
 };
 
@@ -49,6 +53,24 @@ GW_DEVICE void slide(const float *cells, const float *taps, int count, float (&s
                     sums[i] += four.at[k - first] * window[(k + i) % RUN];
             }
         }
+    }
+}
+
+GW_DEVICE void sum_stretches(const float *cells, const float *taps, int count, int stretch,
+                             float (&sums)[RUN]) {
+    float totals[RUN] = {};
+#pragma unroll 1
+    for (int done = 0, now = (count - 1) % stretch + 1;; done += now, now = stretch) {
+        slide(cells + done * PITCH, taps + done, now, sums);
+        if (done > 0)
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                sums[i] += totals[i];
+        if (done + now == count)
+            return;
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            totals[i] = sums[i];
     }
 }
 
@@ -90,15 +112,21 @@ GW_DEVICE gw_walk own_walk(const lines &plan, const gw_corner &corner, bool alon
             gw_small_quotient(length - turn + warps - 1, warps)};
 }
 
-template <bool BOX>
-static __global__ void GW_BOUNDS(GW_WARP *GW_LINES_WARPS, 3)
+enum summing {
+    AT_ONCE,
+    IN_STRETCHES,
+    AS_BOX
+};
+
+template <summing HOW>
+static __global__ void GW_BOUNDS(GW_WARP *GW_LINES_WARPS, HOW == IN_STRETCHES ? 2 : 3)
     lines_kernel(GW_PARAMETER lines plan, int64_t first_layer) {
     const gw_corner corner = gw_block_corner(plan.tiling, first_layer);
     const int outputs = RUN * blockDim.y, step = PITCH * blockDim.y;
     float *taps = gw_shared<float>() + (-plan.count & (GW_QUAD - 1)), *tile = taps + plan.count;
     int place;
 #pragma unroll 1
-    for (int i = threadIdx.x + GW_WARP * threadIdx.y; i < (BOX ? 1 : plan.count);
+    for (int i = threadIdx.x + GW_WARP * threadIdx.y; i < (HOW == AS_BOX ? 1 : plan.count);
          i += GW_WARP * blockDim.y)
         gw_async_copy(taps + i, plan.taps + i);
     const gw_walk inputs =
@@ -107,10 +135,12 @@ static __global__ void GW_BOUNDS(GW_WARP *GW_LINES_WARPS, 3)
     gw_async_wait_all();
     __syncthreads();
     float sums[RUN], *own = tile + RUN * PITCH * threadIdx.y + threadIdx.x;
-    if (BOX)
+    if (HOW == AS_BOX)
         sum_box(own, *taps, plan.count, sums);
-    else
+    else if (HOW == AT_ONCE)
         slide(own, taps, plan.count, sums);
+    else
+        sum_stretches(own, taps, plan.count, plan.stretch, sums);
     plan.headroom.restore(sums);
     __syncthreads();
 #pragma unroll
@@ -135,12 +165,15 @@ gw_status gw_lines_launch(const gw_job *job, const gw_direct_step *step,
                         gw_stage_headroom<float>(&step->stage),
                         (const float *)step->line_taps.data,
                         count,
+                        count > input->size[axis] ? OUTSIDE_STRETCH : STRETCH,
                         axis,
                         gw_stack_fast_axis(input) == axis,
                         gw_stack_fast_axis(output) == axis};
     const bool box = step->route == GW_ROUTE_BOX_LINES;
-    return gw_launch_layers(job, box ? GW_BOX_LINES_KERNEL : GW_LINES_KERNEL,
-                            box ? lines_kernel<true> : lines_kernel<false>, plan.tiling,
+    const auto kernel = box                    ? lines_kernel<AS_BOX>
+                        : count > plan.stretch ? lines_kernel<IN_STRETCHES>
+                                               : lines_kernel<AT_ONCE>;
+    return gw_launch_layers(job, box ? GW_BOX_LINES_KERNEL : GW_LINES_KERNEL, kernel, plan.tiling,
                             output->layers, dim3(GW_WARP, warps), gw_lines_bytes(count, warps),
                             plan);
 }

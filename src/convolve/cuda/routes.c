@@ -10,9 +10,7 @@ enum {
     NARROWEST_STRIP = 72, /* tiles waste less on shorter rows */
     FEWEST_LINES = 16,
     FEWEST_LINE_TAPS = 8,
-    FEWEST_BOX_TAPS = 26, /* of the longer side; the sums in registers are faster below */
-    /* Longer sums of unequal taps need their rounding errors bounded, as direct.cu does. */
-    MOST_LINE_TAPS = 1025
+    FEWEST_BOX_TAPS = 26 /* of the longer side; the sums in registers are faster below */
 };
 
 static const char *const KERNELS[] = {[GW_ROUTE_TILES] = "",
@@ -41,9 +39,7 @@ static gw_route route_of_line(const gw_job *job, const gw_correlation *part) {
     if (taps < FEWEST_LINE_TAPS || part->output_size[GW_Y + GW_X - axis] < FEWEST_LINES ||
         gw_lines_warps(job, part) == 0)
         return GW_ROUTE_TILES;
-    if (taps >= GW_LINES_RUN && is_flat(part, axis))
-        return GW_ROUTE_BOX_LINES;
-    return taps <= MOST_LINE_TAPS ? GW_ROUTE_LINES : GW_ROUTE_TILES;
+    return taps >= GW_LINES_RUN && is_flat(part, axis) ? GW_ROUTE_BOX_LINES : GW_ROUTE_LINES;
 }
 
 static gw_route route_of(const gw_job *job, const gw_correlation *part) {
