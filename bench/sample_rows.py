@@ -23,6 +23,7 @@ TOLERANCE, ROUNDED_TOLERANCE = 1e-4, 5e-3
 # Peers round positions, and each has a cubic of its own. Half a pixel's shift would give 0.25.
 PEER_TOLERANCE = {"linear": 0.02, "cubic": 0.05}
 SCIPY_PLANES = 32
+SPLINE_REACH = 12  # cells, past which a cubic spline has weights below 1e-7
 
 
 def turn(side: int, ndim: int = 2) -> Any:
@@ -199,6 +200,99 @@ def volume(bench: Bench, side: int = 512) -> Job:
     return Job(a.size, plain, bench.copy_rate / 8, on_gpu if bench.gpu else {"SciPy": scipy})
 
 
+def cubic_spline(distance: Any) -> Any:
+    """The cubic spline through a 1 among zeros, whose coefficients are powers of its pole."""
+    cells = np.floor(distance)[..., None] + np.arange(-1, 3)
+    t = abs(distance[..., None] - cells)
+    basis = ((2 - t) ** 3 - 4 * np.maximum(1 - t, 0) ** 3) / 6
+    return (basis * math.sqrt(3) * (math.sqrt(3) - 2) ** abs(cells)).sum(-1)
+
+
+def curve_error(
+    a: Any, matrix: Any, shape: Shape, axes: Shape, curve: Callable[[Any], Any], boundary: str
+) -> Callable[[Any], float]:
+    """For a filter of any `curve` along two axes, with its weights scaled to sum 1."""
+    cells = harness.some_cells(shape, CHECKED_CELLS // 10)
+    positions = matrix[:, :-1] @ cells[list(axes)] + matrix[:, -1:]
+    taps = np.floor(positions).astype(int)[..., None] + np.arange(-SPLINE_REACH, SPLINE_REACH + 2)
+    down, across = curve(taps - positions[..., None])
+    under = list(cells[..., None, None])
+    under[axes[0]], under[axes[1]] = taps[0][:, :, None], taps[1][:, None, :]
+    weights = down[:, :, None] * across[:, None, :]
+    wanted = (weights * read(a, under, boundary)).sum((1, 2)) / weights.sum((1, 2))
+    return harness.error_at(cells, wanted)
+
+
+def scaling(ratio: float) -> Any:
+    return np.array([[ratio, 0, (ratio - 1) / 2], [0, ratio, (ratio - 1) / 2]])
+
+
+def spline(bench: Bench, move: str, side: int) -> Job:
+    a, shape = bench.random((side, side)), (side * 3 // 2 if move == "zoom" else side,) * 2
+    ours, by, matrix, options = {
+        "zoom": (gw.resize, shape, scaling(1 / 1.5), {"mode": "nearest", "grid_mode": True}),
+        "shift": (gw.shift, (0.3, 0.7), np.array([[1, 0, -0.3], [0, 1, -0.7]]), {}),
+        "rotate": (gw.rotate, DEGREES, turn(side), {"reshape": False}),
+    }[move]
+    rule = "clamp" if move == "zoom" else "constant"
+    error = curve_error(a, matrix, shape, (0, 1), cubic_spline, rule)
+    name, module = ("CuPy", "cupyx.scipy.ndimage") if bench.gpu else ("SciPy", "scipy.ndimage")
+
+    def theirs() -> Way:
+        call = partial(getattr(need(module), move), a, 1.5 if move == "zoom" else by)
+        return Way(partial(call, **{"mode": "grid-constant", **options}), error, ROUNDED_TOLERANCE)
+
+    plain, points = Way(partial(ours, a, by, filter="spline3"), error, TOLERANCE), math.prod(shape)
+    return Job(points, plain, bench.copy_rate / (4 + 4 * a.size / points), {name: theirs})
+
+
+def deskew(bench: Bench) -> Job:
+    a, shape = bench.random((400, 512, 1024), "uint16"), (400, 512, 1944)
+    shear = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [-2.3, 0, 1, 0]])
+    error = error_of(a, shear, (0, 1, 2), shape=shape)
+
+    def theirs() -> Way:
+        transform = need("cupyx.scipy.ndimage").affine_transform
+        options = {"output_shape": shape, "output": "float32", "order": 1, "mode": "grid-constant"}
+        return Way(partial(transform, a, bench.xp.asarray(shear), **options), error, TOLERANCE)
+
+    plain = Way(partial(gw.warp, a, shear, shape=shape), error, TOLERANCE)
+    return Job(math.prod(shape), plain, bench.copy_rate / 5, {"CuPy": theirs})
+
+
+def halve_frames(bench: Bench) -> Job:
+    a, shape = bench.random((16, 3, 2160, 3840)), (1080, 1920)
+    error = curve_error(
+        a, scaling(2), (16, 3, *shape), (2, 3), lambda d: np.maximum(2 - abs(d), 0), "clamp"
+    )
+
+    def theirs() -> Way:
+        """It does not clamp, so it differs a little at the edges."""
+        torch = need("torch")
+        resize = partial(torch.nn.functional.interpolate, mode="bilinear", antialias=True)
+        return Way(partial(resize, torch.from_dlpack(a), shape), error, PEER_TOLERANCE["cubic"])
+
+    plain = Way(partial(gw.resize, a, shape), error, TOLERANCE)
+    return Job(a.size, plain, bench.copy_rate / 5, {"PyTorch": theirs})
+
+
+def resize_picture(bench: Bench, given: Shape, shape: Shape, filter: str) -> Job:
+    """Under both of these filters, the two nearest cells count as under the plain linear one."""
+    a, matrix = bench.random((*given, 3), "uint8"), scaling(given[0] / shape[0])
+    error = error_of(a, matrix, (0, 1), boundary="clamp", shape=(*shape, 3))
+
+    def theirs() -> Way:
+        cv2 = need("cv2")
+        how = getattr(cv2, f"INTER_{filter.upper()}")
+        return Way(partial(cv2.resize, a, shape[::-1], interpolation=how), error, ROUNDED_TOLERANCE)
+
+    call = partial(gw.resize, a, shape, axes=(0, 1), filter=filter, dtype="uint8")
+    points = 3 * max(math.prod(given), math.prod(shape))
+    return Job(
+        points, Way(call, error, ROUNDED_TOLERANCE), bench.copy_rate / 1.25, {"OpenCV": theirs}
+    )
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     name, side = ("rotate 64x2048^2", 8192) if bench.gpu else ("rotate 4096^2", 4096)
     for filter in "linear", "cubic":
@@ -209,3 +303,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row(f"{name} RGB uint8", partial(raced, bench, dtype="uint8", colours=(3,)))
     yield Row("rotate 512^3", partial(volume, bench))
     yield Row(f"sample {side}^2 through a map", partial(remap, bench, side))
+    for move in "zoom", "shift", "rotate":
+        yield Row(f"{move} {side // 2}^2, cubic B-spline", partial(spline, bench, move, side // 2))
+    if bench.gpu:
+        yield Row("deskew 400x512x1024 uint16", partial(deskew, bench))
+        yield Row("halve 16x3 4K frames", partial(halve_frames, bench))
+    else:
+        full, half = (2160, 3840), (1080, 1920)
+        yield Row("halve 4K RGB uint8, area", partial(resize_picture, bench, full, half, "area"))
+        yield Row("double HD RGB uint8", partial(resize_picture, bench, half, full, "linear"))

@@ -94,3 +94,13 @@ def test_a_refusal_leaves_the_output_alone(tool, movie, flags, status, words):
     Path("out.npy").write_text("kept")
     assert words in tool.refuses("warp", "in.npy", "out.npy", *flags.split(), status=status)
     assert Path("out.npy").read_text() == "kept"
+
+
+def test_a_fitted_box_and_the_wider_filters(tool, movie):
+    np.save("turn.npy", [[0, 1, 40], [-1, 0, 0]])
+    tool(
+        "warp", "in.npy", "out.npy", "--matrix", "turn.npy", "--shape", "fit", "--filter", "spline3"
+    )
+    assert_allclose(np.load("out.npy"), np.rot90(movie, 1, (1, 2)), atol=1e-12)
+    tool("warp", "in.npy", "out.npy", "--resize", "6,5", "--filter", "area")
+    assert_allclose(np.load("out.npy"), movie.reshape(3, 6, 2, 5, 3).mean((2, 4)))

@@ -173,6 +173,19 @@ def test_resizing_pictures(device, rng, filter, shape):
         assert_allclose(resize(dtype="u1"), wanted.clip(0, 255), atol=0.5003)
 
 
+@pytest.mark.parametrize("filter", ["area", "linear"])
+@pytest.mark.parametrize("colours", [1, 2, 3, 4])
+def test_halved_bytes_round_half_to_even(device, rng, filter, colours):
+    for width in 3, 40, 1100:
+        a = rng.integers(0, 256, (6, 2 * width, colours), np.uint8)
+        got = gw.resize(a, (3, width), axes=(0, 1), filter=filter, dtype="u1", device=device)
+        outer = 1 / 8 * (filter == "linear")
+        taps = np.array([outer, 0.5 - outer, 0.5 - outer, outer])
+        kernel = np.outer(taps, taps)[..., None]
+        sums = ndimage.correlate(a.astype(float), kernel, mode="nearest")
+        assert_array_equal(got, np.rint(sums[1::2, 1::2]))
+
+
 @pytest.mark.parametrize("filter", ["area", "lanczos3"])
 def test_resizing_volumes(device, rng, filter):
     a = rng.random((9, 10, 11))

@@ -11,7 +11,9 @@ static gw_status mask(gw_job *job, const gw_sampling *work) {
 
 static gw_status resize(gw_job *job, const gw_resizing *work) {
     bool done;
-    GW_TRY(GW_SIMD_TABLE(job->isa, gw_row_resize)->resize(job, work, &done));
+    GW_TRY(GW_SIMD_TABLE(job->isa, gw_halve)->resize(job, work, &done));
+    if (!done)
+        GW_TRY(GW_SIMD_TABLE(job->isa, gw_row_resize)->resize(job, work, &done));
     return done ? GW_OK : GW_REAL_TABLE(job->isa, work->real, gw_shrink)->resize(job, work);
 }
 

@@ -95,11 +95,12 @@ typedef struct gw_shrink_kernels {
     gw_status (*resize)(gw_job *job, const gw_resizing *work);
 } gw_shrink_kernels;
 
-/* For float32 sums over unbroken rows that shrink little, or grow. It sets `done` if it served. */
+/* A kernel for some resizes of unbroken rows. It sets `done` if it served. */
 typedef struct gw_row_resize_kernels {
     gw_status (*resize)(gw_job *job, const gw_resizing *work, bool *done);
 } gw_row_resize_kernels;
 
+GW_SIMD_DECLARE(gw_row_resize_kernels, gw_halve);
 GW_SIMD_DECLARE(gw_row_resize_kernels, gw_row_resize);
 GW_SIMD_DECLARE(gw_narrow_kernels, gw_narrow_rows);
 GW_REAL_DECLARE(gw_point_kernels, gw_point_rows);

@@ -37,19 +37,15 @@ GW_DEVICE Real blend(const gw_stack &input, const Decoder &decode,
     }
 }
 
-template <int DIMS, int TAPS, typename Real>
-struct point_filters {
+template <int TAPS, int DIMS, typename Real, typename Decoder>
+GW_DEVICE Real blend_point(const gw_stack &input, const Decoder &decode, gw_filter kind,
+                           const Real (&fractions)[DIMS], Real factor, const char *corner) {
     filter<TAPS, Real> along[DIMS];
-
-    point_filters() = default;
-
-    __device__ __forceinline__ point_filters(gw_filter kind, const Real (&fractions)[DIMS],
-                                             Real factor) {
 #pragma unroll
-        for (int a = 0; a < DIMS; a++)
-            along[a] = filter<TAPS, Real>(kind, fractions[a], a == DIMS - 1 ? factor : 1);
-    }
-};
+    for (int a = 0; a < DIMS; a++)
+        along[a] = filter<TAPS, Real>(kind, fractions[a], a == DIMS - 1 ? factor : 1);
+    return blend<0>(input, decode, along, corner);
+}
 
 template <typename Real, bool PLAIN, typename Use>
 GW_DEVICE void with_decoder(const gw_stack &input, Use use) {
@@ -76,12 +72,14 @@ struct memory_source {
     }
 };
 
-/* A PLAIN kernel reads native cells, and its grid is not deep. */
-template <typename Real, int DIMS, int TAPS, bool PLAIN>
+/* A PLAIN kernel reads native cells, and its grid is not deep. It is for nearest, linear or cubic,
+ * or with OTHERS for the rest of the filters of its taps. */
+template <typename Real, int DIMS, int TAPS, bool PLAIN, bool OTHERS = false>
 static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
     direct_kernel(GW_PARAMETER gw_sampling work, GW_PARAMETER point_grid grid,
                   filter_headroom<Real> headroom, gw_first_block first) {
     constexpr int POINTS = points_per_thread(DIMS, TAPS);
+    const gw_filter kind = OTHERS ? work.filter.kind : GW_FILTER_CUBIC;
     const point_thread thread = find_thread<POINTS, !PLAIN>(work, grid, first);
     if (thread.count <= 0)
         return;
@@ -108,18 +106,14 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
 #pragma unroll 1
     for (int l = 0; l < thread.group.layers; l++, to += gw_stack_layer_step(&work.output)) {
         Real values[POINTS];
-        if (interior) {
-            point_filters<DIMS, TAPS, Real> filters[POINTS];
-#pragma unroll
-            for (int i = 0; i < POINTS; i++)
-                filters[i] = {work.filter.kind, points.fraction[i],
-                              OVERSHOOTS<TAPS> ? headroom.factor : 1};
+        if (interior)
             with_decoder<Real, PLAIN>(work.input, [&](auto decode) {
 #pragma unroll
                 for (int i = 0; i < POINTS; i++)
-                    values[i] = blend<0>(work.input, decode, filters[i].along, corners[i]);
+                    values[i] =
+                        blend_point<TAPS>(work.input, decode, kind, points.fraction[i],
+                                          OVERSHOOTS<TAPS> ? headroom.factor : 1, corners[i]);
             });
-        }
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
             values[i] = OVERSHOOTS<TAPS> ? headroom.restore(values[i]) : values[i];
@@ -129,21 +123,30 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
         store_points<DIMS>(work, thread, thread.group.first + l, to, values);
     }
     if (points.border)
-        sample_border<DIMS, TAPS, memory_source<Real, PLAIN>>(work, thread, points.border,
-                                                              headroom);
+        sample_border<DIMS, TAPS, memory_source<Real, PLAIN>, OTHERS>(work, thread, points.border,
+                                                                      headroom);
 }
 
 template <typename Real, int DIMS, bool PLAIN = false>
 static auto kernel_for_filter(int taps) {
     return taps == 1   ? direct_kernel<Real, DIMS, 1, PLAIN>
            : taps == 2 ? direct_kernel<Real, DIMS, 2, PLAIN>
-           : taps == 4 ? direct_kernel<Real, DIMS, 4, PLAIN>
-                       : direct_kernel<Real, DIMS, 6, false>;
+                       : direct_kernel<Real, DIMS, 4, PLAIN>;
+}
+
+/* Four taps are then a spline's, whose coefficients are native. */
+template <typename Real, int DIMS>
+static auto kernel_for_others(int taps) {
+    return taps == 4 ? direct_kernel<Real, DIMS, 4, true, true>
+                     : direct_kernel<Real, DIMS, 6, false, true>;
 }
 
 /* Only float32 layers have so little work for each point that the branches cost much. */
 template <typename Real>
 static auto kernel_for(const gw_sampling *work, bool deep) {
+    if (work->filter.kind > GW_FILTER_CUBIC)
+        return work->dims == 3 ? kernel_for_others<Real, 3>(work->filter.taps)
+                               : kernel_for_others<Real, 2>(work->filter.taps);
     if (work->dims == 3)
         return kernel_for_filter<Real, 3>(work->filter.taps);
     if constexpr (sizeof(Real) == sizeof(float))
@@ -176,7 +179,7 @@ static gw_status launch(const gw_job *job, const gw_sampling *work) {
     point_grid grid = plan_points(work);
     grid.layered = has_many_interleaved_layers(work);
     const int along = grid.layered ? GW_Z : axis_along_input(work);
-    grid.deep = along == GW_Z;
+    grid.deep = along == GW_Z && !work->filter.order;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->filter.taps > 1))
             grid.interior[axis].count = 0;

@@ -288,10 +288,10 @@ GW_DEVICE bool locate_border(const gw_sampling &work, const point_thread &point,
 
 /* `read(y, x)` gives a cell of the plane. */
 template <int TAPS, typename Real, typename Reader>
-GW_DEVICE Real blend_border_plane(const gw_sampling &work, bool outside,
+GW_DEVICE Real blend_border_plane(const gw_sampling &work, gw_filter kind, bool outside,
                                   const border_axis<TAPS, Real> &y,
                                   const border_axis<TAPS, Real> &x, Real factor, Reader read) {
-    const filter<TAPS, Real> across(work.filter.kind, x.fraction, factor);
+    const filter<TAPS, Real> across(kind, x.fraction, factor);
     Real taps[TAPS][TAPS], rows[TAPS];
 #pragma unroll(TAPS > 4 ? 1 : TAPS)
     for (int j = 0; j < TAPS; j++) {
@@ -304,14 +304,15 @@ GW_DEVICE Real blend_border_plane(const gw_sampling &work, bool outside,
     if constexpr (TAPS == 2 && sizeof(Real) == sizeof(float))
         if (work.coarse)
             return gw_coarse_blend(y.fraction, x.fraction, &taps[0][0]);
-    return filter<TAPS, Real>(work.filter.kind, y.fraction)(rows);
+    return filter<TAPS, Real>(kind, y.fraction)(rows);
 }
 
 /* Makes the points whose bits are set in `points`. Source::with_plane(work, layer, z, use) calls
  * use(read) with a reader of that plane. */
-template <int DIMS, int TAPS, typename Source, typename Real>
+template <int DIMS, int TAPS, typename Source, bool OTHERS = false, typename Real>
 GW_RARELY void sample_border(const gw_sampling &work, const point_thread thread, unsigned points,
                              const filter_headroom<Real> headroom) {
+    const gw_filter kind = OTHERS ? work.filter.kind : GW_FILTER_CUBIC;
     const Real factor = OVERSHOOTS<TAPS> ? headroom.factor : 1;
     for (; points; points &= points - 1) {
         point_thread point = thread;
@@ -331,11 +332,11 @@ GW_RARELY void sample_border(const gw_sampling &work, const point_thread thread,
             for (int k = 0; k < (DIMS == 3 ? TAPS : 1); k++) {
                 const int64_t plane = DIMS == 3 ? z.index[k] : 0;
                 Source::with_plane(work, first + l, plane, [&](auto read) {
-                    planes[k] = blend_border_plane(work, plane == GW_OUTSIDE, y, x, factor, read);
+                    planes[k] =
+                        blend_border_plane(work, kind, plane == GW_OUTSIDE, y, x, factor, read);
                 });
             }
-            value[0] =
-                DIMS == 3 ? filter<TAPS, Real>(work.filter.kind, z.fraction)(planes) : planes[0];
+            value[0] = DIMS == 3 ? filter<TAPS, Real>(kind, z.fraction)(planes) : planes[0];
             value[0] = OVERSHOOTS<TAPS> ? headroom.restore(value[0]) : value[0];
             store_points<DIMS>(work, point, first + l, to, value);
         }
