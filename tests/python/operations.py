@@ -16,6 +16,8 @@ WITH_OUT = {
     "rotate": lambda a, **keywords: gw.rotate(a, 20, **keywords),
     "shift": lambda a, **keywords: gw.shift(a, (1.5, -2), filter="cubic", **keywords),
     "stencil": lambda a, **keywords: gw.stencil(a, (0.6, 0.1), 3, **keywords),
+    "distance": lambda a, **keywords: gw.distance(a, **keywords),
+    "fill_holes": lambda a, **keywords: gw.fill_holes(a, dtype="float32", **keywords),
 }
 QUEUED = {
     **WITH_OUT,
@@ -26,6 +28,7 @@ QUEUED = {
 EVERY = {
     **QUEUED,
     "histogram-own-range": lambda a, **keywords: gw.histogram(a, 9, **keywords).counts,
+    "label": lambda a, **keywords: gw.label(a, **keywords)[0],
     "stretch": lambda a, **keywords: gw.stretch(a, **keywords),
     "equalize": lambda a, **keywords: gw.equalize(a, **keywords),
     "deconvolve": lambda a, **keywords: gw.deconvolve(a, KERNEL, 2, **keywords),

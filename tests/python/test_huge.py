@@ -132,3 +132,30 @@ def test_wave(place):
     wanted = shot(64)
     assert np.abs(wanted).max() > 0.1
     np.testing.assert_allclose(shot(CUBE), wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.fixture
+def grid(place):
+    """Squares of 99 cells a side, between lines of zeros."""
+    place.need(22)
+    inside = place.xp.arange(SIDE) % 100 != 0
+    return inside[:, None] & inside
+
+
+def test_label_and_measure(place, grid):
+    labels, count = gw.label(grid)
+    across = SIDE // 100 + 1
+    assert (count, labels.dtype) == (across**2, np.int64)
+    place_of = np.arange(SIDE - CORNER, SIDE) // 100
+    wanted = (place_of[:, None] * across + place_of + 1) * place.corner(grid)
+    assert np.array_equal(place.corner(labels), wanted)
+    assert place.host(gw.measure(labels).box)[-1].tolist() == [[SIDE // 100 * 100 + 1, SIDE]] * 2
+
+
+def test_distance(place):
+    place.need(21)
+    a = place.xp.ones((CUBE, CUBE, CUBE), bool)
+    a[::40, ::40, ::40] = False
+    side = CUBE % 40 + 40
+    wanted = ndimage.distance_transform_edt(place.corner(a, side)).astype(np.float32)
+    assert np.array_equal(place.corner(gw.distance(a), side), wanted)

@@ -124,6 +124,10 @@ static gw_status run_stencil(task *work, const gw_call *call) {
     return gw_stencil_plan_run(work->stencil, &work->input.view, &work->output.view, call);
 }
 
+static gw_status run_fill_holes(task *work, const gw_call *call) {
+    return gw_fill_holes(work->context, &work->input.view, &work->output.view, NULL, call);
+}
+
 /* The input is the velocity, in km/s. */
 static gw_status run_wave(task *work, const gw_call *call) {
     const double position[] = {10, 21, 32};
@@ -159,6 +163,7 @@ const task_kind task_kinds[] = {
     {"exact texture", create_texture, run_texture, GW_PRECISION_EXACT},
     {"hardware texture", create_texture, run_texture, GW_PRECISION_HARDWARE},
     {"stencil", create_stencil, run_stencil, 0},
+    {"fill holes", NULL, run_fill_holes, 0},
     {"wave", NULL, run_wave, 0},
 };
 const int task_kind_count = sizeof task_kinds / sizeof *task_kinds;

@@ -68,6 +68,9 @@ gw_status cli_regions_begin(cli_run *run, bool measures, cli_regions *regions) {
         regions->unit[0] = '\0';
     else if (measures)
         take_files_spacing(run, regions);
+    if (axes->count == 3 && regions->input->axes[axes->index[0]] == 'I' && !cli_text(run, "axes"))
+        cli_note(run, "the pages of %s are taken as depth; --axes YX takes each on its own",
+                 run->operands[0]);
     const int colour = cli_sample_axis(regions->input);
     if (colour >= 0 && !cli_has_axis(axes, colour))
         cli_warn(run, "each of a pixel's %lld samples in %s is taken as an image of its own",
