@@ -13,6 +13,7 @@
     DO(contrast)                                                                                   \
     DO(convolve)                                                                                   \
     DO(deconvolve)                                                                                 \
+    DO(filter)                                                                                     \
     DO(warp)                                                                                       \
     DO(label)                                                                                      \
     DO(distance)                                                                                   \

@@ -76,10 +76,6 @@ static gw_status read_kernel_flags(cli_run *run, kernel_flags *flags) {
     return GW_OK;
 }
 
-static void free_view(void *view) {
-    gw_view_free(view);
-}
-
 static void free_factors(void *factors) {
     gw_factors_free(factors);
 }
@@ -123,33 +119,15 @@ static gw_status make_kernel(cli_run *run, const kernel_flags *flags, const gw_i
         return CLI_USAGE(run, "--%s: %s", flags->name, gw_last_error());
     GW_TRY(status);
     *kernel = *made;
-    GW_TRY(cli_own(run, made, free_view));
+    GW_TRY(cli_own(run, made, cli_free_view));
     return kernel->dtype == GW_FLOAT64 ? GW_OK : cli_to_doubles(run, kernel);
-}
-
-static gw_status read_kernel(cli_run *run, const char *path, const gw_image *input, gw_axes *axes,
-                             gw_view *kernel) {
-    gw_image *file;
-    GW_TRY(cli_read_array(run, path, &file));
-    *kernel = file->view;
-    if (strpbrk(file->axes, "SCT") || kernel->ndim < 1 || kernel->ndim > GW_MAX_SPATIAL_AXES)
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "%s is %s (%s); a kernel has 1 to 3 axes, none of them colour or time", path,
-                       cli_shape_text(kernel).text, file->axes);
-    GW_TRY(cli_to_doubles(run, kernel));
-    /* A table always has two axes, so one row or column of it serves where one axis is wanted. */
-    const bool line = kernel->ndim == 2 && (kernel->shape[0] == 1 || kernel->shape[1] == 1);
-    GW_TRY(cli_axes(run, input, line ? 1 : kernel->ndim, kernel->ndim, axes));
-    if (axes->count < kernel->ndim)
-        *kernel = gw_view_dense(kernel->data, kernel->dtype, 1, (int64_t[]){gw_view_count(kernel)});
-    return GW_OK;
 }
 
 /* Gives the kernel, as dense float64, and the input's axes that it lies along, and reports both. */
 static gw_status get_kernel(cli_run *run, const kernel_flags *flags, const gw_image *input,
                             gw_axes *axes, gw_view *kernel) {
     GW_TRY(flags->kind == FROM_FILE
-               ? read_kernel(run, cli_text(run, flags->name), input, axes, kernel)
+               ? cli_read_kernel(run, cli_text(run, flags->name), "kernel", input, axes, kernel)
                : make_kernel(run, flags, input, axes, kernel));
     char letters[GW_MAX_SPATIAL_AXES + 1] = "";
     int64_t numbers[GW_MAX_SPATIAL_AXES];

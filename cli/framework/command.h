@@ -115,6 +115,9 @@ gw_status cli_boundary(cli_run *run, gw_boundary boundary[GW_MAX_SPATIAL_AXES]);
 /* On failure, releases `thing` at once. */
 gw_status cli_own(cli_run *run, void *thing, void (*release)(void *thing));
 
+/* gw_view_free() as a `release`. */
+void cli_free_view(void *view);
+
 /* Releases early what was acquired since a mark. */
 typedef struct cli_owned cli_owned;
 const cli_owned *cli_mark(const cli_run *run);
@@ -156,6 +159,11 @@ gw_status cli_read_array(cli_run *run, const char *path, gw_image **image);
 /* The same for a small one, as dense float64; and that conversion alone. */
 gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options options, gw_view *view);
 gw_status cli_to_doubles(cli_run *run, gw_view *view);
+
+/* A kernel or window, as `noun` calls it, in dense float64, and the input's axes that it lies
+ * along. */
+gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
+                          gw_axes *axes, gw_view *kernel);
 
 /* The file that a flag such as --mask names, ready to broadcast to `input`; NULL without it. */
 gw_status cli_read_companion(cli_run *run, const char *flag, const gw_image *input,

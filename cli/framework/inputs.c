@@ -116,6 +116,24 @@ gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options opti
     return cli_to_doubles(run, view);
 }
 
+gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
+                          gw_axes *axes, gw_view *kernel) {
+    gw_image *file;
+    GW_TRY(cli_read_array(run, path, &file));
+    *kernel = file->view;
+    if (strpbrk(file->axes, "SCT") || kernel->ndim < 1 || kernel->ndim > GW_MAX_SPATIAL_AXES)
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "%s is %s (%s); a %s has 1 to 3 axes, none of them colour or time", path,
+                       cli_shape_text(kernel).text, file->axes, noun);
+    GW_TRY(cli_to_doubles(run, kernel));
+    /* A table always has two axes, so one row or column of it serves where one axis is wanted. */
+    const bool line = kernel->ndim == 2 && (kernel->shape[0] == 1 || kernel->shape[1] == 1);
+    GW_TRY(cli_axes(run, input, line ? 1 : kernel->ndim, kernel->ndim, axes));
+    if (axes->count < kernel->ndim)
+        *kernel = gw_view_dense(kernel->data, kernel->dtype, 1, (int64_t[]){gw_view_count(kernel)});
+    return GW_OK;
+}
+
 gw_status cli_read_companion(cli_run *run, const char *flag, const gw_image *input,
                              const gw_view **view) {
     const char *path = cli_text(run, flag);

@@ -35,7 +35,7 @@ void *cli_allocate(cli_run *run, int64_t count, size_t item_bytes) {
     return memory && cli_own(run, memory, free) == GW_OK ? memory : NULL;
 }
 
-static void release_view(void *view) {
+void cli_free_view(void *view) {
     gw_view_free(view);
 }
 
@@ -46,7 +46,7 @@ gw_status cli_allocate_on(cli_run *run, gw_device device, gw_dtype dtype, int nd
         return GW_ERROR_MEMORY;
     GW_TRY(gw_view_allocate(device, dtype, ndim, shape, kept));
     *view = *kept;
-    return cli_own(run, kept, release_view);
+    return cli_own(run, kept, cli_free_view);
 }
 
 gw_status cli_allocate_view(cli_run *run, gw_dtype dtype, int ndim, const int64_t *shape,

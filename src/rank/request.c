@@ -92,6 +92,7 @@ static gw_axes choose_frame(const gw_view *like, const given_window *given) {
             chosen |= 1U << axis;
         fastest = false;
     }
+    chosen = chosen ? chosen : 1U << given->axes.index[0];
     for (int axis = 0; axis < like->ndim; axis++)
         if (chosen >> axis & 1)
             frame.index[frame.count++] = axis;

@@ -13,6 +13,8 @@ WITH_OUT = {
     "convolve": lambda a, **keywords: gw.convolve(a, KERNEL, **keywords),
     "correlate-fft": lambda a, **keywords: gw.correlate(a, KERNEL, method="fft", **keywords),
     "gaussian": lambda a, **keywords: gw.gaussian(a, 1.5, **keywords),
+    "median": lambda a, **keywords: gw.median(a, 3, dtype="float32", **keywords),
+    "top_hat": lambda a, **keywords: gw.top_hat(a, KERNEL > 2, dtype="float32", **keywords),
     "rotate": lambda a, **keywords: gw.rotate(a, 20, **keywords),
     "shift": lambda a, **keywords: gw.shift(a, (1.5, -2), filter="cubic", **keywords),
     "stencil": lambda a, **keywords: gw.stencil(a, (0.6, 0.1), 3, **keywords),

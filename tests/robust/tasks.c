@@ -69,6 +69,16 @@ static gw_status run_deconvolve(task *work, const gw_call *call) {
                          &options, call);
 }
 
+static gw_status create_rank(task *work) {
+    const gw_window window = {.cells = &work->kernel};
+    return gw_rank_plan_create(work->context, &work->input.view, work->kind->variant, &window, 2,
+                               NULL, &work->rank);
+}
+
+static gw_status run_rank(task *work, const gw_call *call) {
+    return gw_rank_plan_run(work->rank, &work->input.view, &work->output.view, call);
+}
+
 static gw_status create_sample(task *work) {
     return gw_sample_plan_create(work->context, &work->input.view, &work->coords.view, NULL,
                                  &work->sample);
@@ -162,6 +172,8 @@ const task_kind task_kinds[] = {
     {"resize", create_resize, run_resize, 0},
     {"exact texture", create_texture, run_texture, GW_PRECISION_EXACT},
     {"hardware texture", create_texture, run_texture, GW_PRECISION_HARDWARE},
+    {"median", create_rank, run_rank, GW_RANK_MEDIAN},
+    {"top-hat", create_rank, run_rank, GW_RANK_TOP_HAT},
     {"stencil", create_stencil, run_stencil, 0},
     {"fill holes", NULL, run_fill_holes, 0},
     {"wave", NULL, run_wave, 0},
@@ -215,6 +227,7 @@ void task_destroy(task *work) {
     gw_warp_plan_destroy(work->warp), work->warp = NULL;
     gw_resize_plan_destroy(work->resize), work->resize = NULL;
     gw_texture_destroy(work->texture), work->texture = NULL;
+    gw_rank_plan_destroy(work->rank), work->rank = NULL;
     gw_stencil_plan_destroy(work->stencil), work->stencil = NULL;
 }
 

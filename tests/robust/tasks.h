@@ -35,6 +35,7 @@ struct task {
     gw_resize_plan *resize;
     gw_texture *texture;
     gw_stencil_plan *stencil;
+    gw_rank_plan *rank;
 };
 
 /* Makes arrays of (3, side, side + 4) cells where `home` keeps them, for work in its context. */

@@ -1,0 +1,68 @@
+/* Each of the rank filters' GPU kernels, forced and checked by name. */
+#include "reference.h"
+#include "support/probe.h"
+
+static test_probe probe;
+
+/* Cells of each size in each layout, on an array with inner tiles if `p` is large. */
+static void check_layouts(const test_target *target, problem p, const char *kernel) {
+    static const gw_dtype types[] = {GW_INT8,   GW_FLOAT16, GW_FLOAT32,
+                                     GW_UINT16, GW_FLOAT64, GW_BOOL};
+    test_random random = {p.window[2]};
+    for (int i = 0; i < TEST_LAYOUTS; i++) {
+        p.dtype = types[(i + p.window[2]) % 6];
+        p.layout = (test_layout)i;
+        if (p.dtype == GW_FLOAT64 && p.window[0] * p.window[1] > 5) /* which has no such network */
+            p.dtype = GW_INT32;
+        check_problem(target, &random, &p);
+        assert_launched(&probe, kernel);
+    }
+}
+
+static problem median_of(int64_t depth, int64_t rows, int64_t columns, int64_t side) {
+    return (problem){.shape = {depth == 1 ? 1 : 14, side, side + 9},
+                     .window = {depth, rows, columns},
+                     .density = 1};
+}
+
+static void small_medians_take_networks(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("rank by bit planes"));
+    for (int side = 3; side <= 7; side += 2)
+        check_layouts(target, median_of(1, side, side, side == 3 ? 250 : 90), "median network");
+    check_layouts(target, median_of(3, 3, 3, 25), "median network");
+}
+
+static void any_rank_takes_bit_planes(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("median network"));
+    for (int rows = 5; rows <= 35; rows += 5) /* each number of masks in registers, and more */
+        check_layouts(target, median_of(1, rows, 1 + rows % 4, 36), "rank by bit planes");
+    check_layouts(target, median_of(1, 2, 70, 28), "rank by bit planes");
+    check_layouts(target, median_of(3, 3, 3, 12), "rank by bit planes");
+}
+
+static void the_largest_windows_take_histograms(void **state) {
+    const test_target *target =
+        test_probe_begin(state, &probe, TEST_BAR("median network", "rank by bit planes"));
+    check_layouts(target, median_of(3, 4, 3, 6), "rank by histograms");
+    check_layouts(target, median_of(1, 3, 40, 25), "rank by histograms");
+}
+
+static void minima_are_folded(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("median network"));
+    problem p = {
+        .kind = GW_RANK_DILATE, .n = 1, .shape = {1, 260, 140}, .window = {1, 3, 4}, .density = 1};
+    check_layouts(target, p, "folded minimum");
+    p = (problem){
+        .kind = GW_RANK_TOP_HAT, .n = 1, .shape = {7, 20, 30}, .window = {2, 2, 9}, .density = 0.9};
+    check_layouts(target, p, "top-hat subtraction");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_medians_take_networks),
+        cmocka_unit_test(any_rank_takes_bit_planes),
+        cmocka_unit_test(the_largest_windows_take_histograms),
+        cmocka_unit_test(minima_are_folded),
+    };
+    return TEST_ON_EVERY_TARGET(tests);
+}
