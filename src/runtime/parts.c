@@ -13,6 +13,16 @@ gw_view gw_view_part(const gw_view *view, gw_part part) {
     return real;
 }
 
+gw_view gw_view_move_parts(const gw_view *view, int axes) {
+    gw_view moved = *view;
+    const int last = view->ndim - 1, first = last - axes;
+    for (int to = first; to <= last; to++) {
+        moved.shape[to] = view->shape[to == first ? last : to - 1];
+        moved.strides[to] = view->strides[to == first ? last : to - 1];
+    }
+    return moved;
+}
+
 gw_part gw_first_part(const gw_view *input, const gw_view *output, double fill) {
     const bool together = gw_dtype_is_complex(input->dtype) && fill == 0 &&
                           gw_max(input->ndim, output->ndim) < GW_MAX_AXES;

@@ -22,6 +22,14 @@ GW_BEGIN_C
 /* A real array, such as a mask, goes with either part and is repeated for both. */
 gw_view gw_view_part(const gw_view *view, gw_part part);
 
+/* Moves the axis of the parts from the end to before the last `axes` others. */
+gw_view gw_view_move_parts(const gw_view *view, int axes);
+
+/* The complex type that holds results of this one. */
+static inline gw_dtype gw_complex_result(gw_dtype dtype) {
+    return gw_traits_of(dtype).real == GW_FLOAT32 ? GW_COMPLEX64 : GW_COMPLEX128;
+}
+
 /* The part that gw_run_parts() starts with. Both go together unless they differ in what lies
  * outside, or the arrays have no axis to spare. */
 gw_part gw_first_part(const gw_view *input, const gw_view *output, double fill);

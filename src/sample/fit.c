@@ -78,7 +78,7 @@ gw_status gw_warp_fit(gw_context *context, const gw_view *input, const gw_view *
                       const gw_axes *axes, int64_t sizes[GW_MAX_SPATIAL_AXES], double *fitted,
                       const gw_call *call) {
     gw_matrix_list list = {0};
-    GW_TRY(gw_view_check_form("input", input));
+    GW_TRY(gw_data_check_form("input", input));
     GW_REQUIRE(sizes);
     GW_REQUIRE(fitted);
     gw_status status = gw_matrix_list_read(context, matrix, false, call, &list);

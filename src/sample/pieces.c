@@ -117,7 +117,8 @@ gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_matrix_lis
     const gw_interpolant filter = whole->work.filter;
     const gw_dtype real = gw_sampler_real(whole, output);
     /* A spline has a coefficient for each input. The scratch stands for their margin. */
-    const int coefficient_bytes = filter.order ? gw_element_size(real) : 0;
+    const int coefficient_bytes =
+        filter.order ? gw_element_size(real) * (gw_dtype_is_complex(whole->like.dtype) ? 2 : 1) : 0;
     warping operation = {
         .plan = plan,
         .list = list,

@@ -94,6 +94,20 @@ gw_status gw_resize_plan_create(gw_context *context, const gw_view *like,
     return status;
 }
 
+static gw_status run_part(gw_job *job, void *operation, gw_part part, const gw_view *input,
+                          const gw_view *output) {
+    gw_resize_plan *plan = operation;
+    gw_sampler *sampler = &plan->sampler;
+    const gw_resizing work = {
+        .input = gw_stack_from_view(input, &sampler->axes),
+        .output = gw_stack_from_view(output, &sampler->axes),
+        .real = gw_sampler_real(sampler, output),
+        .axis = {plan->table[GW_Z].windows, plan->table[GW_Y].windows, plan->table[GW_X].windows},
+        .scratch = &sampler->scratch};
+    (void)part;
+    return GW_BACKEND(job->device, gw_sample)->resize(job, &work);
+}
+
 /* `piece` is NULL for the whole. */
 static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
                            const gw_piece_arrays *arrays) {
@@ -103,13 +117,7 @@ static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
     GW_TRY(make_tables(job, plan, piece));
     GW_TRY(gw_sampler_stage(job, sampler, arrays->input));
     GW_TRY(gw_stage_output(job, arrays->output, &sampler->output, &staged));
-    const gw_resizing work = {
-        .input = sampler->work.input,
-        .output = gw_stack_from_view(&staged, &sampler->axes),
-        .real = gw_sampler_real(sampler, &staged),
-        .axis = {plan->table[GW_Z].windows, plan->table[GW_Y].windows, plan->table[GW_X].windows},
-        .scratch = &sampler->scratch};
-    GW_TRY(GW_BACKEND(job->device, gw_sample)->resize(job, &work));
+    GW_TRY(gw_sampler_run_parts(job, sampler, run_part, plan, &staged));
     return gw_stage_finish(job, &staged, arrays->output);
 }
 
@@ -145,8 +153,10 @@ static bool runs_as_warp(const gw_resize_plan *plan, const gw_view *input, const
     const gw_sampler *sampler = &plan->sampler;
     if (!plan->warp || sampler->device.kind != GW_DEVICE_CPU)
         return plan->warp;
-    const gw_stack from = gw_stack_from_view(input, &sampler->axes);
-    const gw_stack to = gw_stack_from_view(output, &sampler->axes);
+    const gw_part part = gw_first_part(input, output, 0);
+    const gw_view source = gw_view_part(input, part), target = gw_view_part(output, part);
+    const gw_stack from = gw_stack_from_view(&source, &sampler->axes);
+    const gw_stack to = gw_stack_from_view(&target, &sampler->axes);
     return plan->filter == GW_FILTER_NEAREST || sampler->work.filter.order ||
            gw_sampler_real(sampler, output) != GW_FLOAT32 || !gw_row_colours(&from, &to);
 }

@@ -33,7 +33,7 @@ gw_status gw_points_shape(const gw_view *input, const gw_axes *axes, const gw_vi
     for (int axis = 1; axis < coords->ndim; axis++)
         made.shape[made.ndim++] = coords->shape[axis];
     made = gw_view_dense(NULL, gw_dtype_result(input->dtype), made.ndim, made.shape);
-    GW_TRY(gw_view_check_form("output", &made));
+    GW_TRY(gw_data_check_form("output", &made));
     *ndim = made.ndim;
     memcpy(shape, made.shape, made.ndim * sizeof *shape);
     return GW_OK;
@@ -44,7 +44,7 @@ gw_status gw_sample_shape(const gw_view *input, const gw_view *coords,
     gw_sample_options full;
     gw_axes axes;
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
-    GW_TRY(gw_view_check_form("input", input));
+    GW_TRY(gw_data_check_form("input", input));
     GW_TRY(check_coords(coords));
     GW_TRY(gw_axes_resolve(&full.axes, input->ndim, (int)coords->shape[0], &axes));
     return gw_points_shape(input, &axes, coords, true, ndim, shape);

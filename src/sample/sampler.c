@@ -33,7 +33,7 @@ gw_status gw_sampler_init(gw_sampler *sampler, gw_context *context, const gw_vie
     gw_sample_options full;
     GW_REQUIRE(context);
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
-    GW_TRY(gw_view_check_form("input", like));
+    GW_TRY(gw_data_check_form("input", like));
     if (full.filter == GW_FILTER_AREA)
         return GW_FAIL(GW_ERROR_VALUE, "filter is area, which only resize has; use nearest, "
                                        "linear, cubic, spline2 to spline5 or lanczos3");
@@ -60,12 +60,14 @@ void gw_sampler_release(gw_sampler *sampler) {
     for (int i = 0; i < GW_COUNT_OF(buffers); i++)
         gw_buffer_release(buffers[i]);
     gw_prefilter_release(&sampler->prefilter);
+    gw_prefilter_release(&sampler->imaginary_prefilter);
 }
 
 size_t gw_sampler_bytes(const gw_sampler *sampler) {
     return sampler->input.bytes + sampler->output.bytes + sampler->coords.bytes +
            sampler->picks.bytes + sampler->matrices.bytes + sampler->scratch.bytes +
-           gw_prefilter_bytes(&sampler->prefilter);
+           gw_prefilter_bytes(&sampler->prefilter) +
+           gw_prefilter_bytes(&sampler->imaginary_prefilter);
 }
 
 gw_status gw_sampler_place(gw_sampler *sampler, int64_t outputs, bool in_pieces) {
@@ -82,14 +84,41 @@ gw_status gw_sampler_place(gw_sampler *sampler, int64_t outputs, bool in_pieces)
     return GW_OK;
 }
 
-gw_status gw_sampler_prepare(gw_sampler *sampler) {
+/* Turns `work` to one part of the input, or both, given as a real view. */
+static void take_part(gw_sampler *sampler, gw_part part, const gw_view *input, gw_sampling *work) {
+    if (!gw_dtype_is_complex(sampler->like.dtype))
+        return;
+    sampler->part = part;
+    sampler->staged = *input;
+    work->input = gw_stack_from_view(input, &sampler->axes);
+    work->border.fill = gw_part_fill(part, work->border.fill);
+    work->matrices.layers_each *= part == GW_BOTH_PARTS ? 2 : 1;
+}
+
+static gw_prefilter *prefilter_of(gw_sampler *sampler) {
+    return sampler->part == GW_IMAGINARY_PART ? &sampler->imaginary_prefilter : &sampler->prefilter;
+}
+
+static gw_status prepare_prefilters(const gw_job *job, gw_sampler *sampler) {
     const gw_view *like = &sampler->like;
+    const gw_part first = gw_first_part(like, like, sampler->work.border.fill);
+    const bool apart = gw_dtype_is_complex(like->dtype) && first != GW_BOTH_PARTS;
+    for (gw_part part = first; part <= first + apart; part++) {
+        const gw_view real = gw_view_part(like, part);
+        gw_sampling work = sampler->work;
+        take_part(sampler, part, &real, &work);
+        GW_TRY(gw_prefilter_prepare(job, prefilter_of(sampler), &real, &sampler->axes, &work,
+                                    gw_dtype_result(real.dtype)));
+    }
+    return GW_OK;
+}
+
+gw_status gw_sampler_prepare(gw_sampler *sampler) {
     gw_job job;
-    if (!sampler->work.filter.order || like->device.kind != GW_DEVICE_CUDA)
+    if (!sampler->work.filter.order || sampler->like.device.kind != GW_DEVICE_CUDA)
         return GW_OK;
     GW_TRY(gw_job_begin(&job, sampler->context, sampler->device, NULL));
-    return gw_job_end(&job, gw_prefilter_prepare(&job, &sampler->prefilter, like, &sampler->axes,
-                                                 &sampler->work, gw_dtype_result(like->dtype)));
+    return gw_job_end(&job, prepare_prefilters(&job, sampler));
 }
 
 gw_view gw_layers_shape(const gw_view *view, const gw_axes *axes) {
@@ -104,7 +133,7 @@ gw_view gw_layers_shape(const gw_view *view, const gw_axes *axes) {
 }
 
 gw_status gw_sampler_check_grid(const gw_sampler *sampler, const gw_view *output) {
-    GW_TRY(gw_view_check_form("output", output));
+    GW_TRY(gw_data_check_form("output", output));
     gw_view wanted = sampler->like;
     for (int i = 0; i < sampler->axes.count && output->ndim == wanted.ndim; i++)
         wanted.shape[sampler->axes.index[i]] = output->shape[sampler->axes.index[i]];
@@ -114,14 +143,21 @@ gw_status gw_sampler_check_grid(const gw_sampler *sampler, const gw_view *output
 gw_status gw_sampler_check_run(const gw_sampler *sampler, const gw_view *input,
                                const gw_view *output, int ndim, const int64_t *shape) {
     GW_TRY(gw_view_check_like("input", input, &sampler->like));
-    GW_TRY(gw_view_check_output("output", output, ndim, shape));
+    GW_TRY(gw_data_check_output("output", output, input->dtype, ndim, shape));
     return gw_view_check_apart("output", output, input);
 }
 
 gw_status gw_sampler_stage(gw_job *job, gw_sampler *sampler, const gw_view *input) {
     GW_TRY(gw_stage_input(job, input, &sampler->input, &sampler->staged));
-    sampler->work.input = gw_stack_from_view(&sampler->staged, &sampler->axes);
+    const gw_view real = gw_view_part(&sampler->staged, GW_REAL_PART);
+    sampler->work.input = gw_stack_from_view(&real, &sampler->axes);
     return GW_OK;
+}
+
+gw_status gw_sampler_run_parts(gw_job *job, const gw_sampler *sampler, gw_part_fn *run,
+                               void *operation, const gw_view *output) {
+    const gw_view input = sampler->staged; /* which taking a part replaces */
+    return gw_run_parts(job, run, operation, &input, output, sampler->work.border.fill);
 }
 
 gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output) {
@@ -148,7 +184,7 @@ static gw_status run_backend(gw_job *job, gw_sampler *sampler, gw_sampling *work
 
 /* Samples the input itself, or a spline's coefficients. */
 static gw_status sample(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
-    gw_prefilter *prefilter = &sampler->prefilter;
+    gw_prefilter *prefilter = prefilter_of(sampler);
     if (!work->filter.order)
         return run_backend(job, sampler, work);
     GW_TRY(
@@ -165,16 +201,37 @@ static gw_status sample(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
     return GW_OK;
 }
 
+/* What the parts of an input share. */
+typedef struct pass {
+    gw_sampler *sampler;
+    const gw_sampling *work;
+    const struct point_arrays *points;
+} pass;
+
 /* ---- Through matrices ---- */
+
+static gw_status warp_part(gw_job *job, void *operation, gw_part part, const gw_view *input,
+                           const gw_view *output) {
+    const pass *all = operation;
+    gw_sampling work = *all->work;
+    take_part(all->sampler, part, input, &work);
+    work.output = gw_stack_from_view(output, &all->sampler->axes);
+    return sample(job, all->sampler, &work);
+}
 
 static gw_status warp_into(gw_job *job, gw_sampler *sampler, gw_sampling *work, bool is_mask,
                            const gw_view *output) {
     const gw_sample_backend *backend = GW_BACKEND(job->device, gw_sample);
     gw_view staged;
     GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
-    work->output = gw_stack_from_view(&staged, &sampler->axes);
-    work->run = layer_run(work);
-    GW_TRY(is_mask ? backend->mask(job, work) : sample(job, sampler, work));
+    if (is_mask) {
+        work->output = gw_stack_from_view(&staged, &sampler->axes);
+        work->run = layer_run(work);
+        GW_TRY(backend->mask(job, work));
+    } else {
+        GW_TRY(
+            gw_sampler_run_parts(job, sampler, warp_part, &(pass){sampler, work, NULL}, &staged));
+    }
     return gw_stage_finish(job, &staged, output);
 }
 
@@ -280,6 +337,18 @@ static gw_status run_points(gw_job *job, gw_sampler *sampler, gw_sampling *work,
     return GW_OK;
 }
 
+static gw_status sample_part(gw_job *job, void *operation, gw_part part, const gw_view *input,
+                             const gw_view *output) {
+    const pass *all = operation;
+    gw_sampling work = *all->work;
+    point_arrays points = *all->points;
+    take_part(all->sampler, part, input, &work);
+    /* The parts are layers, and so come before the points. */
+    points.view[OUTPUT] = part == GW_BOTH_PARTS ? gw_view_move_parts(output, points.axes) : *output;
+    join_axes(&points);
+    return run_points(job, all->sampler, &work, &points);
+}
+
 gw_status gw_sampler_points(gw_job *job, gw_sampler *sampler, const gw_view *coords,
                             const gw_view *picks, const gw_view *output) {
     point_arrays points = {.count = picks ? POINT_ARRAYS : PICKS, .axes = coords->ndim - 1};
@@ -288,11 +357,10 @@ gw_status gw_sampler_points(gw_job *job, gw_sampler *sampler, const gw_view *coo
     if (picks)
         GW_TRY(gw_stage_input(job, picks, &sampler->picks, &points.view[PICKS]));
     GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
-    points.view[OUTPUT] = staged;
-    join_axes(&points);
     gw_sampling work = sampler->work;
     work.real = gw_sampler_real(sampler, output);
     work.matrices = (gw_matrices){0};
-    GW_TRY(run_points(job, sampler, &work, &points));
+    GW_TRY(
+        gw_sampler_run_parts(job, sampler, sample_part, &(pass){sampler, &work, &points}, &staged));
     return gw_stage_finish(job, &staged, output);
 }

@@ -3,6 +3,7 @@
 #define GW_SAMPLE_SAMPLER_H
 
 #include "gridwave/sample.h"
+#include "runtime/parts.h"
 #include "runtime/pieces.h"
 #include "sample/spline.h"
 
@@ -14,6 +15,8 @@ typedef struct gw_sampler {
     gw_sampling work; /* complete but for the stacks and what depends on their types */
     gw_view staged;   /* the input that work.input stands for */
     gw_prefilter prefilter;
+    gw_prefilter imaginary_prefilter; /* where that part goes alone, under its own fill */
+    gw_part part;                     /* of a complex input, that `staged` now is */
     gw_buffer input, output, coords, picks, matrices, scratch;
 } gw_sampler;
 
@@ -68,6 +71,10 @@ gw_status gw_sampler_check_run(const gw_sampler *sampler, const gw_view *input,
 
 /* Brings the input to the job's device, as work.input. */
 gw_status gw_sampler_stage(gw_job *job, gw_sampler *sampler, const gw_view *input);
+
+/* gw_run_parts() from that input to a staged output. */
+gw_status gw_sampler_run_parts(gw_job *job, const gw_sampler *sampler, gw_part_fn *run,
+                               void *operation, const gw_view *output);
 
 /* The type of the arithmetic. */
 gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output);

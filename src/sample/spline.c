@@ -106,7 +106,7 @@ static void crop(gw_prefilter *prefilter, const gw_axes *axes, const gw_border *
 }
 
 static bool is_ready(const gw_prefilter *prefilter, const gw_view *like, gw_dtype real) {
-    return prefilter->plan && prefilter->made.dtype == real &&
+    return prefilter->plan && prefilter->made.dtype == real && prefilter->like.ndim == like->ndim &&
            memcmp(prefilter->like.shape, like->shape, like->ndim * sizeof *like->shape) == 0;
 }
 

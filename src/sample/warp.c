@@ -6,7 +6,7 @@
 gw_status gw_warp_shape(const gw_view *input, const gw_axes *axes, int count, const int64_t *sizes,
                         int64_t shape[GW_MAX_AXES]) {
     gw_axes resolved;
-    GW_TRY(gw_view_check_form("input", input));
+    GW_TRY(gw_data_check_form("input", input));
     GW_REQUIRE(sizes);
     GW_REQUIRE(shape);
     if (count < 2 || count > 3)
@@ -19,7 +19,7 @@ gw_status gw_warp_shape(const gw_view *input, const gw_axes *axes, int count, co
     gw_view output = *input;
     for (int i = 0; i < count; i++)
         output.shape[resolved.index[i]] = sizes[i];
-    GW_TRY(gw_view_check_form("output", &output));
+    GW_TRY(gw_data_check_form("output", &output));
     memcpy(shape, output.shape, output.ndim * sizeof *shape);
     return GW_OK;
 }
