@@ -123,7 +123,8 @@ static gw_status make_kernel(cli_run *run, const kernel_flags *flags, const gw_i
     return kernel->dtype == GW_FLOAT64 ? GW_OK : cli_to_doubles(run, kernel);
 }
 
-/* Gives the kernel, as dense float64, and the input's axes that it lies along, and reports both. */
+/* Gives the kernel, as dense float64 or complex128, and the input's axes that it lies along, and
+ * reports both. */
 static gw_status get_kernel(cli_run *run, const kernel_flags *flags, const gw_image *input,
                             gw_axes *axes, gw_view *kernel) {
     GW_TRY(flags->kind == FROM_FILE
@@ -208,7 +209,8 @@ static gw_status convolve(cli_run *run) {
     GW_TRY(get_kernel(run, &flags, input, &options.axes, &kernel));
     GW_TRY(cli_read_companion(run, "mask", input, &options.mask));
     GW_TRY(gw_convolve_shape(&input->view, &kernel, &options, shape));
-    GW_TRY(cli_describe_output(run, input, gw_dtype_result(input->view.dtype), shape, &output));
+    GW_TRY(cli_describe_output(run, input, gw_convolve_dtype(input->view.dtype, kernel.dtype),
+                               shape, &output));
     if (options.extent != GW_EXTENT_SAME)
         GW_TRY(move_metadata(run, &options, &kernel, &output));
     GW_TRY(cli_allocate_output(run, run->operands[1], &output));

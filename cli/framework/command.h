@@ -160,8 +160,8 @@ gw_status cli_read_array(cli_run *run, const char *path, gw_image **image);
 gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options options, gw_view *view);
 gw_status cli_to_doubles(cli_run *run, gw_view *view);
 
-/* A kernel or window, as `noun` calls it, in dense float64, and the input's axes that it lies
- * along. */
+/* A kernel or window, as `noun` calls it, in dense float64 or complex128, and the input's axes that
+ * it lies along. */
 gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
                           gw_axes *axes, gw_view *kernel);
 

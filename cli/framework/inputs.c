@@ -97,13 +97,17 @@ gw_status cli_read_array(cli_run *run, const char *path, gw_image **image) {
     return cli_read_table(run, path, (gw_table_options){.unit = ""}, &(*image)->view);
 }
 
-gw_status cli_to_doubles(cli_run *run, gw_view *view) {
+static gw_status convert_to(cli_run *run, gw_dtype dtype, gw_view *view) {
     const gw_view given = *view;
-    if (gw_dtype_is_complex(given.dtype))
+    if (gw_dtype_is_complex(given.dtype) && !gw_dtype_is_complex(dtype))
         return GW_FAIL(GW_ERROR_TYPE, "the %s array is %s where real numbers are needed",
                        cli_shape_text(view).text, gw_dtype_name(given.dtype));
-    GW_TRY(cli_allocate_view(run, GW_FLOAT64, given.ndim, given.shape, view));
+    GW_TRY(cli_allocate_view(run, dtype, given.ndim, given.shape, view));
     return gw_copy(run->context, &given, view, NULL);
+}
+
+gw_status cli_to_doubles(cli_run *run, gw_view *view) {
+    return convert_to(run, GW_FLOAT64, view);
 }
 
 gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options options,
@@ -125,7 +129,8 @@ gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, cons
         return GW_FAIL(GW_ERROR_VALUE,
                        "%s is %s (%s); a %s has 1 to 3 axes, none of them colour or time", path,
                        cli_shape_text(kernel).text, file->axes, noun);
-    GW_TRY(cli_to_doubles(run, kernel));
+    GW_TRY(
+        convert_to(run, gw_dtype_is_complex(kernel->dtype) ? GW_COMPLEX128 : GW_FLOAT64, kernel));
     /* A table always has two axes, so one row or column of it serves where one axis is wanted. */
     const bool line = kernel->ndim == 2 && (kernel->shape[0] == 1 || kernel->shape[1] == 1);
     GW_TRY(cli_axes(run, input, line ? 1 : kernel->ndim, kernel->ndim, axes));

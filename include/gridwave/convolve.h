@@ -4,7 +4,11 @@
  *     correlate:  out[i] = sum over j of k[j] * a[i - anchor + j]
  *
  * Sums are formed in float64 if gw_dtype_result() of the input's or the output's type is float64,
- * else in float32. The method and the device change only the speed and the rounding errors. */
+ * else in float32. The method and the device change only the speed and the rounding errors.
+ *
+ * The data and the kernel may be complex. Then correlate conjugates the kernel, the adjoint is the
+ * conjugate transpose, and `fill` is a real number. Leaving inputs out needs a real kernel, and
+ * leaves out a cell if either of its parts is not finite. */
 #ifndef GRIDWAVE_CONVOLVE_H
 #define GRIDWAVE_CONVOLVE_H
 
@@ -80,7 +84,7 @@ typedef struct gw_convolve_options {
      * Up to 1; default: 1e-3. The kernel's sum must then be positive. */
     double min_weight;
     gw_convolve_method method;
-    gw_dtype dtype; /* of a plan's outputs; default: gw_dtype_result() of its inputs' type */
+    gw_dtype dtype; /* of a plan's outputs; default: gw_convolve_dtype() */
     bool adjoint;   /* prepare a plan's adjoint now, so that its first use allocates nothing */
 } gw_convolve_options;
 
@@ -89,6 +93,10 @@ typedef struct gw_convolve_options {
 /* Writes the output's shape, input->ndim numbers. Only the shapes of the views are read. */
 GW_API gw_status gw_convolve_shape(const gw_view *input, const gw_view *kernel,
                                    const gw_convolve_options *options, int64_t *shape);
+
+/* The usual type of an output: gw_dtype_result() of the input's, made complex if the kernel's is.
+ */
+GW_API gw_dtype gw_convolve_dtype(gw_dtype input, gw_dtype kernel);
 
 /* The kernel has any type, layout and device. One on the host must have finite taps. With the
  * input on a GPU, a kernel on a GPU is not read back: rank 1 is not sought, and bad taps give NaN.

@@ -15,7 +15,19 @@ Anchor: TypeAlias = int | Sequence[int] | str | None
 
 # axes, extent, correlate, boundary, fill, anchor, normalize, nan, min_weight and method, as the
 # binding reads them. A named tuple would add a fifth to the cost of a small call.
+_COMPLEX = {"float32": "complex64", "float64": "complex128"}
+_PARTS = {whole: part for part, whole in _COMPLEX.items()}
+
 _Options: TypeAlias = tuple[Axes, str, bool, Boundary, float, Anchor, bool, str, float, str]
+
+
+def result_dtype(source: View, *kernels: View) -> str:
+    """The usual type of a result, which a complex kernel makes complex."""
+    usual = source.result_dtype
+    for kernel in kernels:
+        if kernel.dtype in _PARTS:
+            return _COMPLEX.get(usual, usual)
+    return usual
 
 
 def _filter(
@@ -23,7 +35,7 @@ def _filter(
 ) -> Array:
     source, taps = call.input("a", a), call.operand("kernel", kernel)
     shape = _core.convolve_shape(call, source, taps, options[0], options[1])
-    result, target = call.output(shape, source.result_dtype, dtype, out)
+    result, target = call.output(shape, result_dtype(source, taps), dtype, out)
     if mask is None:
         plan = call.plan(_core.convolve_plan, source, taps, None, target.dtype, *options)
         _core.convolve_run(call, plan, source, target, taps)
@@ -171,9 +183,12 @@ class ConvolvePlan:
         self._where = device, threads
         self._input_shape, self._kernel_shape = source.shape, taps.shape
         self._output_shape = _core.convolve_shape(call, source, taps, axes, extent)
-        self._dtype = source.result_dtype if dtype is None else dtype_name(dtype)
+        self._dtype = result_dtype(source, taps) if dtype is None else dtype_name(dtype)
         # An integer output is the caller's wish for images, not for what the adjoint gathers.
-        self._adjoint_dtype = self._dtype if "float" in self._dtype else source.result_dtype
+        self._adjoint_dtype = (
+            source.result_dtype if "int" in self._dtype or self._dtype == "bool" else self._dtype
+        )
+        self._complex_kernel = taps.dtype in _PARTS
         self._plan = _core.convolve_plan(call, source, taps, valid, self._dtype, *options)
         self._method = _core.convolve_method(call, self._plan)
         self._spare: _core.Plan | None = None
@@ -200,7 +215,7 @@ class ConvolvePlan:
     def adjoint(
         self, b: Array, out: Array = None, *, kernel: Array = None, stream: Stream = None
     ) -> Array:
-        """Applies the transpose, so that `vdot(plan(x), b) == vdot(x, plan.adjoint(b))`.
+        """Applies the (conjugate) transpose, so that `vdot(plan(x), b) == vdot(x, plan.adjoint(b))`.
 
         `fill` counts as 0. A plan that leaves inputs out refuses.
         """
@@ -223,8 +238,11 @@ class ConvolvePlan:
         array([6., 9.])
         """
         call = Call(a, *self._where, stream)
-        result, target = call.output(self._kernel_shape, self._adjoint_dtype, None, out)
         plan, taps = self._plan_for(call, kernel)
+        dtype = self._adjoint_dtype
+        if not (self._complex_kernel if taps is None else taps.dtype in _PARTS):
+            dtype = _PARTS.get(dtype, dtype)
+        result, target = call.output(self._kernel_shape, dtype, None, out)
         arrays = call.input("a", a), call.input("b", b), target
         _core.convolve_kernel_adjoint(call, plan, *arrays, taps)
         return result

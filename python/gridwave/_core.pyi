@@ -1,5 +1,5 @@
 from collections.abc import Callable, Hashable
-from typing import Concatenate, ParamSpec, Self, final
+from typing import Concatenate, Literal, ParamSpec, Self, final
 
 from gridwave._types import Array, Axes, DType, Stream
 
@@ -60,8 +60,8 @@ class Call:
     def operand(self, name: str, array: Array, /) -> View:
         """An input that finds a plan by its shape, type and device, as each run is given it."""
 
-    def table(self, name: str, array: Array, /) -> View:
-        """A small argument, such as a matrix, as dense float64 on the host."""
+    def table(self, name: str, array: Array, takes_complex: Literal[True] = ..., /) -> View:
+        """A small argument, such as a matrix, as dense float64 or complex128 on the host."""
 
     def output(
         self, shape: tuple[int, ...], usual: str, dtype: DType = None, out: Array = None, /

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridwave import _core, _dask, kernels
 from gridwave._call import Call
-from gridwave._convolve import Anchor
+from gridwave._convolve import Anchor, result_dtype
 from gridwave._core import View
 from gridwave._libraries import NUMPY
 from gridwave._types import Array, Axes, Boundary, DType, Stream
@@ -75,9 +75,10 @@ def _filter(a: Array, factors: Sequence[Array], correlate: bool, given: dict[str
         return _lazily(a, factors, correlate, keywords)
     call = Call(a, given["device"], given["threads"], given["stream"])
     source, axes, extent = call.input("a", a), given["axes"], given["extent"]
-    tables = *(call.table("factors", factor) for factor in factors), None, None
+    lines = [call.table("factors", factor, True) for factor in factors]
+    tables = *lines, None, None
     shape = _core.separable_shape(call, source, *tables[:_MOST_AXES], axes, extent)
-    result, target = call.output(shape, source.result_dtype, given["dtype"], given["out"])
+    result, target = call.output(shape, result_dtype(source, *lines), given["dtype"], given["out"])
     valid = None if given["mask"] is None else call.input("mask", given["mask"])
     # One cell stands for the mask in the plan, which then serves any mask of its type.
     cell = None if valid is None else View("mask", np.ones(1, valid.dtype))

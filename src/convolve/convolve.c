@@ -2,6 +2,7 @@
 #include "convolve/plan.h"
 
 #include "convolve/cells.h"
+#include "convolve/complex.h"
 
 #include <stdlib.h>
 
@@ -150,6 +151,7 @@ void gw_convolve_plan_release(gw_convolve_plan *plan) {
     gw_buffer_release(&plan->kernel_copy);
     gw_buffer_release(&plan->arriving);
     gw_convolve_plan_destroy(plan->each);
+    gw_complex_destroy(plan->parts);
     gw_pieces_release(&plan->pieces);
     gw_convolve_plan_destroy(plan->window);
     free(plan->request.taps);
@@ -190,16 +192,14 @@ gw_status gw_convolve_plan_check_linear(const gw_convolve_plan *plan) {
     return GW_OK;
 }
 
-/* Replaces the caller's mask by a copy, on the device unless it is to go there in pieces. Broadcast
- * axes are not expanded. */
-static gw_status keep_mask(gw_job *job, gw_convolve_plan *plan) {
+gw_status gw_convolve_plan_keep_mask(gw_job *job, gw_convolve_plan *plan, gw_device device) {
     const gw_view *like = &plan->request.like;
     gw_view once = plan->mask;
     for (int axis = 0; axis < once.ndim; axis++)
         if (once.strides[axis] == 0)
             once.shape[axis] = 1;
     gw_job keeper = *job;
-    keeper.device = plan->window || plan->by_turns ? like->device : job->device;
+    keeper.device = device;
     GW_TRY(gw_buffer_reserve(&keeper, &plan->mask_copy, gw_view_count(&once),
                              gw_element_size(once.dtype)));
     gw_view copy = gw_view_dense(plan->mask_copy.data, once.dtype, once.ndim, once.shape);
@@ -221,8 +221,11 @@ static gw_status prepare_for_reuse(gw_job *job, gw_convolve_plan *plan, const gw
     GW_TRY(divide(job, plan, kernel, false));
     if (is_empty(plan))
         return GW_OK;
+    const bool divided =
+        plan->window || plan->by_turns; /* the mask then goes to the device so too */
     if (plan->request.problem.weighting.masked)
-        GW_TRY(keep_mask(job, plan));
+        GW_TRY(gw_convolve_plan_keep_mask(job, plan,
+                                          divided ? plan->request.like.device : job->device));
     if (plan->by_turns)
         return gw_convolve_plan_prepare_turns(job, plan);
     if (!plan->window)
@@ -235,7 +238,7 @@ static gw_status prepare_for_reuse(gw_job *job, gw_convolve_plan *plan, const gw
 
 static gw_status start_plan(gw_context *context, const gw_view *like,
                             const gw_convolve_options *options, gw_convolve_plan *plan) {
-    GW_TRY(gw_view_check_form("input", like));
+    GW_TRY(gw_data_check_form("input", like));
     plan->context = context;
     plan->request.like = *like;
     plan->request.kernel_name = "kernel";
@@ -244,6 +247,8 @@ static gw_status start_plan(gw_context *context, const gw_view *like,
 
 static gw_status build_plan(gw_convolve_plan *plan, const gw_view *kernel) {
     gw_job job;
+    if (gw_complex_is_needed(plan, kernel))
+        return gw_complex_build(plan, kernel, NULL);
     GW_TRY(gw_convolve_plan_open(plan, kernel, 1, NULL));
     if (plan->request.options.adjoint)
         GW_TRY(gw_convolve_plan_check_linear(plan));
@@ -281,7 +286,9 @@ void gw_convolve_plan_destroy(gw_convolve_plan *plan) {
 }
 
 gw_convolve_method gw_convolve_plan_method(const gw_convolve_plan *plan) {
-    const gw_convolve_plan *part = plan->each ? plan->each : plan->window;
+    const gw_convolve_plan *part = plan->parts  ? plan->parts->usual.of[0][0]
+                                   : plan->each ? plan->each
+                                                : plan->window;
     return part ? gw_convolve_plan_method(part) : plan->forward.method;
 }
 
@@ -298,8 +305,8 @@ static size_t correlator_bytes(const gw_convolve_plan *plan, const gw_correlator
 
 size_t gw_convolve_plan_workspace_bytes(const gw_convolve_plan *plan) {
     const gw_buffer *buffers[] = BUFFERS_OF(plan);
-    size_t bytes = gw_pieces_bytes(&plan->pieces) + correlator_bytes(plan, &plan->forward) +
-                   correlator_bytes(plan, &plan->adjoint);
+    size_t bytes = gw_pieces_bytes(&plan->pieces) + gw_complex_workspace_bytes(plan->parts) +
+                   correlator_bytes(plan, &plan->forward) + correlator_bytes(plan, &plan->adjoint);
     for (int i = 0; i < GW_COUNT_OF(buffers); i++)
         bytes += buffers[i]->bytes;
     if (plan->device.kind == GW_DEVICE_CPU)
@@ -365,6 +372,8 @@ static gw_status backward(gw_job *job, gw_convolve_plan *plan, gw_correlation_ar
 static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, stack_operation *operation,
                             const gw_view *input, const gw_view *output) {
     gw_view staged_input, staged_output;
+    if (plan->parts)
+        return gw_complex_apply(job, plan, operation == backward, input, output);
     if (plan->by_turns)
         return gw_convolve_plan_take_turns(job, plan,
                                            operation == forward ? GW_TASK_FORWARD : GW_TASK_ADJOINT,
@@ -394,11 +403,17 @@ static gw_status apply(gw_convolve_plan *plan, stack_operation *operation, const
     return gw_job_end(&job, run_staged(&job, plan, operation, input, output));
 }
 
+gw_status gw_convolve_plan_check_array(const gw_convolve_plan *plan, const char *name,
+                                       const gw_view *view) {
+    return plan->parts ? gw_data_check(name, view) : gw_view_check(name, view);
+}
+
 gw_status gw_convolve_plan_check(const gw_convolve_plan *plan, const gw_view *input,
                                  const gw_view *output) {
     const gw_convolve_request *request = &plan->request;
     GW_TRY(gw_view_check_like("input", input, &request->like));
-    GW_TRY(gw_view_check_output("output", output, request->like.ndim, request->output_shape));
+    GW_TRY(gw_data_check_output("output", output, input->dtype, request->like.ndim,
+                                request->output_shape));
     if (output->dtype != request->options.dtype)
         return GW_FAIL(GW_ERROR_TYPE, "output is %s; the plan's dtype is %s",
                        gw_dtype_name(output->dtype), gw_dtype_name(request->options.dtype));
@@ -432,9 +447,11 @@ gw_status gw_convolve_plan_adjoint(gw_convolve_plan *plan, const gw_view *input,
     GW_REQUIRE(plan);
     const gw_convolve_request *request = &plan->request;
     GW_TRY(gw_convolve_plan_check_linear(plan));
-    GW_TRY(gw_view_check("input", input));
+    GW_TRY(gw_convolve_plan_check_array(plan, "input", input));
     GW_TRY(gw_view_check_shape("input", input, request->like.ndim, request->output_shape));
-    GW_TRY(gw_view_check_output("output", output, request->like.ndim, request->like.shape));
+    GW_TRY(gw_convolve_plan_check_array(plan, "output", output));
+    GW_TRY(gw_data_check_output("output", output, input->dtype, request->like.ndim,
+                                request->like.shape));
     return apply(plan, backward, input, output, call);
 }
 
@@ -443,6 +460,10 @@ gw_status gw_convolve_plan_adjoint(gw_convolve_plan *plan, const gw_view *input,
 static gw_status cut_and_run(gw_convolve_plan *plan, const gw_view *input, const gw_view *kernel,
                              const gw_view *output, const gw_call *call) {
     gw_job job;
+    if (gw_complex_is_needed(plan, kernel)) {
+        GW_TRY(gw_complex_build(plan, kernel, call));
+        return gw_convolve_plan_run(plan, input, output, call);
+    }
     GW_TRY(gw_convolve_plan_open(plan, kernel, 1, call));
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
     GW_TRY(gw_job_end(&job, divide(&job, plan, kernel, true)));
@@ -456,7 +477,7 @@ gw_status gw_convolve_once(gw_context *context, const gw_view *input, const gw_v
     gw_convolve_plan plan = {.request.factors = factors};
     gw_convolve_options *full = &plan.request.options;
     GW_TRY(start_plan(context, input, options, &plan));
-    GW_TRY(gw_view_check_form("output", output));
+    GW_TRY(gw_data_check_form("output", output));
     full->correlate |= correlate;
     full->dtype = full->dtype ? full->dtype : output->dtype;
     const gw_status status = cut_and_run(&plan, input, kernel, output, call);

@@ -1,5 +1,5 @@
 /* The kernel's adjoint: the gradient of <A a, b> in the taps. */
-#include "convolve/plan.h"
+#include "convolve/complex.h"
 
 /* The array as a stack in which each kernel's layers follow one another. */
 static gw_stack stack_by_kernel(const gw_convolve_request *request, const gw_view *array) {
@@ -57,12 +57,15 @@ gw_status gw_convolve_plan_kernel_adjoint(gw_convolve_plan *plan, const gw_view 
     const gw_convolve_request *request = &plan->request;
     GW_TRY(gw_convolve_plan_check_linear(plan));
     GW_TRY(gw_view_check_like("input", input, &request->like));
-    GW_TRY(gw_view_check("cotangent", cotangent));
+    GW_TRY(gw_convolve_plan_check_array(plan, "cotangent", cotangent));
     GW_TRY(gw_view_check_shape("cotangent", cotangent, request->like.ndim, request->output_shape));
-    GW_TRY(gw_view_check_output("gradient", gradient, gradient->ndim, gradient->shape));
+    GW_TRY(gw_data_check_output("gradient", gradient, GW_DTYPE_DEFAULT, gradient->ndim,
+                                gradient->shape));
     GW_TRY(gw_view_check_apart("gradient", gradient, input));
     GW_TRY(gw_view_check_apart("gradient", gradient, cotangent));
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
+    if (plan->parts)
+        return gw_job_end(&job, gw_complex_kernel_adjoint(&job, plan, input, cotangent, gradient));
     return gw_job_end(&job,
                       sum_products(&job, plan, (const gw_view *[]){input, cotangent, gradient}));
 }

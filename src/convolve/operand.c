@@ -4,7 +4,7 @@
  * that are not read (see request.h) form a bank on the GPU, or go one at a time through layers.c.
  */
 #include "convolve/cells.h"
-#include "convolve/plan.h"
+#include "convolve/complex.h"
 #include "convolve/taps.h"
 
 #include <stdlib.h>
@@ -170,7 +170,7 @@ gw_status gw_convolve_plan_check_kernel(const gw_convolve_plan *plan, const char
         return GW_FAIL(GW_ERROR_VALUE,
                        "the plan was made from factors, and so takes no %s; make it from a kernel",
                        name);
-    GW_TRY(gw_view_check(name, kernel));
+    GW_TRY(gw_convolve_plan_check_array(plan, name, kernel));
     return gw_view_check_shape(name, kernel, plan->kernel.ndim, plan->kernel.shape);
 }
 
@@ -178,6 +178,8 @@ gw_status gw_convolve_plan_set_kernel(gw_convolve_plan *plan, const gw_view *ker
                                       const gw_call *call) {
     gw_job job;
     GW_TRY(gw_convolve_plan_check_kernel(plan, "kernel", kernel));
+    if (plan->parts)
+        return gw_complex_set_kernel(plan, kernel, call);
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
     job.call.progress = NULL;
     return gw_job_end(&job, replace(&job, plan, kernel));
@@ -188,7 +190,7 @@ gw_status gw_convolve_plan_copy(const gw_convolve_plan *plan, const gw_view *ker
     GW_REQUIRE(copy);
     *copy = NULL;
     GW_TRY(gw_convolve_plan_check_kernel(plan, "kernel", kernel));
-    gw_convolve_options options = plan->request.options;
+    gw_convolve_options options = plan->parts ? plan->parts->options : plan->request.options;
     options.size = sizeof options;
     options.mask = plan->request.problem.weighting.masked ? &plan->mask : NULL;
     return gw_convolve_plan_create(plan->context, &plan->request.like, kernel, &options, copy);

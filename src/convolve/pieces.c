@@ -30,7 +30,7 @@ static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
     return gw_convolve_plan_forward(job, window, &stacks);
 }
 
-static gw_piecework piecework_of(gw_convolve_plan *plan) {
+gw_piecework gw_convolve_piecework(gw_convolve_plan *plan) {
     const gw_convolve_request *request = &plan->request;
     const gw_correlation *problem = &request->problem;
     const int mask_bytes = problem->weighting.masked ? gw_element_size(plan->mask.dtype) : 0;
@@ -46,7 +46,7 @@ static gw_piecework piecework_of(gw_convolve_plan *plan) {
 }
 
 gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, bool *needed) {
-    const gw_piecework work = piecework_of(plan);
+    const gw_piecework work = gw_convolve_piecework(plan);
     gw_pieces pieces = {0};
     GW_TRY(gw_pieces_cut(job, &plan->request.like, &work, &pieces));
     *needed = pieces.count > 0;
@@ -54,7 +54,7 @@ gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, boo
 }
 
 gw_status gw_convolve_plan_cut(gw_job *job, gw_convolve_plan *plan, const gw_view *kernel) {
-    const gw_piecework work = piecework_of(plan);
+    const gw_piecework work = gw_convolve_piecework(plan);
     GW_TRY(gw_pieces_cut(job, &plan->request.like, &work, &plan->pieces));
     if (!plan->pieces.count)
         return GW_OK;
@@ -78,7 +78,7 @@ gw_status gw_convolve_plan_cut(gw_job *job, gw_convolve_plan *plan, const gw_vie
 
 gw_status gw_convolve_plan_run_pieces(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
                                       const gw_view *output) {
-    const gw_piecework work = piecework_of(plan);
+    const gw_piecework work = gw_convolve_piecework(plan);
     const gw_piece_arrays arrays = {.input = {*input, plan->mask}, .output = {*output}};
     return gw_pieces_run(job, &work, &plan->pieces, &arrays);
 }

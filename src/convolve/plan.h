@@ -14,6 +14,8 @@ typedef struct gw_correlator {
     void *idle[GW_CONVOLVE_FFT + 1]; /* the states of methods that earlier taps took */
 } gw_correlator;
 
+typedef struct gw_complex_plan gw_complex_plan;
+
 struct gw_convolve_plan {
     gw_context *context;
     gw_convolve_request request;
@@ -34,6 +36,7 @@ struct gw_convolve_plan {
     bool recorded; /* a graph replaces the taps whenever it runs, so none count as in place */
     bool by_turns; /* several kernels go one at a time through `each` */
     gw_convolve_plan *each;
+    gw_complex_plan *parts; /* if anything is complex (complex.h) */
 };
 
 /* gw_convolve_plan_create() and gw_convolve(). `factors` is that of the request. */
@@ -54,6 +57,9 @@ void gw_convolve_plan_release(gw_convolve_plan *plan);
 gw_status gw_convolve_plan_check(const gw_convolve_plan *plan, const gw_view *input,
                                  const gw_view *output);
 
+/* Valid, and complex only if the plan is. */
+gw_status gw_convolve_plan_check_array(const gw_convolve_plan *plan, const char *name,
+                                       const gw_view *view);
 gw_status gw_convolve_plan_check_kernel(const gw_convolve_plan *plan, const char *name,
                                         const gw_view *kernel);
 gw_status gw_convolve_plan_check_linear(const gw_convolve_plan *plan);
@@ -66,6 +72,9 @@ gw_status gw_convolve_plan_fill_bank(gw_job *job, gw_convolve_plan *plan);
 
 /* float64 values in the order of a bank's, as an array with the kernel's axes. */
 gw_view gw_convolve_plan_ordered(const gw_convolve_plan *plan, void *data, gw_device device);
+
+/* Replaces the caller's mask by a copy on that device. Broadcast axes are not expanded. */
+gw_status gw_convolve_plan_keep_mask(gw_job *job, gw_convolve_plan *plan, gw_device device);
 
 void gw_convolve_plan_drop_correlators(gw_convolve_plan *plan);
 
@@ -90,6 +99,7 @@ gw_status gw_convolve_plan_cut(gw_job *job, gw_convolve_plan *plan, const gw_vie
 gw_status gw_convolve_plan_run_pieces(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
                                       const gw_view *output);
 
+gw_piecework gw_convolve_piecework(gw_convolve_plan *plan);
 gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, bool *needed);
 
 /* The correlation of stacks on the job's device, prepared first if need be. */

@@ -132,7 +132,7 @@ static gw_status resolve_layers(gw_convolve_request *request, const gw_view *ker
 static gw_status resolve_shape(gw_convolve_request *request, const gw_view *kernel, gw_axes *axes) {
     const gw_extent extent = request->options.extent;
     GW_TRY(check_options(&request->options));
-    GW_TRY(gw_view_check_form(request->kernel_name, kernel));
+    GW_TRY(gw_data_check_form(request->kernel_name, kernel));
     const int given = request->problem.deconvolving ? 0 : request->options.axes.count;
     request->axes.count = given > 0 && given < kernel->ndim ? given : kernel->ndim;
     const gw_view one = gw_request_kernel(request, kernel, 0);
@@ -154,14 +154,14 @@ static gw_status resolve_shape(gw_convolve_request *request, const gw_view *kern
     }
     gw_view output = request->like;
     memcpy(output.shape, request->output_shape, sizeof output.shape);
-    return gw_view_check_form("output", &output);
+    return gw_data_check_form("output", &output);
 }
 
 gw_status gw_convolve_shape(const gw_view *input, const gw_view *kernel,
                             const gw_convolve_options *options, int64_t *shape) {
     gw_axes axes;
     GW_REQUIRE(shape);
-    GW_TRY(gw_view_check_form("input", input));
+    GW_TRY(gw_data_check_form("input", input));
     gw_convolve_request request = {.like = *input, .kernel_name = "kernel"};
     GW_TRY(gw_options_read("options", options, &request.options, sizeof request.options));
     GW_TRY(resolve_shape(&request, kernel, &axes));
@@ -382,6 +382,7 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, gw_pr
     gw_convolve_options *options = &request->options;
     const gw_dtype usual = gw_dtype_result(request->like.dtype);
     options->dtype = options->dtype ? options->dtype : usual;
+    GW_TRY(gw_dtype_check_real("output", options->dtype));
     request->problem.input_dtype = request->like.dtype;
     request->problem.output_dtype = options->dtype;
     request->problem.real = gw_compute_type(request->like.dtype, options->dtype);

@@ -9,7 +9,7 @@ static gw_status product_form(const gw_factors *factors, gw_view *form) {
         return GW_FAIL(GW_ERROR_VALUE, "there are %d factors; give 1, 2 or 3", factors->count);
     for (int i = 0; i < factors->count; i++) {
         const gw_view *factor = &factors->along[i];
-        GW_TRY(gw_view_check_form(GW_FACTOR_NAMES[i], factor));
+        GW_TRY(gw_data_check_form(GW_FACTOR_NAMES[i], factor));
         if (factor->ndim != 1 || factor->shape[0] == 0)
             return GW_FAIL(GW_ERROR_VALUE, "%s has shape %s; it must have one axis, not empty",
                            GW_FACTOR_NAMES[i], gw_shape_text(factor->ndim, factor->shape).text);

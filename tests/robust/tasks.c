@@ -63,6 +63,25 @@ static gw_status run_adjoint(task *work, const gw_call *call) {
     return gw_convolve_plan_adjoint(work->convolve, &work->input.view, &work->output.view, call);
 }
 
+/* Rows of an even length, as half as many complex numbers. */
+static gw_view as_complex(gw_view view) {
+    view.dtype = view.dtype == GW_FLOAT32 ? GW_COMPLEX64 : GW_COMPLEX128;
+    view.shape[view.ndim - 1] /= 2;
+    view.strides[view.ndim - 1] *= 2;
+    return view;
+}
+
+static gw_status create_complex(task *work) {
+    const gw_view like = as_complex(work->input.view), kernel = as_complex(work->kernel);
+    const gw_convolve_options options = {.size = sizeof options, .method = work->kind->variant};
+    return gw_convolve_plan_create(work->context, &like, &kernel, &options, &work->convolve);
+}
+
+static gw_status run_complex(task *work, const gw_call *call) {
+    const gw_view input = as_complex(work->input.view), output = as_complex(work->output.view);
+    return gw_convolve_plan_run(work->convolve, &input, &output, call);
+}
+
 static gw_status run_deconvolve(task *work, const gw_call *call) {
     const gw_deconvolve_options options = {.size = sizeof options, .method = work->kind->variant};
     return gw_deconvolve(work->context, &work->input.view, &work->kernel, 2, &work->output.view,
@@ -165,6 +184,7 @@ const task_kind task_kinds[] = {
     {"fft", create_convolve, run_convolve, GW_CONVOLVE_FFT},
     {"masked", create_masked, run_convolve, GW_CONVOLVE_FFT},
     {"adjoint", create_adjoint, run_adjoint, GW_CONVOLVE_DIRECT},
+    {"complex", create_complex, run_complex, GW_CONVOLVE_DIRECT},
     {"deconvolve", NULL, run_deconvolve, GW_CONVOLVE_FFT},
     {"sample", create_sample, run_sample, 0},
     {"rotate", create_rotate, run_warp, GW_FILTER_CUBIC},

@@ -222,14 +222,16 @@ static PyObject *call_operand(PyObject *self, PyObject *const *given, Py_ssize_t
 }
 
 static PyObject *copy_to_table(gwpy_call_object *self, const gw_view *view) {
+    const gw_dtype dtype = gw_dtype_is_complex(view->dtype) ? GW_COMPLEX128 : GW_FLOAT64;
+    const int64_t bytes = (int64_t)gw_dtype_size(dtype);
     const int64_t count = gw_view_count(view); /* a broadcast array may have any */
-    PyObject *memory = count > PY_SSIZE_T_MAX / (int64_t)sizeof(double)
+    PyObject *memory = count > PY_SSIZE_T_MAX / bytes
                            ? PyErr_NoMemory()
-                           : PyByteArray_FromStringAndSize(NULL, count * (int64_t)sizeof(double));
+                           : PyByteArray_FromStringAndSize(NULL, count * bytes);
     if (!memory)
         return NULL;
-    const gw_view table = gw_view_dense(count ? PyByteArray_AsString(memory) : NULL, GW_FLOAT64,
-                                        view->ndim, view->shape);
+    const gw_view table =
+        gw_view_dense(count ? PyByteArray_AsString(memory) : NULL, dtype, view->ndim, view->shape);
     gwpy_call call = gwpy_begin_with(self);
     call.how.stream = stream_on(self, gwpy_gpu_of(view));
     const bool copied = GWPY_RUN(&call, gw_copy(call.context, view, &table, &call.how));
@@ -239,7 +241,8 @@ static PyObject *copy_to_table(gwpy_call_object *self, const gw_view *view) {
 }
 
 static PyObject *call_table(PyObject *self, PyObject *const *given, Py_ssize_t count) {
-    PyObject *input = call_input(self, given, count);
+    const bool takes_complex = count == 3 && given[2] == Py_True;
+    PyObject *input = call_input(self, given, count - takes_complex);
     if (!input)
         return NULL;
     const gw_view *view = &((gwpy_view_object *)input)->view;
@@ -247,7 +250,7 @@ static PyObject *call_table(PyObject *self, PyObject *const *given, Py_ssize_t c
         (uintptr_t)view->data % sizeof(double) == 0)
         return input;
     PyObject *table =
-        gw_dtype_is_complex(view->dtype)
+        gw_dtype_is_complex(view->dtype) && !takes_complex
             ? PyErr_Format(PyExc_TypeError, "%U is %s; use real numbers here, not complex numbers",
                            given[0], gw_dtype_name(view->dtype))
             : copy_to_table((gwpy_call_object *)self, view);
