@@ -93,11 +93,25 @@ GW_INLINE void vstore_eight(char *at, gw_dtype dtype, bool swapped, const real *
         _mm_storeu_si128((__m128i *)at, vorder_words(words, swapped));
 }
 
+/* 32 cells share the packing, which works within each half of a vector. */
+GW_INLINE void vstore_bytes(char *at, const real *row) {
+    __m256i whole[4];
+    GW_UNROLL for (int i = 0; i < 4; i++) whole[i] =
+        _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(UINT8_MAX), _mm256_loadu_ps(row + 8 * i)));
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole[0], whole[1]),
+                                              _mm256_packs_epi32(whole[2], whole[3]));
+    _mm256_storeu_si256((__m256i *)at, _mm256_permutevar8x32_epi32(
+                                           bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
 GW_INLINE bool vstore_row(char *at, int64_t step, gw_dtype dtype, bool swapped, int64_t count,
                           const real *row) {
     if (count < 8 || !vis_narrow(dtype))
         return false;
-    for (int64_t x = 0; x < count - 8; x += 8)
+    int64_t x = 0;
+    for (; dtype == GW_UINT8 && x + 32 <= count; x += 32)
+        vstore_bytes(at + x, row + x);
+    for (; x < count - 8; x += 8)
         vstore_eight(at + x * step, dtype, swapped, row + x);
     vstore_eight(at + (count - 8) * step, dtype, swapped, row + count - 8);
     return true;

@@ -13,6 +13,14 @@ static double seconds(const gw_job *job, const gw_correlation *problem, gw_convo
     return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_direct)->seconds(problem, method);
 }
 
+gw_status gw_correlator_reserve_workers(gw_job *job, gw_cpu_correlator *correlator, int64_t bytes) {
+    size_t room = SIZE_MAX;
+    if (bytes > gw_job_tile_room(job))
+        GW_TRY(gw_job_room(job, &room));
+    job->threads = (int)gw_clamp((int64_t)(room / 2 / (size_t)bytes), 1, job->threads);
+    return gw_buffer_reserve(job, &correlator->scratch, bytes, job->threads);
+}
+
 static size_t workspace_bytes(const void *state) {
     const gw_cpu_correlator *own = state;
     return own->taps.bytes + own->scratch.bytes + own->twiddles.bytes + own->exact_taps.bytes +

@@ -52,6 +52,10 @@ typedef struct gw_overlap_kernels {
                      const gw_correlation_arrays *arrays, uint8_t *pending, bool outliers);
 } gw_overlap_kernels;
 
+/* Reserves scratch of `bytes` for each worker, after lowering job->threads to what a budget holds.
+ */
+gw_status gw_correlator_reserve_workers(gw_job *job, gw_cpu_correlator *correlator, int64_t bytes);
+
 /* The tile that the cost model finds fastest. It ignores the threads, so that results do. */
 gw_tiling gw_overlap_tiling(const gw_correlation *problem, int lanes);
 

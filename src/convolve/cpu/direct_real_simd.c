@@ -8,7 +8,10 @@
  * A box takes whole cache lines of any layout: all of a pixel's colours, or a slab of planes at a
  * time where z is the fastest axis. One whose sums overflow is done again, scaled down. */
 #include "convolve/cpu/filter.h"
+#include "convolve/cpu/line.h"
 #include "convolve/cpu/rows.h"
+#include "convolve/cpu/sweep.h"
+#include "convolve/taps.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_overflow.h"
 
@@ -92,8 +95,15 @@ static gw_tiling tile(const gw_correlation *problem, gw_convolve_method method, 
     return tiling;
 }
 
+/* In a sweep, a long box costs what the shortest does. */
 static double seconds(const gw_correlation *problem, gw_convolve_method method) {
-    return tile(problem, method, C_ORDER).seconds;
+    gw_correlation alike = *problem;
+    const bool sweeps =
+        is_separable(method) && !gw_weighting_is_on(&problem->weighting) && !problem->deconvolving;
+    for (int axis = 0; axis < 3 && sweeps; axis++)
+        if (gw_taps_are_equal(problem->factors[axis], problem->kernel_size[axis]))
+            alike.kernel_size[axis] = gw_min(problem->kernel_size[axis], FEWEST_BOX_TAPS);
+    return tile(&alike, method, C_ORDER).seconds;
 }
 
 /* A worker's memory, in cells. Each channel, a layer's values or its weights, has the same parts.
@@ -133,16 +143,6 @@ static gw_status reserve_scratch(gw_job *job, gw_cpu_correlator *correlator, con
                              job->threads * (int64_t)sizeof(real));
 }
 
-/* Leaves the job as many workers as have room for the least boxes, and reserves those. */
-static gw_status reserve_workers(gw_job *job, gw_cpu_correlator *correlator, const layout *at) {
-    const int64_t bytes = at->worker * GW_REAL_BYTES;
-    size_t room = SIZE_MAX;
-    if (bytes > gw_job_tile_room(job))
-        GW_TRY(gw_job_room(job, &room));
-    job->threads = (int)gw_clamp((int64_t)(room / 2 / (size_t)bytes), 1, job->threads);
-    return reserve_scratch(job, correlator, at);
-}
-
 static gw_status prepare(gw_job *job, gw_cpu_correlator *correlator) {
     const gw_correlation *problem = &correlator->problem;
     const int64_t *size = problem->kernel_size;
@@ -158,7 +158,7 @@ static gw_status prepare(gw_job *job, gw_cpu_correlator *correlator) {
     const gw_tiling tiling = tile(problem, correlator->method, C_ORDER);
     const layout at = lay_out(correlator, &tiling, C_ORDER);
     gw_job workers = *job;
-    return reserve_workers(&workers, correlator, &at);
+    return gw_correlator_reserve_workers(&workers, correlator, at.worker * GW_REAL_BYTES);
 }
 
 /* ---- Running ---- */
@@ -408,7 +408,7 @@ static gw_status arrange(gw_job *job, gw_cpu_correlator *correlator, int64_t mos
     shared->at = lay_out(correlator, &tiling, loads);
     const bool plain = loads.layers * loads.slab == 1 && !loads.transposed;
     if (plain)
-        GW_TRY(reserve_workers(job, correlator, &shared->at));
+        GW_TRY(gw_correlator_reserve_workers(job, correlator, shared->at.worker * GW_REAL_BYTES));
     else if (shared->at.worker * GW_REAL_BYTES > GW_GATHER_BYTES ||
              reserve_scratch(job, correlator, &shared->at) != GW_OK)
         return arrange(job, correlator, most / 2, shared);
@@ -425,15 +425,23 @@ static gw_status arrange(gw_job *job, gw_cpu_correlator *correlator, int64_t mos
     return GW_OK;
 }
 
-static gw_status run(gw_job *job, gw_cpu_correlator *correlator,
-                     const gw_correlation_arrays *arrays) {
+static gw_status run_boxes(gw_job *job, gw_cpu_correlator *correlator,
+                           const gw_correlation_arrays *arrays) {
+    bool done;
+    GW_TRY(gw_sweep_run(job, correlator, arrays, safe_gain(correlator), &done));
+    if (done)
+        return GW_OK;
     work shared = {.correlator = correlator,
                    .rows = {&correlator->problem, arrays},
                    .boxes = partition_layers(&correlator->problem, arrays)};
+    GW_TRY(arrange(job, correlator, GW_GATHERED, &shared));
+    return gw_parallel_for(job, shared.boxes.tasks, run_task, &shared);
+}
+
+static gw_status run(gw_job *job, gw_cpu_correlator *correlator,
+                     const gw_correlation_arrays *arrays) {
     const int threads = job->threads;
-    gw_status status = arrange(job, correlator, GW_GATHERED, &shared);
-    if (status == GW_OK)
-        status = gw_parallel_for(job, shared.boxes.tasks, run_task, &shared);
+    const gw_status status = run_boxes(job, correlator, arrays);
     job->threads = threads;
     return status;
 }
