@@ -249,6 +249,23 @@ def test_new_values_need_no_new_plan(device, rng):
     assert len(gw._cache._plans) == 2
 
 
+def test_a_gpu_matrix_is_read_by_each_replay_of_a_graph(cupy, rng):
+    """A capture fails if the call waits."""
+    a = rng.random((2, 10, 12), "f4")
+    given, out, matrices = cupy.asarray(a), cupy.empty(a.shape, "f4"), cupy.zeros((2, 2, 3), "f4")
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        warp = functools.partial(gw.warp, given, matrices, boundary="wrap", fill=7, out=out)
+        warp()
+        stream.begin_capture()
+        warp()
+        graph = stream.end_capture()
+        matrices[...] = cupy.asarray([[[1, 0, 0], [0, 1, -3]], [[1, 0, np.nan], [0, 1, 0]]])
+        graph.launch(stream)
+        stream.synchronize()
+    assert_array_equal(out.get(), [np.roll(a[0], 3, 1), np.full((10, 12), 7)])
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

@@ -2,6 +2,7 @@
 #include "reference.h"
 #include "support/probe.h"
 
+#include <gridwave/support.h>
 #include <math.h>
 
 enum {
@@ -121,7 +122,8 @@ static void tiles_take_every_float32_type_and_arrangement(void **state) {
 }
 
 static void direct_sampling_takes_every_type_and_arrangement(void **state) {
-    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("tiled warp"));
+    const test_target *target =
+        test_probe_begin(state, &probe, TEST_BAR("tiled warp", "volume warp"));
     for (int dims = 2; dims <= 3; dims++)
         for (int round = 0; round < TYPES * EVERY_ARRANGEMENT; round++) {
             problem p = make_problem(target, dims, round);
@@ -151,21 +153,34 @@ static void direct_sampling_takes_splines_and_lanczos(void **state) {
                        "direct sampling");
 }
 
-static void tiles_take_a_volume_whose_planes_stay_apart(void **state) {
+/* For unbroken rows of every type whose arithmetic is float32. */
+static void check_volumes(void **state, const double *entries, gw_filter widest,
+                          const char *kernel) {
     const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
-    static const double SHEAR[] = {1, 0, 0, 0, 0.25, 1, 0.125, -1, -1.375, 0, 1, 4.5};
-    const gw_view matrix = gw_view_dense(SHEAR, GW_FLOAT64, 2, (int64_t[]){3, 4});
+    const gw_view matrix = gw_view_dense(entries, GW_FLOAT64, 2, (int64_t[]){3, 4});
     for (int round = 0; round < TYPES * 3; round++) {
         problem p = make_problem(target, 3, round);
+        p.from.filter = (gw_filter)gw_min(p.from.filter, widest);
         const gw_sample_options options = options_for(&p.from);
         if (p.output.view.dtype == GW_FLOAT32) {
             assert_ok(gw_warp(target->context, &p.input.view, &matrix, &p.output.view, NULL,
                               &options, NULL));
-            assert_launched(&probe, "tiled warp");
-            check_output(&p, SHEAR);
+            assert_launched(&probe, kernel);
+            check_output(&p, entries);
         }
         free_problem(&p);
     }
+}
+
+static void tiles_take_a_volume_whose_planes_stay_apart(void **state) {
+    static const double SHEAR[] = {1, 0, 0, 0, 0.25, 1, 0.125, -1, -1.375, 0, 1, 4.5};
+    check_volumes(state, SHEAR, GW_FILTER_CUBIC, "tiled warp");
+}
+
+static void the_volume_kernel_takes_every_float32_type(void **state) {
+    static const double TURN[] = {1.5,   0.25, 0.25,  -3.25, -0.5, 1.75,
+                                  0.375, -0.5, 0.125, -0.5,  1.5,  -1.75};
+    check_volumes(state, TURN, GW_FILTER_LINEAR, "volume warp");
 }
 
 static void shrinking_takes_every_type_and_arrangement(void **state) {
@@ -225,6 +240,7 @@ int main(void) {
         cmocka_unit_test(tiles_take_splines_and_lanczos),
         cmocka_unit_test(direct_sampling_takes_splines_and_lanczos),
         cmocka_unit_test(tiles_take_a_volume_whose_planes_stay_apart),
+        cmocka_unit_test(the_volume_kernel_takes_every_float32_type),
         cmocka_unit_test(shrinking_takes_every_type_and_arrangement),
         cmocka_unit_test(texture_units_warp_alone),
         cmocka_unit_test(texture_units_sample_point_by_point)};
