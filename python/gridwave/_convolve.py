@@ -215,7 +215,7 @@ class ConvolvePlan:
     def adjoint(
         self, b: Array, out: Array = None, *, kernel: Array = None, stream: Stream = None
     ) -> Array:
-        """Applies the (conjugate) transpose, so that `vdot(plan(x), b) == vdot(x, plan.adjoint(b))`.
+        """The conjugate transpose, so that `vdot(plan(x), b) == vdot(x, plan.adjoint(b))`.
 
         `fill` counts as 0. A plan that leaves inputs out refuses.
         """

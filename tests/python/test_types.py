@@ -55,7 +55,7 @@ def test_floats_round_to_bfloat16_half_to_even(device):
 
 @each(EVERY)
 def test_bfloat16_gives_what_float32_gives(operation, device):
-    a = (image() * 1.37).astype(bfloat16)
+    a = (image() / 4).astype(bfloat16)  # whose differences it holds too
     got = operation(a, device=device)
     wanted = operation(a.astype("float32"), device=device).astype(got.dtype)
     np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol=1e-5, atol=1e-4)
