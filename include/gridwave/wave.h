@@ -71,6 +71,9 @@ typedef struct gw_wave_options {
     /* Shares the grid by depth; copied. Every rank gets the traces. Only rank 0 gets fields, maps
      * and checkpoints, and needs data in their arrays. */
     const gw_team *team;
+    /* In m/s. The step and the absorbing layers are made for this speed, so that they stay the same
+     * as a model changes; a faster model is refused. Default: the model's greatest. */
+    double max_velocity;
 } gw_wave_options;
 
 /* Sources that fire together, and what is recorded of them. Positions are (n, ndim) in metres,
@@ -84,6 +87,7 @@ typedef struct gw_wave_shot {
      * reached. Its shape is ceil(samples / snapshot_every) and then the velocity's. */
     const gw_view *snapshots;
     int64_t snapshot_every;
+    const gw_view *delays; /* seconds by which each source fires late, 0 or more; may be NULL */
 } gw_wave_shot;
 
 typedef struct gw_wave_simulation gw_wave_simulation;
@@ -117,6 +121,9 @@ typedef struct gw_wave_info {
     /* min_velocity / highest_frequency, over the largest spacing; infinite for silent wavelets */
     double cells_per_wavelength;
     size_t memory_bytes; /* held on the device */
+    int64_t shots, shots_at_once;
+    /* The most times that a gradient takes a forward step: 1 if the whole field is stored. */
+    int64_t sweeps;
 } gw_wave_info;
 
 GW_API gw_status gw_wave_describe(const gw_wave_simulation *wave, gw_wave_info *info);
@@ -145,10 +152,67 @@ GW_API gw_status gw_wave_map(gw_wave_simulation *wave, gw_wave_map_kind kind, co
 GW_API gw_status gw_wave_traces(gw_wave_simulation *wave, const gw_view *traces,
                                 const gw_call *call);
 
-/* One shot in one call. `traces` is (receivers, samples). */
+/* One shot in one call, with `traces` (receivers, samples); or a batch, as below. */
 GW_API gw_status gw_wave(gw_context *context, const gw_view *velocity, const gw_wave_shot *shot,
                          const gw_view *traces, const gw_wave_options *options,
                          const gw_call *call);
+
+/* ---- Batches of shots, and gradients ---- */
+
+/* In a batch, `sources` is (shots, n, ndim). `receivers` is (m, ndim) or (shots, m, ndim),
+ * `wavelet` broadcasts to (shots, n, samples) and `delays` to (shots, n). A velocity with ndim + 1
+ * axes gives each shot its own model. Traces, snapshots and maps have a first axis of shots. With
+ * `sources` (n, ndim), a batch holds one shot, and no array has that axis.
+ *
+ * Shots run in groups that fit the memory, and have the bits that they would have alone with the
+ * same `max_velocity`. */
+typedef struct gw_wave_batch gw_wave_batch;
+
+typedef struct gw_wave_gradient_options {
+    size_t size;
+    /* The most to hold on the device. The forward field is stored if it fits, else recomputed from
+     * checkpoints, with the same bits. Default: most of a GPU's free memory, or half the host's. */
+    size_t memory_bytes;
+    int64_t every; /* keeps every nth step of the solver for the velocity's gradient; default 1 */
+} gw_wave_gradient_options;
+
+/* Checks every shot. `gradient` is NULL for a batch that only runs forward. Snapshots, and a
+ * velocity that differs by shot, must last as long as the batch. A team is refused. */
+GW_API gw_status gw_wave_batch_create(gw_context *context, const gw_view *velocity,
+                                      const gw_wave_shot *shots, const gw_wave_options *options,
+                                      const gw_wave_gradient_options *gradient, const gw_call *call,
+                                      gw_wave_batch **batch);
+GW_API void gw_wave_batch_destroy(gw_wave_batch *batch);
+
+/* For gw_wave_describe() and gw_wave_warning(). */
+GW_API const gw_wave_simulation *gw_wave_batch_simulation(const gw_wave_batch *batch);
+
+/* Where results go. Any may be NULL. */
+typedef struct gw_wave_results {
+    size_t size;
+    const gw_view *traces;
+    const gw_view *peak, *rms; /* those that the options name */
+    /* The rest need a batch that was made with gradient options. */
+    const gw_view *illumination; /* the field squared, summed over samples and shots */
+    /* Gradients, in the shapes of these arguments. They are exact for the discrete scheme, with the
+     * step and the layers' profiles held fixed. Shots are summed in their order. */
+    const gw_view *velocity, *wavelet;
+} gw_wave_results;
+
+/* Runs every shot. It gives no gradients, but keeps what the next call needs for them if all the
+ * shots are in one group. */
+GW_API gw_status gw_wave_forward(gw_wave_batch *batch, const gw_wave_results *results,
+                                 const gw_call *call);
+
+/* The gradients of sum(traces * cotangent), which goes to `sum` unless that is NULL. It runs
+ * forward first wherever gw_wave_forward() has kept nothing. */
+GW_API gw_status gw_wave_backward(gw_wave_batch *batch, const gw_view *cotangent,
+                                  const gw_wave_results *results, double *sum, const gw_call *call);
+
+/* The same for misfit = sum((traces - observed)^2) / 2. */
+GW_API gw_status gw_wave_gradient(gw_wave_batch *batch, const gw_view *observed,
+                                  const gw_wave_results *results, double *misfit,
+                                  const gw_call *call);
 
 /* ---- Checkpoints ---- */
 

@@ -27,6 +27,7 @@ from gridwave._smooth import box_mean, gaussian, separable
 from gridwave._stencil import stencil
 from gridwave._texture import Texture
 from gridwave._wave import WaveInfo, WaveResult, WaveSimulation, ricker, tone_burst, wave
+from gridwave._wave_gradient import WaveGradient, wave_gradient
 
 __version__: str = _core.VERSION
 
@@ -37,6 +38,7 @@ __all__ = [
     "Histogram",
     "Measures",
     "Texture",
+    "WaveGradient",
     "WaveInfo",
     "WaveResult",
     "WaveSimulation",
@@ -74,4 +76,5 @@ __all__ = [
     "top_hat",
     "warp",
     "wave",
+    "wave_gradient",
 ]

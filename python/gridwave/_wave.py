@@ -1,43 +1,25 @@
 """Acoustic waves."""
 
 import contextlib
-import itertools
-import operator
 import os
 import secrets
-import traceback
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridwave import _cache, _core
+from gridwave import _core
 from gridwave._call import Call
 from gridwave._core import View
-from gridwave._libraries import dtype_name
 from gridwave._types import Array, DType, Stream
-
-PerAxis: TypeAlias = float | Sequence[float]
-Absorb: TypeAlias = int | Sequence[Sequence[int]]
-Progress: TypeAlias = Callable[[float], object] | None
-
-
-def _count(name: str, value: int, least: int) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} is {value!r}; use a whole number") from None
-    if count < least:
-        raise ValueError(f"{name} is {count}; use {least} or more")
-    return count
+from gridwave._wave_setup import Absorb, Batch, PerAxis, Progress, Setup, Shots, begin, count, warn
 
 
 def _wavelet(samples: int, *arguments: float) -> NDArray[np.float64]:
-    values = np.empty(_count("samples", samples, 0))
+    values = np.empty(count("samples", samples, 0))
     _core.wavelet(Call(values, "cpu"), View("the wavelet", values), *arguments)
     return values
 
@@ -62,7 +44,10 @@ def tone_burst(frequency: float, cycles: float, dt: float, samples: int) -> NDAr
 
 @dataclass(frozen=True, eq=False)
 class WaveResult:
-    """What a shot has recorded. Its arrays are of the velocity's library and device."""
+    """What a shot has recorded. Its arrays are of the velocity's library and device.
+
+    Those of a batch have a first axis of shots.
+    """
 
     traces: Array  # (receivers, samples); sample n is at time n * dt
     step: float  # the solver's own, in seconds
@@ -91,22 +76,10 @@ class WaveInfo:
     memory_bytes: int
 
 
-def _absorb_cells(absorb: Absorb, ndim: int) -> list[object]:
-    cells = np.asarray(absorb, dtype=object)
-    if ndim not in (2, 3):  # the library has the better message
-        return [0]
-    if cells.shape not in ((), (ndim, 2)):
-        raise ValueError(
-            f"absorb is {absorb!r}; use one number, or a pair (before, after) for each of "
-            f"{ndim} axes"
-        )
-    return list(cells.flat)
-
-
 class WaveSimulation:
     """A shot that can be run in stages, saved, and followed by others over the same model.
 
-    The arguments are those of `wave`.
+    The arguments are those of `wave`, for one shot.
 
     >>> sim = gw.WaveSimulation(np.full((40, 60), 1500.0), 10, dt=0.002, sources=[[200, 100]],
     ...                         wavelet=gw.ricker(15, 0.002, 201), receivers=[[200, 400]])
@@ -122,7 +95,7 @@ class WaveSimulation:
         *,
         sources: Array,
         wavelet: Array,
-        receivers: Array,
+        receivers: Array | None = None,
         dt: float,
         order: int = 8,
         absorb: Absorb = 20,
@@ -137,36 +110,28 @@ class WaveSimulation:
         device: str | None = None,
         threads: int | None = None,
         stream: Stream = None,
+        max_velocity: float | None = None,
+        delays: Array | None = None,
     ) -> None:
-        if progress is not None and not callable(progress):
-            raise TypeError(f"progress is {progress!r}; use a function of the share done, or None")
-        call = Call(velocity, device, threads, stream)
-        model = call.input("velocity", velocity)
-        self._settings = (device, threads, stream)
-        self._progress = progress
-        self._like = call.output((1,), "float32")[0]  # stands for the velocity, which may be freed
-        self._shape = model.shape
-        self._dtype = model.result_dtype if dtype is None else dtype_name(dtype)
-        self._maps = (maps,) if isinstance(maps, str) else tuple(maps)
-        self._every = snapshot_every
-        self._last_field: Array | None = None
-        self._snapshots, self._shot = self._read_shot(call, sources, wavelet, receivers)
-        options = (spacing, origin, dt, step, order, _absorb_cells(absorb, model.ndim))
-        arguments = (*self._shot, *options, free_surface, correct, self._dtype, *self._maps)
-        try:
-            self._wave = _core.wave_create(call, model, *arguments)
-        except MemoryError:
-            _cache.clear_cache()
-            self._wave = _core.wave_create(call, model, *arguments)
-        self._warn(call)
+        given = dict(locals())
+        call = begin(given)
+        self._open(call, given, Setup(call, given))
 
-    def start(self, *, sources: Array, wavelet: Array, receivers: Array) -> None:
+    def start(
+        self,
+        *,
+        sources: Array,
+        wavelet: Array,
+        receivers: Array | None = None,
+        delays: Array | None = None,
+    ) -> None:
         """Start again from rest with another shot. Earlier results stay as they are."""
+        given = {"snapshot_every": self._every, **locals()}
         call = self._call()
-        snapshots, shot = self._read_shot(call, sources, wavelet, receivers)
-        _core.wave_start(call, self._wave, *shot)
-        self._snapshots, self._shot, self._last_field = snapshots, shot, None
-        self._warn(call)
+        shot = Shots(call, given, self._shape, self._dtype)
+        _core.wave_start(call, self._wave, *shot.arguments)
+        self._shot, self._last_field = shot, None
+        warn(call, False, self._wave)
 
     def advance(self, samples: int | None = None) -> None:
         """Do this many more samples, or all that are left.
@@ -178,7 +143,7 @@ class WaveSimulation:
     @property
     def info(self) -> WaveInfo:
         """The grid, the step, the memory and the samples done."""
-        fields: dict[str, Any] = _core.wave_describe(self._call(), self._wave)
+        fields: dict[str, Any] = _core.wave_describe(self._call(), False, self._wave)
         return WaveInfo(**fields)
 
     @property
@@ -236,24 +201,15 @@ class WaveSimulation:
         # Only a call that reports progress hears Ctrl-C on a GPU.
         return Call(self._like, *self._settings, progress or (lambda done: None))
 
-    def _read_shot(
-        self, call: Call, sources: Array, wavelet: Array, receivers: Array
-    ) -> tuple[Array | None, tuple[object, ...]]:
-        """Room for the snapshots, and the arguments that keep it alive for the library."""
-        signal = call.table("wavelet", wavelet)
-        snapshots, view = None, None
-        if self._every is not None:
-            every = _count("snapshot_every", self._every, 1)
-            count = -(-signal.shape[-1] // every) if signal.shape else 0
-            snapshots, view = call.output((count, *self._shape), self._dtype)
-        points = call.table("sources", sources), call.table("receivers", receivers)
-        return snapshots, (points[0], signal, points[1], view, self._every)
-
-    def _warn(self, call: Call) -> None:
-        texts = (_core.wave_warning(call, self._wave, index) for index in itertools.count())
-        for text in itertools.takewhile(bool, texts):
-            ours = sum(frame.filename == __file__ for frame in traceback.extract_stack(limit=3))
-            warnings.warn(str(text), stacklevel=ours + 1)
+    def _open(self, call: Call, given: Mapping[str, Any], setup: Setup) -> None:
+        self._settings = (given["device"], given["threads"], given["stream"])
+        self._progress: Progress = given["progress"]
+        self._like = call.output((1,), "float32")[0]  # stands for the velocity, which may be freed
+        self._shape, self._dtype, self._maps = setup.model.shape, setup.dtype, setup.maps
+        self._every: int | None = given["snapshot_every"]
+        self._shot = setup.shots
+        self._last_field: Array | None = None
+        self._wave = setup.create(call, _core.wave_create)
 
     def _result(self, progress: Progress) -> WaveResult:
         info, call = self.info, self._call(progress)
@@ -263,7 +219,7 @@ class WaveSimulation:
         for name in self._maps:
             maps[name], view = call.output(self._shape, self._dtype)
             _core.wave_map(call, self._wave, view, name)
-        snapshots = self._snapshots
+        snapshots = self._shot.snapshots
         if snapshots is not None and self._every and info.samples_done < info.samples:
             snapshots = snapshots[: -(-info.samples_done // self._every), ...]
         return WaveResult(traces, info.step, snapshots, maps)
@@ -275,7 +231,7 @@ def wave(
     *,
     sources: Array,
     wavelet: Array,
-    receivers: Array,
+    receivers: Array | None = None,
     dt: float,
     order: int = 8,
     absorb: Absorb = 20,
@@ -290,6 +246,8 @@ def wave(
     device: str | None = None,
     threads: int | None = None,
     stream: Stream = None,
+    max_velocity: float | None = None,
+    delays: Array | None = None,
 ) -> WaveResult:
     """Solve p_tt / c^2 - laplacian(p) = sum of s(t) * delta(x - source), in 2D or 3D and SI units.
 
@@ -297,9 +255,17 @@ def wave(
         (z, x) or (z, y, x) in m/s, depth first. Node i lies at `origin + i * spacing`, each of
         which is one number or one for each axis.
     sources, receivers
-        (n, ndim) positions in metres, anywhere in the model.
+        (n, ndim) positions in metres, anywhere in the model. Sources of shape (shots, n, ndim) fire
+        a batch, whose receivers may be (shots, m, ndim), and whose velocity may have a first axis
+        of shots too. `receivers` may be None.
     wavelet
-        (samples,) or (sources, samples), `dt` seconds apart. The traces have the same samples.
+        (samples,) or (sources, samples), `dt` seconds apart. The traces have the same samples. In a
+        batch, any shape that broadcasts to (shots, sources, samples).
+    delays
+        Seconds by which each source fires late.
+    max_velocity
+        The speed that the step and the layers are made for, so that they stay the same as a model
+        changes. By default, the model's greatest.
     order
         Of the differences in space: even, 2 to 20.
     absorb
@@ -325,11 +291,19 @@ def wave(
     >>> r.traces.shape, int(r.traces.argmax())
     ((1, 201), 153)
     """
-    simulation = WaveSimulation(**locals())
+    given = dict(locals())
+    call, report = begin(given), progress or (lambda done: None)
+    setup = Setup(call, given)
+    if setup.shots.axis:
+        batch = Batch(call, setup)
+        _, arrays = batch.run(call, ("traces", *setup.maps))
+        report(1.0)
+        return WaveResult(arrays.pop("traces"), batch.step, setup.shots.snapshots, arrays)
+    simulation = WaveSimulation.__new__(WaveSimulation)
+    simulation._open(call, given, setup)
     info = simulation.info
     # The correction's extra steps come after those of the samples.
     share = max(info.samples - 1, 0) * round(dt / info.step) / max(info.steps, 1)
-    report = progress or (lambda done: None)
     _core.wave_advance(simulation._call(lambda done: report(done * share)), simulation._wave, None)
     result = simulation._result(lambda done: report(share + done * (1 - share)))
     report(1.0)

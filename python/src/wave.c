@@ -9,16 +9,25 @@ static void destroy(void *wave) {
     gw_wave_destroy(wave);
 }
 
-static const gwpy_plan_kind kind = {destroy, NULL};
+static void destroy_batch(void *batch) {
+    gw_wave_batch_destroy(batch);
+}
+
+static const gwpy_plan_kind kind = {destroy, NULL}, batch_kind = {destroy_batch, NULL};
 
 /* ---- Setting up ---- */
+
+static const gw_view *optional_view(gwpy_call *call) {
+    return gwpy_given(call) ? gwpy_view(call) : NULL;
+}
 
 static gw_wave_shot read_shot(gwpy_call *call) {
     gw_wave_shot shot = {.size = sizeof shot};
     shot.sources = gwpy_view(call);
     shot.wavelet = gwpy_view(call);
-    shot.receivers = gwpy_view(call);
-    shot.snapshots = gwpy_given(call) ? gwpy_view(call) : NULL;
+    shot.receivers = optional_view(call);
+    shot.delays = optional_view(call);
+    shot.snapshots = optional_view(call);
     shot.snapshot_every = gwpy_given(call) ? gwpy_int64(call, "snapshot_every") : 0;
     return shot;
 }
@@ -55,30 +64,42 @@ static unsigned read_maps(gwpy_call *call) {
     return maps;
 }
 
+/* None is 0, which the library takes for its default. */
+static double read_positive(gwpy_call *call, const char *name, const char *what) {
+    if (!gwpy_given(call))
+        return 0;
+    const double value = gwpy_double(call, name);
+    if (value == 0)
+        gwpy_fail(call, PyExc_ValueError, "%s is 0; use a positive %s, or None", name, what);
+    return value;
+}
+
+static gw_wave_options read_options(gwpy_call *call, int64_t absorb[2 * GW_MAX_SPATIAL_AXES]) {
+    gw_wave_options options = {.size = sizeof options, .absorb = absorb};
+    const int ndim = gwpy_int(call, "ndim");
+    read_per_axis(call, "spacing", ndim, options.spacing);
+    read_per_axis(call, "origin", ndim, options.origin);
+    options.dt = gwpy_double(call, "dt");
+    options.step = read_positive(call, "step", "time");
+    options.max_velocity = read_positive(call, "max_velocity", "speed");
+    options.order = gwpy_int(call, "order");
+    if (options.order == 0)
+        gwpy_fail(call, PyExc_ValueError, "order is 0; use an even number from 2 to %d",
+                  GW_WAVE_MAX_ORDER);
+    read_absorb(call, absorb);
+    options.free_surface = gwpy_bool(call, "free_surface");
+    options.uncorrected = !gwpy_bool(call, "correct");
+    options.dtype = gwpy_dtype(call);
+    options.maps = read_maps(call);
+    return options;
+}
+
 static PyObject *wave_create(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     int64_t absorb[2 * GW_MAX_SPATIAL_AXES] = {0};
-    gw_wave_options options = {.size = sizeof options, .absorb = absorb};
     const gw_view *velocity = gwpy_view(&call);
-    const int ndim = velocity ? velocity->ndim : 0;
     const gw_wave_shot shot = read_shot(&call);
-    read_per_axis(&call, "spacing", ndim, options.spacing);
-    read_per_axis(&call, "origin", ndim, options.origin);
-    options.dt = gwpy_double(&call, "dt");
-    if (gwpy_given(&call)) {
-        options.step = gwpy_double(&call, "step");
-        if (options.step == 0)
-            gwpy_fail(&call, PyExc_ValueError, "step is 0; use a positive time, or None");
-    }
-    options.order = gwpy_int(&call, "order");
-    if (options.order == 0)
-        gwpy_fail(&call, PyExc_ValueError, "order is 0; use an even number from 2 to %d",
-                  GW_WAVE_MAX_ORDER);
-    read_absorb(&call, absorb);
-    options.free_surface = gwpy_bool(&call, "free_surface");
-    options.uncorrected = !gwpy_bool(&call, "correct");
-    options.dtype = gwpy_dtype(&call);
-    options.maps = read_maps(&call);
+    const gw_wave_options options = read_options(&call, absorb);
     gw_wave_simulation *wave = NULL;
     const bool made =
         GWPY_RUN(&call, gw_wave_create(call.context, velocity, &shot, &options, &call.how, &wave));
@@ -92,9 +113,15 @@ static PyObject *wave_start(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return gwpy_none(GWPY_RUN(&call, gw_wave_start(wave, &shot, &call.how)));
 }
 
+/* True and a batch, or False and a simulation. */
+static const gw_wave_simulation *read_either(gwpy_call *call) {
+    return gwpy_bool(call, "batch") ? gw_wave_batch_simulation(gwpy_plan(call, &batch_kind))
+                                    : gwpy_plan(call, &kind);
+}
+
 static PyObject *wave_describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
-    const gw_wave_simulation *wave = gwpy_plan(&call, &kind);
+    const gw_wave_simulation *wave = read_either(&call);
     gw_wave_info info = {.size = sizeof info};
     if (!GWPY_RUN(&call, gw_wave_describe(wave, &info)))
         return NULL;
@@ -114,7 +141,7 @@ static PyObject *wave_describe(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *wave_warning(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
-    const gw_wave_simulation *wave = gwpy_plan(&call, &kind);
+    const gw_wave_simulation *wave = read_either(&call);
     const int index = gwpy_int(&call, "index");
     return call.failed ? NULL : Py_BuildValue("z", gw_wave_warning(wave, index));
 }
@@ -151,6 +178,44 @@ static PyObject *wave_map(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const gw_view *out = gwpy_view(&call);
     const gw_wave_map_kind map = read_maps(&call);
     return gwpy_none(GWPY_RUN(&call, gw_wave_map(wave, map, out, &call.how)));
+}
+
+/* ---- Batches and gradients ---- */
+
+/* An `every` of None makes a batch that only runs forward. */
+static PyObject *wave_batch(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    int64_t absorb[2 * GW_MAX_SPATIAL_AXES] = {0};
+    gw_wave_gradient_options gradient = {.size = sizeof gradient};
+    gradient.every = gwpy_given(&call) ? gwpy_int64(&call, "every") : 0;
+    gradient.memory_bytes = gwpy_given(&call) ? gwpy_int64(&call, "memory") : 0;
+    const gw_view *velocity = gwpy_view(&call);
+    const gw_wave_shot shots = read_shot(&call);
+    const gw_wave_options options = read_options(&call, absorb);
+    gw_wave_batch *batch = NULL;
+    const bool made =
+        GWPY_RUN(&call, gw_wave_batch_create(call.context, velocity, &shots, &options,
+                                             gradient.every ? &gradient : NULL, &call.how, &batch));
+    return gwpy_plan_new(&call, &batch_kind, batch, made);
+}
+
+/* Runs forward only, unless it is given observed traces or a cotangent. */
+static PyObject *wave_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_wave_batch *batch = gwpy_plan(&call, &batch_kind);
+    const gw_view *observed = optional_view(&call);
+    const gw_view *cotangent = optional_view(&call);
+    gw_wave_results results = {.size = sizeof results};
+    const gw_view **views[] = {&results.traces,       &results.peak,     &results.rms,
+                               &results.illumination, &results.velocity, &results.wavelet};
+    for (size_t i = 0; i < sizeof views / sizeof *views; i++)
+        *views[i] = optional_view(&call);
+    double sum = 0;
+    const bool ran =
+        GWPY_RUN(&call, observed    ? gw_wave_gradient(batch, observed, &results, &sum, &call.how)
+                        : cotangent ? gw_wave_backward(batch, cotangent, &results, &sum, &call.how)
+                                    : gw_wave_forward(batch, &results, &call.how));
+    return ran ? PyFloat_FromDouble(sum) : NULL;
 }
 
 /* ---- Checkpoints ---- */
@@ -215,6 +280,8 @@ PyMethodDef gwpy_wave_methods[] = {{"wave_create", wave_create, METH_VARARGS, NU
                                    {"wave_traces", wave_traces, METH_VARARGS, NULL},
                                    {"wave_field", wave_field, METH_VARARGS, NULL},
                                    {"wave_map", wave_map, METH_VARARGS, NULL},
+                                   {"wave_batch", wave_batch, METH_VARARGS, NULL},
+                                   {"wave_run", wave_run, METH_VARARGS, NULL},
                                    {"wave_save", wave_save, METH_VARARGS, NULL},
                                    {"wave_restore", wave_restore, METH_VARARGS, NULL},
                                    {"wavelet", wavelet, METH_VARARGS, NULL},

@@ -58,6 +58,24 @@ typedef struct gw_wave_slab {
     void *state;         /* [z][y][GW_WAVE_MEMORIES][x], each counted within the slab */
 } gw_wave_slab;
 
+/* Arrays of one role lie together, a shot after a shot. */
+typedef enum gw_wave_role {
+    GW_WAVE_MODEL,   /* no step changes it */
+    GW_WAVE_STATE,   /* carried from step to step */
+    GW_WAVE_SUMMARY, /* of the fields so far */
+    GW_WAVE_ADJOINT, /* the state of the transposed scheme; see transposed.h */
+    GW_WAVE_ROLES
+} gw_wave_role;
+
+/* What a gradient needs of every `every`th step: new - 2 p + older, which is the step's factor
+ * times all that the factor multiplies. Forward steps write it, and transposed ones read it. */
+typedef struct gw_wave_history {
+    void *kept;           /* [row][shot][z][y][x], with the fields' pitches; or NULL */
+    int64_t first, every; /* row 0 is of step `first` */
+    int64_t steps;        /* of the whole run */
+    int64_t pitch;        /* cells from row to row */
+} gw_wave_history;
+
 /* The model with its layers. A 2D grid is (z, 1, x). */
 typedef struct gw_wave_grid {
     gw_dtype dtype;
@@ -77,6 +95,15 @@ typedef struct gw_wave_grid {
     gw_wave_slab slab[3][2];
     void *peak, *rms;     /* dense, in the model's shape, or NULL */
     unsigned *not_finite; /* set once a step has made such a value */
+    /* The arrays above are the first shot's. The next shot's lie this many cells further, or 0. */
+    int shots;
+    int64_t apart[GW_WAVE_ROLES], profiles_apart;
+    /* For gradients. `energy` and `image` have the fields' pitches. */
+    gw_wave_history history;
+    void *energy; /* the sum of the field's squares over the samples, or NULL */
+    void *adjoint[2], *echo[3][2], *image;
+    int echo_gap;    /* zeros between the rows of an echo along x */
+    bool transposed; /* `field` is `adjoint`, and steps go back in time */
 } gw_wave_grid;
 
 /* One source's share in one cell. */
@@ -97,12 +124,22 @@ typedef struct gw_wave_points {
     const int64_t *first_term; /* of each, and then the end of the last */
     const gw_wave_term *terms; /* by cell, then by wavelet */
     int64_t wavelets;
-    const double *signal; /* [step][wavelet] */
+    const void *signal; /* [step][wavelet]: float64, or if transposed, of the grid's type */
     int64_t receivers;
     const gw_wave_receiver *receiver;
     void *records;        /* [step / record_every][receiver] */
     int64_t record_every; /* steps */
     int64_t sample_every, last_sample_step;
+    /* In a batch, `cells` is the most of any shot, and those that a shot lacks have no terms. Its
+     * first_term, wavelets and receivers lie this many entries after the last shot's, or 0. */
+    int64_t cells_apart, wavelets_apart, receivers_apart;
+    int64_t record_pitch; /* a row has the receivers of all shots */
+    int64_t signal_every; /* steps to a row of the signal; those between get none */
+    bool on_nodes;        /* every receiver has one tap along x */
+    /* On a GPU, what the sources add to the planes from fed[0] up to fed[1] in this step and the
+     * next: [shot][step % 2][z][y][x]. */
+    int fed[2];
+    void *feed;
 } gw_wave_points;
 
 /* What one pass over the velocities finds. Parts merge in any order. */
@@ -112,13 +149,33 @@ typedef struct gw_wave_survey {
     uint64_t hash;
 } gw_wave_survey;
 
+/* Dense traces, and as many `given` ones. */
+typedef struct gw_wave_comparison {
+    gw_dtype dtype;
+    int64_t count, samples;
+    const void *traces;
+    void *given;
+    /* Replaces `given` with traces - given, and sums half its square; else sums their products. */
+    bool subtracts;
+    double *sums; /* one for each trace */
+} gw_wave_comparison;
+
+/* Dense sums in the model's shape, to which the shots' energies or images are added in order. */
+typedef struct gw_wave_totals {
+    double *sums;
+    int64_t apart; /* from one shot's sums to the next, or 0 */
+    /* 0 for energies. For images: the scale of `fill` times the history's `every`. */
+    double scale;
+} gw_wave_totals;
+
 typedef struct gw_wave_backend {
     int vector_bytes; /* rows and slabs come in whole vectors */
     int row_bytes;    /* rows should start at multiples of this */
     /* `first_index` is that of the stack's first cell in the whole model. */
     gw_status (*survey)(gw_job *job, const gw_stack *velocity, int64_t first_index,
                         gw_wave_survey *survey);
-    /* Sets the factors of the owned cells; `scale` is the velocity's unit times step / spacing. */
+    /* Sets one shot's factors in the owned cells; `scale` is the velocity's unit times step /
+     * spacing. */
     gw_status (*fill)(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
                       double scale);
     gw_status (*zero)(gw_job *job, void *data, size_t bytes);
@@ -128,6 +185,8 @@ typedef struct gw_wave_backend {
     /* Records and maps the field after `step` steps, as far as either is due. */
     gw_status (*observe)(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
                          int64_t step);
+    gw_status (*compare)(gw_job *job, const gw_wave_comparison *comparison);
+    gw_status (*add_up)(gw_job *job, const gw_wave_grid *grid, const gw_wave_totals *totals);
 } gw_wave_backend;
 
 GW_BEGIN_C
@@ -184,15 +243,18 @@ GW_INLINE int gw_wave_slab_width(const gw_wave_grid *grid, int axis, int side) {
     return axis == GW_X ? grid->slab[axis][side].size : grid->width;
 }
 
+GW_INLINE int64_t gw_wave_slab_row(const gw_wave_grid *grid, int axis, int side, int z, int y) {
+    const gw_wave_slab *slab = &grid->slab[axis][side];
+    const int64_t rows = axis == GW_Y ? slab->size : grid->size[GW_Y];
+    return (axis == GW_Z ? z - slab->first : z) * rows + (axis == GW_Y ? y - slab->first : y);
+}
+
 /* Where the first memory of the grid's cell (z, y, x) lies in a slab's state. */
 GW_INLINE int64_t gw_wave_slab_cell(const gw_wave_grid *grid, int axis, int side, int z, int y,
                                     int x) {
-    const gw_wave_slab *slab = &grid->slab[axis][side];
-    const int64_t rows = axis == GW_Y ? slab->size : grid->size[GW_Y];
-    const int64_t row =
-        (axis == GW_Z ? z - slab->first : z) * rows + (axis == GW_Y ? y - slab->first : y);
-    return row * GW_WAVE_MEMORIES * gw_wave_slab_width(grid, axis, side) +
-           (axis == GW_X ? x - slab->first : x);
+    return gw_wave_slab_row(grid, axis, side, z, y) * GW_WAVE_MEMORIES *
+               gw_wave_slab_width(grid, axis, side) +
+           (axis == GW_X ? x - grid->slab[axis][side].first : x);
 }
 
 /* ---- Sources, records and maps ---- */
@@ -202,12 +264,27 @@ GW_INLINE double gw_wave_forcing(const gw_wave_points *points, int64_t nth, int6
     double sum = 0;
     for (int64_t i = points->first_term[nth]; i < points->first_term[nth + 1]; i++)
         sum += points->terms[i].weight *
-               points->signal[step * points->wavelets + points->terms[i].wavelet];
+               ((const double *)points->signal)[step * points->wavelets + points->terms[i].wavelet];
     return sum;
 }
 
 GW_INLINE int64_t gw_wave_source_cell(const gw_wave_points *points, int64_t nth) {
     return points->terms[points->first_term[nth]].cell;
+}
+
+GW_INLINE bool gw_wave_has_terms(const gw_wave_points *points, int64_t nth) {
+    return points->first_term[nth] < points->first_term[nth + 1];
+}
+
+/* One shot's sources and receivers, as if it were alone. */
+GW_INLINE gw_wave_points gw_wave_points_of_shot(const gw_wave_points *all, int64_t shot,
+                                                int64_t signal_bytes, int64_t cell_bytes) {
+    gw_wave_points one = *all;
+    one.first_term += shot * all->cells_apart;
+    one.signal = (const char *)all->signal + shot * all->wavelets_apart * signal_bytes;
+    one.receiver += shot * all->receivers_apart;
+    one.records = (char *)all->records + shot * all->receivers * cell_bytes;
+    return one;
 }
 
 /* The row of the records that takes the field after `step` steps, or -1. */
@@ -232,6 +309,11 @@ GW_INLINE bool gw_wave_maps_due(const gw_wave_grid *grid, const gw_wave_points *
                                 int64_t step) {
     return (grid->peak || gw_wave_rms_share(grid, points, step) > 0) &&
            step <= points->last_sample_step;
+}
+
+GW_INLINE bool gw_wave_energy_due(const gw_wave_grid *grid, const gw_wave_points *points,
+                                  int64_t step) {
+    return grid->energy && step % points->sample_every == 0 && step <= points->last_sample_step;
 }
 
 /* In float64, where the square of a float32 neither overflows nor vanishes. */

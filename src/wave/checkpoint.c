@@ -20,9 +20,7 @@ enum {
 };
 
 enum {
-    THIS_VERSION = 1,
-    FIELDS = 2, /* the first arrays */
-    MOST_ARRAYS = 12
+    THIS_VERSION = 1
 };
 
 static const uint64_t MAGIC_WORD = 0x0a0d455641575747; /* "GWWAVE\r\n" */
@@ -30,7 +28,7 @@ static const uint64_t MAGIC_WORD = 0x0a0d455641575747; /* "GWWAVE\r\n" */
 typedef struct contents {
     uint64_t header[HEADER_WORDS];
     int count;
-    gw_wave_array array[MOST_ARRAYS];
+    gw_wave_array array[GW_WAVE_MAX_ARRAYS];
 } contents;
 
 typedef struct checksum {
@@ -63,7 +61,8 @@ static uint64_t hash_setup(const gw_wave_simulation *wave) {
         for (int i = 0; i < GW_COUNT_OF(along); i++)
             hash += gw_wave_hash_number(index++, along[i]);
     }
-    return hash;
+    /* Options that came after the format count only when they are used. */
+    return wave->max_velocity ? hash + gw_wave_hash_number(index, wave->max_velocity) : hash;
 }
 
 static size_t stored_bytes(const gw_wave_simulation *wave, const gw_view *array) {
@@ -75,24 +74,14 @@ static contents list_contents(const gw_wave_simulation *wave, int64_t steps, int
     contents all = {.header = {MAGIC_WORD, THIS_VERSION, (HEADER_WORDS + 1) * sizeof(uint64_t),
                                wave->survey.hash, hash_setup(wave), wave->shot.hash, steps,
                                samples}};
-    const gw_wave_grid *grid = &wave->grid;
-    for (int i = 0; i < FIELDS; i++)
-        all.array[all.count++] = (gw_wave_array){gw_wave_field_view(wave, steps + i, true), 0};
-    for (int axis = 0; axis < 3; axis++)
-        for (int side = 0; side < 2; side++)
-            if (grid->layer[axis][side])
-                all.array[all.count++] =
-                    (gw_wave_array){gw_wave_slab_view(wave, axis, side),
-                                    axis == GW_Z ? grid->slab[axis][side].first : 0};
-    all.array[all.count++] = (gw_wave_array){gw_wave_records_view(wave, steps), GW_WAVE_UNSHARED};
-    for (gw_wave_map_kind kind = GW_WAVE_PEAK; kind <= GW_WAVE_RMS; kind++)
-        if (wave->maps & kind)
-            all.array[all.count++] =
-                (gw_wave_array){gw_wave_map_view(wave, kind), grid->layer[GW_Z][0]};
+    all.count = gw_wave_list_stored(wave, GW_WAVE_STATE, steps, all.array);
+    all.array[all.count++] =
+        (gw_wave_array){gw_wave_records_view(wave, steps), GW_WAVE_UNSHARED, 0};
+    all.count += gw_wave_list_stored(wave, GW_WAVE_SUMMARY, steps, all.array + all.count);
     if (wave->shot.snapshot_every && samples > 0) {
         const int64_t taken = (samples - 1) / wave->shot.snapshot_every + 1;
         all.array[all.count++] =
-            (gw_wave_array){gw_view_planes(&wave->shot.snapshots, 0, taken), GW_WAVE_UNSHARED};
+            (gw_wave_array){gw_view_planes(&wave->shot.snapshots, 0, taken), GW_WAVE_UNSHARED, 0};
     }
     for (int i = 0; i < all.count; i++)
         all.header[TOTAL_BYTES] += stored_bytes(wave, &all.array[i].view);
@@ -199,9 +188,9 @@ static gw_status check_origin(const gw_wave_simulation *wave, const char *bytes)
         word_at(bytes, MODEL_HASH) != wave->survey.hash ? "velocity model"
         : word_at(bytes, SETUP_HASH) != hash_setup(wave)
             ? "set-up (shape, spacing, origin, dt, step, order, absorb, free surface, correction, "
-              "maps, snapshots or dtype)"
+              "maps, snapshots, max_velocity or dtype)"
         : word_at(bytes, SHOT_HASH) != wave->shot.hash
-            ? "shot (sources, wavelet, duration or receivers)"
+            ? "shot (sources, wavelet, delays, duration or receivers)"
             : NULL;
     return other ? GW_FAIL(GW_ERROR_VALUE, "the checkpoint is from another %s", other) : GW_OK;
 }
@@ -222,12 +211,12 @@ static gw_status read_contents(const gw_wave_simulation *wave, const char *bytes
 
 /* In pieces, as each may need a copy on the GPU. */
 static gw_status restore_array(const gw_wave_simulation *wave, gw_job *job,
-                               const gw_wave_array *array, int halo, const char *bytes) {
+                               const gw_wave_array *array, const char *bytes) {
     const gw_view stored =
         gw_view_dense(bytes, wave->grid.dtype, array->view.ndim, array->view.shape);
     const int64_t most = gw_max(GW_WAVE_PIECE_BYTES / gw_max(stored.strides[0], 1), 1);
     int64_t range[2];
-    gw_wave_planes_of_rank(wave, array, wave->team ? wave->team->rank : 0, halo, range);
+    gw_wave_planes_of_rank(wave, array, wave->team ? wave->team->rank : 0, array->halo, range);
     for (int64_t at = range[0]; at < range[1]; at += most) {
         const gw_view from = gw_view_planes(&stored, at, gw_min(most, range[1] - at));
         const gw_view to = gw_view_planes(&array->view, at, from.shape[0]);
@@ -245,7 +234,7 @@ static gw_status restore(gw_wave_simulation *wave, gw_job *job, const char *byte
     GW_TRY(gw_wave_clear(wave, job));
     bytes += sizeof all.header;
     for (int i = 0; i < all.count; i++) {
-        GW_TRY(restore_array(wave, job, &all.array[i], i < FIELDS ? wave->halo : 0, bytes));
+        GW_TRY(restore_array(wave, job, &all.array[i], bytes));
         bytes += stored_bytes(wave, &all.array[i].view);
     }
     wave->steps_done = (int64_t)all.header[STEPS_DONE];

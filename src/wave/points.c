@@ -2,6 +2,7 @@
  * Kaiser-windowed sinc along each axis. Its taps follow from indices in the whole grid alone. */
 #include "wave/simulation.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* For a half-width of 4 cells, from Hicks, "Arbitrary source and receiver positioning in
@@ -38,9 +39,13 @@ static void fold(const gw_wave_grid *grid, int axis, int *node, double *weight) 
     }
 }
 
+static bool is_on_node(double index) {
+    return fabs(index - round(index)) < ON_NODE;
+}
+
 /* Sets the weights along one axis for a point at node `index`; returns the first tap's node. */
 static int spread(const gw_wave_grid *grid, int axis, double index, gw_wave_receiver *point) {
-    if (fabs(index - round(index)) < ON_NODE) {
+    if (is_on_node(index)) {
         point->taps[axis] = 1;
         point->weight[axis][0] = !gw_wave_on_free_face(grid, axis, (int)round(index));
         return (int)round(index);
@@ -58,27 +63,67 @@ static int spread(const gw_wave_grid *grid, int axis, double index, gw_wave_rece
     return first;
 }
 
-static gw_status locate(const gw_wave_simulation *wave, const char *name, const double *positions,
-                        int64_t nth, gw_wave_receiver *point) {
+static gw_status refuse_position(const char *name, int ndim, int axis, double position,
+                                 const double range[2]) {
+    return GW_FAIL(GW_ERROR_VALUE,
+                   "%s has %c = %.9g m, outside the model, where %c runs from %.9g to %.9g m; "
+                   "positions are %s",
+                   name, "zyx"[axis], position, "zyx"[axis], range[0], range[1],
+                   ndim == 2 ? "(z, x)" : "(z, y, x)");
+}
+
+/* In cells from the grid's first node. */
+static double index_of(const gw_wave_simulation *wave, int axis, double position) {
+    const double index = (position - wave->origin[axis]) / wave->spacing[axis];
+    return wave->grid.layer[axis][0] + fmin(fmax(index, 0), wave->grid.model[axis] - 1);
+}
+
+gw_status gw_wave_check_places(const gw_wave_simulation *wave, const char *name,
+                               const gw_wave_extent *extent, gw_wave_places *places) {
     const gw_wave_grid *grid = &wave->grid;
-    int first[3] = {0};
-    *point = (gw_wave_receiver){.taps[GW_Y] = grid->ndim == 2, .weight[GW_Y][0] = grid->ndim == 2};
-    for (int given = 0; given < grid->ndim; given++) {
-        const int axis = gw_wave_axis(grid->ndim, given), last = grid->model[axis] - 1;
-        const double position = positions[nth * grid->ndim + given];
-        const double low = wave->origin[axis], high = low + last * wave->spacing[axis];
-        const double slack = EDGE_TOLERANCE * fmax(fabs(low), fabs(high));
-        if (!(position >= low - slack && position <= high + slack))
-            return GW_FAIL(GW_ERROR_VALUE,
-                           "%s[%lld] has %c = %.9g m, outside the model, where %c runs from %.9g "
-                           "to %.9g m; positions are %s",
-                           name, (long long)nth, "zyx"[axis], position, "zyx"[axis], low, high,
-                           grid -> ndim == 2 ? "(z, x)" : "(z, y, x)");
-        const double index = fmin(fmax((position - low) / wave->spacing[axis], 0), last);
-        first[axis] = spread(grid, axis, grid->layer[axis][0] + index, point);
+    const int64_t count = places->count * (places->own ? extent->shots : 1);
+    int64_t top = grid->size[GW_Z], end = 0;
+    for (int64_t i = 0; i < count * grid->ndim; i++) {
+        const int axis = gw_wave_axis(grid->ndim, (int)(i % grid->ndim));
+        const double position = places->positions[i], low = wave->origin[axis];
+        const double range[] = {low, low + (grid->model[axis] - 1) * wave->spacing[axis]};
+        const double slack = EDGE_TOLERANCE * fmax(fabs(low), fabs(range[1]));
+        if (!(position >= low - slack && position <= range[1] + slack)) {
+            const long long nth = i / grid->ndim, each = places->count;
+            char element[80];
+            if (places->own && extent->batched)
+                (void)snprintf(element, sizeof element, "%s[%lld, %lld]", name, nth / each,
+                               nth % each);
+            else
+                (void)snprintf(element, sizeof element, "%s[%lld]", name, nth);
+            return refuse_position(element, grid->ndim, axis, position, range);
+        }
+        if (axis == GW_Z) {
+            const double index = index_of(wave, axis, position);
+            const int64_t node = llround(index), spread = is_on_node(index) ? 0 : GW_WAVE_TAPS / 2;
+            top = gw_min(top, node - spread);
+            end = gw_max(end, node + spread + 1);
+        }
     }
-    point->cell = gw_wave_cell(grid, first[GW_Z], first[GW_Y], first[GW_X]);
+    places->planes[1] = (int)gw_min(end, grid->size[GW_Z]);
+    places->planes[0] = (int)gw_clamp(top, 0, places->planes[1]);
     return GW_OK;
+}
+
+/* The nth point of a group, counted through its shots. */
+static gw_wave_receiver locate(const gw_wave_simulation *wave, const gw_wave_places *places,
+                               gw_wave_group group, int64_t nth) {
+    const gw_wave_grid *grid = &wave->grid;
+    const int64_t before = places->own ? group.first * places->count : 0;
+    const double *position = places->positions + (before + nth) * grid->ndim;
+    int first[3] = {0};
+    gw_wave_receiver point = {.taps[GW_Y] = grid->ndim == 2, .weight[GW_Y][0] = grid->ndim == 2};
+    for (int given = 0; given < grid->ndim; given++) {
+        const int axis = gw_wave_axis(grid->ndim, given);
+        first[axis] = spread(grid, axis, index_of(wave, axis, position[given]), &point);
+    }
+    point.cell = gw_wave_cell(grid, first[GW_Z], first[GW_Y], first[GW_X]);
+    return point;
 }
 
 /* ---- Receivers ---- */
@@ -97,36 +142,42 @@ static bool owns(const gw_wave_grid *grid, const gw_wave_receiver *point) {
 }
 
 gw_status gw_wave_place_receivers(const gw_wave_simulation *wave, const gw_job *job,
-                                  const double *positions, gw_wave_loaded *shot) {
-    const int64_t count = shot->extent.receivers;
+                                  const gw_wave_places *places, gw_wave_group group,
+                                  gw_wave_loaded *shot) {
+    const int64_t count = places->count * (places->own ? group.count : 1);
     gw_wave_receiver *table = calloc(count + 1, sizeof *table);
     if (!table)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld receivers", (long long)count);
-    gw_status status = GW_OK;
     shot->receivers_deaf = count > 0;
-    for (int64_t i = 0; i < count && status == GW_OK; i++) {
-        status = locate(wave, "receivers", positions, i, &table[i]);
+    shot->points.on_nodes = true;
+    for (int64_t i = 0; i < count; i++) {
+        table[i] = locate(wave, places, group, i);
         shot->receivers_deaf &= is_on_free_face(&table[i]);
-        if (status == GW_OK && !owns(&wave->grid, &table[i]))
+        shot->points.on_nodes &= table[i].taps[GW_X] == 1;
+        if (!owns(&wave->grid, &table[i]))
             table[i] = (gw_wave_receiver){0};
     }
-    if (status == GW_OK)
-        status = gw_buffer_fill(job, &shot->receiver, table, count * (int64_t)sizeof *table);
+    const gw_status status =
+        gw_buffer_fill(job, &shot->receiver, table, count * (int64_t)sizeof *table);
     free(table);
-    shot->points.receivers = count;
+    shot->points.receivers = places->count;
+    shot->points.receivers_apart = places->own ? places->count : 0;
+    shot->points.record_pitch = group.count * places->count;
     shot->points.receiver = shot->receiver.data;
     return status;
 }
 
 /* ---- Sources ---- */
 
+/* One over a cell's volume, less the 1 / unit^2 that the factor holds. */
+double gw_wave_delta(const gw_wave_simulation *wave) {
+    const double flat = wave->unit / wave->spacing[GW_Z] * wave->unit / wave->spacing[GW_X];
+    return wave->grid.ndim == 3 ? flat / wave->spacing[GW_Y] : flat;
+}
+
 /* Appends the point's taps that are not zero. */
 static gw_wave_term *list_terms(const gw_wave_simulation *wave, const gw_wave_receiver *point,
-                                int64_t wavelet, gw_wave_term *term) {
-    /* A delta is one over a cell's volume, and the factor holds 1 / unit^2. */
-    double scale = wave->unit / wave->spacing[GW_Z] * wave->unit / wave->spacing[GW_X];
-    if (wave->grid.ndim == 3)
-        scale /= wave->spacing[GW_Y];
+                                int64_t wavelet, double scale, gw_wave_term *term) {
     for (int z = 0; z < point->taps[GW_Z]; z++) {
         for (int y = 0; y < point->taps[GW_Y]; y++) {
             for (int x = 0; x < point->taps[GW_X]; x++) {
@@ -151,48 +202,102 @@ static int compare_terms(const void *left, const void *right) {
     return (a->weight > b->weight) - (a->weight < b->weight);
 }
 
-static gw_status tabulate_sources(const gw_wave_simulation *wave, const gw_job *job,
-                                  const double *positions, gw_wave_term *terms, int64_t *first_term,
-                                  gw_wave_loaded *shot) {
-    gw_wave_term *end = terms;
-    for (int64_t i = 0; i < shot->extent.sources; i++) {
-        gw_wave_receiver point;
-        GW_TRY(locate(wave, "sources", positions, i, &point));
-        end = list_terms(wave, &point, shot->extent.wavelets == 1 ? 0 : i, end);
-    }
-    const int64_t count = end - terms;
+/* The terms of the shots that have their own, on the host. */
+typedef struct term_tables {
+    int64_t count;
+    gw_wave_term *terms;
+    int64_t *ends;       /* 0, then the end of each table's terms */
+    int64_t *first_term; /* [count][cells + 1] */
+    int64_t cells;       /* the most of any table */
+} term_tables;
+
+/* Finds the first term of each of a table's cells, unless `first_term` is NULL, and counts them. */
+static int64_t find_cells(const term_tables *tables, int64_t table, int64_t *first_term) {
     int64_t cells = 0;
-    qsort(terms, count, sizeof *terms, compare_terms);
-    for (int64_t i = 0; i < count; i++)
-        if (i == 0 || terms[i].cell != terms[i - 1].cell)
-            first_term[cells++] = i;
-    first_term[cells] = count;
-    for (int64_t band = 0, nth = 0; band <= GW_WAVE_BANDS; band++) {
+    for (int64_t i = tables->ends[table]; i < tables->ends[table + 1]; i++) {
+        if (i > tables->ends[table] && tables->terms[i].cell == tables->terms[i - 1].cell)
+            continue;
+        if (first_term)
+            first_term[cells] = i;
+        cells++;
+    }
+    for (int64_t nth = cells; first_term && nth <= tables->cells; nth++)
+        first_term[nth] = tables->ends[table + 1];
+    return cells;
+}
+
+static void tabulate(const gw_wave_simulation *wave, const gw_wave_places *places,
+                     gw_wave_group group, bool one_wavelet, double weight, term_tables *tables) {
+    for (int64_t table = 0; table < tables->count; table++) {
+        gw_wave_term *start = tables->terms + tables->ends[table], *end = start;
+        for (int64_t i = 0; i < places->count; i++) {
+            const gw_wave_receiver point = locate(wave, places, group, table * places->count + i);
+            end = list_terms(wave, &point, one_wavelet ? 0 : i, weight, end);
+        }
+        qsort(start, end - start, sizeof *start, compare_terms);
+        tables->ends[table + 1] = end - tables->terms;
+        tables->cells = gw_max(tables->cells, find_cells(tables, table, NULL));
+    }
+    for (int64_t table = 0; table < tables->count; table++)
+        find_cells(tables, table, tables->first_term + table * (tables->cells + 1));
+}
+
+static gw_status load_terms(const gw_wave_simulation *wave, const gw_job *job,
+                            const term_tables *tables, gw_wave_loaded *shot) {
+    for (int64_t band = 0, nth = 0; band <= GW_WAVE_BANDS && wave->team; band++) {
         const int64_t start = gw_wave_band_start(wave, (int)band) * wave->grid.plane;
-        while (nth < cells && terms[first_term[nth]].cell < start)
+        while (nth < tables->cells && tables->terms[tables->first_term[nth]].cell < start)
             nth++;
         shot->band_cells[band] = nth;
     }
-    GW_TRY(gw_buffer_fill(job, &shot->terms, terms, count * (int64_t)sizeof *terms));
-    GW_TRY(gw_buffer_fill(job, &shot->first_term, first_term,
-                          (cells + 1) * (int64_t)sizeof *first_term));
-    shot->sources_silent = shot->extent.sources > 0 && count == 0;
-    shot->points.cells = cells;
+    GW_TRY(gw_buffer_fill(job, &shot->terms, tables->terms,
+                          tables->ends[tables->count] * (int64_t)sizeof *tables->terms));
+    GW_TRY(gw_buffer_fill(job, &shot->first_term, tables->first_term,
+                          tables->count * (tables->cells + 1) * (int64_t)sizeof(int64_t)));
+    shot->points.cells = tables->cells;
+    shot->points.cells_apart = tables->count > 1 ? tables->cells + 1 : 0;
     shot->points.terms = shot->terms.data;
     shot->points.first_term = shot->first_term.data;
     return GW_OK;
 }
 
-gw_status gw_wave_place_sources(const gw_wave_simulation *wave, const gw_job *job,
-                                const double *positions, gw_wave_loaded *shot) {
-    const size_t most = shot->extent.sources * (size_t)pow(GW_WAVE_TAPS, wave->grid.ndim) + 1;
-    gw_wave_term *terms = calloc(most, sizeof *terms);
-    int64_t *first_term = calloc(most, sizeof *first_term);
-    const gw_status status = terms && first_term
-                                 ? tabulate_sources(wave, job, positions, terms, first_term, shot)
-                                 : GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld sources",
-                                           (long long)shot->extent.sources);
-    free(terms);
-    free(first_term);
-    return status;
+double gw_wave_feed_cells(const gw_wave_simulation *wave, const gw_wave_extent *extent,
+                          const gw_wave_places *places) {
+    if (wave->device.kind != GW_DEVICE_CUDA || !(extent->batched || wave->for_gradients))
+        return 0;
+    return 2.0 * (places->planes[1] - places->planes[0]) * (double)wave->grid.plane;
+}
+
+static gw_status clear_feed(const gw_wave_simulation *wave, gw_job *job,
+                            const gw_wave_places *places, gw_wave_loaded *shot) {
+    const int64_t cells = (int64_t)gw_wave_feed_cells(wave, &shot->extent, places);
+    if (cells == 0)
+        return GW_OK;
+    GW_TRY(gw_buffer_reserve(job, &shot->feed, wave->group, cells * gw_wave_cell_bytes(wave)));
+    memcpy(shot->points.fed, places->planes, sizeof places->planes);
+    shot->points.feed = shot->feed.data;
+    return wave->backend->zero(job, shot->feed.data, shot->feed.bytes);
+}
+
+gw_status gw_wave_place_sources(const gw_wave_simulation *wave, gw_job *job,
+                                const gw_wave_places *places, gw_wave_group group, bool one_wavelet,
+                                double weight, gw_wave_loaded *shot) {
+    term_tables tables = {.count = places->own ? group.count : 1};
+    const size_t most = places->count * (size_t)pow(GW_WAVE_TAPS, wave->grid.ndim) + 1;
+    tables.terms = calloc(tables.count * most + 1, sizeof *tables.terms);
+    tables.first_term = calloc(tables.count * most + 1, sizeof *tables.first_term);
+    tables.ends = calloc(tables.count + 1, sizeof *tables.ends);
+    gw_status status = GW_OK;
+    if (tables.terms && tables.first_term && tables.ends) {
+        tabulate(wave, places, group, one_wavelet, weight, &tables);
+        shot->sources_silent = tables.count * places->count > 0 && tables.cells == 0;
+        status = load_terms(wave, job, &tables, shot);
+    } else {
+        status =
+            GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld sources", (long long)places->count);
+    }
+    free(tables.terms);
+    free(tables.first_term);
+    free(tables.ends);
+    return status == GW_OK ? clear_feed(wave, job, places, shot) : status;
 }

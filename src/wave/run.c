@@ -1,11 +1,10 @@
 /* The time loop, and reading its results. */
 #include "cuda/runtime.h"
-#include "wave/signal.h"
 #include "wave/simulation.h"
 
-/* Steps go to the device in batches of about this long, with a look at its state after each. */
-static const double BATCH_SECONDS = 0.03, SWAP_SECONDS = 1e-4;
-static const int64_t MOST_BATCH_STEPS = 4096;
+/* Steps go to the device in stretches of about this long, with a look at its state after each. */
+static const double STRETCH_SECONDS = 0.03, SWAP_SECONDS = 1e-4;
+static const int64_t MOST_STRETCH_STEPS = 4096;
 
 gw_status gw_wave_check_state(gw_wave_simulation *wave, gw_job *job) {
     const unsigned *flag = wave->grid.not_finite;
@@ -36,27 +35,26 @@ static gw_status count_samples(gw_wave_simulation *wave, gw_job *job) {
         sample >= shot->extent.samples)
         return GW_OK;
     const gw_view field = gw_wave_field_view(wave, wave->steps_done, false);
-    gw_view snapshot = shot->snapshots;
-    snapshot.data = (char *)snapshot.data + sample / shot->snapshot_every * snapshot.strides[0];
-    snapshot.ndim = field.ndim;
-    memcpy(snapshot.shape, shot->snapshots.shape + 1, sizeof *snapshot.shape * field.ndim);
-    memcpy(snapshot.strides, shot->snapshots.strides + 1, sizeof *snapshot.strides * field.ndim);
+    const gw_view snapshot =
+        gw_wave_view_at(&shot->snapshots, shot->extent.batched, sample / shot->snapshot_every);
     return gw_job_copy(job, &field, &snapshot);
 }
 
-/* The step at which the next batch ends: no later than `last`, or the next snapshot. */
-static int64_t batch_end(const gw_wave_simulation *wave, int64_t last) {
-    const double fitting = BATCH_SECONDS / (gw_wave_step_seconds(&wave->grid, wave->device.kind) +
-                                            (wave->team ? SWAP_SECONDS : 0));
-    const int64_t end = wave->steps_done + gw_clamp((int64_t)fitting, 1, MOST_BATCH_STEPS);
+int64_t gw_wave_pause_at(const gw_wave_simulation *wave, int64_t step, int64_t last) {
+    const double fitting = STRETCH_SECONDS / (gw_wave_step_seconds(&wave->grid, wave->device.kind) +
+                                              (wave->team ? SWAP_SECONDS : 0));
+    return gw_min(step + gw_clamp((int64_t)fitting, 1, MOST_STRETCH_STEPS), last);
+}
+
+/* The step at which the next stretch ends: no later than `last`, or the next snapshot. */
+static int64_t stretch_end(const gw_wave_simulation *wave, int64_t last) {
     const int64_t every = gw_min(wave->shot.snapshot_every, wave->shot.extent.samples);
     if (every)
         last = gw_min(last, gw_round_up(wave->steps_done + 1, every * wave->ratio));
-    return gw_min(end, last);
+    return gw_wave_pause_at(wave, wave->steps_done, last);
 }
 
-/* `reporter` is `job` with the caller's progress callback. */
-static gw_status step_to(gw_wave_simulation *wave, gw_job *job, gw_job *reporter, int64_t last) {
+gw_status gw_wave_step_to(gw_wave_simulation *wave, gw_job *job, gw_job *reporter, int64_t last) {
     const int64_t first = wave->steps_done;
     GW_TRY(gw_wave_check_state(wave, job));
     GW_TRY(count_samples(wave, job));
@@ -64,7 +62,7 @@ static gw_status step_to(gw_wave_simulation *wave, gw_job *job, gw_job *reporter
         const double done = (double)(wave->steps_done - first) / (double)(last - first);
         if (gw_team_any(wave->team, gw_job_progress(reporter, done) != GW_OK))
             return GW_FAIL(GW_ERROR_CANCELLED, "cancelled");
-        const int64_t end = batch_end(wave, last);
+        const int64_t end = stretch_end(wave, last);
         GW_TRY(gw_wave_take_steps(wave, job, wave->steps_done, end));
         wave->steps_done = end;
         GW_TRY(count_samples(wave, job));
@@ -78,7 +76,7 @@ static gw_status run_to(gw_wave_simulation *wave, int64_t last, const gw_call *c
     GW_TRY(gw_job_begin(&reporter, wave->context, wave->device, call));
     gw_job job = reporter;
     job.call.progress = NULL;
-    return gw_job_end(&reporter, step_to(wave, &job, &reporter, last));
+    return gw_job_end(&reporter, gw_wave_step_to(wave, &job, &reporter, last));
 }
 
 gw_status gw_wave_advance(gw_wave_simulation *wave, int64_t samples, const gw_call *call) {
@@ -95,7 +93,7 @@ gw_status gw_wave_advance(gw_wave_simulation *wave, int64_t samples, const gw_ca
 
 static gw_status copy_model_on(gw_job *job, gw_wave_simulation *wave, const gw_view *from,
                                gw_view to) {
-    const gw_wave_array array = {*from, wave->grid.layer[GW_Z][0]};
+    const gw_wave_array array = {*from, wave->grid.layer[GW_Z][0], 0};
     GW_TRY(gw_wave_check_state(wave, job));
     GW_TRY(wave->team ? gw_wave_collect(wave, job, &array, gw_store_planes, &to)
                       : gw_job_copy(job, from, &to));
@@ -131,26 +129,50 @@ gw_status gw_wave_map(gw_wave_simulation *wave, gw_wave_map_kind kind, const gw_
     return copy_model(wave, "map", &kept, map, call);
 }
 
-/* The transforms run on the host, whatever the device. */
-static gw_status correct(const gw_wave_simulation *wave, gw_job *job, const gw_view *traces,
-                         gw_buffer buffers[2]) {
+/* Records as the traces that they are when nothing is corrected. */
+static gw_view as_traces(const gw_wave_simulation *wave, void *records, const gw_view *like) {
+    gw_view turned = gw_wave_view(wave, records, like->ndim, like->shape);
+    const int64_t bytes = gw_wave_cell_bytes(wave);
+    turned.strides[0] = wave->shot.points.receivers * bytes; /* if this is the axis of shots */
+    turned.strides[like->ndim - 2] = bytes;
+    turned.strides[like->ndim - 1] = wave->shot.points.record_pitch * bytes;
+    return turned;
+}
+
+/* The correction, between records and dense traces on the device. */
+static gw_status correct(const gw_wave_simulation *wave, gw_job *job, void *records, int64_t steps,
+                         const gw_view *traces, bool transposed) {
     const gw_wave_extent *extent = &wave->shot.extent;
-    const gw_view records = gw_wave_records_view(wave, wave->steps_done);
     const gw_dtype dtype = wave->grid.dtype;
-    gw_job host = *job;
-    host.device = (gw_device){GW_DEVICE_CPU, 0};
-    gw_view raw;
-    GW_TRY(gw_stage_input(&host, &records, &buffers[0], &raw));
-    GW_TRY(gw_buffer_reserve(&host, &buffers[1], gw_view_count(traces),
-                             (int64_t)gw_dtype_size(dtype)));
-    const gw_view corrected = gw_view_dense(buffers[1].data, dtype, 2, traces->shape);
-    const int64_t count = extent->receivers, samples = traces->shape[1];
-    const int64_t missing = wave->steps_done == extent->steps ? 0 : 2 * extent->margin;
-    const gw_signals input = {raw.data, dtype, count,   raw.shape[0],
-                              1,        count, missing, extent->margin};
-    const gw_signals output = {corrected.data, dtype, count, samples, samples, 1, 0, 0};
-    GW_TRY(gw_signals_resample(job, &input, 1, GW_WARP_FROM_STEPS, &output, wave->ratio));
-    return gw_job_copy(job, &corrected, traces);
+    const int64_t count = wave->shot.points.record_pitch, samples = traces->shape[traces->ndim - 1];
+    const int64_t missing = steps == extent->steps ? 0 : 2 * extent->margin;
+    const gw_signals input = {records, dtype,   count,          steps + 1, 1,
+                              count,   missing, extent->margin, NULL};
+    const gw_signals output = {traces->data, dtype, count, samples, samples, 1, 0, 0, NULL};
+    return (transposed ? gw_signals_resample_back : gw_signals_resample)(
+        job, &input, 1, GW_WARP_FROM_STEPS, &output, wave->ratio);
+}
+
+gw_status gw_wave_write_traces(const gw_wave_simulation *wave, gw_job *job, const gw_view *traces,
+                               gw_buffer *scratch) {
+    void *records = wave->shot.points.records;
+    gw_view made = as_traces(wave, records, traces);
+    if (wave->correct) {
+        if (traces->dtype == made.dtype && !traces->swapped && gw_view_is_dense(traces) &&
+            gw_view_is_aligned(traces) && gw_device_equal(traces->device, job->device))
+            return correct(wave, job, records, wave->steps_done, traces, false);
+        GW_TRY(gw_buffer_reserve(job, scratch, gw_view_count(traces), gw_wave_cell_bytes(wave)));
+        made = gw_wave_view(wave, scratch->data, traces->ndim, traces->shape);
+        GW_TRY(correct(wave, job, records, wave->steps_done, &made, false));
+    }
+    return gw_job_copy(job, &made, traces);
+}
+
+gw_status gw_wave_traces_to_records(const gw_wave_simulation *wave, gw_job *job,
+                                    const gw_view *traces, void *records) {
+    const gw_view turned = as_traces(wave, records, traces);
+    return wave->correct ? correct(wave, job, records, wave->shot.extent.steps, traces, true)
+                         : gw_job_copy(job, traces, &turned);
 }
 
 static gw_status check_traces(const gw_wave_simulation *wave, const gw_view *traces,
@@ -160,17 +182,10 @@ static gw_status check_traces(const gw_wave_simulation *wave, const gw_view *tra
 }
 
 static gw_status read_traces(gw_wave_simulation *wave, gw_job *job, const gw_view *traces,
-                             gw_buffer buffers[2]) {
+                             gw_buffer *scratch) {
     GW_TRY(gw_wave_check_state(wave, job));
     GW_TRY(gw_wave_merge_records(wave, job));
-    if (wave->correct)
-        return correct(wave, job, traces, buffers);
-    gw_view transposed = gw_wave_records_view(wave, wave->steps_done);
-    const int64_t row = transposed.strides[0];
-    memcpy(transposed.shape, traces->shape, sizeof traces->shape);
-    transposed.strides[0] = transposed.strides[1];
-    transposed.strides[1] = row;
-    GW_TRY(gw_job_copy(job, &transposed, traces));
+    GW_TRY(gw_wave_write_traces(wave, job, traces, scratch));
     return gw_device_synchronize(job->device, &job->call);
 }
 
@@ -180,11 +195,10 @@ gw_status gw_wave_traces(gw_wave_simulation *wave, const gw_view *traces, const 
     if (wave->correct && wave->samples_done == wave->shot.extent.samples)
         GW_TRY(run_to(wave, wave->shot.extent.steps, call));
     gw_job job;
-    gw_buffer buffers[2] = {{0}};
+    gw_buffer scratch = {0};
     GW_TRY(gw_wave_begin(&job, wave, call));
-    const gw_status status = read_traces(wave, &job, traces, buffers);
-    gw_buffer_release(&buffers[0]);
-    gw_buffer_release(&buffers[1]);
+    const gw_status status = read_traces(wave, &job, traces, &scratch);
+    gw_buffer_release(&scratch);
     return gw_job_end(&job, status);
 }
 
@@ -194,9 +208,25 @@ static gw_status run_shot(gw_wave_simulation *wave, const gw_view *traces, const
     return gw_wave_traces(wave, traces, call);
 }
 
+static gw_status run_batch(gw_context *context, const gw_view *velocity, const gw_wave_shot *shots,
+                           const gw_view *traces, const gw_wave_options *options,
+                           const gw_call *call) {
+    const gw_wave_results results = {.size = sizeof results, .traces = traces};
+    gw_wave_batch *batch;
+    GW_REQUIRE(traces);
+    GW_TRY(gw_wave_batch_create(context, velocity, shots, options, NULL, call, &batch));
+    const gw_status status = gw_wave_forward(batch, &results, call);
+    gw_wave_batch_destroy(batch);
+    return status;
+}
+
 gw_status gw_wave(gw_context *context, const gw_view *velocity, const gw_wave_shot *shot,
                   const gw_view *traces, const gw_wave_options *options, const gw_call *call) {
     gw_wave_simulation *wave;
+    gw_wave_shot all;
+    GW_TRY(gw_options_read("shot", shot, &all, sizeof all));
+    if (all.sources && all.sources->ndim == 3)
+        return run_batch(context, velocity, shot, traces, options, call);
     GW_TRY(gw_wave_create(context, velocity, shot, options, call, &wave));
     const gw_status status = run_shot(wave, traces, call);
     gw_wave_destroy(wave);

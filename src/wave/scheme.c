@@ -109,6 +109,9 @@ static gw_status check_options(const gw_view *velocity, const gw_wave_options *o
     if (options->velocity_unit != 0 && !is_positive(options->velocity_unit))
         return GW_FAIL(GW_ERROR_VALUE, "velocity_unit is %g; use a positive speed",
                        options->velocity_unit);
+    if (options->max_velocity != 0 && !is_positive(options->max_velocity))
+        return GW_FAIL(GW_ERROR_VALUE, "max_velocity is %g; use a positive speed",
+                       options->max_velocity);
     if (options->maps & ~(unsigned)(GW_WAVE_PEAK | GW_WAVE_RMS))
         return GW_FAIL(GW_ERROR_VALUE, "maps is %u; use GW_WAVE_PEAK, GW_WAVE_RMS or both",
                        options->maps);
@@ -127,7 +130,9 @@ gw_status gw_wave_configure(gw_wave_simulation *wave, const gw_view *velocity,
     wave->maps = options->maps;
     wave->dt = options->dt;
     wave->velocity_unit = options->velocity_unit ? options->velocity_unit : 1;
+    wave->max_velocity = options->max_velocity;
     wave->unit = INFINITY;
+    wave->group = grid->shots = 1;
     grid->dtype = options->dtype ? options->dtype : gw_dtype_result(velocity->dtype);
     grid->ndim = velocity->ndim;
     grid->reach = (int)gw_round_up(wave->order / 2, 2);
@@ -148,17 +153,23 @@ static double cfl_limit(const gw_wave_simulation *wave) {
     for (int axis = 0; axis < 3; axis++)
         if (gw_wave_has_axis(&wave->grid, axis))
             sum += pow(wave->unit / wave->spacing[axis], 2);
-    return 2 * wave->unit / (wave->survey.most * sqrt(weight_sum(wave->order / 2) * sum));
+    return 2 * wave->unit / (gw_wave_fastest(wave) * sqrt(weight_sum(wave->order / 2) * sum));
 }
 
 gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step) {
+    /* A model that was clipped to the limit may have been rounded up to float32 since. */
+    if (wave->survey.most > gw_wave_fastest(wave) * (1 + FLT_EPSILON))
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "velocity reaches %.9g m/s, above max_velocity, %.9g m/s; raise that, or "
+                       "clip the model",
+                       wave->survey.most, wave->max_velocity);
     const double limit = wave->step_limit = cfl_limit(wave), dt = wave->dt;
     const double ratio = fmax(step ? round(dt / step) : ceil(dt / (CFL_SAFETY * limit)), 1);
     if (step > limit)
         return GW_FAIL(GW_ERROR_VALUE,
                        "step is %g s, above the stability limit of %g s at %g m/s; use a shorter "
                        "one, or leave it to be chosen",
-                       step, limit, wave->survey.most);
+                       step, limit, gw_wave_fastest(wave));
     if (step && fabs(ratio * step - dt) > STEP_TOLERANCE * dt)
         return GW_FAIL(GW_ERROR_VALUE, "step is %g s; it must divide dt, %g s, as %.9g does", step,
                        dt, dt / ceil(dt / step));
@@ -191,7 +202,7 @@ void gw_wave_profile(const gw_wave_simulation *wave, int axis, int side, double 
     const double power = 4, alpha_fall = 0.9;
     const double decades = fmin(0.4 * cells, 12); /* of the design reflection */
     /* Rates are per step. */
-    const double crossing = wave->survey.most * wave->step / wave->spacing[axis];
+    const double crossing = gw_wave_fastest(wave) * wave->step / wave->spacing[axis];
     const double most_d = (power + 1) * crossing * decades * M_LN10 / (2 * cells);
     const double most_alpha =
         fmin(fmax(M_PI * frequency * wave->step, 64 * crossing / pow(cells, 3)), 0.5 * crossing);

@@ -1,205 +1,162 @@
-/* Checking a shot and making it ready on the device. */
-#include "wave/signal.h"
+/* Making a shot, or a group of them, ready on the device. */
 #include "wave/simulation.h"
 
-#include <stdlib.h>
-
-enum {
-    WAVELET_CONTINUED = 32 /* samples */
-};
-
 static const gw_device HOST = {GW_DEVICE_CPU, 0};
-static const double BAND_EDGE = 0.05; /* of the peak amplitude */
 
-/* ---- Shapes ---- */
+/* Tables on their way to the device. */
+typedef struct staging {
+    gw_view wavelets, signal, profiles;
+} staging;
 
-static gw_status count_positions(const char *name, const gw_view *view, int ndim, int64_t *count) {
-    GW_TRY(gw_view_check(name, view));
-    const bool none = view->ndim > 0 && view->shape[0] == 0;
-    if (!none && (view->ndim != 2 || view->shape[1] != ndim))
-        return GW_FAIL(GW_ERROR_VALUE, "%s has shape %s; use (n, %d): a row %s for each", name,
-                       gw_shape_text(view->ndim, view->shape).text, ndim,
-                       ndim == 2 ? "(z, x)" : "(z, y, x)");
-    *count = view->shape[0];
-    return GW_OK;
-}
+/* ---- Wavelets ---- */
 
-static gw_status count_samples(const gw_view *wavelet, gw_wave_extent *extent) {
-    GW_TRY(gw_view_check("wavelet", wavelet));
-    if (wavelet->ndim != 1 && (wavelet->ndim != 2 || wavelet->shape[0] != extent->sources))
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "wavelet has shape %s; use (samples,), or (%lld, samples) for one to each "
-                       "source",
-                       gw_shape_text(wavelet->ndim, wavelet->shape).text,
-                       (long long)extent->sources);
-    extent->wavelets = wavelet->ndim == 1 ? 1 : extent->sources;
-    extent->samples = wavelet->shape[wavelet->ndim - 1];
-    return GW_OK;
-}
-
-static gw_status count_steps(const gw_wave_simulation *wave, gw_wave_extent *extent) {
-    const int64_t intervals = gw_max(extent->samples - 1, 0);
-    if (intervals > GW_WAVE_MAX_STEPS / wave->ratio)
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "wavelet has %lld samples, or %.3g steps of %g s; a run may take %d",
-                       (long long)extent->samples, (double)intervals * (double)wave->ratio,
-                       wave->step, GW_WAVE_MAX_STEPS);
-    const int64_t steps = intervals * wave->ratio;
-    if (wave->correct && extent->receivers > 0 && extent->samples > 0) {
-        /* The warp smears an instant over about the cube root of its step number. The root is
-         * taken in integers, because checkpoints must agree on it everywhere. */
-        int64_t four_roots = 0;
-        while (four_roots * four_roots * four_roots < 64 * steps)
-            four_roots++;
-        extent->margin = 8 + four_roots;
-    }
-    extent->steps = steps + 2 * extent->margin;
-    extent->records = wave->correct ? extent->steps + 1 : intervals + 1;
-    return GW_OK;
-}
-
-static gw_status check_snapshots(const gw_wave_simulation *wave, const gw_wave_shot *shot,
-                                 int64_t samples) {
-    if (!shot->snapshots && shot->snapshot_every == 0)
-        return GW_OK;
-    if (shot->snapshot_every < 1)
-        return GW_FAIL(GW_ERROR_VALUE, "snapshot_every is %lld; use 1 or more samples",
-                       (long long)shot->snapshot_every);
-    int64_t shape[4] = {samples ? (samples - 1) / shot->snapshot_every + 1 : 0};
-    gw_wave_shape(wave->grid.ndim, wave->grid.model, shape + 1);
-    return gw_view_check_output("snapshots", shot->snapshots, wave->grid.ndim + 1, shape);
-}
-
-gw_status gw_wave_measure(const gw_wave_simulation *wave, const gw_wave_shot *shot,
-                          gw_wave_extent *extent) {
-    *extent = (gw_wave_extent){0};
-    GW_TRY(count_positions("sources", shot->sources, wave->grid.ndim, &extent->sources));
-    if (shot->receivers)
-        GW_TRY(count_positions("receivers", shot->receivers, wave->grid.ndim, &extent->receivers));
-    GW_TRY(count_samples(shot->wavelet, extent));
-    GW_TRY(count_steps(wave, extent));
-    return check_snapshots(wave, shot, extent->samples);
-}
-
-/* ---- Values ---- */
-
-/* A shot's arrays as float64 on the host, and room for tables on their way to the device. */
-typedef struct values {
-    double *sources, *wavelet, *receivers;
-    gw_view signal, profile;
-    uint64_t hashed; /* numbers so far */
-} values;
-
-static gw_status read_values(const gw_job *job, const char *name, const gw_view *view,
-                             double **into, values *read, gw_wave_loaded *shot) {
-    GW_TRY(gw_view_read_doubles(job->context, name, view, &job->call, into));
-    const int64_t count = gw_view_count(view);
-    shot->hash += gw_wave_hash_word(read->hashed++, count);
-    for (int64_t i = 0; i < count; i++)
-        shot->hash += gw_wave_hash_number(read->hashed++, (*into)[i] + 0.0);
-    return GW_OK;
-}
-
-static gw_status check_wavelets(const double *wavelet, const gw_wave_extent *extent) {
-    for (int64_t i = 0; i < extent->wavelets * extent->samples; i++)
-        if (!isfinite(wavelet[i]))
-            return GW_FAIL(
-                GW_ERROR_VALUE, "wavelet is %g at sample %lld of source %lld; use finite values",
-                wavelet[i], (long long)(i % extent->samples), (long long)(i / extent->samples));
-    return GW_OK;
-}
-
-/* Finds the wavelets' band, and their value at every step. */
-static gw_status load_wavelets(const gw_wave_simulation *wave, gw_job *job, values *read,
-                               gw_wave_loaded *shot) {
-    const gw_wave_extent *extent = &shot->extent;
-    const int64_t shape[] = {extent->steps, extent->wavelets};
-    GW_TRY(check_wavelets(read->wavelet, extent));
-    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, 2, shape, &read->signal));
-    const gw_signals given = {read->wavelet,   GW_FLOAT64, extent->wavelets,  extent->samples,
-                              extent->samples, 1,          WAVELET_CONTINUED, WAVELET_CONTINUED};
-    const gw_signals stepped = {
-        read->signal.data, GW_FLOAT64, extent->wavelets, extent->steps, 1, extent->wavelets, 0, 0};
-    GW_TRY(
-        gw_signals_band(job, &given, BAND_EDGE, &shot->peak_frequency, &shot->highest_frequency));
-    shot->peak_frequency /= wave->dt;
-    shot->highest_frequency /= wave->dt;
-    if (wave->correct || wave->ratio > 1) {
+gw_status gw_wave_step_wavelets(const gw_wave_simulation *wave, const gw_job *job,
+                                const gw_signals *wavelets, const gw_view *stepped,
+                                bool transposed) {
+    gw_job host = gw_job_on_host(job);
+    const int64_t steps = stepped->shape[0], count = wavelets->count;
+    if (wave->correct || wave->ratio > 1 || wavelets->delays) {
+        const gw_signals signal = {stepped->data, GW_FLOAT64, count, steps, 1, count, 0, 0, NULL};
         const gw_warp warp = wave->correct ? GW_WARP_TO_STEPS : GW_WARP_NONE;
-        GW_TRY(gw_signals_resample(job, &given, wave->ratio, warp, &stepped, 1));
-    } else {
-        gw_view transposed = read->signal;
-        transposed.data = read->wavelet;
-        transposed.strides[0] = sizeof(double);
-        transposed.strides[1] = extent->samples * (int64_t)sizeof(double);
-        GW_TRY(gw_job_copy(job, &transposed, &read->signal));
+        return (transposed ? gw_signals_resample_back
+                           : gw_signals_resample)(&host, wavelets, wave->ratio, warp, &signal, 1);
     }
-    GW_TRY(gw_buffer_fill(job, &shot->signal, read->signal.data,
-                          gw_view_count(&read->signal) * (int64_t)sizeof(double)));
-    shot->points.wavelets = extent->wavelets;
+    gw_view given = *stepped;
+    given.data = wavelets->data;
+    given.strides[0] = sizeof(double);
+    given.strides[1] = wavelets->length * (int64_t)sizeof(double);
+    if (!transposed)
+        return gw_job_copy(&host, &given, stepped);
+    /* No step takes the last sample. */
+    memset(wavelets->data, 0, count * wavelets->length * sizeof(double));
+    return gw_job_copy(&host, stepped, &given);
+}
+
+/* With delays, every source of the group needs a wavelet of its own. */
+static gw_status repeat_wavelets(const gw_wave_values *values, gw_wave_group group, gw_view *all) {
+    const gw_wave_extent *extent = &values->extent;
+    const int64_t shape[] = {group.count * extent->sources, extent->samples};
+    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, 2, shape, all));
+    for (int64_t i = 0; i < shape[0]; i++) {
+        const int64_t row = gw_wave_wavelet_row(extent, group, i);
+        memcpy((double *)all->data + i * shape[1], values->wavelet + row * shape[1],
+               shape[1] * sizeof(double));
+    }
+    return GW_OK;
+}
+
+static gw_status load_wavelets(const gw_wave_simulation *wave, gw_job *job,
+                               const gw_wave_values *values, gw_wave_group group, staging *staged,
+                               gw_wave_loaded *shot) {
+    const gw_wave_extent *extent = &values->extent;
+    const bool own = extent->own_wavelets || extent->delayed;
+    const int64_t each = extent->delayed ? extent->sources : extent->wavelets;
+    const int64_t shape[] = {extent->steps, own ? group.count * each : each};
+    if (!own && shot->points.signal) /* an earlier group's serves */
+        return GW_OK;
+    gw_signals given = gw_wave_wavelets(extent, values->wavelet, shape[1]);
+    if (extent->delayed) {
+        GW_TRY(repeat_wavelets(values, group, &staged->wavelets));
+        given.data = staged->wavelets.data;
+        given.delays = values->delays + group.first * each;
+    } else if (own) {
+        given.data = values->wavelet + group.first * each * extent->samples;
+    }
+    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, 2, shape, &staged->signal));
+    GW_TRY(gw_wave_step_wavelets(wave, job, &given, &staged->signal, false));
+    GW_TRY(gw_buffer_fill(job, &shot->signal, staged->signal.data,
+                          gw_view_count(&staged->signal) * (int64_t)sizeof(double)));
+    shot->points.wavelets = shape[1];
+    shot->points.wavelets_apart = own ? each : 0;
     shot->points.signal = shot->signal.data;
     return GW_OK;
 }
 
-static gw_status load_profile(const gw_wave_simulation *wave, gw_job *job, int axis, int side,
-                              values *read, gw_wave_loaded *shot) {
-    const int64_t count = GW_WAVE_PROFILES * wave->grid.slab[axis][side].size;
-    gw_buffer *buffer = &shot->profile[axis][side];
-    if (count == 0)
-        return GW_OK;
-    gw_view_free(&read->profile);
-    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, 1, &count, &read->profile));
-    gw_wave_profile(wave, axis, side, shot->peak_frequency, read->profile.data);
-    GW_TRY(gw_buffer_reserve(job, buffer, count, (int64_t)gw_dtype_size(wave->grid.dtype)));
-    gw_view there = gw_view_dense(buffer->data, wave->grid.dtype, 1, &count);
-    there.device = job->device;
-    return gw_job_copy(job, &read->profile, &there);
+/* ---- Layers ---- */
+
+/* Where a face's profiles start among a shot's; for face 6, their end. Those along x come first,
+ * and so start on whole vectors. */
+static int64_t profile_start(const gw_wave_grid *grid, int face) {
+    int64_t cells = 0;
+    for (int before = 0; before < face; before++)
+        cells += (int64_t)GW_WAVE_PROFILES * grid->slab[GW_X - before / 2][before % 2].size;
+    return cells;
 }
 
-static gw_status load(const gw_wave_simulation *wave, gw_job *job, const gw_wave_shot *given,
-                      values *read, gw_wave_loaded *shot) {
-    const gw_wave_extent *extent = &shot->extent;
-    GW_TRY(read_values(job, "sources", given->sources, &read->sources, read, shot));
-    GW_TRY(read_values(job, "wavelet", given->wavelet, &read->wavelet, read, shot));
-    if (extent->receivers > 0)
-        GW_TRY(read_values(job, "receivers", given->receivers, &read->receivers, read, shot));
-    GW_TRY(gw_wave_place_sources(wave, job, read->sources, shot));
-    GW_TRY(gw_wave_place_receivers(wave, job, read->receivers, shot));
-    GW_TRY(load_wavelets(wave, job, read, shot));
-    for (int face = 0; face < 6; face++)
-        GW_TRY(load_profile(wave, job, face / 2, face % 2, read, shot));
-    GW_TRY(gw_buffer_reserve(job, &shot->records, extent->records * extent->receivers,
-                             (int64_t)gw_dtype_size(wave->grid.dtype)));
+static gw_status load_profiles(const gw_wave_simulation *wave, gw_job *job,
+                               const gw_wave_values *values, gw_wave_group group, gw_view *staged,
+                               gw_wave_loaded *shot) {
+    const bool own = values->extent.own_wavelets;
+    const int64_t shape[] = {own ? group.count : 1, profile_start(&wave->grid, 6)};
+    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, 2, shape, staged));
+    for (int64_t i = 0; i < shape[0]; i++)
+        for (int face = 0; face < 6; face++)
+            if (wave->grid.layer[GW_X - face / 2][face % 2])
+                gw_wave_profile(
+                    wave, GW_X - face / 2, face % 2, values->band[own ? group.first + i : 0].peak,
+                    (double *)staged->data + i * shape[1] + profile_start(&wave->grid, face));
+    GW_TRY(
+        gw_buffer_reserve(job, &shot->profiles, gw_view_count(staged), gw_wave_cell_bytes(wave)));
+    const gw_view there = gw_wave_view(wave, shot->profiles.data, 2, shape);
+    return gw_job_copy(job, staged, &there);
+}
+
+/* ---- The whole ---- */
+
+static void describe(const gw_wave_values *values, gw_wave_group group, gw_wave_loaded *shot) {
+    const gw_wave_extent *extent = &values->extent;
+    const gw_wave_band *band = values->band;
+    for (int64_t i = 1; extent->own_wavelets && i < extent->shots; i++)
+        band = values->band[i].highest > band->highest ? &values->band[i] : band;
+    shot->extent = *extent;
+    shot->peak_frequency = band->peak;
+    shot->highest_frequency = band->highest;
+    shot->hash = values->hash;
+    shot->snapshot_every = values->snapshot_every;
+    shot->snapshots = extent->batched && values->snapshot_every
+                          ? gw_view_planes(&values->snapshots, group.first, group.count)
+                          : values->snapshots;
+}
+
+static gw_status load(const gw_wave_simulation *wave, gw_job *job, const gw_wave_values *values,
+                      gw_wave_group group, staging *staged, gw_wave_loaded *shot) {
+    const gw_wave_extent *extent = &values->extent;
+    const bool one_wavelet = extent->wavelets == 1 && !extent->delayed;
+    describe(values, group, shot);
+    GW_TRY(gw_wave_place_sources(wave, job, &values->sources, group, one_wavelet,
+                                 gw_wave_delta(wave), shot));
+    GW_TRY(gw_wave_place_receivers(wave, job, &values->receivers, group, shot));
+    GW_TRY(load_wavelets(wave, job, values, group, staged, shot));
+    GW_TRY(load_profiles(wave, job, values, group, &staged->profiles, shot));
+    GW_TRY(gw_buffer_reserve(job, &shot->records, extent->records * shot->points.record_pitch,
+                             gw_wave_cell_bytes(wave)));
     shot->points.records = shot->records.data;
     shot->points.record_every = wave->correct ? 1 : wave->ratio;
     shot->points.sample_every = wave->ratio;
     shot->points.last_sample_step = extent->steps - 2 * extent->margin;
-    shot->snapshot_every = given->snapshot_every;
-    if (given->snapshots)
-        shot->snapshots = *given->snapshots;
     return GW_OK;
 }
 
-gw_status gw_wave_load(gw_wave_simulation *wave, gw_job *job, const gw_wave_shot *shot,
-                       const gw_wave_extent *extent) {
-    gw_wave_loaded loaded = {.extent = *extent};
-    values read = {0};
-    const gw_status status = load(wave, job, shot, &read, &loaded);
-    free(read.sources);
-    free(read.wavelet);
-    free(read.receivers);
-    gw_view_free(&read.signal);
-    gw_view_free(&read.profile);
-    gw_wave_unload(status == GW_OK ? &wave->shot : &loaded);
-    if (status != GW_OK)
-        return status;
-    wave->shot = loaded;
+gw_status gw_wave_load(const gw_wave_simulation *wave, gw_job *job, const gw_wave_values *values,
+                       gw_wave_group group, gw_wave_loaded *shot) {
+    staging staged = {0};
+    const gw_status status = load(wave, job, values, group, &staged, shot);
+    gw_view_free(&staged.wavelets);
+    gw_view_free(&staged.signal);
+    gw_view_free(&staged.profiles);
+    return status;
+}
+
+void gw_wave_rewind(gw_wave_simulation *wave, int64_t shots) {
+    gw_wave_grid *grid = &wave->grid;
     wave->steps_done = wave->samples_done = 0;
     wave->cleared = false;
+    grid->shots = (int)shots;
+    grid->profiles_apart = wave->shot.extent.own_wavelets ? profile_start(grid, 6) : 0;
     for (int face = 0; face < 6; face++)
-        wave->grid.slab[face / 2][face % 2].profile = loaded.profile[face / 2][face % 2].data;
+        grid->slab[GW_X - face / 2][face % 2].profile = gw_wave_moved(
+            wave->shot.profiles.data, profile_start(grid, face) * gw_wave_cell_bytes(wave));
     gw_wave_review(wave);
-    return GW_OK;
 }
 
 void gw_wave_unload(gw_wave_loaded *shot) {
@@ -208,6 +165,6 @@ void gw_wave_unload(gw_wave_loaded *shot) {
     gw_buffer_release(&shot->signal);
     gw_buffer_release(&shot->receiver);
     gw_buffer_release(&shot->records);
-    for (int face = 0; face < 6; face++)
-        gw_buffer_release(&shot->profile[face / 2][face % 2]);
+    gw_buffer_release(&shot->profiles);
+    gw_buffer_release(&shot->feed);
 }

@@ -1,4 +1,5 @@
-/* Where a simulation's arrays lie: their layout, their size, and views of them. */
+/* A simulation's arrays. One table lists them, and their memory, their allocation, what a rank
+ * holds of them and what a checkpoint stores all follow from it. */
 #include "runtime/context.h"
 #include "wave/simulation.h"
 
@@ -8,35 +9,33 @@ enum {
     /* Addresses a multiple of this apart fall on few of a cache's sets. */
     CLASHING_BYTES = 1024,
     /* Puts the three arrays out of step, or a store to one stalls loads from the others. */
-    STAGGER_BYTES = 1280
+    STAGGER_BYTES = 1280,
+    PAGE_BYTES = 4096 /* each array starts on one, before its stagger */
 };
 
-static int64_t cell_bytes(const gw_wave_simulation *wave) {
-    return (int64_t)gw_dtype_size(wave->grid.dtype);
-}
-
 static int64_t without_clash(const gw_wave_simulation *wave, int64_t cells) {
-    const bool clashes = cells * cell_bytes(wave) % CLASHING_BYTES == 0;
-    return cells + (clashes ? wave->backend->row_bytes / cell_bytes(wave) : 0);
+    const bool clashes = cells * gw_wave_cell_bytes(wave) % CLASHING_BYTES == 0;
+    return cells + (clashes ? wave->backend->row_bytes / gw_wave_cell_bytes(wave) : 0);
 }
 
 /* A row's cells, rounded up as far as the back end likes and little memory allows. */
 static int64_t aligned(const gw_wave_simulation *wave, int64_t cells) {
     int64_t bytes = wave->backend->row_bytes;
     while (bytes > wave->backend->vector_bytes &&
-           gw_round_up(cells, bytes / cell_bytes(wave)) > cells + cells / 16)
+           gw_round_up(cells, bytes / gw_wave_cell_bytes(wave)) > cells + cells / 16)
         bytes /= 2;
-    return gw_round_up(cells, bytes / cell_bytes(wave));
+    return gw_round_up(cells, bytes / gw_wave_cell_bytes(wave));
 }
 
 void gw_wave_lay_out(gw_wave_simulation *wave) {
     gw_wave_grid *grid = &wave->grid;
-    const int lanes = (int)(wave->backend->vector_bytes / cell_bytes(wave));
+    const int lanes = (int)(wave->backend->vector_bytes / gw_wave_cell_bytes(wave));
     /* The zeros after one row or plane are also those before the next. */
     const int64_t rows = grid->ndim == 3 ? grid->size[GW_Y] + grid->reach : 1;
     grid->width = (int)gw_round_up(grid->size[GW_X], lanes);
     grid->pitch = without_clash(wave, aligned(wave, grid->size[GW_X] + grid->reach));
     grid->plane = without_clash(wave, rows * grid->pitch);
+    grid->echo_gap = 2 * (int)gw_round_up(grid->reach, lanes);
     for (int axis = 0; axis < 3; axis++) {
         const int whole = axis == GW_X ? lanes : 1;
         const int after = (grid->size[axis] - grid->layer[axis][1]) / whole * whole;
@@ -47,7 +46,7 @@ void gw_wave_lay_out(gw_wave_simulation *wave) {
     }
 }
 
-/* ---- Sizes ---- */
+/* ---- The table ---- */
 
 /* Counts of cells are float64 until they are known to fit in memory, and exact from then on. */
 
@@ -72,59 +71,149 @@ static plane_range model_planes(const gw_wave_grid *grid) {
     return owned_of(grid, grid->layer[GW_Z][0], grid->model[GW_Z]);
 }
 
-static double field_cells(const gw_wave_simulation *wave) {
-    const int planes = wave->grid.owned[1] - wave->grid.owned[0] + 2 * wave->halo;
-    /* A receiver reads whole rows of taps, also past the last row of a narrow grid. */
-    return (double)planes * (double)wave->grid.plane + GW_WAVE_TAPS;
+typedef enum array_form {
+    FIELD,  /* the grid, with zeros and a rank's halo around it */
+    PLANES, /* the grid, with a field's pitches */
+    SLAB,
+    ECHO,
+    NODES /* the model, dense */
+} array_form;
+
+typedef struct entry {
+    size_t name; /* the member of gw_wave_grid that points at its plane 0 */
+    gw_wave_role role;
+    array_form form;
+    int nth; /* a field's place in the stagger, or a layer's 2 * axis + side */
+} entry;
+
+#define NAMED(member) offsetof(gw_wave_grid, member)
+
+/* Checkpoints hold the state and the summaries in this order. */
+static int list_arrays(const gw_wave_simulation *wave, entry *table) {
+    int count = 0;
+    table[count++] = (entry){NAMED(factor), GW_WAVE_MODEL, FIELD, 2};
+    for (int i = 0; i < 2; i++) {
+        table[count++] = (entry){NAMED(field) + i * sizeof(void *), GW_WAVE_STATE, FIELD, i};
+        if (wave->for_gradients)
+            table[count++] =
+                (entry){NAMED(adjoint) + i * sizeof(void *), GW_WAVE_ADJOINT, FIELD, i};
+    }
+    for (int face = 0; face < 6; face++) {
+        if (!wave->grid.layer[face / 2][face % 2])
+            continue;
+        const size_t state = NAMED(slab[0][0].state) + face * sizeof(gw_wave_slab);
+        table[count++] = (entry){state, GW_WAVE_STATE, SLAB, face};
+        if (wave->for_gradients)
+            table[count++] =
+                (entry){NAMED(echo) + face * sizeof(void *), GW_WAVE_ADJOINT, ECHO, face};
+    }
+    if (wave->maps & GW_WAVE_PEAK)
+        table[count++] = (entry){NAMED(peak), GW_WAVE_SUMMARY, NODES, 0};
+    if (wave->maps & GW_WAVE_RMS)
+        table[count++] = (entry){NAMED(rms), GW_WAVE_SUMMARY, NODES, 0};
+    if (wave->for_gradients) {
+        table[count++] = (entry){NAMED(energy), GW_WAVE_SUMMARY, PLANES, 0};
+        table[count++] = (entry){NAMED(image), GW_WAVE_ADJOINT, PLANES, 0};
+    }
+    return count;
 }
 
-static double slab_plane_cells(const gw_wave_grid *grid, int axis, int side) {
-    double size[3] = {1, grid->size[GW_Y], grid->width};
-    size[axis] = grid->slab[axis][side].size;
-    return GW_WAVE_MEMORIES * size[GW_Y] * size[GW_X];
+static void **origin_of(const gw_wave_grid *grid, const entry *array) {
+    return (void **)((char *)grid + array->name);
 }
 
-static double model_plane_cells(const gw_wave_grid *grid) {
-    return (double)grid->model[GW_Y] * grid->model[GW_X];
+/* What this process holds of an array, with some cells before and after it. */
+typedef struct footprint {
+    plane_range planes;
+    double plane_cells;
+    int64_t before, after;
+} footprint;
+
+static footprint layer_footprint(const gw_wave_grid *grid, int axis, int side, bool echo) {
+    const int rows = axis == GW_Y ? grid->slab[axis][side].size : grid->size[GW_Y];
+    const double row = echo ? (double)GW_WAVE_ECHOES * gw_wave_echo_width(grid, axis, side)
+                            : (double)GW_WAVE_MEMORIES * gw_wave_slab_width(grid, axis, side);
+    return (footprint){slab_planes(grid, axis, side), rows * row, 0, 0};
+}
+
+static footprint footprint_of(const gw_wave_simulation *wave, const entry *array) {
+    const gw_wave_grid *grid = &wave->grid;
+    const plane_range owned = owned_of(grid, 0, grid->size[GW_Z]);
+    switch (array->form) {
+    case FIELD:
+        /* A receiver reads whole rows of taps, also past the last row of a narrow grid. */
+        return (footprint){{owned.first - wave->halo, owned.count + 2 * wave->halo},
+                           (double)grid->plane,
+                           array->nth * STAGGER_BYTES / gw_wave_cell_bytes(wave),
+                           GW_WAVE_TAPS};
+    case PLANES: return (footprint){owned, (double)grid->plane, 0, 0};
+    case NODES:
+        return (footprint){model_planes(grid), (double)grid->model[GW_Y] * grid->model[GW_X], 0, 0};
+    default: return layer_footprint(grid, array->nth / 2, array->nth % 2, array->form == ECHO);
+    }
+}
+
+static double held_cells(const gw_wave_simulation *wave, footprint held) {
+    const double page = (double)PAGE_BYTES / (double)gw_wave_cell_bytes(wave);
+    const double cells = (double)held.planes.count * held.plane_cells;
+    return ceil((cells + (double)(held.before + held.after)) / page) * page;
+}
+
+/* ---- Sizes ---- */
+
+double gw_wave_role_cells(const gw_wave_simulation *wave, gw_wave_role role) {
+    entry table[GW_WAVE_MAX_ARRAYS];
+    double cells = 0;
+    for (int i = 0, count = list_arrays(wave, table); i < count; i++)
+        if (table[i].role == role)
+            cells += held_cells(wave, footprint_of(wave, &table[i]));
+    return cells;
+}
+
+static bool is_shared(const gw_wave_simulation *wave, gw_wave_role role) {
+    return role == GW_WAVE_MODEL && !wave->own_models;
 }
 
 static double shot_bytes(const gw_wave_simulation *wave, const gw_wave_extent *extent) {
     const double taps = pow(GW_WAVE_TAPS, wave->grid.ndim);
+    const int64_t wavelets = extent->delayed ? extent->sources : extent->wavelets;
     return (double)extent->sources * taps * (sizeof(gw_wave_term) + sizeof(int64_t)) +
-           (double)extent->wavelets * (double)extent->steps * sizeof(double) +
-           (double)extent->receivers *
-               (double)(extent->records * cell_bytes(wave) + (int64_t)sizeof(gw_wave_receiver));
+           (double)wavelets * (double)extent->steps * sizeof(double) +
+           (double)extent->receivers * (double)(extent->records * gw_wave_cell_bytes(wave) +
+                                                (int64_t)sizeof(gw_wave_receiver));
 }
 
 double gw_wave_memory(const gw_wave_simulation *wave, const gw_wave_extent *extent) {
-    const gw_wave_grid *grid = &wave->grid;
-    double cells = 3 * field_cells(wave) + __builtin_popcount(wave->maps) *
-                                               (double)model_planes(grid).count *
-                                               model_plane_cells(grid);
-    for (int axis = GW_Z; axis <= GW_X; axis++)
-        for (int side = 0; side < 2; side++)
-            cells +=
-                (double)slab_planes(grid, axis, side).count * slab_plane_cells(grid, axis, side);
-    return cells * (double)cell_bytes(wave) + shot_bytes(wave, extent);
+    double cells = 0;
+    for (gw_wave_role role = 0; role < GW_WAVE_ROLES; role++)
+        cells += gw_wave_role_cells(wave, role) * (is_shared(wave, role) ? 1 : wave->group);
+    return cells * (double)gw_wave_cell_bytes(wave) + wave->group * shot_bytes(wave, extent);
+}
+
+gw_status gw_wave_room(const gw_job *job, size_t *room, const char **limit) {
+    *limit = "this machine has";
+    *room = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    if (job->device.kind != GW_DEVICE_CUDA)
+        return GW_OK;
+    *limit = "the GPU's free memory is";
+    return gw_cuda_free_bytes(room);
 }
 
 gw_status gw_wave_check_memory(const gw_wave_simulation *wave, const gw_job *job,
                                const gw_wave_extent *extent) {
     const size_t budget = job->context->options.memory_bytes;
-    const char *limit = "this machine has";
-    size_t room = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    if (job->device.kind == GW_DEVICE_CUDA) {
-        GW_TRY(gw_cuda_free_bytes(&room));
-        if (wave->factor.data) /* a later shot: the grid is there already */
-            room += (size_t)(gw_wave_memory(wave, extent) - shot_bytes(wave, extent));
-        limit = "the GPU's free memory is";
-    }
+    const bool allocated = wave->arrays[GW_WAVE_MODEL].data;
+    const char *limit;
+    size_t room;
+    GW_TRY(gw_wave_room(job, &room, &limit));
+    if (job->device.kind == GW_DEVICE_CUDA && allocated) /* a later shot */
+        room += (size_t)(gw_wave_memory(wave, extent) - shot_bytes(wave, extent));
     if (budget && budget < room) {
         room = budget;
         limit = "the memory budget is";
     }
     const double needed = gw_wave_memory(wave, extent);
-    const bool new_on_host = job->device.kind == GW_DEVICE_CPU && !wave->factor.data;
+    const bool new_on_host = job->device.kind == GW_DEVICE_CPU && !allocated;
     if (needed <= (double)room)
         return new_on_host ? gw_context_check_memory(job->context, (size_t)needed) : GW_OK;
     int64_t shape[3];
@@ -139,92 +228,87 @@ gw_status gw_wave_check_memory(const gw_wave_simulation *wave, const gw_job *job
 
 /* ---- Allocating ---- */
 
-/* `*origin` is where the array's plane 0 would lie. */
-static gw_status reserve(const gw_wave_simulation *wave, const gw_job *job, gw_buffer *buffer,
-                         plane_range planes, double plane_cells, void **origin) {
-    const int64_t plane_bytes = (int64_t)plane_cells * cell_bytes(wave);
-    GW_TRY(gw_buffer_reserve(job, buffer, planes.count, plane_bytes));
-    *origin = gw_wave_moved(buffer->data, -planes.first * plane_bytes);
+gw_status gw_wave_allocate(gw_wave_simulation *wave, gw_job *job, gw_wave_role role) {
+    gw_buffer *buffer = &wave->arrays[role];
+    const int64_t cells = (int64_t)gw_wave_role_cells(wave, role);
+    if (buffer->data || cells == 0)
+        return GW_OK;
+    GW_TRY(gw_buffer_reserve(job, buffer, is_shared(wave, role) ? 1 : wave->group,
+                             cells * gw_wave_cell_bytes(wave)));
+    wave->grid.apart[role] = is_shared(wave, role) ? 0 : cells;
+    entry table[GW_WAVE_MAX_ARRAYS];
+    int64_t start = 0;
+    for (int i = 0, count = list_arrays(wave, table); i < count; i++) {
+        if (table[i].role != role)
+            continue;
+        const footprint held = footprint_of(wave, &table[i]);
+        const int64_t origin = start + held.before - held.planes.first * (int64_t)held.plane_cells;
+        *origin_of(&wave->grid, &table[i]) =
+            gw_wave_moved(buffer->data, origin * gw_wave_cell_bytes(wave));
+        start += (int64_t)held_cells(wave, held);
+    }
     return GW_OK;
 }
 
-static gw_status reserve_field(const gw_wave_simulation *wave, const gw_job *job, gw_buffer *buffer,
-                               int nth, void **origin) {
-    const int64_t stagger = nth * STAGGER_BYTES / cell_bytes(wave);
-    const int64_t lead = (wave->halo - wave->grid.owned[0]) * wave->grid.plane + stagger;
-    GW_TRY(gw_buffer_reserve(job, buffer, (int64_t)field_cells(wave) + stagger, cell_bytes(wave)));
-    *origin = gw_wave_moved(buffer->data, lead * cell_bytes(wave));
-    return GW_OK;
+gw_status gw_wave_zero(gw_wave_simulation *wave, gw_job *job, gw_wave_role role) {
+    const gw_buffer *buffer = &wave->arrays[role];
+    GW_TRY(gw_wave_allocate(wave, job, role));
+    return buffer->data ? wave->backend->zero(job, buffer->data, buffer->bytes) : GW_OK;
+}
+
+static gw_status fill_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
+    gw_wave_grid grid = wave->grid;
+    for (int shot = 0; shot < (wave->own_models ? grid.shots : 1); shot++) {
+        const gw_view model = wave->own_models ? gw_wave_view_at(velocity, 0, shot) : *velocity;
+        const gw_stack stack = gw_wave_stack(&model);
+        GW_TRY(wave->backend->fill(job, &grid, &stack, gw_wave_scale(wave)));
+        grid.factor =
+            gw_wave_moved(grid.factor, grid.apart[GW_WAVE_MODEL] * gw_wave_cell_bytes(wave));
+    }
+    return gw_device_synchronize(job->device, &job->call);
 }
 
 /* A host model's copy on the GPU is gone before the fields are allocated. A rank whose planes all
  * lie in a layer reads the model's nearest. */
-static gw_status set_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
-    const plane_range owned = model_planes(&wave->grid);
+gw_status gw_wave_set_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
+    const plane_range owned =
+        wave->team ? model_planes(&wave->grid) : (plane_range){0, velocity->shape[0]};
     const int64_t first = gw_min(owned.first, velocity->shape[0] - 1);
     const gw_view needed = gw_view_planes(velocity, first, gw_max(owned.count, 1));
     gw_buffer copy = {0};
     gw_view staged;
-    GW_TRY(reserve_field(wave, job, &wave->factor, 2, &wave->grid.factor));
-    GW_TRY(wave->backend->zero(job, wave->factor.data, wave->factor.bytes));
+    GW_TRY(gw_wave_zero(wave, job, GW_WAVE_MODEL));
     gw_status status = gw_stage_input(job, &needed, &copy, &staged);
     if (status == GW_OK) {
         const gw_view whole = gw_view_planes(&staged, -first, velocity->shape[0]);
-        const gw_stack stack = gw_wave_stack(&whole);
-        status = wave->backend->fill(job, &wave->grid, &stack,
-                                     wave->velocity_unit * wave->step / wave->unit);
+        status = fill_factors(wave, job, &whole);
     }
-    if (status == GW_OK)
-        status = gw_device_synchronize(job->device, &job->call);
     gw_buffer_release(&copy);
     return status;
 }
 
-gw_status gw_wave_allocate(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
-    gw_wave_grid *grid = &wave->grid;
-    GW_TRY(set_factors(wave, job, velocity));
-    for (int i = 0; i < 2; i++)
-        GW_TRY(reserve_field(wave, job, &wave->field[i], i, &grid->field[i]));
-    for (int axis = 0; axis < 3; axis++)
-        for (int side = 0; side < 2; side++)
-            GW_TRY(reserve(wave, job, &wave->state[axis][side], slab_planes(grid, axis, side),
-                           slab_plane_cells(grid, axis, side), &grid->slab[axis][side].state));
-    if (wave->maps & GW_WAVE_PEAK)
-        GW_TRY(reserve(wave, job, &wave->peak, model_planes(grid), model_plane_cells(grid),
-                       &grid->peak));
-    if (wave->maps & GW_WAVE_RMS)
-        GW_TRY(reserve(wave, job, &wave->rms, model_planes(grid), model_plane_cells(grid),
-                       &grid->rms));
-    GW_TRY(gw_buffer_reserve(job, &wave->flag, 1, sizeof *grid->not_finite));
-    grid->not_finite = wave->flag.data;
+gw_status gw_wave_allocate_state(gw_wave_simulation *wave, gw_job *job) {
+    GW_TRY(gw_wave_allocate(wave, job, GW_WAVE_STATE));
+    GW_TRY(gw_wave_allocate(wave, job, GW_WAVE_SUMMARY));
+    GW_TRY(gw_buffer_reserve(job, &wave->flag, 1, sizeof *wave->grid.not_finite));
+    wave->grid.not_finite = wave->flag.data;
     return GW_OK;
 }
 
-enum {
-    CHANGING_BUFFERS = 11
-};
-
-static gw_buffer *changing_buffer(gw_wave_simulation *wave, int index) {
-    gw_buffer *others[] = {&wave->field[0], &wave->field[1], &wave->peak, &wave->rms, &wave->flag};
-    return index < 6 ? &wave->state[index / 2][index % 2] : others[index - 6];
-}
-
 void gw_wave_release(gw_wave_simulation *wave) {
-    gw_buffer_release(&wave->factor);
     gw_halo_release(&wave->exchange);
-    for (int i = 0; i < CHANGING_BUFFERS; i++)
-        gw_buffer_release(changing_buffer(wave, i));
+    gw_buffer_release(&wave->flag);
+    for (gw_wave_role role = 0; role < GW_WAVE_ROLES; role++)
+        gw_buffer_release(&wave->arrays[role]);
 }
 
 gw_status gw_wave_clear(gw_wave_simulation *wave, gw_job *job) {
     if (wave->cleared)
         return GW_OK;
-    for (int i = 0; i < CHANGING_BUFFERS; i++) {
-        const gw_buffer *buffer = changing_buffer(wave, i);
-        if (buffer->data)
-            GW_TRY(wave->backend->zero(job, buffer->data, buffer->bytes));
-    }
-    const size_t first_record = wave->shot.extent.receivers * cell_bytes(wave);
+    GW_TRY(gw_wave_zero(wave, job, GW_WAVE_STATE));
+    GW_TRY(gw_wave_zero(wave, job, GW_WAVE_SUMMARY));
+    GW_TRY(wave->backend->zero(job, wave->flag.data, wave->flag.bytes));
+    const size_t first_record = wave->shot.points.record_pitch * gw_wave_cell_bytes(wave);
     GW_TRY(wave->backend->zero(job, wave->shot.records.data, first_record));
     wave->cleared = true;
     return GW_OK;
@@ -243,12 +327,36 @@ gw_stack gw_wave_stack(const gw_view *model) {
     return stack;
 }
 
-static gw_view view_at(const gw_wave_simulation *wave, void *data, int64_t cell, int ndim,
-                       const int64_t *shape) {
-    gw_view view =
-        gw_view_dense(gw_wave_moved(data, cell * cell_bytes(wave)), wave->grid.dtype, ndim, shape);
+gw_view gw_wave_view(const gw_wave_simulation *wave, void *data, int ndim, const int64_t *shape) {
+    gw_view view = gw_view_dense(data, wave->grid.dtype, ndim, shape);
     view.device = wave->device;
     return view;
+}
+
+gw_view gw_wave_view_at(const gw_view *view, int axis, int64_t index) {
+    gw_view part = *view;
+    part.data = gw_wave_moved(view->data, index * view->strides[axis]);
+    for (part.ndim--; axis < part.ndim; axis++) {
+        part.shape[axis] = view->shape[axis + 1];
+        part.strides[axis] = view->strides[axis + 1];
+    }
+    return part;
+}
+
+static gw_view view_at(const gw_wave_simulation *wave, void *data, int64_t cell, int ndim,
+                       const int64_t *shape) {
+    return gw_wave_view(wave, gw_wave_moved(data, cell * gw_wave_cell_bytes(wave)), ndim, shape);
+}
+
+static gw_view with_shots(const gw_wave_simulation *wave, gw_view first, gw_wave_role role) {
+    if (!wave->shot.extent.batched)
+        return first;
+    memmove(first.shape + 1, first.shape, first.ndim * sizeof *first.shape);
+    memmove(first.strides + 1, first.strides, first.ndim * sizeof *first.strides);
+    first.ndim++;
+    first.shape[0] = wave->grid.shots;
+    first.strides[0] = wave->grid.apart[role] * gw_wave_cell_bytes(wave);
+    return first;
 }
 
 gw_view gw_wave_field_view(const gw_wave_simulation *wave, int64_t step, bool with_layers) {
@@ -257,13 +365,13 @@ gw_view gw_wave_field_view(const gw_wave_simulation *wave, int64_t step, bool wi
     gw_wave_shape(grid->ndim, with_layers ? grid->size : grid->model, shape);
     gw_view view = view_at(wave, grid->field[step % 2], with_layers ? 0 : gw_wave_model_cell(grid),
                            grid->ndim, shape);
-    view.strides[0] = grid->plane * cell_bytes(wave);
+    view.strides[0] = grid->plane * gw_wave_cell_bytes(wave);
     if (grid->ndim == 3)
-        view.strides[1] = grid->pitch * cell_bytes(wave);
-    return view;
+        view.strides[1] = grid->pitch * gw_wave_cell_bytes(wave);
+    return with_shots(wave, view, GW_WAVE_STATE);
 }
 
-gw_view gw_wave_slab_view(const gw_wave_simulation *wave, int axis, int side) {
+static gw_view slab_view(const gw_wave_simulation *wave, int axis, int side) {
     const gw_wave_grid *grid = &wave->grid;
     int first[3] = {0}, size[3] = {grid->size[GW_Z], grid->size[GW_Y], grid->size[GW_X]};
     size[axis] = grid->layer[axis][side];
@@ -276,15 +384,41 @@ gw_view gw_wave_slab_view(const gw_wave_simulation *wave, int axis, int side) {
     return view;
 }
 
-gw_view gw_wave_map_view(const gw_wave_simulation *wave, gw_wave_map_kind kind) {
-    const gw_wave_grid *grid = &wave->grid;
+static gw_view nodes_view(const gw_wave_simulation *wave, void *data) {
     int64_t shape[3];
-    gw_wave_shape(grid->ndim, grid->model, shape);
-    return view_at(wave, kind == GW_WAVE_PEAK ? grid->peak : grid->rms, 0, grid->ndim, shape);
+    gw_wave_shape(wave->grid.ndim, wave->grid.model, shape);
+    return gw_wave_view(wave, data, wave->grid.ndim, shape);
+}
+
+gw_view gw_wave_map_view(const gw_wave_simulation *wave, gw_wave_map_kind kind) {
+    void *data = kind == GW_WAVE_PEAK ? wave->grid.peak : wave->grid.rms;
+    return with_shots(wave, nodes_view(wave, data), GW_WAVE_SUMMARY);
 }
 
 gw_view gw_wave_records_view(const gw_wave_simulation *wave, int64_t steps_done) {
     const gw_wave_points *points = &wave->shot.points;
-    const int64_t shape[] = {steps_done / points->record_every + 1, points->receivers};
-    return view_at(wave, points->records, 0, 2, shape);
+    const int64_t shape[] = {steps_done / points->record_every + 1, points->record_pitch};
+    return gw_wave_view(wave, points->records, 2, shape);
+}
+
+/* The two fields go by age, the newer first. */
+static gw_wave_array stored(const gw_wave_simulation *wave, const entry *array, int64_t steps) {
+    const gw_wave_grid *grid = &wave->grid;
+    const int axis = array->nth / 2, side = array->nth % 2;
+    if (array->form == FIELD)
+        return (gw_wave_array){gw_wave_field_view(wave, steps + array->nth, true), 0, wave->halo};
+    if (array->form == SLAB)
+        return (gw_wave_array){slab_view(wave, axis, side),
+                               axis == GW_Z ? grid->slab[axis][side].first : 0, 0};
+    return (gw_wave_array){nodes_view(wave, *origin_of(grid, array)), grid->layer[GW_Z][0], 0};
+}
+
+int gw_wave_list_stored(const gw_wave_simulation *wave, gw_wave_role role, int64_t steps,
+                        gw_wave_array *arrays) {
+    entry table[GW_WAVE_MAX_ARRAYS];
+    int listed = 0;
+    for (int i = 0, count = list_arrays(wave, table); i < count; i++)
+        if (table[i].role == role)
+            arrays[listed++] = stored(wave, &table[i], steps);
+    return listed;
 }

@@ -41,7 +41,7 @@ void gw_wave_review(gw_wave_simulation *wave) {
     const bool has_peak = wave->shot.peak_frequency > 0;
     const double frequency = has_peak ? wave->shot.peak_frequency : wave->shot.highest_frequency;
     wave->warnings = 0;
-    if (wave->survey.most < MOST_KM_PER_SECOND)
+    if (wave->survey.most > 0 && wave->survey.most < MOST_KM_PER_SECOND) /* 0 without any model */
         warn(wave, "velocities of %g to %g look like km/s; multiply them by 1000 to give m/s",
              wave->survey.least, wave->survey.most);
     else if (share < 1)

@@ -24,7 +24,7 @@ gw_status gw_wave_begin(gw_job *job, const gw_wave_simulation *wave, const gw_ca
 }
 
 static gw_status refuse_velocity(gw_job *job, const gw_view *velocity, int64_t index) {
-    int64_t position[3] = {0};
+    int64_t position[4] = {0};
     double value = NAN;
     gw_view cell = *velocity;
     for (int axis = velocity->ndim - 1; axis >= 0; axis--) {
@@ -39,15 +39,34 @@ static gw_status refuse_velocity(gw_job *job, const gw_view *velocity, int64_t i
                    value, gw_shape_text(velocity->ndim, position).text);
 }
 
-static gw_status survey_on(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
-    const gw_wave_array model = {*velocity, wave->grid.layer[GW_Z][0]};
-    gw_wave_survey *survey = &wave->survey;
+static gw_status survey_own_planes(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
+    const gw_wave_array model = {*velocity, wave->grid.layer[GW_Z][0], 0};
     int64_t range[2];
     gw_wave_planes_of_rank(wave, &model, wave->team ? wave->team->rank : 0, 0, range);
     const gw_view own = gw_view_planes(velocity, range[0], range[1] - range[0]);
     const gw_stack stack = gw_wave_stack(&own);
     const int64_t first_index = range[0] * wave->grid.model[GW_Y] * wave->grid.model[GW_X];
-    GW_TRY(GW_BACKEND(job->device, gw_wave)->survey(job, &stack, first_index, survey));
+    return GW_BACKEND(job->device, gw_wave)->survey(job, &stack, first_index, &wave->survey);
+}
+
+/* 2D models go together, as one of 3D. */
+static gw_status survey_models(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
+    const int64_t parts = velocity->ndim == 4 ? velocity->shape[0] : velocity->shape[0] > 0;
+    wave->survey = gw_wave_survey_empty();
+    for (int64_t i = 0; i < parts; i++) {
+        const gw_view model = velocity->ndim == 4 ? gw_wave_view_at(velocity, 0, i) : *velocity;
+        const gw_stack stack = gw_wave_stack(&model);
+        gw_wave_survey part;
+        GW_TRY(GW_BACKEND(job->device, gw_wave)
+                   ->survey(job, &stack, i * gw_view_count(&model), &part));
+        gw_wave_survey_merge(&wave->survey, part);
+    }
+    return GW_OK;
+}
+
+static gw_status survey_on(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
+    gw_wave_survey *survey = &wave->survey;
+    GW_TRY((wave->own_models ? survey_models : survey_own_planes)(job, wave, velocity));
     GW_TRY(gw_wave_merge_surveys(wave));
     survey->least *= wave->velocity_unit;
     survey->most *= wave->velocity_unit;
@@ -64,36 +83,36 @@ static gw_status survey(gw_wave_simulation *wave, const gw_view *velocity, const
 }
 
 double gw_wave_step_seconds(const gw_wave_grid *grid, gw_device_kind kind) {
-    const double cells = (double)grid->size[GW_Z] * grid->size[GW_Y] * grid->size[GW_X];
+    const double cells =
+        (double)grid->shots * grid->size[GW_Z] * grid->size[GW_Y] * grid->size[GW_X];
     return kind == GW_DEVICE_CUDA ? GPU_STEP_SECONDS + cells / GPU_RATE : cells / CORE_RATE;
 }
 
-static void settle_on(gw_wave_simulation *wave, gw_device device) {
+static gw_status settle_on(gw_wave_simulation *wave, gw_device device, gw_wave_fitter *fit,
+                           void *data) {
+    gw_job job;
     wave->device = device;
     wave->backend = GW_BACKEND(device, gw_wave);
     gw_wave_lay_out(wave);
-}
-
-static gw_status check_memory(const gw_wave_simulation *wave, const gw_wave_extent *extent) {
-    gw_job job;
     GW_TRY(gw_wave_begin(&job, wave, NULL));
-    return gw_job_end(&job, gw_wave_check_memory(wave, &job, extent));
+    return gw_job_end(&job, fit(wave, &job, data));
 }
 
-/* Left to choose, a job that the GPU cannot hold goes to the CPU. */
-static gw_status choose_device(gw_wave_simulation *wave, const gw_view *velocity,
-                               const gw_wave_extent *extent) {
-    const gw_cost cost = {(double)extent->steps * gw_wave_step_seconds(&wave->grid, GW_DEVICE_CPU),
-                          (double)extent->steps * gw_wave_step_seconds(&wave->grid, GW_DEVICE_CUDA),
+gw_status gw_wave_choose_device(gw_wave_simulation *wave, const gw_view *velocity,
+                                const gw_wave_extent *extent, gw_wave_fitter *fit, void *data) {
+    gw_wave_grid all = wave->grid;
+    all.shots = (int)gw_min(extent->shots, INT32_MAX);
+    const double steps = (double)extent->steps * (wave->for_gradients ? 3 : 1);
+    const gw_cost cost = {steps * gw_wave_step_seconds(&all, GW_DEVICE_CPU),
+                          steps * gw_wave_step_seconds(&all, GW_DEVICE_CUDA),
                           (double)gw_view_count(velocity) * (double)gw_dtype_size(velocity->dtype),
                           0};
-    settle_on(wave, gw_device_choose(wave->context, velocity, cost));
-    const gw_status status = check_memory(wave, extent);
+    const gw_status status =
+        settle_on(wave, gw_device_choose(wave->context, velocity, cost), fit, data);
     if (status != GW_ERROR_MEMORY || velocity->device.kind != GW_DEVICE_CPU ||
         gw_context_device(wave->context).kind != GW_DEVICE_AUTO)
         return status;
-    settle_on(wave, velocity->device);
-    return check_memory(wave, extent);
+    return settle_on(wave, velocity->device, fit, data);
 }
 
 /* A broadcast model may have far more cells than any memory, and the survey would visit each. */
@@ -105,22 +124,72 @@ static gw_status check_size(const gw_view *velocity) {
     return GW_OK;
 }
 
+/* Whether the velocity has an axis of shots, as well as one for each of a position's numbers. */
+static bool has_own_models(const gw_view *velocity, const gw_view *sources) {
+    return sources->ndim == 3 && velocity->ndim > 2 && velocity->ndim == sources->shape[2] + 1;
+}
+
+gw_status gw_wave_set_up(gw_wave_simulation *wave, const gw_view *velocity,
+                         const gw_wave_shot *shot, const gw_wave_options *options,
+                         const gw_call *call, gw_wave_extent *extent) {
+    GW_TRY(gw_view_check("sources", shot->sources));
+    wave->own_models = has_own_models(velocity, shot->sources);
+    if (wave->own_models && velocity->shape[0] != shot->sources->shape[0])
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "velocity has shape %s, so %lld models for positions of %d numbers, but "
+                       "sources has %lld shots",
+                       gw_shape_text(velocity->ndim, velocity->shape).text,
+                       (long long)velocity->shape[0], velocity->ndim - 1,
+                       (long long)shot->sources->shape[0]);
+    const gw_view model = wave->own_models ? gw_wave_view_at(velocity, 0, 0) : *velocity;
+    GW_TRY(gw_wave_configure(wave, &model, options));
+    GW_TRY(check_size(velocity));
+    GW_TRY(survey(wave, velocity, call));
+    GW_TRY(gw_wave_choose_step(wave, options->step));
+    return gw_wave_measure(wave, shot, extent);
+}
+
+static gw_status fit_one_shot(gw_wave_simulation *wave, const gw_job *job, void *data) {
+    const gw_wave_extent *extent = data;
+    if (extent->batched)
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "sources has an axis of %lld shots, but a simulation runs one at a time; "
+                       "use (n, %d), or fire the batch in one call",
+                       (long long)extent->shots, wave->grid.ndim);
+    return gw_wave_check_memory(wave, job, extent);
+}
+
+/* A failure changes nothing. */
+static gw_status load_one_shot(gw_wave_simulation *wave, gw_job *job, const gw_wave_shot *shot,
+                               const gw_wave_extent *extent) {
+    gw_wave_values values = {0};
+    gw_wave_loaded loaded = {0};
+    gw_status status = gw_wave_read_values(wave, job, shot, extent, &values);
+    if (status == GW_OK)
+        status = gw_wave_load(wave, job, &values, (gw_wave_group){0, 1}, &loaded);
+    gw_wave_release_values(&values);
+    gw_wave_unload(status == GW_OK ? &wave->shot : &loaded);
+    if (status != GW_OK)
+        return status;
+    wave->shot = loaded;
+    gw_wave_rewind(wave, 1);
+    return GW_OK;
+}
+
 static gw_status create(gw_wave_simulation *wave, const gw_view *velocity, const gw_wave_shot *shot,
                         const gw_wave_options *options, const gw_call *call) {
     gw_wave_extent extent;
     gw_job job;
     GW_TRY(gw_team_read(options->team, &wave->team_copy));
     wave->team = wave->team_copy.ranks ? &wave->team_copy : NULL;
-    GW_TRY(gw_wave_configure(wave, velocity, options));
-    GW_TRY(check_size(velocity));
-    GW_TRY(survey(wave, velocity, call));
-    GW_TRY(gw_wave_choose_step(wave, options->step));
-    GW_TRY(gw_wave_measure(wave, shot, &extent));
-    GW_TRY(choose_device(wave, velocity, &extent));
+    GW_TRY(gw_wave_set_up(wave, velocity, shot, options, call, &extent));
+    GW_TRY(gw_wave_choose_device(wave, velocity, &extent, fit_one_shot, &extent));
     GW_TRY(gw_wave_begin(&job, wave, call));
-    gw_status status = gw_wave_load(wave, &job, shot, &extent);
+    gw_status status = load_one_shot(wave, &job, shot, &extent);
     if (status == GW_OK)
-        status = gw_wave_allocate(wave, &job, velocity);
+        status = gw_wave_set_factors(wave, &job, velocity);
+    if (status == GW_OK)
+        status = gw_wave_allocate_state(wave, &job);
     return gw_job_end(&job, status);
 }
 
@@ -162,9 +231,10 @@ gw_status gw_wave_start(gw_wave_simulation *wave, const gw_wave_shot *shot, cons
     GW_REQUIRE(wave);
     GW_TRY(gw_options_read("shot", shot, &all_shot, sizeof all_shot));
     GW_TRY(gw_wave_measure(wave, &all_shot, &extent));
-    GW_TRY(check_memory(wave, &extent));
     GW_TRY(gw_wave_begin(&job, wave, call));
-    return gw_job_end(&job, gw_wave_load(wave, &job, &all_shot, &extent));
+    const gw_status status = fit_one_shot(wave, &job, &extent);
+    return gw_job_end(&job,
+                      status == GW_OK ? load_one_shot(wave, &job, &all_shot, &extent) : status);
 }
 
 gw_status gw_wave_describe(const gw_wave_simulation *wave, gw_wave_info *info) {
@@ -191,7 +261,10 @@ gw_status gw_wave_describe(const gw_wave_simulation *wave, gw_wave_info *info) {
                         .peak_frequency = wave->shot.peak_frequency,
                         .highest_frequency = wave->shot.highest_frequency,
                         .cells_per_wavelength = gw_wave_cells_per_wavelength(wave),
-                        .memory_bytes = (size_t)gw_wave_memory(wave, extent)};
+                        .memory_bytes = (size_t)(gw_wave_memory(wave, extent) + wave->batch_bytes),
+                        .shots = extent->shots,
+                        .shots_at_once = wave->group,
+                        .sweeps = gw_max(wave->sweeps, 1)};
     gw_wave_shape(all.ndim, wave->grid.model, all.shape);
     gw_wave_shape(all.ndim, wave->grid.size, all.grid);
     memcpy(info, &all, info->size < sizeof all ? info->size : sizeof all);

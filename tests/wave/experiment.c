@@ -115,8 +115,13 @@ void experiment_arguments(const experiment *setup, arguments *views) {
     views->sources = points_view(setup, setup->source, setup->sources);
     views->receivers = points_view(setup, setup->receiver, setup->receivers);
     views->wavelet = gw_view_dense(setup->wavelet, GW_FLOAT64, 2 - shared, shape + shared);
-    views->shot = (gw_wave_shot){sizeof views->shot, &views->sources,  &views->wavelet,
-                                 &views->receivers,  setup->snapshots, setup->snapshot_every};
+    views->shot = (gw_wave_shot){sizeof views->shot,
+                                 &views->sources,
+                                 &views->wavelet,
+                                 &views->receivers,
+                                 setup->snapshots,
+                                 setup->snapshot_every,
+                                 NULL};
     views->options = setup->options;
     views->options.absorb = (const int64_t *)setup->absorb;
 }

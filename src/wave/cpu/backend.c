@@ -1,12 +1,11 @@
 /* The CPU back end: divides each step into bands of rows that march along z within a core's cache.
- * Receivers and maps read the field that a step starts from, so they share its parallel loop. */
+ * Receivers and maps read the field that a step starts from, so they share its parallel loop.
+ * In a batch, each thread takes whole shots. */
 #include "wave/cpu/cpu.h"
 
 #include "cpu/parallel.h"
-#include "cpu/tile.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 enum {
     BAND_BYTES = 512 << 10, /* the planes that a band has in use stay in a core's own cache */
@@ -15,123 +14,20 @@ enum {
     TASK_CELLS = 16 << 10, /* about 10 us: less work is not worth waking a thread for */
     TASK_TAPS = 16 << 10,
     TASK_SOURCE_CELLS = 2048,
-    TASK_BYTES = 2 << 20,
-    RUN_CELLS = 1024 /* of the velocity, held as float64 on the stack */
+    CHUNK_CELLS = 2048 /* of a gradient's step, whose passes find them in the first cache */
 };
-
-/* ---- The model ---- */
-
-typedef struct model_pass {
-    const gw_wave_grid *grid;
-    const gw_stack *velocity;
-    const gw_tile_kernels *tiles;
-    double scale;
-    int64_t rows, task_rows, first_index;
-    gw_wave_survey *parts; /* one for each worker */
-} model_pass;
-
-static gw_status run_pass(gw_job *job, model_pass *pass, int64_t rows, int64_t width,
-                          gw_task *task) {
-    pass->tiles = GW_REAL_TABLE(job->isa, GW_FLOAT64, gw_tiles);
-    pass->rows = rows;
-    pass->task_rows = gw_divide_up(TASK_CELLS, width);
-    return gw_parallel_for(job, gw_divide_up(rows, pass->task_rows), task, pass);
-}
-
-static void survey_rows(void *data, int64_t index, int worker) {
-    const model_pass *pass = data;
-    const gw_stack *velocity = pass->velocity;
-    const int64_t width = velocity->size[GW_X], height = velocity->size[GW_Y];
-    gw_wave_survey part = gw_wave_survey_empty();
-    double values[RUN_CELLS];
-    for (int64_t row = index * pass->task_rows;
-         row < gw_min((index + 1) * pass->task_rows, pass->rows); row++) {
-        for (int64_t x = 0; x < width; x += RUN_CELLS) {
-            const int64_t count = gw_min(width - x, RUN_CELLS);
-            const int64_t offset = gw_stack_offset(velocity, row / height, row % height, x);
-            pass->tiles->load_row(velocity, velocity->data + offset, count, values);
-            for (int64_t i = 0; i < count; i++)
-                gw_wave_survey_add(&part, pass->first_index + row * width + x + i, values[i]);
-        }
-    }
-    gw_wave_survey_merge(&pass->parts[worker], part);
-}
-
-static gw_status survey_model(gw_job *job, const gw_stack *velocity, int64_t first_index,
-                              gw_wave_survey *survey) {
-    model_pass pass = {.velocity = velocity,
-                       .first_index = first_index,
-                       .parts = malloc(job->threads * sizeof *pass.parts)};
-    if (!pass.parts)
-        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %d threads", job->threads);
-    *survey = gw_wave_survey_empty();
-    for (int i = 0; i < job->threads; i++)
-        pass.parts[i] = *survey;
-    const gw_status status = run_pass(job, &pass, velocity->size[GW_Z] * velocity->size[GW_Y],
-                                      velocity->size[GW_X], survey_rows);
-    for (int i = 0; i < job->threads; i++)
-        gw_wave_survey_merge(survey, pass.parts[i]);
-    free(pass.parts);
-    return status;
-}
-
-/* The layers take the velocity of the nearest node of the model. */
-static void fill_rows(void *data, int64_t index, int worker) {
-    (void)worker;
-    static const gw_border clamp = {{GW_BOUNDARY_CLAMP, GW_BOUNDARY_CLAMP, GW_BOUNDARY_CLAMP}, 0};
-    const model_pass *pass = data;
-    const gw_wave_grid *grid = pass->grid;
-    const int64_t size[] = {1, 1, RUN_CELLS};
-    const gw_stack factors = gw_stack_dense(grid->factor, grid->dtype, 1, size);
-    double values[RUN_CELLS];
-    for (int64_t row = index * pass->task_rows;
-         row < gw_min((index + 1) * pass->task_rows, pass->rows); row++) {
-        const int z = grid->owned[0] + (int)(row / grid->size[GW_Y]),
-                  y = (int)(row % grid->size[GW_Y]);
-        for (int x = 0; x < grid->size[GW_X]; x += RUN_CELLS) {
-            const int count = (int)gw_min(grid->size[GW_X] - x, RUN_CELLS);
-            const gw_box box = {.origin = {z - grid->layer[GW_Z][0], y - grid->layer[GW_Y][0],
-                                           x - grid->layer[GW_X][0]},
-                                .size = {1, 1, count}};
-            pass->tiles->load_box(pass->velocity, pass->velocity->data, &clamp, &box, values);
-            for (int i = 0; i < count; i++)
-                values[i] = gw_wave_factor(grid, z, y, x + i, values[i] * pass->scale);
-            char *to = factors.data + gw_wave_cell(grid, z, y, x) * factors.stride[GW_X];
-            pass->tiles->store_row(&factors, to, count, values);
-        }
-    }
-}
-
-static gw_status fill(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
-                      double scale) {
-    model_pass pass = {.grid = grid, .velocity = velocity, .scale = scale};
-    return run_pass(job, &pass, (int64_t)(grid->owned[1] - grid->owned[0]) * grid->size[GW_Y],
-                    grid->size[GW_X], fill_rows);
-}
-
-static void zero_task(void *data, int64_t index, int worker) {
-    (void)worker;
-    const gw_buffer *whole = data;
-    memset((char *)whole->data + index * TASK_BYTES, 0,
-           gw_min((int64_t)whole->bytes - index * TASK_BYTES, TASK_BYTES));
-}
-
-static gw_status zero(gw_job *job, void *data, size_t bytes) {
-    gw_buffer whole = {.data = data, .bytes = bytes};
-    return gw_parallel_for(job, gw_divide_up((int64_t)bytes, TASK_BYTES), zero_task, &whole);
-}
-
-/* ---- Stepping ---- */
 
 typedef struct stepping {
     const gw_wave_grid *grid;
     const gw_wave_points *points;
     const gw_wave_kernels *kernels;
-    int64_t parts[2]; /* along z and y */
+    const gw_wave_gradient_kernels *gradients;
+    const gw_wave_grid *updated; /* the grid, less its layers if it is transposed */
+    int64_t parts[2];            /* along z and y */
     int64_t task_receivers;
     /* The present step. */
     int64_t step;
-    bool updating, mapping;
+    bool updating, mapping, adding_energy;
     int64_t bands; /* tasks before those that record */
     atomic_bool not_finite;
 } stepping;
@@ -148,6 +44,31 @@ static void divide(stepping *work, int threads) {
     work->parts[GW_Y] = gw_divide_up(grid->size[GW_Y], band_rows);
     work->parts[GW_Z] = gw_min(gw_divide_up(tasks, work->parts[GW_Y]), planes);
     work->task_receivers = TASK_TAPS / (GW_WAVE_TAPS * GW_WAVE_TAPS) / (grid->ndim == 3 ? 8 : 1);
+}
+
+static bool update(const stepping *work, gw_wave_rows rows) {
+    const gw_wave_grid *grid = work->grid;
+    const int64_t step = work->step, row = gw_wave_history_row(grid, step);
+    if (row < 0 && !grid->transposed)
+        return work->kernels->update(grid, step, rows);
+    void *kept = row < 0 ? NULL
+                         : (char *)grid->history.kept +
+                               row * grid->history.pitch * (int64_t)gw_dtype_size(grid->dtype);
+    const int planes =
+        (int)gw_divide_up(CHUNK_CELLS, (int64_t)(rows.end[GW_Y] - rows.first[GW_Y]) * grid->width);
+    bool finite = true;
+    for (gw_wave_rows chunk = rows; chunk.first[GW_Z] < rows.end[GW_Z];
+         chunk.first[GW_Z] += planes) {
+        chunk.end[GW_Z] = (int)gw_min(chunk.first[GW_Z] + planes, rows.end[GW_Z]);
+        if (!grid->transposed)
+            work->gradients->keep_older(grid, step, chunk, kept);
+        finite &= work->kernels->update(work->updated, step, chunk);
+        if (grid->transposed)
+            work->gradients->finish(grid, step, chunk, kept);
+        else
+            work->gradients->keep_change(grid, step, chunk, kept);
+    }
+    return finite;
 }
 
 static void step_task(void *data, int64_t index, int worker) {
@@ -167,29 +88,38 @@ static void step_task(void *data, int64_t index, int worker) {
         rows.first[axis] = (int)(first[axis] + size[axis] * part[axis] / work->parts[axis]);
         rows.end[axis] = (int)(first[axis] + size[axis] * (part[axis] + 1) / work->parts[axis]);
     }
-    if (work->updating && !work->kernels->update(work->grid, work->step, rows))
+    if (work->updating && !update(work, rows))
         work->not_finite = true;
     if (work->mapping)
         work->kernels->map(work->grid, work->points, work->step, rows);
+    if (work->adding_energy)
+        work->gradients->add_energy(work->grid, work->step, rows);
 }
 
 static void inject_task(void *data, int64_t index, int worker) {
     (void)worker;
     stepping *work = data;
     const int64_t first = index * TASK_SOURCE_CELLS;
-    if (!work->kernels->inject(work->grid, work->points, work->step, first,
-                               gw_min(first + TASK_SOURCE_CELLS, work->points->cells)))
+    const int64_t end = gw_min(first + TASK_SOURCE_CELLS, work->points->cells);
+    if (work->grid->transposed)
+        work->gradients->feed(work->grid, work->points, work->step, first, end);
+    else if (!work->kernels->inject(work->grid, work->points, work->step, first, end))
         work->not_finite = true;
 }
 
 /* Goes from `first` steps done to `last`, observing the fields from `first_observed` on. */
 static gw_status run_steps(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
                            int64_t first, int64_t first_observed, int64_t last) {
+    gw_wave_grid bare = *grid;
+    memset(bare.slab, 0, sizeof bare.slab);
     stepping work = {.grid = grid,
+                     .updated = grid->transposed ? &bare : grid,
+                     .gradients = GW_REAL_TABLE(job->isa, grid->dtype, gw_wave_gradients),
                      .points = points,
                      .kernels = GW_REAL_TABLE(job->isa, grid->dtype, gw_wave_kernels)};
     divide(&work, job->threads);
     const int64_t recorders = gw_divide_up(points->receivers, work.task_receivers);
+    const int64_t feeders = gw_divide_up(points->cells, TASK_SOURCE_CELLS);
     gw_job team = *job;
     if (work.parts[GW_Z] * work.parts[GW_Y] == 1 && recorders <= 1)
         team.threads = 1;
@@ -198,19 +128,80 @@ static gw_status run_steps(gw_job *job, const gw_wave_grid *grid, const gw_wave_
             work.step >= first_observed && gw_wave_record_row(points, work.step) >= 0;
         work.updating = work.step < last;
         work.mapping = work.step >= first_observed && gw_wave_maps_due(grid, points, work.step);
-        work.bands = work.updating || work.mapping ? work.parts[GW_Z] * work.parts[GW_Y] : 0;
+        work.adding_energy =
+            work.step >= first_observed && gw_wave_energy_due(grid, points, work.step);
+        work.bands = work.updating || work.mapping || work.adding_energy
+                         ? work.parts[GW_Z] * work.parts[GW_Y]
+                         : 0;
+        if (work.updating && grid->transposed)
+            GW_TRY(gw_parallel_for(job, feeders, inject_task, &work));
         GW_TRY(gw_parallel_for(&team, work.bands + (records ? recorders : 0), step_task, &work));
-        if (work.updating)
-            GW_TRY(gw_parallel_for(job, gw_divide_up(points->cells, TASK_SOURCE_CELLS), inject_task,
-                                   &work));
+        if (work.updating && !grid->transposed)
+            GW_TRY(gw_parallel_for(job, feeders, inject_task, &work));
     }
-    *grid->not_finite |= work.not_finite;
+    if (work.not_finite)
+        __atomic_store_n(grid->not_finite, 1, __ATOMIC_RELAXED);
     return GW_OK;
 }
 
+/* ---- Batches ---- */
+
+typedef struct volley {
+    gw_job job;
+    const gw_wave_grid *grid;
+    const gw_wave_points *points;
+    int64_t first, last;
+} volley;
+
+static void *moved(const void *array, int64_t bytes) {
+    return array ? (char *)array + bytes : NULL;
+}
+
+static gw_wave_grid grid_of_shot(const gw_wave_grid *all, int64_t shot) {
+    const int64_t bytes = shot * (int64_t)gw_dtype_size(all->dtype), *apart = all->apart;
+    gw_wave_grid one = *all;
+    one.factor = moved(all->factor, bytes * apart[GW_WAVE_MODEL]);
+    one.peak = moved(all->peak, bytes * apart[GW_WAVE_SUMMARY]);
+    one.rms = moved(all->rms, bytes * apart[GW_WAVE_SUMMARY]);
+    one.energy = moved(all->energy, bytes * apart[GW_WAVE_SUMMARY]);
+    one.image = moved(all->image, bytes * apart[GW_WAVE_ADJOINT]);
+    one.history.kept = moved(all->history.kept, bytes * gw_wave_kept_cells(all));
+    for (int side = 0; side < 2; side++) {
+        one.field[side] = moved(all->field[side],
+                                bytes * apart[all->transposed ? GW_WAVE_ADJOINT : GW_WAVE_STATE]);
+        for (int axis = 0; axis < 3; axis++) {
+            gw_wave_slab *slab = &one.slab[axis][side];
+            slab->state = moved(slab->state, bytes * apart[GW_WAVE_STATE]);
+            slab->profile = moved(slab->profile, bytes * all->profiles_apart);
+            one.echo[axis][side] = moved(all->echo[axis][side], bytes * apart[GW_WAVE_ADJOINT]);
+        }
+    }
+    return one;
+}
+
+static void run_shot(void *data, int64_t shot, int worker) {
+    (void)worker;
+    const volley *work = data;
+    const int64_t bytes = (int64_t)gw_dtype_size(work->grid->dtype);
+    const gw_wave_grid grid = grid_of_shot(work->grid, shot);
+    const gw_wave_points points =
+        gw_wave_points_of_shot(work->points, shot, grid.transposed ? bytes : 8, bytes);
+    gw_job job = work->job;
+    /* Only a progress callback could make it fail, and steps have none. */
+    (void)run_steps(&job, &grid, &points, work->first, work->first + 1, work->last);
+}
+
+/* Shots too few for half the threads take all of them in turn. */
 static gw_status advance(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
                          int64_t first, int64_t last) {
-    return run_steps(job, grid, points, first, first + 1, last);
+    if (grid->shots == 1)
+        return run_steps(job, grid, points, first, first + 1, last);
+    const int64_t cells = gw_wave_kept_cells(grid);
+    const bool by_shots = grid->shots >= gw_min(job->threads, cells / TASK_CELLS) / 2;
+    volley work = {*job, grid, points, first, last};
+    gw_job team = *job;
+    (by_shots ? &work.job : &team)->threads = 1;
+    return gw_parallel_for(&team, grid->shots, run_shot, &work);
 }
 
 static gw_status observe(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
@@ -219,4 +210,6 @@ static gw_status observe(gw_job *job, const gw_wave_grid *grid, const gw_wave_po
 }
 
 /* A cache line is also the widest vector. */
-const gw_wave_backend gw_wave_cpu = {64, 64, survey_model, fill, zero, advance, observe};
+const gw_wave_backend gw_wave_cpu = {
+    64,      64,      gw_wave_cpu_survey,  gw_wave_cpu_fill,  gw_wave_cpu_zero,
+    advance, observe, gw_wave_cpu_compare, gw_wave_cpu_add_up};

@@ -3,7 +3,7 @@
 #define GW_WAVE_CPU_CPU_H
 
 #include "cpu/isa.h"
-#include "wave/backend.h"
+#include "wave/transposed.h"
 
 /* Whole rows: z and y from `first` up to `end`. */
 typedef struct gw_wave_rows {
@@ -22,6 +22,29 @@ typedef struct gw_wave_kernels {
                 gw_wave_rows rows);
 } gw_wave_kernels;
 
+/* What a gradient adds to `update` and `inject`, on rows that are still in the cache. */
+typedef struct gw_wave_gradient_kernels {
+    /* Before and after a forward update, these write the history's row `kept`. */
+    void (*keep_older)(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, void *kept);
+    void (*keep_change)(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, void *kept);
+    void (*add_energy)(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows);
+    /* Before a transposed update, takes the residuals off the older field. */
+    void (*feed)(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
+                 int64_t first, int64_t end);
+    /* After one, which leaves the layers out: does those, and images `kept` unless it is NULL. */
+    void (*finish)(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, const void *kept);
+} gw_wave_gradient_kernels;
+
 GW_REAL_DECLARE(gw_wave_kernels, gw_wave_kernels);
+GW_REAL_DECLARE(gw_wave_gradient_kernels, gw_wave_gradients);
+
+/* From passes.c; each is as gw_wave_backend describes. */
+gw_status gw_wave_cpu_survey(gw_job *job, const gw_stack *velocity, int64_t first_index,
+                             gw_wave_survey *survey);
+gw_status gw_wave_cpu_fill(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
+                           double scale);
+gw_status gw_wave_cpu_zero(gw_job *job, void *data, size_t bytes);
+gw_status gw_wave_cpu_compare(gw_job *job, const gw_wave_comparison *comparison);
+gw_status gw_wave_cpu_add_up(gw_job *job, const gw_wave_grid *grid, const gw_wave_totals *totals);
 
 #endif

@@ -222,14 +222,21 @@ static void convert_weights(const gw_wave_grid *grid, weights *weight) {
     }
 }
 
+/* A layer whose slab is empty is left out. */
+static int plain_end(const gw_wave_grid *grid, int side) {
+    if (grid->layer[GW_X][side] && !grid->slab[GW_X][side].size)
+        return side ? (int)gw_round_up(grid->size[GW_X], GW_LANES) : 0;
+    return gw_wave_plain_end(grid, GW_X, side);
+}
+
 static bool update(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows) {
     static row_kernel *const kernels[] = {row_2, row_4, row_6, row_8, row_10};
     const uint64_t mode = gw_denormals_flush();
     weights weight;
     convert_weights(grid, &weight);
     const int end = (int)gw_round_up(grid->size[GW_X], GW_LANES);
-    const int before = (int)gw_min(gw_round_up(gw_wave_plain_end(grid, GW_X, 0), GW_LANES), end);
-    const int after = gw_wave_plain_end(grid, GW_X, 1) / GW_LANES * GW_LANES;
+    const int before = (int)gw_min(gw_round_up(plain_end(grid, 0), GW_LANES), end);
+    const int after = plain_end(grid, 1) / GW_LANES * GW_LANES;
     const int plain[] = {before, (int)gw_max(before, after)}, none[] = {end, end};
     row at = {.grid = grid, .weight = &weight};
     vreal check = {0};
@@ -252,11 +259,15 @@ static bool update(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows) {
 static bool inject(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
                    int64_t first, int64_t end) {
     real *next = grid->field[(step + 1) % 2];
+    const int64_t kept = gw_wave_history_row(grid, step);
     bool finite = true;
-    for (int64_t nth = first; nth < end; nth++) {
+    for (int64_t nth = first; nth < end && gw_wave_has_terms(points, nth); nth++) {
         const int64_t cell = gw_wave_source_cell(points, nth);
-        next[cell] +=
+        const real fed =
             (real)(((const real *)grid->factor)[cell] * gw_wave_forcing(points, nth, step));
+        next[cell] += fed;
+        if (kept >= 0)
+            ((real *)grid->history.kept)[kept * grid->history.pitch + cell] += fed;
         finite &= isfinite(next[cell]) != 0;
     }
     return finite;
@@ -265,6 +276,10 @@ static bool inject(const gw_wave_grid *grid, const gw_wave_points *points, int64
 static double read_receiver(const gw_wave_grid *grid, const gw_wave_receiver *receiver,
                             const real *field) {
     double columns[GW_WAVE_TAPS] = {0}, sum = 0;
+    if (receiver->taps[GW_Z] * receiver->taps[GW_Y] * receiver->taps[GW_X] == 1)
+        return receiver->weight[GW_Z][0] * receiver->weight[GW_Y][0] * receiver->weight[GW_X][0] *
+                   field[receiver->cell] +
+               0.0;
     for (int z = 0; z < receiver->taps[GW_Z]; z++) {
         for (int y = 0; y < receiver->taps[GW_Y]; y++) {
             const real *taps = field + receiver->cell + gw_wave_cell(grid, z, y, 0);
@@ -280,7 +295,8 @@ static double read_receiver(const gw_wave_grid *grid, const gw_wave_receiver *re
 
 static void record(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
                    int64_t first, int64_t end) {
-    real *records = (real *)points->records + gw_wave_record_row(points, step) * points->receivers;
+    real *records =
+        (real *)points->records + gw_wave_record_row(points, step) * points->record_pitch;
     for (int64_t i = first; i < end; i++)
         records[i] = (real)read_receiver(grid, &points->receiver[i], grid->field[step % 2]);
 }

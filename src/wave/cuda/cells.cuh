@@ -1,5 +1,5 @@
-/* The arithmetic of one thread's cells, for both step kernels. Every rounding is spelled out, so
- * that the two agree bit for bit. `T` is a gw_march_shape with one row for each thread. */
+/* The arithmetic of one thread's cells, for all step kernels. Every rounding is spelled out, so
+ * that they agree bit for bit. `T` is a gw_march_shape with one row for each thread. */
 #ifndef GW_WAVE_CUDA_CELLS_CUH
 #define GW_WAVE_CUDA_CELLS_CUH
 
@@ -56,6 +56,8 @@ static gw_wave_scheme<Real> gw_wave_scheme_from(const gw_wave_grid *grid) {
 /* A thread's first cell in the grid. */
 struct gw_wave_at {
     int z, y, x;
+    int shot;
+    bool transposed; /* so that only pressure-free faces count as edges */
 };
 
 /* The same place. Hiding that from the compiler stops it from working out all that the edges need
@@ -94,28 +96,40 @@ struct gw_wave_recalled {
     int apart;
 };
 
+template <int AXIS>
+GW_DEVICE int gw_wave_along(gw_wave_at at) {
+    return AXIS == GW_Z ? at.z : AXIS == GW_Y ? at.y : at.x;
+}
+
+template <typename T, int AXIS, typename Real>
+GW_DEVICE void gw_wave_load_profile(const gw_wave_grid &grid, int side, gw_wave_at at,
+                                    gw_vector<Real> *profile) {
+    const gw_wave_slab &slab = grid.slab[AXIS][side];
+    const int depth = gw_wave_along<AXIS>(at) - slab.first + at.shot * (int)grid.profiles_apart;
+#pragma unroll
+    for (int k = 0; k < GW_WAVE_PROFILES; k++) {
+        const Real *values = (const Real *)slab.profile + (k * slab.size + depth);
+        if (AXIS == GW_X)
+            profile[k] = gw_vector_at(values);
+        else
+            GW_FOR_LANES(T, i) profile[k].at[i] = *values;
+    }
+}
+
 /* The state is needed at once, so each read brings that of the next plane into the L2 cache. */
 template <typename T, int AXIS, typename Real>
 GW_DEVICE gw_wave_recalled<Real> gw_wave_recall(const gw_wave_scheme<Real> &scheme, int side,
                                                 gw_wave_at at) {
     const gw_wave_slab &slab = scheme.grid.slab[AXIS][side];
-    const int depth = (AXIS == GW_Z ? at.z : AXIS == GW_Y ? at.y : at.x) - slab.first;
-    Real *state =
-        (Real *)slab.state + gw_wave_slab_cell(&scheme.grid, AXIS, side, at.z, at.y, at.x);
+    Real *state = (Real *)slab.state + at.shot * scheme.grid.apart[GW_WAVE_STATE] +
+                  gw_wave_slab_cell(&scheme.grid, AXIS, side, at.z, at.y, at.x);
     gw_wave_recalled<Real> memory;
     memory.state = (gw_vector<Real> *)state;
     memory.apart = (unsigned)gw_wave_slab_width(&scheme.grid, AXIS, side) / T::LANES;
     memory.psi = memory.state[GW_WAVE_PSI * memory.apart];
     memory.chi = memory.state[GW_WAVE_CHI * memory.apart];
     memory.zeta = memory.state[GW_WAVE_ZETA * memory.apart];
-#pragma unroll
-    for (int k = 0; k < GW_WAVE_PROFILES; k++) {
-        const Real *values = (const Real *)slab.profile + (k * slab.size + depth);
-        if (AXIS == GW_X)
-            memory.profile[k] = gw_vector_at(values);
-        else
-            GW_FOR_LANES(T, i) memory.profile[k].at[i] = *values;
-    }
+    gw_wave_load_profile<T, AXIS>(scheme.grid, side, at, memory.profile);
 #pragma unroll
     for (int k = 0; k < GW_WAVE_MEMORIES && T::AXES == 3; k++)
         gw_prefetch((gw_vector<Real> *)(state + scheme.state_plane[AXIS][side]) + k * memory.apart);
@@ -165,7 +179,7 @@ GW_DEVICE gw_patch<T> gw_wave_along_row(const gw_wave_scheme<Real> &scheme, gw_w
     for (; edges; edges &= edges - 1) {
         const int side = ~edges & 1;
         const gw_wave_at here = gw_wave_afresh(at);
-        if (scheme.grid.layer[GW_X][side]) {
+        if (!at.transposed && scheme.grid.layer[GW_X][side]) {
             const gw_wave_recalled<Real> memory = gw_wave_recall<T, GW_X>(scheme, side, here);
             gw_patch<T> d1 = {};
             gw_star_x<-1>(scheme.first[GW_X], own, value, d1);
@@ -189,7 +203,7 @@ GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_a
     for (; edges; edges &= edges - 1) {
         const int side = ~edges & 1;
         const gw_wave_at here = gw_wave_afresh(at);
-        if (scheme.grid.layer[AXIS][side] == 0) {
+        if (at.transposed || scheme.grid.layer[AXIS][side] == 0) {
             const int distance =
                 gw_wave_from_face(&scheme.grid, AXIS, side, AXIS == GW_Z ? here.z : here.y);
 #pragma unroll 1
@@ -235,6 +249,37 @@ GW_DEVICE gw_patch<T> gw_wave_in_plane(const gw_wave_scheme<Real> &scheme, gw_wa
         gw_wave_across_rows<T, GW_Y>(scheme, at, y_edges, own, pitch, value.row[0], sum.row[0]);
     }
     gw_wave_add<T>(scheme.second[GW_Z][0], value.row[0], sum.row[0]);
+    return sum;
+}
+
+/* The whole Laplacian, with every neighbour read through the caches. The sum along z goes in a
+ * march's order. `counted` has the bits of gw_wave_edges() that count, two for each axis. Unless
+ * it loads them EARLY, the rows after the cells' own take no registers while it waits for others.
+ */
+template <bool EARLY = true, typename T, typename Real>
+GW_DEVICE gw_vector<Real> gw_wave_laplacian(const gw_wave_scheme<Real> &scheme, gw_wave_at at,
+                                            const Real *own, const gw_patch<T> &value,
+                                            unsigned counted = ~0U) {
+    const gw_wave_grid &grid = scheme.grid;
+    gw_vector<Real> sum = {};
+#pragma unroll
+    for (int r = T::RADIUS; r > 0; r--)
+        gw_wave_add<T>(scheme.second[GW_Z][r], gw_vector_at(own - r * grid.plane), sum);
+    gw_vector<Real> after[T::RADIUS];
+#pragma unroll
+    for (int r = 1; r <= T::RADIUS && EARLY; r++)
+        after[r - 1] = gw_vector_at(own + r * grid.plane);
+    const gw_patch<T> in_plane = gw_wave_in_plane(
+        scheme, at, gw_wave_edges(scheme, GW_X, at.x, T::LANES) & counted >> 2 * GW_X,
+        gw_wave_edges(scheme, GW_Y, at.y, 1) & counted >> 2 * GW_Y, grid.ndim == 3, own,
+        (int)grid.pitch, value);
+    GW_FOR_LANES(T, i) sum.at[i] += in_plane.row[0].at[i];
+#pragma unroll
+    for (int r = 1; r <= T::RADIUS; r++)
+        gw_wave_add<T>(scheme.second[GW_Z][r],
+                       EARLY ? after[r - 1] : gw_vector_at(own + r * grid.plane), sum);
+    gw_wave_across_rows<T, GW_Z>(scheme, at, gw_wave_edges(scheme, GW_Z, at.z, 1) & counted, own,
+                                 grid.plane, value.row[0], sum);
     return sum;
 }
 

@@ -2,10 +2,12 @@
 #ifndef GW_WAVE_CUDA_GPU_H
 #define GW_WAVE_CUDA_GPU_H
 
-#include "wave/backend.h"
+#include "wave/transposed.h"
 
 #define GW_WAVE_MARCH "marching wave"
 #define GW_WAVE_RESIDENT "resident wave"
+#define GW_WAVE_BATCH "batched wave"
+#define GW_WAVE_TRANSPOSED "transposed wave"
 
 GW_BEGIN_C
 
@@ -20,6 +22,13 @@ gw_status gw_wave_gpu_march(const gw_job *job, const gw_wave_grid *grid,
                             const gw_wave_points *points, int64_t first, int64_t last);
 gw_status gw_wave_gpu_resident(const gw_job *job, const gw_wave_grid *grid,
                                const gw_wave_points *points, int64_t first, int64_t last);
+
+/* A third, again with the same results, for several shots and for both halves of a gradient. */
+gw_status gw_wave_gpu_batch(const gw_job *job, const gw_wave_grid *grid,
+                            const gw_wave_points *points, int64_t first, int64_t last);
+
+gw_status gw_wave_gpu_compare(gw_job *job, const gw_wave_comparison *comparison);
+gw_status gw_wave_gpu_add_up(gw_job *job, const gw_wave_grid *grid, const gw_wave_totals *totals);
 
 gw_status gw_wave_gpu_observe(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
                               int64_t step);

@@ -1,5 +1,5 @@
-/* The two passes over a velocity model on a GPU. Each runs once for a simulation, a thread to a
- * cell, on a stack of any type and layout. */
+/* A GPU's single passes, a thread to a cell: over a velocity model of any type and layout before a
+ * run, and over a gradient's traces and images afterwards. */
 #include "cuda/cells.cuh"
 #include "wave/cuda/gpu.h"
 
@@ -68,6 +68,39 @@ static __global__ void __launch_bounds__(THREADS)
     }
 }
 
+/* A warp to a trace. */
+static __global__ void __launch_bounds__(THREADS)
+    compare_kernel(GW_PARAMETER gw_wave_comparison work) {
+    for (int64_t trace = (blockIdx.x * THREADS + threadIdx.x) / GW_WARP; trace < work.count;
+         trace += gridDim.x * THREADS / GW_WARP) {
+        double sum = 0;
+        for (int64_t n = threadIdx.x % GW_WARP; n < work.samples; n += GW_WARP)
+            sum += gw_wave_compare(&work, trace * work.samples + n);
+        for (int apart = GW_WARP / 2; apart > 0; apart /= 2)
+            sum += __shfl_xor_sync(~0U, sum, apart);
+        if (threadIdx.x % GW_WARP == 0)
+            work.sums[trace] = sum;
+    }
+}
+
+/* Folds every shot's image, or else adds the shots up. */
+static __global__ void __launch_bounds__(THREADS)
+    add_up_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_wave_totals totals, bool folds) {
+    const int depth = grid.model[GW_Z];
+    const int64_t size[] = {(int64_t)depth * (folds ? grid.shots : 1), grid.model[GW_Y],
+                            grid.model[GW_X]};
+    int64_t at[3];
+    for (int64_t stretch = blockIdx.x; find_stretch(size, stretch, at); stretch += gridDim.x) {
+        const int node[] = {(int)(at[GW_Z] % depth), (int)at[GW_Y], (int)at[GW_X]};
+        if (at[GW_X] >= size[GW_X])
+            continue;
+        if (folds)
+            gw_wave_fold_node(&grid, at[GW_Z] / depth, node);
+        else
+            gw_wave_add_node(&grid, &totals, node);
+    }
+}
+
 static dim3 all_blocks(const gw_job *job) {
     return job->gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
 }
@@ -94,4 +127,17 @@ gw_status gw_wave_gpu_fill(gw_job *job, const gw_wave_grid *grid, const gw_stack
                            double scale) {
     return gw_launch(job, "wave factors", fill_kernel, all_blocks(job), THREADS, 0, *grid,
                      *velocity, scale);
+}
+
+gw_status gw_wave_gpu_compare(gw_job *job, const gw_wave_comparison *comparison) {
+    return gw_launch(job, "wave residuals", compare_kernel, all_blocks(job), THREADS, 0,
+                     *comparison);
+}
+
+gw_status gw_wave_gpu_add_up(gw_job *job, const gw_wave_grid *grid, const gw_wave_totals *totals) {
+    if (totals->scale != 0)
+        GW_TRY(gw_launch(job, "wave folding", add_up_kernel, all_blocks(job), THREADS, 0, *grid,
+                         *totals, true));
+    return gw_launch(job, "wave sums", add_up_kernel, all_blocks(job), THREADS, 0, *grid, *totals,
+                     false);
 }

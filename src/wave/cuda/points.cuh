@@ -63,9 +63,10 @@ GW_DEVICE void gw_wave_record(const gw_wave_grid &grid, const gw_wave_points &po
     }
 }
 
-/* A warp to a row. */
+/* A warp to a row. `offset` is that of the shot's maps. */
 template <typename Real>
-GW_DEVICE void gw_wave_map_rows(const gw_wave_grid &grid, const Real *field, double share) {
+GW_DEVICE void gw_wave_map_rows(const gw_wave_grid &grid, const Real *field, double share,
+                                int64_t offset = 0) {
     const int height = grid.model[GW_Y], width = grid.model[GW_X];
     const int64_t first = gw_clamp(grid.owned[0] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
     const int64_t end = gw_clamp(grid.owned[1] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
@@ -73,7 +74,8 @@ GW_DEVICE void gw_wave_map_rows(const gw_wave_grid &grid, const Real *field, dou
          row < end * height; row += gridDim.x * blockDim.x / GW_WARP) {
         const Real *values =
             field + gw_wave_model_cell(&grid) + gw_wave_cell(&grid, row / height, row % height, 0);
-        Real *peak = (Real *)grid.peak + row * width, *rms = (Real *)grid.rms + row * width;
+        Real *peak = (Real *)grid.peak + offset + row * width,
+             *rms = (Real *)grid.rms + offset + row * width;
         for (int x = threadIdx.x % GW_WARP; x < width; x += GW_WARP) {
             const Real value = values[x];
             const Real most = grid.peak ? peak[x] : 0, mean = share > 0 ? rms[x] : 0;

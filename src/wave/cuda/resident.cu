@@ -59,24 +59,7 @@ GW_DEVICE void update_tile(const gw_wave_scheme<Real> &scheme, const Real *curre
     const gw_patch<T> value = {{gw_vector_at(own)}};
     const gw_vector<Real> older = gw_vector_at(next);
     const gw_vector<Real> factor = gw_vector_at((const Real *)grid.factor + cell);
-    /* The sum along z goes in a march's order. */
-    gw_vector<Real> sum = {};
-#pragma unroll
-    for (int r = T::RADIUS; r > 0; r--)
-        gw_wave_add<T>(scheme.second[GW_Z][r], gw_vector_at(own - r * grid.plane), sum);
-    gw_vector<Real> after[T::RADIUS];
-#pragma unroll
-    for (int r = 1; r <= T::RADIUS; r++)
-        after[r - 1] = gw_vector_at(own + r * grid.plane);
-    const gw_patch<T> in_plane = gw_wave_in_plane(
-        scheme, at, gw_wave_edges(scheme, GW_X, at.x, T::LANES),
-        gw_wave_edges(scheme, GW_Y, at.y, 1), grid.ndim == 3, own, (int)grid.pitch, value);
-    GW_FOR_LANES(T, i) sum.at[i] += in_plane.row[0].at[i];
-#pragma unroll
-    for (int r = 1; r <= T::RADIUS; r++)
-        gw_wave_add<T>(scheme.second[GW_Z][r], after[r - 1], sum);
-    gw_wave_across_rows<T, GW_Z>(scheme, at, gw_wave_edges(scheme, GW_Z, at.z, 1), own, grid.plane,
-                                 value.row[0], sum);
+    const gw_vector<Real> sum = gw_wave_laplacian(scheme, at, own, value);
     *(gw_vector<Real> *)next = gw_wave_leap<T>(value.row[0], older, factor, sum, check);
 }
 
