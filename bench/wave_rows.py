@@ -1,4 +1,5 @@
-"""Whole shots, and steps beside a blocked OpenMP loop and Devito on the CPU and JAX on a GPU.
+"""Whole shots; batches and gradients beside Deepwave; and steps beside a blocked OpenMP loop and
+Devito on the CPU and JAX on a GPU.
 
 A point is one cell, absorbing layers included, for one step.
 """
@@ -45,6 +46,68 @@ def shot(bench: Bench, shape: Shape, samples: int, frequency: float = 15) -> Job
         0.01,
     )
     return Job(math.prod(n + 40 for n in shape) * samples, plain, bench.copy_rate / 16)
+
+
+def survey(bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool) -> Job:
+    """Shots along the top of a slope, with a receiver in each column, beside Deepwave.
+
+    Traces are checked against the first shot's alone in float64, and the gradient of half their
+    energy against a central difference of it.
+    """
+    slope = np.linspace(1500, 3500, shape[0], dtype="float32")
+    model = np.ascontiguousarray(np.broadcast_to(slope, shape[::-1]).T)
+    velocity, middle, dt = bench.xp.asarray(model), [n // 2 for n in shape[1:-1]], 0.0009
+    sources = np.array([[[2, *middle, (s + 1) * shape[-1] // (shots + 1)]] for s in range(shots)])
+    receivers = np.array([[2, *middle, x] for x in range(shape[-1])])
+    wavelet = gw.ricker(12, dt, samples)
+    given: dict[str, Any] = {"sources": SPACING * sources, "receivers": SPACING * receivers}
+    given |= {"wavelet": wavelet, "dt": dt, "max_velocity": 3501}
+    silence = bench.xp.zeros((shots, len(receivers), samples), "float32")
+    exact = velocity.astype("float64")
+
+    def host(array: Any) -> Any:
+        return array.get() if bench.gpu else array
+
+    def wanted() -> Any:
+        if not gradient:
+            return host(gw.wave(exact, SPACING, **given | {"sources": SPACING * sources[0]}).traces)
+        runs = (gw.wave(exact * (1 + by), SPACING, **given).traces for by in (1e-4, -1e-4))
+        more, less = (float((traces**2).sum()) / 2 for traces in runs)
+        return np.array([(more - less) / 2e-4])
+
+    truth = wanted()
+
+    def error(got: Any, scale: Any = 1) -> float:
+        if gradient:
+            return relative_error(np.array([np.vdot(np.float64(got), model)]) * scale**2, truth)
+        return relative_error(got[0] * scale, truth)
+
+    def ours() -> Any:
+        if gradient:
+            return gw.wave_gradient(velocity, SPACING, observed=silence, **given).velocity
+        return gw.wave(velocity, SPACING, **given).traces
+
+    def deepwave() -> Way:
+        library, torch = need("deepwave"), need("torch")
+        tensor = partial(torch.tensor, device="cuda" if bench.gpu else "cpu")
+        theirs = {
+            "source_amplitudes": tensor(np.float32(wavelet)).repeat(shots, 1, 1),
+            "source_locations": tensor(sources),
+            "receiver_locations": tensor(receivers).repeat(shots, 1, 1),
+        }
+        speeds = tensor(model, requires_grad=gradient)
+
+        def run() -> Any:
+            traces = library.scalar(speeds, SPACING, dt, accuracy=8, pml_freq=12, **theirs)[-1]
+            return torch.autograd.grad(traces.square().sum() / 2, speeds)[0] if gradient else traces
+
+        # Its sources have the other sign, and are not divided by the volume of a cell.
+        scale = -(SPACING ** -len(shape))
+        return Way(run, lambda got: error(got.cpu().numpy(), scale), 0.1)
+
+    points = math.prod(n + 40 for n in shape) * samples * shots
+    plain = Way(ours, lambda got: error(host(got)), 1e-3)
+    return Job(points, plain, bench.copy_rate / (48 if gradient else 16), {"Deepwave": deepwave})
 
 
 def step_error(older: Any, now: Any, newer: Any, velocity: Any, weights: Any = ORDER_8) -> float:
@@ -176,3 +239,11 @@ def rows(bench: Bench) -> Iterator[Row]:
     )
     n = 256 if bench.gpu else 96
     yield Row(f"wave {n}^3, a whole shot of 300 samples", partial(shot, bench, (n,) * 3, 300))
+    surveys: list[tuple[Shape, int, int]] = [((70, 70), 16, 1000), ((174, 500), 2, 1000)]
+    if bench.gpu:
+        surveys = [((70, 70), 64, 1000), ((174, 500), 32, 2000), ((401, 1601), 8, 2000)]
+        surveys.append(((256, 256, 256), 1, 300))
+    for (shape, shots, samples), gradient in itertools.product(surveys, (False, True)):
+        name = f"wave {'x'.join(map(str, shape))}, a batch of {shots}, {samples} samples"
+        make = partial(survey, bench, shape, shots, samples, gradient)
+        yield Row(name + ", with its gradient" * gradient, make)

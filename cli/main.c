@@ -19,6 +19,7 @@
     DO(distance)                                                                                   \
     DO(stencil)                                                                                    \
     DO(wave)                                                                                       \
+    DO(gradient)                                                                                   \
     DO(manual)                                                                                     \
     DO(completion)
 

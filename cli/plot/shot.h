@@ -1,4 +1,5 @@
-/* The picture of a wave's shot. */
+/* The picture of a wave's shot, or of a residual and a gradient in place of its gather and field.
+ */
 #ifndef GW_CLI_PLOT_SHOT_H
 #define GW_CLI_PLOT_SHOT_H
 

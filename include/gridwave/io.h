@@ -70,6 +70,9 @@ GW_API bool gw_image_is_mapped(const gw_image *image);
 /* The format that an image was read from, such as "TIFF"; NULL if it has no metadata. */
 GW_API const char *gw_image_format(const gw_image *image);
 
+/* The seconds between the samples of traces that were read from SEG-Y; 0 if that is not known. */
+GW_API double gw_image_sample_interval(const gw_image *image);
+
 typedef enum gw_alpha {
     GW_ALPHA_NONE = 0,
     GW_ALPHA_STRAIGHT,  /* the colours are independent of it, so a filter must weight them by it */

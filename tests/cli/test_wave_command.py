@@ -105,3 +105,65 @@ def test_a_job_that_cannot_fit_is_refused(tool):
     Path("line.csv").write_text("1,1,1\n")
     flags = [*COMMON, "--source", "1,1,1", "--duration", 1, "--absorb", 10000]
     assert "GiB of memory" in tool.refuses("wave", "model.npy", "out.npy", *flags)
+
+
+SURVEY = [*COMMON, "--shots", "shots.csv", "--duration", 0.4, "--max-velocity", 2600]
+SURVEY += ["--delays", "late.csv", "--device", "cpu"]
+
+
+@pytest.fixture
+def gradient(tool, model):
+    """Writes the gathers of a faster model, and gives the gradient that they lead to."""
+    Path("shots.csv").write_text("z,x\n50,200\n60,125\n20,300\n")
+    Path("late.csv").write_text("0\n0.011\n0.004\n")
+    np.save("true.npy", model + 50)
+    tool("wave", "true.npy", "seen.sgy", *SURVEY)
+    shots = {"sources": [[[50, 200]], [[60, 125]], [[20, 300]]], "delays": [[0], [0.011], [0.004]]}
+    shots |= {"receivers": RECEIVERS, "wavelet": gw.ricker(12, 0.002, 201), "dt": 0.002}
+    shots |= {"max_velocity": 2600, "device": "cpu"}
+    observed = gw.wave(model + 50, 10, **shots).traces
+    np.save("seen.npy", observed)
+    np.save("flat.npy", observed.reshape(9, -1))
+    return gw.wave_gradient(model, 10, observed=observed, **shots)
+
+
+@pytest.mark.parametrize("observed", ["seen.sgy", "seen.npy", "flat.npy"])
+def test_a_gradient_has_the_axes_of_its_model(tool, model, gradient, observed):
+    np.save("turned.npy", model.T)
+    flags = [
+        "--observed",
+        observed,
+        "--layout",
+        "XZ",
+        "--illumination",
+        "lit.npy",
+        "--plot",
+        "g.png",
+    ]
+    assert (
+        tool.json("gradient", "turned.npy", "g.npy", *SURVEY, *flags)["misfit"] == gradient.misfit
+    )
+    assert_array_equal(np.load("g.npy").T, gradient.velocity)
+    assert_array_equal(np.load("lit.npy").T, gradient.illumination)
+    assert tool.json("info", "g.png")["axes"] == "YXS"
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_ranks_share_the_shots_of_a_gradient(mpi, gradient, ranks):
+    flags = " ".join(map(str, SURVEY))
+    said = mpi(ranks, f"gradient model.npy g.npy --observed seen.sgy {flags}")
+    assert float(said.removeprefix("misfit ")) == pytest.approx(gradient.misfit, rel=1e-12)
+    assert_allclose(np.load("g.npy"), gradient.velocity, rtol=1e-6)
+
+
+def test_gathers_that_do_not_fit_are_refused(tool, gradient):
+    def refusal(observed, **changes):
+        flags = dict(zip(SURVEY[::2], SURVEY[1::2], strict=True)) | {"--observed": observed}
+        flags |= {f"--{name}": value for name, value in changes.items()}
+        return tool.refuses("gradient", "model.npy", "g.npy", *sum(flags.items(), ()))
+
+    assert "0.002 s apart, but --dt is 0.001" in refusal("seen.sgy", dt=0.001, duration=0.2)
+    assert "201 samples or 0.4 s" in refusal("seen.npy", duration=0.5)
+    assert "3 x 3 traces" in refusal("seen-0001.sgy")
+    assert "fewest checkpoints" in refusal("seen.npy", memory="200K")
+    assert not Path("g.npy").exists()

@@ -23,24 +23,28 @@ static gw_status read_velocity_table(cli_run *run, const char *unit, gw_image **
     return cli_read_table(run, run->operands[0], (gw_table_options){.unit = unit}, &(*image)->view);
 }
 
+gw_view cli_wave_depth_first(const cli_wave_setup *setup, const gw_view *stored) {
+    gw_view model = *stored;
+    model.ndim = setup->axes.count;
+    for (int i = 0; i < model.ndim; i++) {
+        model.shape[i] = stored->shape[setup->axes.index[i]];
+        model.strides[i] = stored->strides[setup->axes.index[i]];
+    }
+    return model;
+}
+
 static gw_status read_velocity(cli_run *run, cli_wave_setup *setup) {
     static const char *const units[] = {"m/s", "km/s"};
     int in_km = 0;
-    gw_axes axes;
     GW_TRY(cli_choice(run, "velocity-unit", units, GW_COUNT_OF(units), &in_km));
     const bool typed = cli_names_a_table(run->operands[0]) && !cli_text(run, "raw-shape") &&
                        strcasecmp(strrchr(run->operands[0], '.'), ".dat") != 0;
     GW_TRY(typed ? read_velocity_table(run, units[in_km], &setup->file)
                  : cli_read_input(run, &setup->file));
-    GW_TRY(cli_axes(run, setup->file, 2, 3, &axes));
+    GW_TRY(cli_axes(run, setup->file, 2, 3, &setup->axes));
     const gw_view stored = setup->file->view;
     setup->options.velocity_unit = in_km ? 1000 : 1;
-    setup->velocity = stored;
-    setup->velocity.ndim = axes.count;
-    for (int i = 0; i < axes.count; i++) {
-        setup->velocity.shape[i] = stored.shape[axes.index[i]];
-        setup->velocity.strides[i] = stored.strides[axes.index[i]];
-    }
+    setup->velocity = cli_wave_depth_first(setup, &stored);
     if (gw_view_count(&setup->velocity) != gw_view_count(&stored))
         return GW_FAIL(GW_ERROR_VALUE,
                        "%s (%s, %s) has more than one value at each node; give one model, or name "
@@ -107,6 +111,10 @@ static gw_status read_scheme(cli_run *run, cli_wave_setup *setup) {
     double duration = 0;
     GW_TRY(read_positive(run, "dt", &options->dt));
     GW_TRY(read_positive(run, "step", &options->step));
+    GW_TRY(cli_number(run, "max-velocity", &options->max_velocity));
+    if (cli_text(run, "max-velocity") && !(options->max_velocity > 0))
+        return CLI_USAGE(run, "--max-velocity is %g; use a positive speed in m/s",
+                         options->max_velocity);
     GW_TRY(read_positive(run, "duration", &duration));
     if (duration / options->dt > CLI_WAVE_MOST_SAMPLES)
         return CLI_USAGE(run, "--duration over --dt is %.3g samples; both are in seconds",
@@ -147,6 +155,21 @@ static gw_status read_source_flags(cli_run *run, int ndim, gw_view *sources) {
     return GW_OK;
 }
 
+static gw_status read_delays(cli_run *run, cli_wave_setup *setup) {
+    const char *path = cli_text(run, "delays");
+    const int64_t count = setup->sources.shape[0];
+    gw_view table;
+    if (!path)
+        return GW_OK;
+    GW_TRY(cli_read_doubles(run, path, (gw_table_options){.unit = "s"}, &table));
+    if (gw_view_count(&table) != count ||
+        (table.ndim > 1 && table.shape[0] != count && table.shape[0] != 1))
+        return GW_FAIL(GW_ERROR_VALUE, "%s is %s; --delays needs a time for each of %lld sources",
+                       path, cli_shape_text(&table).text, (long long)count);
+    setup->delays = gw_view_dense(table.data, GW_FLOAT64, 1, &count);
+    return GW_OK;
+}
+
 gw_status cli_wave_read_setup(cli_run *run, cli_wave_setup *setup) {
     int source_flag, wavelet_flag;
     *setup =
@@ -168,5 +191,6 @@ gw_status cli_wave_read_setup(cli_run *run, cli_wave_setup *setup) {
                ? read_source_flags(run, ndim, &setup->sources)
                : read_positions(run, SOURCE_FLAGS[source_flag], ndim, &setup->sources));
     GW_TRY(read_positions(run, "receivers", ndim, &setup->receivers));
+    GW_TRY(read_delays(run, setup));
     return cli_wave_read_wavelet(run, setup);
 }

@@ -182,3 +182,12 @@ gw_status cli_wave_watch_run(cli_wave_watch *watch, int64_t samples, double dt,
     } while (status == GW_ERROR_CANCELLED);
     return status;
 }
+
+gw_status cli_wave_watch_batch(cli_wave_watch *watch, gw_wave_batch *batch, const gw_view *traces) {
+    const gw_call call = {.size = sizeof call, .progress = on_progress, .progress_data = watch};
+    const gw_wave_results results = {.size = sizeof results, .traces = traces};
+    const gw_wave_info info = cli_wave_info(gw_wave_batch_simulation(batch));
+    watch->call_from = 0;
+    watch->call_to = info.shots * info.steps;
+    return gw_wave_forward(batch, &results, &call);
+}

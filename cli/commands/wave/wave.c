@@ -2,10 +2,23 @@
 #include "commands/wave/wave.h"
 #include "plot/shot.h"
 
-#include <limits.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
+
+enum {
+    BATCH_BYTES = 256 << 20,     /* of a batch's traces, unless one shot has more */
+    MOST_BATCHED_CELLS = 4 << 20 /* a larger grid keeps a device busy alone */
+};
+
+/* The shots in hand, when they run in batches. */
+typedef struct volley {
+    int64_t most, first, count;
+    gw_wave_batch *batch;
+    const cli_owned *mark; /* before the batch */
+    gw_view traces;
+    bool fired;
+} volley;
 
 typedef struct job {
     cli_run *run;
@@ -15,28 +28,16 @@ typedef struct job {
     gw_wave_simulation *wave;
     const char *output, *fields, *plot_path;
     int64_t snapshot_every, shots, shot;
-    int64_t first_shot, shots_apart; /* those that this process runs */
-    gw_image traces, field;          /* the field has no data */
+    int64_t first_shot, end_shot; /* those that this process runs */
+    bool by_shots;
+    volley volley;
+    gw_image traces, field; /* the field has no data */
 } job;
 
-typedef struct path {
-    char text[PATH_MAX + 64];
-} path;
+typedef cli_wave_path path;
 
-/* Puts the shot's number, if there are several, and `tag` before a path's extension. */
 static path name_file(const job *work, const char *like, const char *tag, const char *extension) {
-    const char *name = strrchr(like, '/') ? strrchr(like, '/') + 1 : like;
-    const char *dot = strrchr(name, '.') ? strrchr(name, '.') : name + strlen(name);
-    if (strcmp(dot, ".gz") == 0 && strchr(name, '.') < dot)
-        while (*--dot != '.')
-            ;
-    char number[24] = "";
-    if (work->setup.separate)
-        (void)snprintf(number, sizeof number, "-%04lld", (long long)work->shot);
-    path made;
-    (void)snprintf(made.text, sizeof made.text, "%.*s%s%s%s", (int)(dot - like), like, number, tag,
-                   extension ? extension : dot);
-    return made;
+    return cli_wave_name(like, work->setup.separate ? work->shot : -1, tag, extension);
 }
 
 static path name_field(const job *work, const char *tag) {
@@ -46,26 +47,13 @@ static path name_field(const job *work, const char *tag) {
 
 /* ---- Before the run ---- */
 
-/* `sources` receives the present shot's. */
-static gw_wave_shot shot_of(const job *work, gw_view *sources) {
-    *sources = work->setup.sources;
-    if (work->setup.separate) {
-        sources->data = (char *)sources->data + work->shot * sources->strides[0];
-        sources->shape[0] = 1;
-    }
-    return (gw_wave_shot){.size = sizeof(gw_wave_shot),
-                          .sources = sources,
-                          .wavelet = &work->setup.wavelet,
-                          .receivers = &work->setup.receivers};
-}
-
 static gw_write_options geometry_of(const job *work) {
-    gw_view sources;
-    shot_of(work, &sources);
+    cli_wave_shots one;
+    cli_wave_take_shots(&work->setup, work->shot, CLI_WAVE_ALONE, &one);
     return (gw_write_options){.size = sizeof(gw_write_options),
                               .sample_interval = work->setup.options.dt,
                               .position_ndim = work->setup.velocity.ndim,
-                              .source = sources.shape[0] == 1 ? sources.data : NULL,
+                              .source = one.sources.shape[0] == 1 ? one.sources.data : NULL,
                               .receivers = work->setup.receivers.data};
 }
 
@@ -143,45 +131,39 @@ static void release_wave(void *wave) {
 }
 
 static gw_status start_shot(job *work) {
-    gw_view sources;
-    const gw_wave_shot shot = shot_of(work, &sources);
+    cli_wave_shots one;
+    cli_wave_take_shots(&work->setup, work->shot, CLI_WAVE_ALONE, &one);
     const cli_wave_setup *setup = &work->setup;
-    const gw_status status = work->wave ? gw_wave_start(work->wave, &shot, NULL)
-                                        : gw_wave_create(work->run->context, &setup->velocity,
-                                                         &shot, &setup->options, NULL, &work->wave);
+    const gw_status status = work->wave
+                                 ? gw_wave_start(work->wave, &one.shot, NULL)
+                                 : gw_wave_create(work->run->context, &setup->velocity, &one.shot,
+                                                  &setup->options, NULL, &work->wave);
     if (status != GW_OK && work->shot > 0)
         return GW_FAIL(status, "shot %lld: %s", (long long)work->shot, gw_last_error());
     return status;
 }
 
-static void report_setup(const job *work) {
-    cli_run *run = work->run;
-    const gw_wave_info info = cli_wave_info(work->wave);
-    const gw_view grid = gw_view_dense(NULL, info.dtype, info.ndim, info.grid);
-    const char *device = info.device.kind == GW_DEVICE_CUDA ? "cuda" : "cpu";
-    cli_note(run, "grid %s (%s with its layers), order %d, %.6g to %.6g m/s",
-             cli_shape_text(&work->field.view).text, cli_shape_text(&grid).text, info.order,
-             info.min_velocity, info.max_velocity);
-    cli_note(run, "step %.6g s (limit %.6g s), %lld steps for %lld samples", info.step,
-             info.step_limit, (long long)info.steps, (long long)info.samples);
-    cli_note(run, "%.1f cells per wavelength at %.4g Hz", info.cells_per_wavelength,
-             info.highest_frequency);
-    cli_note(run, "memory %.1f MiB%s, %s on %s", (double)info.memory_bytes / (1 << 20),
-             run->team ? " for each rank" : "", gw_dtype_name(info.dtype), device);
-    cli_json_text(run, "device", device);
-    cli_json_integers(run, "grid", info.grid, info.ndim);
-    cli_json_number(run, "step", info.step);
-    cli_json_number(run, "step_limit", info.step_limit);
-    cli_json_integer(run, "steps", info.steps);
-    cli_json_number(run, "cells_per_wavelength", info.cells_per_wavelength);
-    cli_json_integer(run, "memory_bytes", (int64_t)info.memory_bytes);
-    cli_json_open(run, "warnings", '[');
-    const char *text;
-    for (int i = 0; (text = gw_wave_warning(work->wave, i)); i++) {
-        cli_warn(run, "%s%s", text, strstr(text, "km/s") ? ", as --velocity-unit km/s does" : "");
-        cli_json_text(run, NULL, text);
-    }
-    cli_json_close(run, ']');
+/* Shots run together unless their fields are wanted, or ranks share each. */
+static int64_t count_batched(const job *work, const gw_wave_info *info) {
+    const gw_view grid = gw_view_dense(NULL, info->dtype, info->ndim, info->grid);
+    const int64_t bytes = gw_view_count(&work->traces.view) * (int64_t)gw_dtype_size(info->dtype);
+    const int64_t shots = work->end_shot - work->first_shot;
+    if (shots < 2 || work->snapshot_every || work->setup.options.maps || work->watch.team ||
+        gw_view_count(&grid) > MOST_BATCHED_CELLS)
+        return 0;
+    return gw_clamp(BATCH_BYTES / gw_max(bytes, 1), 1, shots);
+}
+
+static gw_status open_volley(job *work, int64_t first) {
+    volley *next = &work->volley;
+    const gw_view *one = &work->traces.view;
+    if (next->batch)
+        cli_release_since(work->run, next->mark);
+    *next = (volley){next->most, first, gw_min(next->most, work->end_shot - first),
+                     .mark = cli_mark(work->run)};
+    const int64_t shape[] = {next->count, one->shape[0], one->shape[1]};
+    GW_TRY(cli_allocate_scratch(work->run, one->dtype, 3, shape, &next->traces));
+    return cli_wave_open_batch(work->run, &work->setup, first, next->count, NULL, &next->batch);
 }
 
 static gw_status prepare(job *work) {
@@ -195,16 +177,20 @@ static gw_status prepare(job *work) {
     if (work->plot_path)
         GW_TRY(cli_wave_plot_begin(run, &work->setup.velocity, work->setup.sources.data,
                                    &work->setup.options, &info, work->plot_path, &work->plot));
-    if (work->setup.file->metadata && !gw_image_is_mapped(work->setup.file)) /* not a table */
+    work->volley.most = count_batched(work, &info);
+    if (!work->volley.most && work->setup.file->metadata &&
+        !gw_image_is_mapped(work->setup.file)) /* not a table */
         gw_image_free(work->setup.file);
     /* A position outside the model is found now, not hours later. */
     for (work->shot = 1; work->shot < work->shots; work->shot++)
         GW_TRY(start_shot(work));
     const gw_view traces = work->traces.view;
     GW_TRY(cli_allocate_scratch(run, traces.dtype, 2, traces.shape, &work->traces.view));
-    report_setup(work);
-    return cli_wave_watch_resume(&work->watch, work->wave,
-                                 gw_divide_up(work->shots, work->shots_apart));
+    if (work->volley.most)
+        GW_TRY(open_volley(work, work->first_shot));
+    cli_wave_report(run,
+                    work->volley.most ? gw_wave_batch_simulation(work->volley.batch) : work->wave);
+    return cli_wave_watch_resume(&work->watch, work->wave, work->end_shot - work->first_shot);
 }
 
 /* ---- The run ---- */
@@ -272,10 +258,25 @@ static gw_status write_results(job *work) {
     return status;
 }
 
+static gw_status take_from_volley(job *work) {
+    volley *shots = &work->volley;
+    if (work->shot >= shots->first + shots->count)
+        GW_TRY(open_volley(work, work->shot));
+    if (!shots->fired)
+        GW_TRY(cli_wave_watch_batch(&work->watch, shots->batch, &shots->traces));
+    shots->fired = true;
+    gw_view own = work->traces.view;
+    own.data = cli_slice(&shots->traces, 0, work->shot - shots->first, 1).data;
+    GW_TRY(gw_copy(work->run->context, &own, &work->traces.view, NULL));
+    return write_results(work);
+}
+
 static gw_status run_shot(job *work) {
+    work->watch.before_shot = (work->shot - work->first_shot) * cli_wave_info(work->wave).steps;
+    if (work->volley.most && !work->plot_path)
+        return take_from_volley(work);
     if (work->shots > 1)
         GW_TRY(start_shot(work));
-    work->watch.before_shot = work->shot / work->shots_apart * cli_wave_info(work->wave).steps;
     GW_TRY(run_samples(work));
     GW_TRY(cli_wave_watch_run(&work->watch, work->setup.samples, work->setup.options.dt,
                               &work->traces.view));
@@ -288,7 +289,7 @@ static gw_status run_separate_shots(job *work) {
     cli_json_open(work->run, "shots", '[');
     for (work->shot = 0; work->shot < work->shots; work->shot++) {
         cli_json_open(work->run, NULL, '{');
-        if (work->shot % work->shots_apart == work->first_shot)
+        if (work->shot >= work->first_shot && work->shot < work->end_shot)
             GW_TRY(run_shot(work));
         else
             cli_json_text(work->run, "output", name_file(work, work->output, "", NULL).text);
@@ -307,9 +308,8 @@ static gw_status divide_work(job *work) {
     GW_TRY(cli_choice(run, "split", ways, GW_COUNT_OF(ways), &by_shots));
     if (by_shots)
         GW_TRY(cli_require(run, "shots"));
-    work->shots_apart = by_shots && team ? team->ranks : 1;
-    work->first_shot = by_shots && team ? team->rank : 0;
-    work->plot_path = work->first_shot ? NULL : work->plot_path;
+    work->by_shots = by_shots;
+    work->plot_path = by_shots && !gw_team_is_first(team) ? NULL : work->plot_path;
     work->watch.team = by_shots ? NULL : team;
     run->writes |= by_shots;
     return GW_OK;
@@ -326,6 +326,8 @@ static gw_status wave(cli_run *run) {
     GW_TRY(cli_wave_read_setup(run, &work.setup));
     work.setup.options.team = work.watch.team;
     work.shots = work.setup.separate ? work.setup.sources.shape[0] : 1;
+    work.first_shot = cli_wave_first_shot(work.by_shots ? run->team : NULL, 0, work.shots);
+    work.end_shot = cli_wave_first_shot(work.by_shots ? run->team : NULL, 1, work.shots);
     GW_TRY(prepare(&work));
     work.shot = 0;
     GW_TRY(work.setup.separate ? run_separate_shots(&work) : run_shot(&work));
@@ -335,33 +337,7 @@ static gw_status wave(cli_run *run) {
 }
 
 static const cli_option options[] = {
-    {"spacing", "H", "metres between nodes: one number, or one for each axis, depth first",
-     .kind = CLI_SETTING},
-    {"origin", "O", "the first node's position, likewise (default 0)", .kind = CLI_SETTING},
-    {"velocity-unit", "UNIT", "m/s (the default) or km/s", .kind = CLI_SETTING},
-    {"source", "Z,[Y,]X", "a source's position in metres; repeat it for more", .repeats = true},
-    {"sources", "FILE", "a table of sources that fire together", .kind = CLI_INPUT},
-    {"shots", "FILE", "a table of sources that fire in turn, each into a numbered OUT",
-     .kind = CLI_INPUT},
-    {"receivers", "FILE",
-     "a table with columns z, x or z, y, x, in metres unless it names its unit", .kind = CLI_INPUT},
-    {"ricker", "HZ", "a Ricker wavelet of this peak frequency", .kind = CLI_SETTING},
-    {"tone-burst", "HZ,CYCLES", "a sine under a Hann window", .kind = CLI_SETTING},
-    {"wavelet", "FILE",
-     "amplitudes --dt apart: one series, or one for each source, and any time column",
-     .kind = CLI_INPUT},
-    {"dt", "S", "seconds between samples", .kind = CLI_SETTING},
-    {"duration", "S", "seconds to record (default: the length of --wavelet)", .kind = CLI_SETTING},
-    {"order", "N", "of the differences in space: even, 2 to 20 (default 8)", .kind = CLI_SETTING},
-    {"absorb", "N", "cells of absorbing layer (default 20), or two numbers for each axis",
-     .kind = CLI_SETTING},
-    {"free-surface", NULL, "hold the pressure at zero on the first depth node",
-     .kind = CLI_SETTING},
-    {"step", "S", "the solver's own step, which must divide --dt (default: a stable one)",
-     .kind = CLI_SETTING},
-    {"no-correct", NULL, "leave the time step's dispersion in the traces", .kind = CLI_SETTING},
-    {"dtype", "T", "float32 or float64 (default: as suits the velocity's type)",
-     .kind = CLI_SETTING},
+    CLI_WAVE_OPTIONS,
     {"snapshot-every", "N", "write the field every N samples, as the run goes",
      .kind = CLI_SETTING},
     {"maps", "NAMES", "write the pressure's peak, rms or peak,rms at each node",
@@ -383,7 +359,8 @@ const cli_command cli_wave_command = {
     .operands = {"VELOCITY", "OUT"},
     .details = "Solves the acoustic wave equation in a 2D or 3D model whose first axis is depth, "
                "and writes one trace for each receiver. A model stored in another order needs "
-               "--layout, such as XZ. Units are metres and seconds. With --checkpoint, SIGINT or "
+               "--layout, such as XZ. Each of --shots goes into a numbered OUT. Units are metres "
+               "and seconds. With --checkpoint, SIGINT or "
                "SIGTERM saves the run, and the same command resumes it.",
     .example = "gridwave wave model.npy gather.sgy --spacing 10 --source 20,500 --receivers "
                "line.csv --ricker 15 --dt 0.002 --duration 2 --plot shot.png",

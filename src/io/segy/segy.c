@@ -219,3 +219,10 @@ const gw_codec gw_segy_codec = {.state_bytes = sizeof(segy_state),
                                 .check = gw_segy_check,
                                 .write = gw_segy_write,
                                 .warp = gw_segy_warp};
+
+double gw_image_sample_interval(const gw_image *image) {
+    const char *format = gw_image_format(image);
+    if (!format || strcmp(format, "SEG-Y") != 0 || !image->metadata->detail)
+        return 0;
+    return ((const gw_segy_detail *)image->metadata->detail)->interval / 1e6;
+}
