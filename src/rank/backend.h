@@ -36,6 +36,7 @@ typedef struct gw_folds {
 
 typedef struct gw_rank_pass {
     int64_t size[3]; /* of a layer */
+    bool turned;     /* its y is the array's z, and the reverse */
     gw_dtype dtype;
     gw_rank_keys keys;
     gw_border border;
@@ -61,6 +62,7 @@ typedef struct gw_tile_limits {
     int64_t least_pitch; /* a power of two */
     int64_t pitch_step;  /* a pitch is a multiple of this; 0 if it is a power of two */
     int lanes;           /* tiles, one below the other, that share a buffer's cells */
+    int64_t good_pitch;  /* longer rows are slower; 0 if they are not */
 } gw_tile_limits;
 
 /* The medians that have a sorting network. */

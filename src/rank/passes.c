@@ -79,6 +79,21 @@ static void shorten_box(gw_footprint *box, const int64_t layer[3]) {
     gw_footprint_trim(box);
 }
 
+/* The box's extent along one axis. Tiles are loaded and stored down y, so z takes its place. */
+static gw_status add_line(const planner *whole, const gw_footprint *box, int axis) {
+    planner p = *whole;
+    const int along = axis == GW_Z ? GW_Y : axis;
+    gw_footprint line = {.size = {1, 1, 1}, .count = box->size[axis]};
+    line.size[along] = box->size[axis];
+    line.origin[along] = box->origin[axis];
+    p.pass.turned = axis == GW_Z;
+    p.pass.border.rule[along] = whole->pass.border.rule[axis];
+    p.pass.size[axis] = whole->pass.size[along];
+    p.pass.size[along] = whole->pass.size[axis];
+    return line.count > 1 || line.origin[along] != 0 ? add_stage(&p, &line, 1) : GW_OK;
+}
+
+/* Parts with one axis after another, until the rest of the box is worth a pass of its own. */
 static gw_status add_box(planner *p, gw_footprint box, int64_t repeats) {
     if (gw_footprint_is_round(&box)) {
         for (int axis = 0; axis < 3; axis++) {
@@ -88,16 +103,15 @@ static gw_status add_box(planner *p, gw_footprint box, int64_t repeats) {
         repeats = 1;
     }
     shorten_box(&box, p->pass.size);
-    if (box.count == 1 || repeats > 1 || try_window(p, &box, 1) >= SHARE_TO_FUSE)
-        return add_stage(p, &box, repeats);
-    for (int axis = GW_Z; axis <= GW_X; axis++) {
-        gw_footprint line = {.size = {1, 1, 1}, .count = box.size[axis]};
-        line.size[axis] = box.size[axis];
-        line.origin[axis] = box.origin[axis];
-        if (line.count > 1 || line.origin[axis] != 0)
-            GW_TRY(add_stage(p, &line, 1));
+    for (int axis = GW_Z; axis < GW_X && repeats == 1 && box.count > box.size[axis]; axis++) {
+        if (axis == GW_Y && try_window(p, &box, 1) >= SHARE_TO_FUSE)
+            break;
+        GW_TRY(add_line(p, &box, axis));
+        box.origin[axis] = 0;
+        box.size[axis] = 1;
+        gw_footprint_trim(&box);
     }
-    return GW_OK;
+    return add_stage(p, &box, repeats);
 }
 
 /* Takes up to two stages: fused steps, and what is left over. */
@@ -195,10 +209,18 @@ static gw_view twin_in(const gw_buffer *buffer, const gw_view *input) {
     return twin;
 }
 
+static gw_status run_pass(gw_rank_plan *plan, gw_job *job, const gw_rank_pass *pass, gw_stack input,
+                          gw_stack output) {
+    if (pass->turned) {
+        gw_stack_swap_axes(&input, GW_Z, GW_Y);
+        gw_stack_swap_axes(&output, GW_Z, GW_Y);
+    }
+    return GW_BACKEND(job->device, gw_rank)->run(job, pass, &input, &output, &plan->workspace);
+}
+
 /* Stages write to the two arrays in turn, so that the last writes to the first. */
 static gw_status run_stages(gw_rank_plan *plan, gw_job *job, const gw_stack *input,
                             const gw_stack targets[2]) {
-    const gw_rank_backend *backend = GW_BACKEND(job->device, gw_rank);
     const double start = job->progress_from, end = job->progress_to;
     int64_t left = count_stages(plan);
     double passes = 0, done = 0;
@@ -211,7 +233,7 @@ static gw_status run_stages(gw_rank_plan *plan, gw_job *job, const gw_stack *inp
                 job->progress_from = start + (end - start) * done / passes;
                 job->progress_to = start + (end - start) * ++done / passes;
                 GW_TRY(gw_job_progress(job, 0));
-                GW_TRY(backend->run(job, &plan->passes[i], input, output, &plan->workspace));
+                GW_TRY(run_pass(plan, job, &plan->passes[i], *input, *output));
             }
             input = output;
         }

@@ -13,6 +13,9 @@ enum {
 /* A smaller share of outputs is worth a larger tile. */
 static const double GOOD_SHARE = 0.7;
 
+/* The halo, as a part of the outputs, that is borne before rows grow past their good length. */
+static const double LONG_ROW_PENALTY = 0.4;
+
 static gw_rank_tile tile_of(int64_t planes, int64_t rows, int64_t pitch, const int64_t layer[3],
                             const int64_t window[3]) {
     const int64_t held[] = {planes, rows, pitch};
@@ -38,21 +41,24 @@ static gw_rank_tile grown(const gw_rank_tile *tile, int axis, const int64_t laye
                    tile->pitch * (axis == GW_X ? 2 : 1), layer, window);
 }
 
-/* Grows along the axis whose halo is the greatest part of it; among equals the fastest. */
-static bool grow(gw_rank_tile *tile, int64_t cells, const int64_t layer[3],
-                 const int64_t window[3]) {
+/* Grows along the axis whose halo is the greatest part of it; among equals the fastest, unless the
+ * rows are as long as is good. */
+static bool grow(gw_rank_tile *tile, const gw_tile_limits *limits, int64_t cells,
+                 const int64_t layer[3], const int64_t window[3]) {
     gw_rank_tile best = *tile;
     double greatest = -1;
     for (int axis = GW_X; axis >= GW_Z; axis--) {
         const gw_rank_tile next = grown(tile, axis, layer, window);
-        const double halo = (double)(window[axis] - 1) / (double)tile->size[axis];
+        double halo = (double)(window[axis] - 1) / (double)tile->size[axis];
+        if (axis == GW_X && limits->good_pitch && tile->pitch >= limits->good_pitch)
+            halo -= LONG_ROW_PENALTY;
         if (tile->size[axis] < layer[axis] && next.cells <= cells && halo > greatest) {
             greatest = halo;
             best = next;
         }
     }
     *tile = best;
-    return greatest >= 0;
+    return greatest > -1;
 }
 
 double gw_rank_fit_tile(const gw_tile_limits *limits, int64_t cells, const int64_t layer[3],
@@ -65,7 +71,7 @@ double gw_rank_fit_tile(const gw_tile_limits *limits, int64_t cells, const int64
     *tile = tile_of(window[GW_Z], window[GW_Y], pitch, part, window);
     if (tile->cells > cells)
         return 0;
-    while (grow(tile, cells, part, window))
+    while (grow(tile, limits, cells, part, window))
         continue;
     bool whole = true;
     for (int axis = 0; axis < 3; axis++) { /* equal parts, so that the last is no sliver */

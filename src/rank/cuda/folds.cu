@@ -4,30 +4,59 @@
 #include "rank/cuda/gpu.cuh"
 
 enum {
-    TOGETHER = 4, /* words that share each tap's look-up */
+    TOGETHER = 3, /* words that share each tap's look-up */
     OVERRUN = TOGETHER * GW_RANK_THREADS,
-    USUAL_BYTES = 32 << 10,
-    MOST_BYTES = 70 << 10 /* three blocks on the largest multiprocessors */
+    USUAL_BYTES = 36 << 10,
+    MOST_BYTES = 72 << 10, /* three blocks on the largest multiprocessors */
+    MOST_UNROLLED = 5      /* taps */
 };
 
-template <typename W>
-GW_DEVICE void fold(const gw_folds &folds, int first, const gw_fold_step &step,
+/* TAPS is their number, which keeps them in registers, or 0 for any. */
+template <typename W, int TAPS>
+GW_DEVICE void fold(const int32_t *tap, int taps, const gw_fold_step &step,
                     typename W::Word *memory) {
     for (int at = threadIdx.x; at < step.count; at += OVERRUN) {
         typename W::Word least[TOGETHER], *from = memory + at;
 #pragma unroll
         for (int i = 0; i < TOGETHER; i++)
-            least[i] = from[folds.tap[first] + i * GW_RANK_THREADS];
-#pragma unroll 2
-        for (int tap = first + 1; tap < step.end; tap++)
+            least[i] = from[tap[0] + i * GW_RANK_THREADS];
+#pragma unroll 4
+        for (int t = 1; t < (TAPS ? TAPS : taps); t++)
 #pragma unroll
             for (int i = 0; i < TOGETHER; i++)
-                least[i] = W::least(least[i], from[folds.tap[tap] + i * GW_RANK_THREADS]);
+                least[i] = W::least(least[i], from[tap[t] + i * GW_RANK_THREADS]);
 #pragma unroll
         for (int i = 0; i < TOGETHER; i++)
             if (at + i * GW_RANK_THREADS < step.count)
                 from[step.to + i * GW_RANK_THREADS] = least[i];
     }
+}
+
+/* Stores the least of TAPS taps. Only a single tap can be merged. */
+template <typename Cell, int TAPS>
+GW_DEVICE void store(const gw_rank_frame &frame, const gw_corner &corner, const int32_t *tap,
+                     const typename gw_words<Cell>::Word *memory) {
+    typedef gw_words<Cell> W;
+    const gw_rank_thread me = gw_rank_thread_of(frame);
+    const gw_rank_outputs<Cell> outputs(frame, corner);
+    const int64_t step = me.groups * frame.output.stride[GW_Y];
+    for (int z = 0; z < outputs.size[GW_Z]; z++)
+        for (int x = me.x; x < outputs.size[GW_X]; x += me.span) {
+            const auto *from = memory + (z * frame.rows + me.group) * frame.pitch + x;
+            char *at = outputs.corner + gw_stack_offset(&frame.output, z, me.group, x);
+#pragma unroll 2
+            for (int y = me.group; y < outputs.size[GW_Y]; y += me.groups) {
+                auto least = from[tap[0]];
+#pragma unroll
+                for (int t = 1; t < TAPS; t++)
+                    least = W::least(least, from[tap[t]]);
+                if (TAPS == 1 && frame.merges)
+                    least = W::least(least, outputs.get(frame, at, y));
+                outputs.put(frame, at, y, least);
+                from += me.groups * frame.pitch;
+                at += step;
+            }
+        }
 }
 
 template <typename Cell>
@@ -37,35 +66,32 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, 4)
     typedef gw_words<Cell> W;
     auto *memory = gw_shared<typename W::Word>();
     const gw_corner corner = gw_block_corner(frame.tiling, first_layer);
-    gw_rank_load<Cell>(frame, corner, memory);
+    gw_rank_load<Cell, USUAL_BYTES / 2 / sizeof *memory / GW_RANK_THREADS>(frame, corner, memory);
     __syncthreads();
-    for (int i = 0; i < folds.count; i++) {
-        fold<W>(folds, i ? folds.step[i - 1].end : 0, folds.step[i], memory);
+    for (int i = 0, first = 0; i < folds.count; first = folds.step[i++].end) {
+        const gw_fold_step &step = folds.step[i];
+        const int32_t *tap = folds.tap + first;
+        const int taps = step.end - first;
+        /* A short last fold goes straight to the output. */
+        if (i == folds.count - 1 && !frame.merges && taps >= 3 && taps <= MOST_UNROLLED)
+            return taps == 3   ? store<Cell, 3>(frame, corner, tap, memory)
+                   : taps == 4 ? store<Cell, 4>(frame, corner, tap, memory)
+                               : store<Cell, 5>(frame, corner, tap, memory);
+        switch (taps) {
+        case 3: fold<W, 3>(tap, taps, step, memory); break;
+        case 4: fold<W, 4>(tap, taps, step, memory); break;
+        case 5: fold<W, 5>(tap, taps, step, memory); break;
+        default: fold<W, 0>(tap, taps, step, memory);
+        }
         __syncthreads();
     }
-    const gw_rank_thread me = gw_rank_thread_of(frame);
-    const gw_rank_outputs<Cell> outputs(frame, corner);
-    const int64_t step = me.groups * frame.output.stride[GW_Y];
-    for (int z = 0; z < outputs.size[GW_Z]; z++)
-        for (int x = me.x; x < outputs.size[GW_X]; x += me.span) {
-            const auto *from =
-                memory + folds.step[folds.count - 1].to + z * frame.rows * frame.pitch + x;
-            char *at = outputs.corner + gw_stack_offset(&frame.output, z, me.group, x);
-            int y = me.group;
-#pragma unroll 1
-            for (; frame.merges && y < outputs.size[GW_Y]; y += me.groups, at += step)
-                outputs.put(frame, at, y,
-                            W::least(from[y * frame.pitch], outputs.get(frame, at, y)));
-#pragma unroll 4
-            for (; y < outputs.size[GW_Y]; y += me.groups, at += step)
-                outputs.put(frame, at, y, from[y * frame.pitch]);
-        }
+    store<Cell, 1>(frame, corner, &folds.step[folds.count - 1].to, memory);
 }
 
 gw_tile_limits gw_rank_fold_limits(const gw_job *job, gw_dtype dtype) {
     const int bytes = gw_rank_word_bytes(dtype);
     const int64_t most = gw_min(MOST_BYTES / bytes, job->gpu.shared_bytes / bytes - OVERRUN);
-    return {USUAL_BYTES / bytes, most, 64, 0, gw_rank_lanes(dtype)};
+    return {USUAL_BYTES / bytes, most, 64, 0, gw_rank_lanes(dtype), GW_RANK_THREADS};
 }
 
 gw_status gw_rank_fold(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,

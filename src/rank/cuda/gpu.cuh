@@ -184,25 +184,34 @@ GW_DEVICE gw_rank_thread gw_rank_thread_of(const gw_rank_frame &frame) {
             GW_RANK_THREADS >> frame.span_shift};
 }
 
-/* Loads COUNT words of a column that lies inside the array, all in flight at once, and moves on. */
-template <typename Cell, int COUNT, typename Word>
-GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, const char *&at, int64_t stride,
-                                int64_t below, Word *&to, int step) {
+/* Loads up to BATCH of `count` words from a column inside the array, all in flight at once. */
+template <typename Cell, int BATCH, typename Word>
+GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, int count, const char *&at,
+                                int64_t stride, int64_t below, Word *&to, int step) {
     typedef gw_words<Cell> W;
-    Word words[COUNT];
+    Word words[BATCH] = {}, lower[BATCH] = {};
 #pragma unroll
-    for (int i = 0; i < COUNT; i++, at += stride)
-        words[i] =
-            W::pack(__ldg((const Cell *)at), W::LANES == 2 ? __ldg((const Cell *)(at + below)) : 0);
+    for (int i = 0; i < BATCH; i++, at += stride)
+        if (i < count) {
+            words[i] = __ldg((const Cell *)at);
+            if (W::LANES == 2)
+                lower[i] = __ldg((const Cell *)(at + below));
+        }
+    if constexpr (W::LANES == 2)
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            words[i] = __byte_perm(words[i], lower[i], 0x5410);
     const bool has_nan = W::encode(frame.keys, frame.input.swapped, words);
 #pragma unroll
-    for (int i = 0; i < COUNT; i++, to += step)
-        *to = words[i];
+    for (int i = 0; i < BATCH; i++, to += step)
+        if (i < count)
+            *to = words[i];
     return has_nan;
 }
 
-/* Loads the tile of the outputs from `corner` on. Returns whether this thread met a NaN. */
-template <typename Cell>
+/* Loads the tile of the outputs from `corner` on. Returns whether this thread met a NaN. A block
+ * spends most of its life waiting for its loads, so BATCH should be a thread's whole share. */
+template <typename Cell, int BATCH>
 GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
                             typename gw_words<Cell>::Word *tile) {
     typedef gw_words<Cell> W;
@@ -223,16 +232,12 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
             if (inside && column) {
                 const char *at = column + (top + me.group) * stride;
                 const int64_t down = me.groups * stride, apart = below * stride;
-                int left = mine;
 #pragma unroll 1
-                for (; left >= 8; left -= 8)
-                    has_nan |= gw_rank_load_run<Cell, 8>(frame, at, down, apart, to, step);
-#pragma unroll 1
-                for (; left >= 3; left -= 3)
-                    has_nan |= gw_rank_load_run<Cell, 3>(frame, at, down, apart, to, step);
-#pragma unroll 1
-                for (; left > 0; left--)
-                    has_nan |= gw_rank_load_run<Cell, 1>(frame, at, down, apart, to, step);
+                for (int left = mine; left > 0 && mine > 2; left -= BATCH)
+                    has_nan |=
+                        gw_rank_load_run<Cell, BATCH>(frame, left, at, down, apart, to, step);
+                if (mine <= 2) /* as in a signal's one row */
+                    has_nan |= gw_rank_load_run<Cell, 2>(frame, mine, at, down, apart, to, step);
                 continue;
             }
 #pragma unroll 1

@@ -81,7 +81,9 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7
     typedef key_lanes<Cell> lanes;
     auto *tile = gw_shared<typename gw_words<Cell>::Word>();
     const gw_corner corner = gw_block_corner(frame.tiling, first_layer);
-    const bool has_nan = __syncthreads_or(gw_rank_load<Cell>(frame, corner, tile));
+    const bool has_nan = __syncthreads_or(
+        gw_rank_load<Cell, FLAT_CELLS / GW_RANK_THREADS / (sizeof(Cell) == 4 ? 1 : 2)>(
+            frame, corner, tile));
     const gw_rank_thread me = gw_rank_thread_of(frame);
     const gw_rank_outputs<Cell> outputs(frame, corner);
     const int plane = frame.rows * frame.pitch;
@@ -116,7 +118,8 @@ bool gw_rank_network_prepare(const gw_job *job, gw_rank_pass *pass) {
     /* The larger networks would spill 64-bit keys. */
     if (!network || (bytes == 8 && network > GW_NETWORK_5X5) || gw_probe_bars(job->probe, NAME))
         return false;
-    const gw_tile_limits limits = {0, 0, deep ? 64 : 128, 0, gw_rank_lanes(pass->dtype)};
+    const gw_tile_limits limits = {
+        0, 0, deep ? 64 : 128, 0, gw_rank_lanes(pass->dtype), GW_RANK_THREADS};
     pass->route = GW_RANK_BY_NETWORK;
     return gw_rank_fit_tile(&limits, deep ? DEEP_BYTES / bytes : (int)FLAT_CELLS, pass->size,
                             pass->window.size, &pass->tile) > 0 &&
