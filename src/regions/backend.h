@@ -16,14 +16,15 @@ typedef struct gw_regions_backend {
     int64_t (*distance_bytes)(const gw_job *job, const gw_transform *work);
     gw_status (*distance)(gw_job *job, const gw_transform *work, void *workspace);
 
-    /* How many copies of records of so many bytes are worth having. */
-    int (*tally_copies)(const gw_job *job, int64_t cells, int64_t bytes);
+    /* Sets `copies` and `only_common`. */
+    void (*choose_copies)(const gw_job *job, gw_tally *tally);
     /* Goes over the cells, then settles each label. The first sweep clears the words. */
     gw_status (*sweep)(gw_job *job, const gw_tally *tally, gw_sweep sweep);
 } gw_regions_backend;
 
 GW_INLINE int64_t gw_tally_bytes(const gw_tally *tally) {
-    return (GW_STRAY_WORDS + tally->copies * tally->count * tally->record_words) * 8;
+    const int64_t records = tally->count + (tally->copies - 1) * gw_copied_records(tally);
+    return (GW_HEAD_WORDS + records * tally->record_words) * 8;
 }
 
 /* Parts a workspace. With a NULL `base` it only adds up the sizes. */

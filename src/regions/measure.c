@@ -93,8 +93,7 @@ static gw_status read_strays(gw_job *job, request *asked) {
 static gw_status run_job(gw_regions_plan *plan, gw_job *job, request *asked) {
     const gw_regions_backend *backend = GW_BACKEND(job->device, gw_regions);
     gw_tally *tally = &asked->tally;
-    tally->copies = backend->tally_copies(job, gw_view_count(&plan->like),
-                                          gw_max(tally->count, 1) * tally->record_words * 8);
+    backend->choose_copies(job, tally);
     GW_TRY(gw_operands_stage(plan, job, asked->operands, GW_MOST_OPERANDS, gw_tally_bytes(tally)));
     tally->words = plan->workspace.data;
     tally->labels = asked->operands[LABELS].dense.data;

@@ -34,11 +34,14 @@ enum {
     GW_VALUE_WORDS
 };
 
-/* The words before the records, for labels outside 1..count. */
+/* The words before the records. The first two are for labels outside 1..count. */
 enum {
     GW_NEGATED_LOWEST,
     GW_HIGHEST,
-    GW_STRAY_WORDS = 8 /* a cache line */
+    GW_COMMON =
+        8, /* the labels that have copies when not all do, each at its place modulo the next */
+    GW_COMMON_LABELS = 64,
+    GW_HEAD_WORDS = GW_COMMON + GW_COMMON_LABELS
 };
 
 enum {
@@ -64,7 +67,8 @@ typedef struct gw_tally {
     int64_t planes, height, width; /* the same, with all axes but the last two as one */
     int64_t count;
     int record_words;
-    int copies; /* of all the records, so that threads seldom meet in one */
+    int copies;       /* of a record, so that threads seldom meet in one */
+    bool only_common; /* other labels have just the first */
     uint64_t *words;
     void *results[GW_MEASURES]; /* int64 cells and box, else float64; NULL if not wanted */
 } gw_tally;
@@ -105,8 +109,29 @@ GW_INLINE void gw_word_raise(uint64_t *word, uint64_t least, bool shared) {
 #endif
 }
 
+GW_INLINE int64_t gw_label_at(const gw_tally *tally, int64_t cell) {
+    return tally->long_labels ? ((const int64_t *)tally->labels)[cell]
+                              : ((const int32_t *)tally->labels)[cell];
+}
+
+/* The records in each copy but the first. */
+GW_INLINE int64_t gw_copied_records(const gw_tally *tally) {
+    return tally->only_common ? (int64_t)GW_COMMON_LABELS : tally->count;
+}
+
+GW_INLINE uint64_t *gw_common_word(const gw_tally *tally, int64_t label) {
+    return tally->words + GW_COMMON + (uint64_t)label % GW_COMMON_LABELS;
+}
+
+GW_INLINE int gw_copies_of(const gw_tally *tally, int64_t label) {
+    return !tally->only_common || *gw_common_word(tally, label) == (uint64_t)label ? tally->copies
+                                                                                   : 1;
+}
+
 GW_INLINE uint64_t *gw_record(const gw_tally *tally, int copy, int64_t label) {
-    return tally->words + GW_STRAY_WORDS + (copy * tally->count + label - 1) * tally->record_words;
+    const int64_t place = copy && tally->only_common ? label % GW_COMMON_LABELS : label - 1;
+    const int64_t before = copy ? tally->count + (copy - 1) * gw_copied_records(tally) : 0;
+    return tally->words + GW_HEAD_WORDS + (before + place) * tally->record_words;
 }
 
 GW_INLINE uint64_t *gw_value_words(const gw_tally *tally, int copy, int64_t label) {
@@ -195,6 +220,7 @@ GW_INLINE void gw_batch_end(const gw_tally *tally, gw_sweep sweep, const gw_batc
         gw_word_raise(stray, size, true);
         return;
     }
+    copy = copy < gw_copies_of(tally, label) ? copy : 0;
     uint64_t *words = gw_value_words(tally, copy, label);
     if (sweep == GW_SWEEP_EXTENT)
         gw_batch_add_place(tally, batch, plane, gw_record(tally, copy, label), shared);
@@ -209,10 +235,12 @@ GW_INLINE void gw_batch_end(const gw_tally *tally, gw_sweep sweep, const gw_batc
 /* ---- After a sweep, for each label ---- */
 
 /* Merges the copies of a word of the first. */
-GW_INLINE uint64_t gw_word_merge(const gw_tally *tally, const uint64_t *word, bool sums) {
-    uint64_t merged = 0;
-    for (int copy = 0; copy < tally->copies; copy++) {
-        const uint64_t part = word[copy * tally->count * tally->record_words];
+GW_INLINE uint64_t gw_word_merge(const gw_tally *tally, int64_t label, const uint64_t *word,
+                                 bool sums) {
+    const int64_t place = word - gw_record(tally, 0, label);
+    uint64_t merged = *word;
+    for (int copy = gw_copies_of(tally, label) - 1; copy > 0; copy--) {
+        const uint64_t part = gw_record(tally, copy, label)[place];
         merged = sums ? merged + part : part > merged ? part : merged;
     }
     return merged;
@@ -229,17 +257,17 @@ GW_INLINE void gw_result_store_real(const gw_tally *tally, int which, int64_t pl
 
 GW_INLINE void gw_settle_place(const gw_tally *tally, int64_t label) {
     uint64_t *record = gw_record(tally, 0, label);
-    const uint64_t cells = *record = gw_word_merge(tally, record, true);
+    const uint64_t cells = *record = gw_word_merge(tally, label, record, true);
     gw_result_store(tally, GW_OF_CELLS, label - 1, cells);
     for (int axis = 0; axis < tally->ndim; axis++) {
         const uint64_t *words = record + 1 + GW_AXIS_WORDS * axis;
         const int64_t place = (label - 1) * tally->ndim + axis;
-        const uint64_t sum = gw_word_merge(tally, words + GW_COORDINATE_SUM, true);
-        const uint64_t start = ~gw_word_merge(tally, words + GW_NOT_START, false);
+        const uint64_t sum = gw_word_merge(tally, label, words + GW_COORDINATE_SUM, true);
+        const uint64_t start = ~gw_word_merge(tally, label, words + GW_NOT_START, false);
         gw_result_store_real(tally, GW_OF_CENTROID, place, (double)sum / (double)cells);
         gw_result_store(tally, GW_OF_BOX, 2 * place, cells ? start : 0);
         gw_result_store(tally, GW_OF_BOX, 2 * place + 1,
-                        gw_word_merge(tally, words + GW_STOP, false));
+                        gw_word_merge(tally, label, words + GW_STOP, false));
     }
 }
 
@@ -256,9 +284,10 @@ GW_INLINE void gw_set_scales(uint64_t *words, uint64_t cells, double bound) {
 }
 
 /* The sweep's sum over `divisor`. */
-GW_INLINE double gw_sum_over(const gw_tally *tally, const uint64_t *words, double divisor) {
-    const int64_t high = (int64_t)gw_word_merge(tally, words + GW_HIGH_SUM, true);
-    const int64_t low = (int64_t)gw_word_merge(tally, words + GW_LOW_SUM, true);
+GW_INLINE double gw_sum_over(const gw_tally *tally, int64_t label, double divisor) {
+    const uint64_t *words = gw_value_words(tally, 0, label);
+    const int64_t high = (int64_t)gw_word_merge(tally, label, words + GW_HIGH_SUM, true);
+    const int64_t low = (int64_t)gw_word_merge(tally, label, words + GW_LOW_SUM, true);
     const double sum = (double)high + (double)low / gw_word_double(words[GW_LOW_SCALE]);
     return sum == 0 ? 0 : sum / divisor / gw_word_double(words[GW_SUM_SCALE]);
 }
@@ -267,7 +296,7 @@ GW_INLINE void gw_settle_values(const gw_tally *tally, gw_sweep sweep, int64_t l
     const uint64_t cells = *gw_record(tally, 0, label);
     uint64_t *words = gw_value_words(tally, 0, label);
     for (int i = GW_NOT_LEAST; i <= GW_MOST && sweep == GW_SWEEP_EXTENT; i++)
-        words[i] = gw_word_merge(tally, words + i, false);
+        words[i] = gw_word_merge(tally, label, words + i, false);
     double least = gw_order_element(~words[GW_NOT_LEAST], GW_FLOAT64).f64;
     double most = gw_order_element(words[GW_MOST], GW_FLOAT64).f64;
     if (cells == 0 || least != least || most != most)
@@ -279,7 +308,7 @@ GW_INLINE void gw_settle_values(const gw_tally *tally, gw_sweep sweep, int64_t l
         gw_set_scales(words, cells, fmax(-least, most));
         return;
     }
-    const double share = gw_sum_over(tally, words, (double)cells);
+    const double share = gw_sum_over(tally, label, (double)cells);
     const double mean = finite ? fmin(fmax(share, least), most) : least + most;
     const double centre = sweep == GW_SWEEP_SUM ? mean : gw_word_double(words[GW_CENTRE]);
     const double reach = fmax(most - centre, centre - least), bound = reach * reach;
@@ -291,11 +320,11 @@ GW_INLINE void gw_settle_values(const gw_tally *tally, gw_sweep sweep, int64_t l
         return;
     }
     gw_result_store_real(tally, GW_OF_SUM, label - 1,
-                         finite || cells == 0 ? gw_sum_over(tally, words, 1) : mean);
+                         finite || cells == 0 ? gw_sum_over(tally, label, 1) : mean);
     gw_result_store_real(tally, GW_OF_MEAN, label - 1, mean);
     words[GW_CENTRE] = gw_double_word(mean);
     gw_set_scales(words, cells, finite ? bound : 0);
-    for (int copy = 0; copy < tally->copies; copy++) {
+    for (int copy = gw_copies_of(tally, label) - 1; copy >= 0; copy--) {
         words = gw_value_words(tally, copy, label);
         words[GW_HIGH_SUM] = words[GW_LOW_SUM] = 0;
     }

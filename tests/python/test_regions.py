@@ -150,6 +150,7 @@ def test_measures_match_brute_force(device, rng, shape, dtype):
 @pytest.mark.parametrize("count", [1, 3, 50_000])
 def test_measures_have_the_same_bits_everywhere(device, rng, count):
     labels = rng.integers(0, count + 1, (300, 500), "int32")
+    labels[100:200, ::2] = count  # one large region among the small
     values = rng.normal(size=labels.shape).astype("f4")
     wanted = gw.measure(labels, values, count=count, device="cpu", threads=1)
     got = gw.measure(labels, values, count=count, device=device, threads=3)

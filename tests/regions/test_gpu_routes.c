@@ -39,6 +39,7 @@ static void check_sparse_zeros(const test_target *target, const int64_t shape[4]
 static void few_lines_are_searched_far(void **state) {
     const test_target *target = test_probe_begin(state, &probe, TEST_BAR("lower envelope"));
     check_sparse_zeros(target, (int64_t[]){1, 1, 400, 70}, "far search");
+    check_sparse_zeros(target, (int64_t[]){2, 1, 4500, 5}, "bracketing of sites");
     check_sparse_zeros(target, (int64_t[]){2, 1, 1, 40000}, "summary of zeros");
 }
 

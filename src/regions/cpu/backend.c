@@ -15,5 +15,5 @@ const gw_regions_backend gw_regions_cpu = {.label_bytes = gw_cpu_label_bytes,
                                            .label = gw_cpu_label,
                                            .distance_bytes = gw_cpu_distance_bytes,
                                            .distance = gw_cpu_distance,
-                                           .tally_copies = gw_cpu_tally_copies,
+                                           .choose_copies = gw_cpu_choose_copies,
                                            .sweep = gw_cpu_sweep};

@@ -79,7 +79,7 @@ gw_status gw_cpu_label(gw_job *job, const gw_labelling *work, void *workspace, g
                        int64_t *count);
 int64_t gw_cpu_distance_bytes(const gw_job *job, const gw_transform *work);
 gw_status gw_cpu_distance(gw_job *job, const gw_transform *work, void *workspace);
-int gw_cpu_tally_copies(const gw_job *job, int64_t cells, int64_t bytes);
+void gw_cpu_choose_copies(const gw_job *job, gw_tally *tally);
 gw_status gw_cpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep);
 
 #endif

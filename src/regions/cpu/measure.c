@@ -17,8 +17,9 @@ typedef struct sweeping {
 } sweeping;
 
 /* One for each thread, unless clearing and merging them would outweigh the cells. */
-int gw_cpu_tally_copies(const gw_job *job, int64_t cells, int64_t bytes) {
-    return bytes <= cells / job->threads ? job->threads : 1;
+void gw_cpu_choose_copies(const gw_job *job, gw_tally *tally) {
+    const int64_t share = tally->planes * tally->height * tally->width / job->threads;
+    tally->copies = tally->count * tally->record_words <= share ? job->threads : 1;
 }
 
 GW_INLINE int64_t label_at(const void *labels, bool is_long, int64_t cell) {

@@ -4,5 +4,5 @@ const gw_regions_backend gw_regions_cuda = {.label_bytes = gw_gpu_label_bytes,
                                             .label = gw_gpu_label,
                                             .distance_bytes = gw_gpu_distance_bytes,
                                             .distance = gw_gpu_distance,
-                                            .tally_copies = gw_gpu_tally_copies,
+                                            .choose_copies = gw_gpu_choose_copies,
                                             .sweep = gw_gpu_sweep};

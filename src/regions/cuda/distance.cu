@@ -3,7 +3,7 @@
  * Along x a thread takes a word of zeros, and finds the nearest zeros outside it in a pyramid of
  * summaries. Along another axis lanes lie across the lines, and a thread searches for GROUP cells
  * of one, so that each load serves them all. Near zeros the memory bounds both. A line left in
- * doubt gets one thread for its envelope. */
+ * doubt gets one thread for its envelope or, if lines are few, a block that brackets its sites. */
 #include "regions/cuda/words.cuh"
 
 enum {
@@ -12,9 +12,10 @@ enum {
     SEARCH_WARPS = GW_WORD_THREADS / GW_WARP, /* along the lines */
     /* With uint32 costs every method gives the same bits. With fewer lines than the second,
      * envelopes would leave most of the GPU idle, so the search goes further. */
-    LONG_REACH = 1024,
+    LONG_REACH = 256,
     FEW_LINES = 1 << 15,
-    ENVELOPE_THREADS = 32
+    ENVELOPE_THREADS = 32,
+    RADIX = 16 /* between the strides of brackets */
 };
 
 constexpr int64_t FAR = (int64_t)1 << 60;
@@ -237,6 +238,64 @@ static __global__ void __launch_bounds__(ENVELOPE_THREADS)
         gw_envelope_line(&pass, line + line / pass.inner * pass.inner * (pass.length - 1));
 }
 
+/* The least cost for cell `at` from every `step`-th site of a range, with its site in the low half.
+ */
+GW_DEVICE uint64_t cheapest(const uint32_t *costs, uint32_t weight, int at, int first, int last,
+                            int step) {
+    uint32_t best = GW_NO_COST, site = first;
+    for (int q = first; q <= last; q += step) {
+        const uint32_t cost = costs[q] + step_cost<uint32_t>(weight, at - q);
+        if (costs[q] != GW_NO_COST && cost < best) {
+            best = cost;
+            site = q;
+        }
+    }
+    return (uint64_t)best << 32 | site;
+}
+
+/* Sites never go back along a line, so those of cells a stride apart bracket those of the cells
+ * between. Each level thus looks at about RADIX sites for a cell of the line. */
+static __global__ void __launch_bounds__(GW_WORD_THREADS) bracket_kernel(GW_PARAMETER search all) {
+    const gw_pass &pass = all.pass;
+    if (!all.doubtful[blockIdx.x])
+        return;
+    const int length = (int)pass.length, lane = threadIdx.x % GW_WARP;
+    const int64_t first = blockIdx.x + blockIdx.x / pass.inner * pass.inner * (length - 1);
+    const uint32_t weight = (uint32_t)pass.weight;
+    uint32_t *costs = gw_shared<uint32_t>();
+    int *sites = (int *)costs + length; /* of every RADIX-th cell */
+    for (int at = threadIdx.x; at < length; at += GW_WORD_THREADS)
+        costs[at] = __ldg((const uint32_t *)pass.from + first + at * pass.inner);
+    const auto site_or_end = [&](int at) { return at < length ? sites[at / RADIX] : length - 1; };
+    int span = RADIX * RADIX;
+    while (span < length)
+        span *= RADIX;
+    __syncthreads();
+    for (; span > RADIX; span /= RADIX) {
+        const int stride = span / RADIX;
+        for (int at = threadIdx.x / GW_WARP * stride; at < length; at += SEARCH_WARPS * stride) {
+            const int start = at & -span, low = span < length ? sites[start / RADIX] : 0;
+            if (span < length && at == start)
+                continue;
+            uint64_t best =
+                cheapest(costs, weight, at, low + lane, site_or_end(start + span), GW_WARP);
+#pragma unroll
+            for (int other = GW_WARP / 2; other > 0; other /= 2)
+                best = min(best, (uint64_t)__shfl_xor_sync(GW_ALL_LANES, best, other));
+            if (lane == 0)
+                sites[at / RADIX] = (int)(uint32_t)best;
+        }
+        __syncthreads();
+    }
+    for (int at = threadIdx.x; at < length; at += GW_WORD_THREADS) {
+        const uint64_t best =
+            cheapest(costs, weight, at, sites[at / RADIX], site_or_end((at & -RADIX) + RADIX), 1);
+        gw_pass_store(&pass, first + at * pass.inner, widen((uint32_t)(best >> 32)));
+        if (pass.sites)
+            pass.sites[first + at * pass.inner] = best >> 32 == GW_NO_COST ? -1 : (int32_t)best;
+    }
+}
+
 static __global__ void __launch_bounds__(GW_WORD_THREADS)
     trace_kernel(GW_PARAMETER gw_transform work, GW_PARAMETER gw_words words) {
     int64_t row = gw_thread_item() / GW_WARP;
@@ -248,11 +307,12 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
 }
 
 static int reach_of(const gw_job *job, const gw_pass &pass) {
-    /* A step must fit above GW_NO_COST. */
-    const double room = sqrt(((double)UINT32_MAX - GW_NO_COST) / pass.weight) - GROUP;
+    static_assert(GW_MOST_WHOLE_WEIGHT * (LONG_REACH + GROUP) * (LONG_REACH + GROUP) <=
+                      UINT32_MAX - GW_NO_COST,
+                  "a step must fit above GW_NO_COST");
     const bool goes_far = pass.whole && pass.outer * pass.inner < FEW_LINES &&
                           !gw_probe_bars(job->probe, "far search");
-    return goes_far ? (int)fmin(LONG_REACH, room) / GROUP * GROUP : GW_REACH;
+    return goes_far ? (int)LONG_REACH : (int)GW_REACH;
 }
 
 template <typename Cost>
@@ -269,6 +329,10 @@ static gw_status pass_lines(const gw_job *job, const gw_pass &pass, uint8_t *dou
                           pass.outer * all.across.value * all.along.value * GW_WORD_THREADS, all));
     if (!all.doubtful)
         return GW_OK;
+    const size_t line_bytes = (pass.length + gw_divide_up(pass.length, RADIX)) * sizeof(uint32_t);
+    if (reach > GW_REACH && line_bytes <= job->gpu.shared_bytes)
+        return gw_launch(job, "bracketing of sites", bracket_kernel, (unsigned)lines,
+                         GW_WORD_THREADS, line_bytes, all);
     return gw_launch(job, "lower envelope", envelope_kernel,
                      (unsigned)gw_divide_up(lines, ENVELOPE_THREADS), ENVELOPE_THREADS, 0, all);
 }

@@ -5,7 +5,8 @@
 
 enum {
     WALK = 64, /* cells of a thread; in a low plane, it takes several columns */
-    MOST_COPIES = 64,
+    COPIES = 64,
+    SAMPLES = 4096,
     COPIED_BYTES = 4 << 20 /* of all copies: they stay in the L2 cache */
 };
 
@@ -15,10 +16,20 @@ struct sweeping {
     gw_divisor across, along; /* tiles of a plane */
 };
 
+/* A label is common if it comes twice among a warp's cells, which lie a golden ratio apart. */
+static __global__ void __launch_bounds__(GW_WORD_THREADS)
+    sample_kernel(GW_PARAMETER gw_tally tally) {
+    const uint64_t cell = __umul64hi(gw_thread_item() * 0x9E3779B97F4A7C15ULL,
+                                     tally.planes * tally.height * tally.width);
+    const long long label = gw_label_at(&tally, cell);
+    if (__popc(__match_any_sync(GW_ALL_LANES, label)) > 1 && label > 0)
+        *gw_common_word(&tally, label) = label;
+}
+
 template <gw_sweep SWEEP>
 static __global__ void __launch_bounds__(GW_WORD_THREADS) sweep_kernel(GW_PARAMETER sweeping all) {
     const gw_tally &tally = all.tally;
-    const int rows = 1 << all.row_shift, copy = (int)threadIdx.x & (tally.copies - 1);
+    const int rows = 1 << all.row_shift, copy = (int)threadIdx.x % COPIES;
     int64_t plane = gw_thread_item() / GW_WARP;
     const int64_t left = gw_take_digit(plane, all.across) * (WALK >> all.row_shift) * GW_WARP +
                          threadIdx.x % GW_WARP;
@@ -26,16 +37,13 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS) sweep_kernel(GW_PARAME
     const int64_t right = gw_min(left + (WALK >> all.row_shift) * GW_WARP, tally.width);
     const int count = plane < tally.planes ? (int)gw_min(tally.height - top, rows) : 0;
     const int bytes = gw_cell_bytes(tally.value_dtype);
-    const auto label_at = [&](int64_t cell) -> int64_t {
-        return tally.long_labels ? __ldg((const int64_t *)tally.labels + cell)
-                                 : __ldg((const int32_t *)tally.labels + cell);
-    };
     gw_batch batch = gw_batch_begin(&tally, SWEEP, 0);
     for (int64_t x = left; x < right && count; x += GW_WARP) {
-        int64_t cell = (plane * tally.height + top) * tally.width + x, ahead = label_at(cell);
+        int64_t cell = (plane * tally.height + top) * tally.width + x,
+                ahead = gw_label_at(&tally, cell);
         for (int row = 0; row < count; row++, cell += tally.width) {
             const int64_t label = ahead;
-            ahead = row + 1 < count ? label_at(cell + tally.width) : 0;
+            ahead = row + 1 < count ? gw_label_at(&tally, cell + tally.width) : 0;
             if (label == 0)
                 continue;
             const double value =
@@ -59,10 +67,11 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
         gw_settle(&tally, sweep, gw_thread_item() + 1);
 }
 
-/* A power of two. */
-int gw_gpu_tally_copies(const gw_job *, int64_t cells, int64_t bytes) {
-    return 1 << (gw_shift_for(gw_clamp(gw_min(cells, COPIED_BYTES) / bytes, 1, MOST_COPIES) + 1) -
-                 1);
+void gw_gpu_choose_copies(const gw_job *, gw_tally *tally) {
+    const int64_t cells = tally->planes * tally->height * tally->width;
+    tally->copies = cells > SAMPLES ? COPIES : 1;
+    tally->only_common =
+        cells > SAMPLES && tally->count * tally->record_words > COPIED_BYTES / (8 * COPIES);
 }
 
 gw_status gw_gpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep) {
@@ -73,6 +82,8 @@ gw_status gw_gpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep) {
                           gw_divisor_make(gw_max(along, 1))};
     if (sweep == GW_SWEEP_EXTENT)
         GW_TRY(gw_cuda_zero(job->call.stream, tally->words, gw_tally_bytes(tally)));
+    if (sweep == GW_SWEEP_EXTENT && tally->only_common)
+        GW_TRY(gw_launch_each(job, "sample of labels", sample_kernel, SAMPLES, *tally));
     GW_TRY(gw_launch_each(job, "sweep of labels",
                           sweep == GW_SWEEP_EXTENT ? sweep_kernel<GW_SWEEP_EXTENT>
                           : sweep == GW_SWEEP_SUM  ? sweep_kernel<GW_SWEEP_SUM>
