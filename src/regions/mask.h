@@ -35,7 +35,12 @@ GW_INLINE bool gw_row_is_on_border(const gw_mask *mask, int64_t z, int64_t y) {
 }
 
 enum {
-    GW_EARLIER_ROWS = 4 /* the rows before a row that may touch it */
+    /* The rows before a row that may touch it. */
+    GW_ROW_ABOVE,
+    GW_ROW_BEHIND,
+    GW_ROW_BEHIND_ABOVE,
+    GW_ROW_BEHIND_BELOW,
+    GW_EARLIER_ROWS
 };
 
 typedef struct gw_earlier_row {
@@ -45,7 +50,8 @@ typedef struct gw_earlier_row {
 
 GW_INLINE gw_earlier_row gw_earlier_row_of(const gw_labelling *work, int64_t z, int64_t y,
                                            int which) {
-    const int dz = which > 0, dy = which == 1 ? 0 : which == 3 ? -1 : 1;
+    const int dz = which != GW_ROW_ABOVE;
+    const int dy = which == GW_ROW_BEHIND ? 0 : which == GW_ROW_BEHIND_BELOW ? -1 : 1;
     const int differing = dz + (dy != 0);
     const int64_t height = work->mask.size[GW_Y];
     const bool touches = differing <= work->connectivity && z >= dz && y >= dy && y - dy < height;

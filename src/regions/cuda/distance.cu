@@ -14,7 +14,6 @@ enum {
      * envelopes would leave most of the GPU idle, so the search goes further. */
     LONG_REACH = 256,
     FEW_LINES = 1 << 15,
-    ENVELOPE_THREADS = 32,
     RADIX = 16 /* between the strides of brackets */
 };
 
@@ -230,10 +229,9 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS) search_kernel(GW_PARAM
     }
 }
 
-static __global__ void __launch_bounds__(ENVELOPE_THREADS)
-    envelope_kernel(GW_PARAMETER search all) {
+static __global__ void __launch_bounds__(GW_WARP) envelope_kernel(GW_PARAMETER search all) {
     const gw_pass &pass = all.pass;
-    const int64_t line = (int64_t)blockIdx.x * ENVELOPE_THREADS + threadIdx.x;
+    const int64_t line = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
     if (line < pass.outer * pass.inner && all.doubtful[line])
         gw_envelope_line(&pass, line + line / pass.inner * pass.inner * (pass.length - 1));
 }
@@ -333,8 +331,11 @@ static gw_status pass_lines(const gw_job *job, const gw_pass &pass, uint8_t *dou
     if (reach > GW_REACH && line_bytes <= job->gpu.shared_bytes)
         return gw_launch(job, "bracketing of sites", bracket_kernel, (unsigned)lines,
                          GW_WORD_THREADS, line_bytes, all);
-    return gw_launch(job, "lower envelope", envelope_kernel,
-                     (unsigned)gw_divide_up(lines, ENVELOPE_THREADS), ENVELOPE_THREADS, 0, all);
+    /* A warp waits for its slowest line at each cell, so few lines are spread over many warps. */
+    const int lanes =
+        1 << gw_shift_for(gw_clamp(lines / (16 * job->gpu.multiprocessors), 2, GW_WARP));
+    return gw_launch(job, "lower envelope", envelope_kernel, (unsigned)gw_divide_up(lines, lanes),
+                     lanes, 0, all);
 }
 
 static pyramid carve(const gw_transform &work, gw_carving *carving, uint8_t **doubtful) {

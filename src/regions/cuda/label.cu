@@ -138,9 +138,16 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
         if (row.diagonal)
             contacts |= GW_CORNERS(a.own, a.left(), b.own, b.left()) |
                         GW_CORNERS(b.own, b.left(), a.own, a.left());
+        /* Planes that also overlap a row above are joined through that row. */
+        const uint32_t *above = all.words.bits - all.words.per_row.value, both = a.own & b.own;
+        const uint32_t both_above = which == GW_ROW_BEHIND && y > 0 && both
+                                        ? __ldg(above + a.index) & __ldg(above + b.index)
+                                        : 0;
         for (; contacts; contacts &= contacts - 1) {
             const int bit = __ffs((int)contacts) - 1;
-            unite(all, node_at(all, a, bit), node_at(all, b, bit));
+            const uint32_t overlap = both & ~(both + (1U << bit)) & ~0U << bit;
+            if (!(overlap & both_above))
+                unite(all, node_at(all, a, bit), node_at(all, b, bit));
         }
     }
     if (!gw_fills_holes(&all.work))
