@@ -225,7 +225,7 @@ static void small_volume_filters_take_one_pass(void **state) {
 static void long_factors_go_along_lines(void **state) {
     const test_target *target = test_probe_begin(state, &probe, TEST_BAR(FUSED, "high bands"));
     const sizes list[] = {{{1, 40, 300}, {1, 1, 161}},
-                          {{1, 290, 40}, {1, 64, 1}},
+                          {{1, 690, 40}, {1, 64, 1}},
                           {{1, 33, 50}, {1, 1, 131}},
                           {{1, 261, 70}, {1, 35, 34}},
                           {{40, 20, 36}, {33, 10, 8}}};

@@ -22,6 +22,8 @@ struct lines {
     const float *taps;
     int count, stretch, axis;
     bool reads_along, writes_along; /* neighbours in memory lie along the lines */
+    bool reads_quads,
+        writes_directly; /* the lines are plain float32 columns; aligned, to be read */
 };
 
 /* `taps` is aligned from its first multiple of four that remains. */
@@ -112,6 +114,30 @@ GW_DEVICE gw_walk own_walk(const lines &plan, const gw_corner &corner, bool alon
             gw_small_quotient(length - turn + warps - 1, warps)};
 }
 
+/* A tile of columns that lies in the array loads four lines at a time. Returns whether it did. */
+GW_DEVICE bool load_quads(const lines &plan, const gw_corner &corner, int length, float *tile) {
+    constexpr int QUADS = GW_WARP / GW_QUAD;
+    const gw_corner at = gw_padded_corner(plan.padding, corner);
+    if (!plan.reads_quads || !gw_stack_covers(plan.input, at, length, GW_WARP))
+        return false;
+    const int apart = GW_QUAD * blockDim.y, row = GW_QUAD * threadIdx.y + threadIdx.x / QUADS;
+    const int column = threadIdx.x % QUADS * GW_QUAD;
+    gw_run_copy<gw_vector<float>>(
+        gw_cell_at(plan.input, {at.layer, at.z, at.y + row, at.x + column}),
+        apart * plan.input.stride[GW_Y], gw_small_quotient(length - row + apart - 1, apart),
+        tile + row * PITCH + column, apart * PITCH);
+    return true;
+}
+
+GW_DEVICE void store_column(const gw_stack &output, const gw_corner &at, const float (&sums)[RUN]) {
+    const int rows = at.x < output.size[GW_X] ? (int)gw_min(output.size[GW_Y] - at.y, RUN) : 0;
+    char *to = gw_cell_at(output, at);
+#pragma unroll
+    for (int i = 0; i < RUN; i++, to += output.stride[GW_Y])
+        if (i < rows)
+            __stwb((float *)to, sums[i]);
+}
+
 enum summing {
     AT_ONCE,
     IN_STRETCHES,
@@ -129,9 +155,11 @@ static __global__ void GW_BOUNDS(GW_WARP *GW_LINES_WARPS, HOW == IN_STRETCHES ? 
     for (int i = threadIdx.x + GW_WARP * threadIdx.y; i < (HOW == AS_BOX ? 1 : plan.count);
          i += GW_WARP * blockDim.y)
         gw_async_copy(taps + i, plan.taps + i);
-    const gw_walk inputs =
-        own_walk(plan, corner, plan.reads_along, outputs + plan.count - 1, place);
-    gw_walk_load(plan.input, plan.padding, inputs, tile + place, step);
+    if (!load_quads(plan, corner, outputs + plan.count - 1, tile)) {
+        const gw_walk inputs =
+            own_walk(plan, corner, plan.reads_along, outputs + plan.count - 1, place);
+        gw_walk_load(plan.input, plan.padding, inputs, tile + place, step);
+    }
     gw_async_wait_all();
     __syncthreads();
     float sums[RUN], *own = tile + RUN * PITCH * threadIdx.y + threadIdx.x;
@@ -142,6 +170,10 @@ static __global__ void GW_BOUNDS(GW_WARP *GW_LINES_WARPS, HOW == IN_STRETCHES ? 
     else
         sum_stretches(own, taps, plan.count, plan.stretch, sums);
     plan.headroom.restore(sums);
+    if (plan.writes_directly)
+        return store_column(
+            plan.output,
+            {corner.layer, corner.z, corner.y + RUN * threadIdx.y, corner.x + threadIdx.x}, sums);
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < RUN; i++)
@@ -168,7 +200,9 @@ gw_status gw_lines_launch(const gw_job *job, const gw_direct_step *step,
                         count > input->size[axis] ? OUTSIDE_STRETCH : STRETCH,
                         axis,
                         gw_stack_fast_axis(input) == axis,
-                        gw_stack_fast_axis(output) == axis};
+                        gw_stack_fast_axis(output) == axis,
+                        axis == GW_Y && gw_stack_has_plain_rows(input, GW_FLOAT32, GW_VECTOR_BYTES),
+                        axis == GW_Y && gw_stack_has_plain_rows(output, GW_FLOAT32, sizeof(float))};
     const bool box = step->route == GW_ROUTE_BOX_LINES;
     const auto kernel = box                    ? lines_kernel<AS_BOX>
                         : count > plan.stretch ? lines_kernel<IN_STRETCHES>

@@ -29,6 +29,10 @@ int gw_lines_warps(const gw_job *job, const gw_correlation *part) {
     return warps;
 }
 
+static bool goes_by_lines(gw_route route) {
+    return route == GW_ROUTE_LINES || route == GW_ROUTE_BOX_LINES;
+}
+
 static bool is_flat(const gw_correlation *part, int axis) {
     return gw_taps_are_equal(part->factors[axis], part->kernel_size[axis]);
 }
@@ -69,7 +73,8 @@ static double route_seconds(const gw_job *job, const gw_correlation *part, gw_ro
         gw_round_up(size[GW_X], route == GW_ROUTE_PLANE || route == GW_ROUTE_BOX ? STRIP : WARP)};
     const int threads = WARP * GW_LINES_WARPS, cells = threads * GW_QUAD;
     const double each =
-        GW_ROUTE_CELL_OPERATIONS + taps * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
+        (goes_by_lines(route) ? GW_LINES_CELL_OPERATIONS : GW_ROUTE_CELL_OPERATIONS) +
+        taps * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
     return gw_work_seconds(
         job, &(gw_work){.blocks = gw_cell_count(part->layers, covered) / cells,
                         .threads = threads,
@@ -86,10 +91,6 @@ double gw_route_choose(const gw_job *job, gw_direct_step *step, double tiles_sec
     return step->route ? route_seconds(job, part, route) : tiles_seconds;
 }
 
-static bool goes_by_lines(const gw_direct_step *step) {
-    return step->route == GW_ROUTE_LINES || step->route == GW_ROUTE_BOX_LINES;
-}
-
 gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int exponent[3]) {
     const gw_correlation *part = &step->problem;
     /* The factors of one tap are ones, but for their headroom. */
@@ -97,7 +98,7 @@ gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int 
     for (int axis = 0; axis < 3; axis++)
         if (part->kernel_size[axis] == 1 && part->factors[axis])
             rest *= ldexp(part->factors[axis][0], -exponent[axis]);
-    if (goes_by_lines(step)) {
+    if (goes_by_lines(step->route)) {
         const int axis = gw_line_axis(part);
         double *table;
         GW_TRY(gw_table_allocate(part->kernel_size[axis], &table));
@@ -133,7 +134,7 @@ gw_route_launch *gw_route_for(const gw_direct_step *step, const gw_operands *ope
     const bool planes = step->route == GW_ROUTE_VOLUME;
     if (step->route == GW_ROUTE_TILES)
         return NULL;
-    if (goes_by_lines(step))
+    if (goes_by_lines(step->route))
         return gw_stack_colours(input) == 1 && gw_stack_colours(output) == 1 ? gw_lines_launch
                                                                              : NULL;
     if (gw_dtype_result(input->dtype) != GW_FLOAT32 || !suits_march(input, planes) ||
