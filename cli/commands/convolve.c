@@ -28,6 +28,7 @@ typedef struct kernel_flags {
     gw_anchor anchor;
     gw_convolve_method method;
     gw_factors *factors; /* if set, a gaussian or box goes here, and the kernel has only a shape */
+    gw_view *layered;    /* if set, a file's kernels for each channel or time go here */
 } kernel_flags;
 
 /* A name that the library refuses is wrong usage. */
@@ -127,9 +128,9 @@ static gw_status make_kernel(cli_run *run, const kernel_flags *flags, const gw_i
  * reports both. */
 static gw_status get_kernel(cli_run *run, const kernel_flags *flags, const gw_image *input,
                             gw_axes *axes, gw_view *kernel) {
-    GW_TRY(flags->kind == FROM_FILE
-               ? cli_read_kernel(run, cli_text(run, flags->name), "kernel", input, axes, kernel)
-               : make_kernel(run, flags, input, axes, kernel));
+    GW_TRY(flags->kind == FROM_FILE ? cli_read_kernel(run, cli_text(run, flags->name), "kernel",
+                                                      input, axes, kernel, flags->layered)
+                                    : make_kernel(run, flags, input, axes, kernel));
     char letters[GW_MAX_SPATIAL_AXES + 1] = "";
     int64_t numbers[GW_MAX_SPATIAL_AXES];
     for (int i = 0; i < axes->count; i++) {
@@ -193,7 +194,9 @@ static gw_status move_metadata(cli_run *run, const gw_convolve_options *options,
 }
 
 static gw_status convolve(cli_run *run) {
-    kernel_flags flags = {.name = "kernel", .factors = cli_allocate(run, 1, sizeof(gw_factors))};
+    gw_view layered = {0};
+    kernel_flags flags = {
+        .name = "kernel", .layered = &layered, .factors = cli_allocate(run, 1, sizeof(gw_factors))};
     gw_convolve_options options = {.size = sizeof options};
     if (!flags.factors)
         return GW_ERROR_MEMORY;
@@ -220,7 +223,8 @@ static gw_status convolve(cli_run *run) {
     GW_TRY(has_factors(&flags)
                ? gw_separable(run->context, &mix.input, flags.factors, &mix.output, &options,
                               &run->call)
-               : gw_convolve(run->context, &mix.input, &kernel, &mix.output, &options, &run->call));
+               : gw_convolve(run->context, &mix.input, layered.ndim ? &layered : &kernel,
+                             &mix.output, &options, &run->call));
     GW_TRY(cli_mixing_end(run, &mix));
     return cli_write_output(run, &output, NULL);
 }

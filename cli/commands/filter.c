@@ -57,7 +57,7 @@ static gw_status get_window(cli_run *run, const window_flag *flag, const gw_imag
         return GW_ERROR_MEMORY;
     window->cells = flag->kind == BOX ? NULL : cells;
     if (flag->kind == FROM_FILE)
-        return cli_read_kernel(run, flag->text, "window", input, axes, cells);
+        return cli_read_kernel(run, flag->text, "window", input, axes, cells, NULL);
     GW_TRY(cli_axes(run, input, ndim ? ndim : 1, ndim ? ndim : usual, axes));
     if (axes->count == 2 && strpbrk(input->axes, "ZI") && !ndim && !cli_text(run, "axes"))
         cli_note(run, "each plane is done on its own; --ndim 3 works through the depth too");

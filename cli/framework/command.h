@@ -161,9 +161,10 @@ gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options opti
 gw_status cli_to_doubles(cli_run *run, gw_view *view);
 
 /* A kernel or window, as `noun` calls it, in dense float64 or complex128, and the input's axes that
- * it lies along. */
+ * it lies along. If `layered` is set, a file may have one for each channel or time: then all go
+ * there, with the input's layer axes first, and `kernel` is the first. */
 gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
-                          gw_axes *axes, gw_view *kernel);
+                          gw_axes *axes, gw_view *kernel, gw_view *layered);
 
 /* The file that a flag such as --mask names, ready to broadcast to `input`; NULL without it. */
 gw_status cli_read_companion(cli_run *run, const char *flag, const gw_image *input,

@@ -120,17 +120,59 @@ gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options opti
     return cli_to_doubles(run, view);
 }
 
+/* How many of a file's first axes count channels or times, each the same as the input's. */
+static int count_layer_axes(const gw_image *file, const gw_image *input) {
+    const int count = (int)strspn(file->axes, "CT");
+    for (int i = 0; i < count; i++) {
+        const char *found = strchr(input->axes, file->axes[i]);
+        if (!found || input->view.shape[found - input->axes] != file->view.shape[i])
+            return 0;
+    }
+    int sample;
+    return gw_image_alpha(input, &sample) == GW_ALPHA_STRAIGHT ? 0 : count;
+}
+
+/* Takes a file's first `leading` axes off `kernel`, and matches them to the input's by name. */
+static gw_status lay_over_layers(cli_run *run, const gw_image *file, int leading,
+                                 const gw_image *input, gw_axes *axes, gw_view *kernel,
+                                 gw_view *layered) {
+    const gw_view all = *kernel;
+    *kernel = gw_view_dense(all.data, all.dtype, all.ndim - leading, all.shape + leading);
+    GW_TRY(cli_axes(run, input, kernel->ndim, kernel->ndim, axes));
+    *layered = all;
+    layered->ndim = 0;
+    for (int axis = 0; axis < input->view.ndim; axis++) {
+        const char *found = memchr(file->axes, input->axes[axis], leading);
+        if (cli_has_axis(axes, axis) && found)
+            return CLI_USAGE(run, "--axes names %c, but the kernel file has a kernel for each %c",
+                             *found, *found);
+        if (cli_has_axis(axes, axis))
+            continue;
+        layered->shape[layered->ndim] = found ? all.shape[found - file->axes] : 1;
+        layered->strides[layered->ndim++] = found ? all.strides[found - file->axes] : 0;
+    }
+    for (int i = 0; i < kernel->ndim && layered->ndim < GW_MAX_AXES; i++) {
+        layered->shape[layered->ndim] = kernel->shape[i];
+        layered->strides[layered->ndim++] = kernel->strides[i];
+    }
+    return GW_OK;
+}
+
 gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
-                          gw_axes *axes, gw_view *kernel) {
+                          gw_axes *axes, gw_view *kernel, gw_view *layered) {
     gw_image *file;
     GW_TRY(cli_read_array(run, path, &file));
     *kernel = file->view;
-    if (strpbrk(file->axes, "SCT") || kernel->ndim < 1 || kernel->ndim > GW_MAX_SPATIAL_AXES)
+    const int leading = layered ? count_layer_axes(file, input) : 0, own = kernel->ndim - leading;
+    if (strpbrk(file->axes + leading, "SCT") || own < 1 || own > GW_MAX_SPATIAL_AXES)
         return GW_FAIL(GW_ERROR_VALUE,
-                       "%s is %s (%s); a %s has 1 to 3 axes, none of them colour or time", path,
-                       cli_shape_text(kernel).text, file->axes, noun);
+                       "%s is %s (%s); a %s has 1 to 3 axes, none of them colour or time%s", path,
+                       cli_shape_text(kernel).text, file->axes, noun,
+                       layered ? ", after any channels or times that match the input's" : "");
     GW_TRY(
         convert_to(run, gw_dtype_is_complex(kernel->dtype) ? GW_COMPLEX128 : GW_FLOAT64, kernel));
+    if (leading > 0)
+        return lay_over_layers(run, file, leading, input, axes, kernel, layered);
     /* A table always has two axes, so one row or column of it serves where one axis is wanted. */
     const bool line = kernel->ndim == 2 && (kernel->shape[0] == 1 || kernel->shape[1] == 1);
     GW_TRY(cli_axes(run, input, line ? 1 : kernel->ndim, kernel->ndim, axes));

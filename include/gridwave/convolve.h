@@ -100,7 +100,7 @@ GW_API gw_dtype gw_convolve_dtype(gw_dtype input, gw_dtype kernel);
 
 /* The kernel has any type, layout and device. One on the host must have finite taps. With the
  * input on a GPU, a kernel on a GPU is not read back: rank 1 is not sought, and bad taps give NaN.
- * It is read all the same for GW_CONVOLVE_SEPARABLE, GW_ANCHOR_PEAK, and to leave inputs out. */
+ * It is read all the same for GW_CONVOLVE_SEPARABLE and GW_ANCHOR_PEAK. */
 GW_API gw_status gw_convolve(gw_context *context, const gw_view *input, const gw_view *kernel,
                              const gw_view *output, const gw_convolve_options *options,
                              const gw_call *call);

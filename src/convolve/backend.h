@@ -21,7 +21,7 @@
 /* Kernels that lie on a GPU, and of which the host knows nothing. */
 typedef struct gw_bank {
     const double *taps; /* in C order, kernel after kernel; NULL if there is no bank */
-    int64_t kernels;    /* only the direct method takes more than one */
+    int64_t kernels;    /* more than one only by the direct method, without weighting */
     int64_t run;        /* layer i has kernel i / run % kernels */
     bool reversed;      /* each kernel's taps are still to be reversed */
     bool normalize;     /* and to be scaled to sum 1 */
@@ -38,7 +38,7 @@ typedef struct gw_correlation {
     /* On the host, finite, in C order, and valid only until `create` returns. */
     const double *taps;       /* NULL if only the factors were given */
     const double *factors[3]; /* taps[z][y][x] = their product; NULL unless the rank is 1 */
-    gw_bank bank; /* in place of both, and never with weighting; `norms` are then a guess */
+    gw_bank bank; /* in place of both; `norms` are then a guess, and weighting.total is 1 */
     gw_tap_norms norms;
     gw_dtype real;         /* the type to compute in: GW_FLOAT32 or GW_FLOAT64 */
     gw_dtype input_dtype;  /* the usual one, as a hint for `seconds` */

@@ -20,7 +20,8 @@ static bool suits_bank(const gw_job *job, const gw_convolve_plan *plan) {
     const gw_convolve_request *request = &plan->request;
     const gw_convolve_method asked = request->options.method;
     if (job->device.kind != GW_DEVICE_CUDA || gw_request_needs_taps(request) ||
-        asked == GW_CONVOLVE_FFT || !varies_evenly(request))
+        request->problem.weighting.total != 0 || asked == GW_CONVOLVE_FFT ||
+        !varies_evenly(request))
         return false;
     gw_correlation one = request->problem;
     one.layers /= request->kernels;

@@ -222,11 +222,29 @@ static gw_status resolve_anchor(const gw_anchor *given, const gw_view *taps,
     return GW_OK;
 }
 
+static bool leaves_inputs_out(const gw_convolve_options *options) {
+    return options->nan != GW_NAN_PROPAGATE || options->mask;
+}
+
+/* `spread` is the sum of the taps' magnitudes over their `total`. */
+static void set_weighting(gw_convolve_request *request, double total, double spread) {
+    const gw_convolve_options *options = &request->options;
+    const bool interpolate = options->nan != GW_NAN_PROPAGATE;
+    /* A share is known only to within this, so one that equals min_weight passes by every method,
+     * and one that is only rounding error passes by none. */
+    const double precision = request->problem.real == GW_FLOAT64 ? 1e-13 : 3e-6;
+    const double slack = fmin(precision * spread, 0.5);
+    const double share = options->min_weight > 0 ? options->min_weight : DEFAULT_MIN_WEIGHT;
+    const bool all_finite = !gw_dtype_is_float(request->like.dtype) && isfinite(options->fill);
+    request->problem.weighting = (gw_weighting){.interpolate = interpolate && !all_finite,
+                                                .masked = options->mask != NULL,
+                                                .total = total,
+                                                .least = total * fmax(share * (1 - slack), slack)};
+}
+
 static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *taps,
                                    gw_product *product) {
     const gw_convolve_options *options = &request->options;
-    const bool interpolate = options->nan != GW_NAN_PROPAGATE;
-    const bool weighted = interpolate || options->mask;
     const int64_t count = gw_view_count(taps);
     if (!product)
         GW_TRY(gw_taps_check(request->kernel_name, taps));
@@ -234,7 +252,7 @@ static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *
         GW_TRY(product ? gw_product_normalize(product)
                        : gw_taps_normalize(request->kernel_name, taps->data, count));
     request->problem.norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
-    if (!weighted)
+    if (!leaves_inputs_out(options))
         return GW_OK;
     const double total = product ? gw_product_sum(product) : gw_taps_sum(taps->data, count);
     if (total < 0 || (product ? gw_product_cancels(product) : gw_taps_cancel(taps->data, count)))
@@ -242,16 +260,7 @@ static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *
                        "kernel sums to %g; with a mask or nan=interpolate it must have a positive "
                        "sum, beyond the rounding of its taps",
                        total);
-    /* A share is known only to within this, so one that equals min_weight passes by every method,
-     * and one that is only rounding error passes by none. */
-    const double precision = request->problem.real == GW_FLOAT64 ? 1e-13 : 3e-6;
-    const double slack = fmin(precision * request->problem.norms.sum / total, 0.5);
-    const double share = options->min_weight > 0 ? options->min_weight : DEFAULT_MIN_WEIGHT;
-    const bool all_finite = !gw_dtype_is_float(request->like.dtype) && isfinite(options->fill);
-    request->problem.weighting = (gw_weighting){.interpolate = interpolate && !all_finite,
-                                                .masked = options->mask != NULL,
-                                                .total = total,
-                                                .least = total * fmax(share * (1 - slack), slack)};
+    set_weighting(request, total, request->problem.norms.sum / total);
     return GW_OK;
 }
 
@@ -330,7 +339,8 @@ static gw_status describe_bank(gw_convolve_request *request) {
     gw_correlation *problem = &request->problem;
     unsigned others = request->varying;
     problem->norms = UNREAD_NORMS;
-    problem->weighting.masked = request->options.mask != NULL;
+    if (leaves_inputs_out(&request->options))
+        set_weighting(request, 1, 1);
     problem->bank =
         (gw_bank){.kernels = request->kernels, .run = 1, .normalize = request->options.normalize};
     for (int i = 0; i < request->frame.count; i++)
@@ -343,8 +353,7 @@ static gw_status describe_bank(gw_convolve_request *request) {
 
 bool gw_request_needs_taps(const gw_convolve_request *request) {
     const gw_convolve_options *options = &request->options;
-    return options->nan != GW_NAN_PROPAGATE || options->mask || request->problem.weighting.masked ||
-           options->anchor.kind == GW_ANCHOR_PEAK || options->method == GW_CONVOLVE_SEPARABLE;
+    return options->anchor.kind == GW_ANCHOR_PEAK || options->method == GW_CONVOLVE_SEPARABLE;
 }
 
 bool gw_request_leaves_on_gpu(const gw_convolve_request *request, const gw_view *kernel) {

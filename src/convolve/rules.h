@@ -12,11 +12,20 @@
  * 0, by gw_weighting_keeps(). Then gw_weighting_result() is stored. An FFT that carries both in one
  * complex tile must first scale them alike, as its error follows the larger. */
 typedef struct gw_weighting {
-    bool interpolate; /* leave out non-finite inputs, a non-finite fill too */
-    bool masked;      /* leave out inputs whose mask is 0 */
-    double total;     /* the sum of the taps: positive, though some of them may be negative */
-    double least;     /* the smallest `weight` that gives a number; above 0 */
+    bool interpolate;   /* leave out non-finite inputs, a non-finite fill too */
+    bool masked;        /* leave out inputs whose mask is 0 */
+    double total;       /* the sum of the taps: positive, though some of them may be negative */
+    double least;       /* the smallest `weight` that gives a number; above 0 */
+    const double *unit; /* if set, both are multiples of this number, which lies on the GPU */
 } gw_weighting;
+
+GW_INLINE double gw_weighting_total(const gw_weighting *weighting) {
+    return weighting->unit ? weighting->total * *weighting->unit : weighting->total;
+}
+
+GW_INLINE double gw_weighting_least(const gw_weighting *weighting) {
+    return weighting->unit ? weighting->least * *weighting->unit : weighting->least;
+}
 
 GW_INLINE bool gw_weighting_is_on(const gw_weighting *weighting) {
     return weighting->interpolate || weighting->masked;

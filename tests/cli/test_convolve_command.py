@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, signal
 
@@ -114,3 +115,20 @@ def test_a_measured_psf_sharpens_a_stack_without_shift_or_rim(tool, device, data
         profile = np.moveaxis(after[:, :40], axis, 0).mean(axis=(1, 2))  # rows beside the nucleus
         assert profile[0] > 0.9 * profile[4]
         assert profile[-1] > 0.9 * profile[-5]
+
+
+def test_each_channel_takes_its_kernel_from_the_file(tool):
+    rng = np.random.default_rng(0)
+    stack, kernels = rng.random((2, 2, 9, 11), "f4"), rng.random((2, 3, 5), "f4")
+    tifffile.imwrite("in.ome.tif", stack, metadata={"axes": "CZYX"})
+    tifffile.imwrite("psf.ome.tif", kernels, metadata={"axes": "CYX"})
+    tool("convolve", "in.ome.tif", "out.npy", "--kernel", "psf.ome.tif")
+    pairs = zip(stack, kernels, strict=True)
+    wanted = [ndimage.convolve(planes, kernel[None], mode="nearest") for planes, kernel in pairs]
+    assert_allclose(np.load("out.npy"), wanted, 1e-5)
+
+
+def test_nan_preserve_keeps_the_holes(tool):
+    np.save("in.npy", [[2, np.nan, 4, 8]])
+    tool("convolve", "in.npy", "out.npy", "--kernel", "box:1,3", "--nan", "preserve")
+    assert_allclose(np.load("out.npy"), [[2, np.nan, 6, 20 / 3]])

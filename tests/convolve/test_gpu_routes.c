@@ -10,6 +10,7 @@
 #define STRIPS "correlation in strips"
 #define CUBE "marching cube of taps"
 #define GRADIENT "gradient in the taps"
+#define SHEETS "correlation of whole layers"
 #define DIRECT "direct correlation"
 #define FUSED "fused separable correlation"
 #define PLANE "separable correlation in strips"
@@ -324,7 +325,7 @@ static void cubes_march_through_every_type_and_layout(void **state) {
 /* Each route packs a kernel that stays on the GPU, and then another. The second input has a
  * no-data value, which an FFT sums from a table of its own. */
 static void check_unread(void **state, gw_convolve_method method, const char *kernel, sizes size,
-                         const char *const *barred) {
+                         const char *const *barred, bool holes) {
     const test_target *target = test_probe_begin(state, &probe, barred);
     test_random random = {12};
     problem task = problem_make(&random, 3, size.shape, 3, size.kernel, GW_BOUNDARY_CLAMP, false);
@@ -333,22 +334,27 @@ static void check_unread(void **state, gw_convolve_method method, const char *ke
     test_array taps = test_array_make(target, GW_FLOAT32, 3, size.kernel, TEST_PADDED);
     gw_convolve_plan *plan;
     task.options.method = method;
-    task.options.normalize = true;
+    task.options.nan = holes ? GW_NAN_INTERPOLATE : GW_NAN_PROPAGATE;
+    task.options.normalize = !holes;
     test_array_fill(&input, &random, 1, 100);
     assert_ok(
         gw_convolve_plan_create(target->context, &input.view, &taps.view, &task.options, &plan));
     for (int turn = 0; turn < 2; turn++) {
-        test_array_fill(&taps, &random, 0, 1);
+        test_array_fill(&taps, &random, 0, 1 / (double)taps.count);
         memcpy(task.taps, taps.values, taps.count * sizeof *task.taps);
         set_some(&random, &input, turn, -3e38);
+        set_some(&random, &input, 20 * holes, NAN);
         assert_ok(gw_convolve_plan_set_kernel(plan, &taps.view, NULL));
         assert_ok(gw_convolve_plan_run(plan, &input.view, &output.view, NULL));
         check_outputs(&task, &input, NULL, &output);
         assert_true(test_probe_saw(&probe, "packing taps"));
         assert_launched(&probe, kernel);
     }
-    assert_ok(gw_convolve_plan_kernel_adjoint(plan, &input.view, &output.view, &taps.view, NULL));
-    assert_launched(&probe, GRADIENT);
+    if (!holes) {
+        assert_ok(
+            gw_convolve_plan_kernel_adjoint(plan, &input.view, &output.view, &taps.view, NULL));
+        assert_launched(&probe, GRADIENT);
+    }
     gw_convolve_plan_destroy(plan);
     test_array_free(&input);
     test_array_free(&output);
@@ -356,15 +362,47 @@ static void check_unread(void **state, gw_convolve_method method, const char *ke
     problem_free(&task);
 }
 
+static void small_layers_go_whole_under_the_constant_rule(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(DIRECT));
+    test_random random = {13};
+    for (int i = 0; i < 40; i++) {
+        const int64_t shape[] = {2, test_integer(&random, 1, 90), test_integer(&random, 16, 90)};
+        const int64_t sides[] = {test_integer(&random, 2, 31), test_integer(&random, 2, 31)};
+        problem task = problem_make(&random, 3, shape, 2, sides, GW_BOUNDARY_CONSTANT, false);
+        int64_t made[3];
+        task.options.method = GW_CONVOLVE_DIRECT;
+        task.options.extent = i % 3 ? GW_EXTENT_SAME : GW_EXTENT_FULL;
+        task.options.fill = i % 4 ? 0 : 7;
+        problem_output_shape(&task, made);
+        test_array input = test_array_make(target, i % 5 ? GW_FLOAT32 : GW_UINT16, 3, shape,
+                                           i % 2 ? TEST_DENSE : TEST_PADDED);
+        test_array output = test_array_make(target, GW_FLOAT32, 3, made, TEST_DENSE);
+        test_array taps = test_array_make(target, GW_FLOAT64, 2, sides, TEST_DENSE);
+        test_array_fill(&input, &random, 0, 100);
+        test_array_set(&taps, task.taps);
+        assert_ok(gw_convolve(target->context, &input.view, &taps.view, &output.view, &task.options,
+                              NULL));
+        check_outputs(&task, &input, NULL, &output);
+        assert_launched(&probe, SHEETS);
+        test_array_free(&input);
+        test_array_free(&output);
+        test_array_free(&taps);
+        problem_free(&task);
+    }
+}
+
 static void kernels_on_the_gpu_take_every_route(void **state) {
     const sizes plane = {{1, 100, 110}, {1, 21, 18}};
-    check_unread(state, GW_CONVOLVE_DIRECT, DIRECT, (sizes){{3, 30, 40}, {2, 90, 85}},
-                 TEST_BAR(SMALL));
-    check_unread(state, GW_CONVOLVE_FFT, SMALL_TILES, plane,
-                 TEST_BAR(LARGE_TILES, PASSES, LIBRARY));
-    check_unread(state, GW_CONVOLVE_FFT, PASSES, plane, TEST_BAR(SMALL_TILES, LARGE_TILES));
-    check_unread(state, GW_CONVOLVE_FFT, LIBRARY, (sizes){{1, 1, 9000}, {1, 1, 8300}},
-                 TEST_BAR(SMALL_TILES, LARGE_TILES));
+    for (int holes = 0; holes < 2; holes++) {
+        check_unread(state, GW_CONVOLVE_DIRECT, DIRECT, (sizes){{3, 30, 40}, {2, 90, 85}},
+                     TEST_BAR(SMALL), holes);
+        check_unread(state, GW_CONVOLVE_FFT, SMALL_TILES, plane,
+                     TEST_BAR(LARGE_TILES, PASSES, LIBRARY), holes);
+        check_unread(state, GW_CONVOLVE_FFT, PASSES, plane, TEST_BAR(SMALL_TILES, LARGE_TILES),
+                     holes);
+        check_unread(state, GW_CONVOLVE_FFT, LIBRARY, (sizes){{1, 1, 9000}, {1, 1, 8300}},
+                     TEST_BAR(SMALL_TILES, LARGE_TILES), holes);
+    }
 }
 
 int main(void) {
@@ -388,6 +426,7 @@ int main(void) {
         cmocka_unit_test(lines_of_many_lengths_use_every_radix),
         cmocka_unit_test(very_long_kernels_go_through_cufft),
         cmocka_unit_test(cubes_march_through_every_type_and_layout),
+        cmocka_unit_test(small_layers_go_whole_under_the_constant_rule),
         cmocka_unit_test(kernels_on_the_gpu_take_every_route),
         cmocka_unit_test(a_small_memory_budget_makes_batches),
     };

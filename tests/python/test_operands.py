@@ -1,6 +1,5 @@
 """A kernel as an operand: other taps in one plan, a kernel for each layer, and its gradient."""
 
-import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -106,6 +105,8 @@ LAYERED = [
     ((4, 3, 20, 27), (4, 1, 2, 13), 2),
     ((2, 3, 2, 9, 70), (2, 1, 2, 4, 3), 2),
     ((3, 2, 40, 36), (3, 2, 35, 34), 2),
+    ((2, 2, 56, 56), (2, 13, 11), 2),
+    ((3, 70, 130), (3, 6, 19), 2),
     ((5, 300), (5, 9), 1),
     ((2, 6, 9, 11), (2, 3, 2, 5), 3),
     ((3, 70, 150), (1, 5, 6), 2),
@@ -116,7 +117,10 @@ LAYERED = [
 @pytest.mark.parametrize("boundary", PAD_MODES)
 def test_a_kernel_for_each_layer_and_both_adjoints(device, rng, shape, taps, count, boundary):
     turn = list(PAD_MODES).index(boundary) + len(taps) + taps[-1]
-    extent, dtype = ("same", "full", "valid")[turn % 3], ("f4", "f8")[turn % 2]
+    extent, dtype = (
+        ("same", "full", "valid")[turn % 3],
+        "f4" if boundary == "constant" else ("f4", "f8")[turn % 2],
+    )
     a, (first, second) = rng.random(shape).astype(dtype), rng.random((2, *taps))
     options = {"axes": range(-count, 0), "boundary": boundary, "extent": extent, "device": device}
     options["axes"] = tuple(options["axes"])
@@ -202,6 +206,7 @@ def test_preserve_reaches_the_smoothing_functions(device):
 
 
 def test_layers_and_holes_stream_and_stay_lazy(device, rng, monkeypatch):
+    da = pytest.importorskip("dask.array")
     a, kernels = rng.random((2, 3, 300, 400), np.float32), rng.random((2, 3, 5, 4))
     a[rng.random(a.shape) < 0.01] = nan
     options = {"axes": (2, 3), "nan": "preserve", "boundary": "wrap", "device": device}

@@ -22,7 +22,7 @@ typedef struct gpu_plan {
     bool by_fft;
     gw_direct_plan direct;
     gw_fft_plan fft;
-    gw_buffer sums, flag;
+    gw_buffer sums, flag, total;
     uint32_t stamp;
 } gpu_plan;
 
@@ -75,6 +75,12 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
         GW_TRY(gw_buffer_reserve(
             job, &plan->sums, problem->layers,
             (int64_t)gw_cell_count(gw_element_size(problem->real), problem->output_size)));
+    if (problem->bank.taps && !problem->bank.normalize && gw_weighting_is_on(&problem->weighting)) {
+        GW_TRY(gw_buffer_reserve(job, &plan->total, 1, sizeof(double)));
+        GW_TRY(gw_bank_sum(job, problem->bank.taps, 1,
+                           (int64_t)gw_cell_count(1, problem->kernel_size), plan->total.data));
+        plan->arranged.problem.weighting.unit = plan->total.data;
+    }
     problem = &plan->arranged.problem;
     if (plan->by_fft)
         GW_TRY(gw_fft_create(job, problem, &plan->fft));
@@ -108,7 +114,7 @@ static gw_status run(gw_job *job, void *state, const gw_correlation_arrays *arra
 static size_t workspace_bytes(const void *state) {
     const gpu_plan *plan = state;
     return gw_direct_bytes(&plan->direct) + gw_fft_bytes(&plan->fft) + plan->sums.bytes +
-           plan->flag.bytes;
+           plan->flag.bytes + plan->total.bytes;
 }
 
 static void destroy(void *state) {
@@ -117,6 +123,7 @@ static void destroy(void *state) {
     gw_fft_release(&plan->fft);
     gw_buffer_release(&plan->sums);
     gw_buffer_release(&plan->flag);
+    gw_buffer_release(&plan->total);
     free(plan);
 }
 

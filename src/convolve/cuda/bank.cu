@@ -64,6 +64,7 @@ struct pack_order {
     gw_packing packing;
     int64_t height, width, taps, cells;          /* `cells` of all kernels, without the margins */
     gw_divisor pitch, rows, across, down, depth; /* the digits of a cell's place */
+    const double *total;                         /* which weighting needs to be positive, or NULL */
     const double *sums;                          /* to divide by, or NULL */
 };
 
@@ -79,7 +80,7 @@ GW_DEVICE double packed_tap(const pack_order &order, int64_t place) {
     double tap =
         order.bank.taps[kernel * order.taps + (order.bank.reversed ? order.taps - 1 - i : i)];
     tap = order.sums ? tap / order.sums[kernel] : tap;
-    return isfinite(tap) ? tap * order.packing.scale : NAN;
+    return isfinite(tap) && !(order.total && *order.total <= 0) ? tap * order.packing.scale : NAN;
 }
 
 static __global__ void pack_kernel(GW_PARAMETER pack_order order, void *table) {
@@ -111,6 +112,7 @@ gw_status gw_bank_pack(const gw_job *job, const gw_correlation *problem, const g
                         gw_divisor_make(across),
                         gw_divisor_make(down),
                         gw_divisor_make(size[GW_Z]),
+                        problem->weighting.unit,
                         NULL};
     const int64_t cells = order.cells + 2 * packing->margin;
     const int64_t bytes = gw_round_up(cells * gw_element_size(packing->real), sizeof(double));

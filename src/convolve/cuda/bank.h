@@ -18,7 +18,8 @@ GW_BEGIN_C
 gw_status gw_cuda_post(const gw_job *job, void *to, const void *from, size_t bytes);
 bool gw_cuda_is_recording(const gw_job *job);
 
-/* Fills a table with the problem's bank, kernel after kernel. Non-finite taps become NaN. */
+/* Fills a table with the problem's bank, kernel after kernel. Taps that the host would refuse
+ * become NaN. */
 gw_status gw_bank_pack(const gw_job *job, const gw_correlation *problem, const gw_packing *packing,
                        gw_buffer *table);
 

@@ -60,11 +60,12 @@ GW_DEVICE Real gw_range_least(gw_range range) {
 template <typename Real>
 GW_DEVICE Real gw_thinnest_weight(const gw_operands &operands, const gw_walk &walk,
                                   const Real *weights, int step) {
-    Real thinnest = (Real)operands.weighting.total;
+    const Real least = (Real)gw_weighting_least(&operands.weighting);
+    Real thinnest = (Real)gw_weighting_total(&operands.weighting);
 #pragma unroll 1
     for (int left = gw_steps_within(walk, operands.arrays.output.size); left > 0; left--) {
         const Real weight = weights[(left - 1) * step];
-        thinnest = weight >= (Real)operands.weighting.least ? fmin(thinnest, weight) : thinnest;
+        thinnest = weight >= least ? fmin(thinnest, weight) : thinnest;
     }
     return thinnest;
 }

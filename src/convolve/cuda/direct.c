@@ -219,6 +219,8 @@ gw_status gw_direct_run(const gw_job *job, const gw_direct_plan *plan,
     if (plan->cube.side && output->dtype == GW_FLOAT32 && !output->swapped &&
         !operands->arrays.observed.data)
         return gw_cube_launch(job, &plan->cube, operands);
+    if (gw_sheets_suit(job, &plan->step[0], operands))
+        return gw_sheets_launch(job, &plan->step[0].stage, operands);
     if (plan->stages == 1)
         return run_round(job, plan, operands, 0,
                          weighting->masked ? GW_ROUND_VALUES : GW_ROUND_PLAIN);

@@ -7,28 +7,6 @@
 #include "convolve/cuda/quads.cuh"
 #include "convolve/cuda/stage.cuh"
 
-/* gw_add_columns() for a width from LEAST to MOST. */
-template <int LEAST, int MOST, typename Real>
-GW_DEVICE void add_some_columns(int width, const Real *inputs, int pitch, const Real *taps,
-                                int tap_pitch, int height, gw_quad<Real> (&sums)[GW_QUAD]) {
-    constexpr int HALF = (LEAST + MOST) / 2;
-    if constexpr (LEAST == MOST)
-        gw_add_columns<MOST>(inputs, pitch, taps, tap_pitch, height, sums);
-    else if (width <= HALF)
-        add_some_columns<LEAST, HALF>(width, inputs, pitch, taps, tap_pitch, height, sums);
-    else
-        add_some_columns<HALF + 1, MOST>(width, inputs, pitch, taps, tap_pitch, height, sums);
-}
-
-template <typename Real>
-GW_DEVICE void add_taps(const Real *inputs, int pitch, const Real *taps, int tap_pitch, int height,
-                        int width, gw_quad<Real> (&sums)[GW_QUAD]) {
-#pragma unroll 1
-    for (int x = 0; x < width; x += GW_WIDEST<Real>)
-        add_some_columns<1, GW_WIDEST<Real>>(width - x, inputs + x, pitch, taps + x, tap_pitch,
-                                             height, sums);
-}
-
 template <typename Real>
 GW_DEVICE void write_quads(Real *to, int pitch, const gw_quad<Real> (&sums)[GW_QUAD]) {
 #pragma unroll
@@ -90,7 +68,7 @@ GW_DEVICE void correlate_tile(const gw_stage &stage, const gw_operands &operands
                                           {corner.layer, corner.z + z, corner.y + y, corner.x + x},
                                           height, width));
         if (stage.folded || corner.y + own_row(stage) < operands.arrays.output.size[GW_Y])
-            add_taps(own, stage.pitch, taps, tap_pitch, height, width, sums);
+            gw_add_taps(own, stage.pitch, taps, tap_pitch, height, width, sums);
 
         x = x + width < stage.kernel_size[GW_X] ? x + width : 0;
         y = x > 0 ? y : y + height < stage.kernel_size[GW_Y] ? y + height : 0;

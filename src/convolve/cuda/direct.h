@@ -8,6 +8,7 @@
 #define GW_SMALL_KERNEL "small-kernel correlation"
 #define GW_STRIPS_KERNEL "correlation in strips"
 #define GW_CUBE_KERNEL "marching cube of taps"
+#define GW_SHEETS_KERNEL "correlation of whole layers"
 #define GW_DIRECT_KERNEL "direct correlation"
 #define GW_SEPARABLE_KERNEL "fused separable correlation"
 #define GW_PLANE_KERNEL "separable correlation in strips"
@@ -196,6 +197,9 @@ gw_status gw_small_launch(const gw_job *job, gw_dtype real, const gw_small_taps 
 
 /* The output is native float32. */
 gw_status gw_cube_launch(const gw_job *job, const gw_cube_taps *taps, const gw_operands *operands);
+
+bool gw_sheets_suit(const gw_job *job, const gw_direct_step *step, const gw_operands *operands);
+gw_status gw_sheets_launch(const gw_job *job, const gw_stage *stage, const gw_operands *operands);
 
 bool gw_strips_suit(const gw_job *job, gw_dtype real, const gw_operands *operands);
 gw_status gw_strips_launch(const gw_job *job, const gw_small_taps *taps,

@@ -6,8 +6,8 @@
 #include "convolve/cells.h"
 #include "convolve/cuda/block_sum.cuh"
 #include "convolve/cuda/quads.cuh"
+#include "convolve/cuda/sheet.cuh"
 #include "convolve/cuda/steps.h"
-#include "cuda/tile.cuh"
 
 enum {
     THREADS = 256,
@@ -21,6 +21,7 @@ struct gradient_order {
     gw_stack input, cotangent;
     gw_padding padding, zeros; /* of each of those */
     gw_layout input_layout, cotangent_layout;
+    bool sheets; /* the input's layers are small, and load as sheet.cuh has it */
     int64_t kernel_size[3], taps;
     gw_tiling slices; /* a kernel stands for a layer */
     int quads_across, quads;
@@ -51,19 +52,28 @@ GW_DEVICE Real *input_cells(const gradient_order &order) {
 
 /* Holds a barrier. */
 template <typename Real>
-GW_DEVICE void load_tiles(const gradient_order &order, const gw_corner &slice, int64_t index) {
+GW_DEVICE void load_tiles(const gradient_order &order, const gw_corner &slice, int64_t index,
+                          bool first) {
     gw_corner at = gw_tiling_corner(order.tiling, index);
     at.layer += slice.layer * order.layers;
     const gw_tile<Real> own = cotangent_tile<Real>(order, at);
+    const gw_tile<Real> inputs = {input_cells<Real>(order),
+                                  {at.layer, at.z + slice.z, at.y + slice.y, at.x + slice.x},
+                                  own.rows + (int)order.slices.step[GW_Y] - 1,
+                                  own.columns + (int)order.slices.step[GW_X] - 1,
+                                  order.pitch,
+                                  0,
+                                  0};
+    /* Whole layers all have their halo in the same place. */
+    if (order.sheets && (first || gw_tiling_count(&order.tiling) > 1)) {
+        gw_sheet_fill(order.padding, inputs);
+        __syncthreads();
+    }
     gw_tile_load(order.cotangent, order.zeros, order.cotangent_layout, own);
-    gw_tile_load(order.input, order.padding, order.input_layout,
-                 gw_tile<Real>{input_cells<Real>(order),
-                               {at.layer, at.z + slice.z, at.y + slice.y, at.x + slice.x},
-                               own.rows + (int)order.slices.step[GW_Y] - 1,
-                               own.columns + (int)order.slices.step[GW_X] - 1,
-                               order.pitch,
-                               0,
-                               0});
+    if (order.sheets)
+        gw_sheet_copy(order.input, order.padding, inputs);
+    else
+        gw_tile_load(order.input, order.padding, order.input_layout, inputs);
     gw_async_wait_all();
     __syncthreads();
 }
@@ -117,7 +127,7 @@ static __global__ void GW_BOUNDS(THREADS, sizeof(Real) == 4 ? 3 : 1)
     volatile Real totals[SUMS] = {};
 #pragma unroll 1
     for (int64_t index = first; index < gw_min(first + order.chunk, order.tiles); index++) {
-        load_tiles<Real>(order, slice(), index);
+        load_tiles<Real>(order, slice(), index, index == first);
         gw_quad<Real> sums[GW_QUAD] = {};
         add_tile(order, sums);
 #pragma unroll
@@ -228,6 +238,8 @@ static gw_status launch(gw_job *job, const gw_correlation *problem, const gw_gra
     cut_slices(&order);
     const size_t shared_bytes = cut_tiles<Real>(&order);
     cut_bands(&order);
+    order.sheets =
+        gw_sheet_suits(&order.input, &order.padding) && order.tiling.count[GW_X].value <= 2;
     order.taps = gw_box_cells(problem->kernel_size);
     order.all_taps = what->kernels * order.taps;
     order.layers = what->input.layers / what->kernels;

@@ -154,7 +154,8 @@ GW_DEVICE double direct_sum(const gw_operands &operands, const gw_contrast &cont
                       });
     const gw_weighting &weighting = operands.weighting;
     return gw_weighting_is_on(&weighting)
-               ? gw_weighting_result(sum, weight * scale, weighting.total, weighting.least)
+               ? gw_weighting_result(sum, weight * scale, gw_weighting_total(&weighting),
+                                     gw_weighting_least(&weighting))
                : sum;
 }
 

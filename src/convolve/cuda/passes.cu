@@ -371,8 +371,8 @@ GW_DEVICE bool needs_redo(const schedule &plan, const gw_operands &operands,
         cooperative_groups::this_grid().sync();
         cap = find_cap(contrast);
     }
-    const double share =
-        fmin(gw_range_least<double>(findings.weights) / operands.weighting.total, 1.0);
+    const double share = fmin(
+        gw_range_least<double>(findings.weights) / gw_weighting_total(&operands.weighting), 1.0);
     return cap != NO_CAP ||
            (plan.first_real == GW_FLOAT32 && (sky < gw_fft_faintest(level, share) ||
                                               level * fmax(contrast.norm, 1.0) > MOST_FLOAT32));

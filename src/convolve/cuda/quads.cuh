@@ -52,4 +52,26 @@ GW_DEVICE void gw_add_columns(const Real *inputs, int pitch, const Real *taps, i
     }
 }
 
+/* gw_add_columns() for a width from LEAST to MOST. */
+template <int LEAST, int MOST, typename Real>
+GW_DEVICE void gw_add_some_columns(int width, const Real *inputs, int pitch, const Real *taps,
+                                   int tap_pitch, int height, gw_quad<Real> (&sums)[GW_QUAD]) {
+    constexpr int HALF = (LEAST + MOST) / 2;
+    if constexpr (LEAST == MOST)
+        gw_add_columns<MOST>(inputs, pitch, taps, tap_pitch, height, sums);
+    else if (width <= HALF)
+        gw_add_some_columns<LEAST, HALF>(width, inputs, pitch, taps, tap_pitch, height, sums);
+    else
+        gw_add_some_columns<HALF + 1, MOST>(width, inputs, pitch, taps, tap_pitch, height, sums);
+}
+
+template <typename Real>
+GW_DEVICE void gw_add_taps(const Real *inputs, int pitch, const Real *taps, int tap_pitch,
+                           int height, int width, gw_quad<Real> (&sums)[GW_QUAD]) {
+#pragma unroll 1
+    for (int x = 0; x < width; x += GW_WIDEST<Real>)
+        gw_add_some_columns<1, GW_WIDEST<Real>>(width - x, inputs + x, pitch, taps + x, tap_pitch,
+                                                height, sums);
+}
+
 #endif

@@ -82,8 +82,9 @@ template <typename Real>
 GW_DEVICE Real gw_weighted(const gw_weighting &weighting, Real sum, Real weight) {
     constexpr double LARGEST = sizeof(Real) == sizeof(float) ? FLT_MAX : DBL_MAX;
     const gw_headroom<Real> doubled = {2, (Real)(LARGEST / 2 * (1 + GW_CONTRAST_TOLERANCE / 8))};
-    return doubled.restore(
-        gw_weighting_result(sum / 2, weight, (Real)weighting.total, (Real)weighting.least));
+    return doubled.restore(gw_weighting_result(sum / 2, weight,
+                                               (Real)gw_weighting_total(&weighting),
+                                               (Real)gw_weighting_least(&weighting)));
 }
 
 /* Does what a round asks for a walk's sums. Returns whether they are still to be stored. */

@@ -310,7 +310,8 @@ GW_DEVICE float store_slots(const gw_operands &operands, const gw_blocks &blocks
 template <int N>
 GW_DEVICE float divide_sums(const gw_operands &operands, const gw_blocks &blocks,
                             const gw_corner &corner, point (&v)[N / BAND]) {
-    const float total = (float)operands.weighting.total, least = (float)operands.weighting.least;
+    const float total = (float)gw_weighting_total(&operands.weighting),
+                least = (float)gw_weighting_least(&operands.weighting);
     float thinnest = total;
     visit_results<N>(operands.arrays.output, blocks, corner, v,
                      [&](bool valid, float &value, const float *sum) {
@@ -338,7 +339,7 @@ GW_DEVICE bool is_too_thin(const gw_operands &operands, const gw_contrast &contr
     __syncthreads();
     const float before = faintest;
     faintest = (float)gw_fft_faintest(1, gw_range_least<float>(pooled_range<N>(WEIGHTS)) /
-                                             (float)operands.weighting.total);
+                                             (float)gw_weighting_total(&operands.weighting));
     return __syncthreads_or(faintest > before && !is_resolved(contrast, range, faintest));
 }
 
