@@ -146,13 +146,17 @@ struct gw_words {
         return has_nan;
     }
 
+    /* GW_RANK_FLOAT_BITS() or GW_RANK_INTEGER_KEY() on both lanes, without a branch. */
     GW_DEVICE Word decode(const gw_rank_keys &keys, bool swapped, Word word) {
-        const Cell a = lane(word, 0), b = lane(word, LANES - 1);
-        if (sizeof(Cell) > 1 && keys.is_float)
-            word = pack(GW_RANK_FLOAT_BITS(Cell, keys, a), GW_RANK_FLOAT_BITS(Cell, keys, b));
+        if (sizeof(Cell) == 1)
+            return word ^ integer_mask(keys);
+        const Word magnitude = keys.is_float ? (Cell)~keys.sign : 0;
+        const Word negative = (word ^ (Word)~keys.invert) >> (8 * sizeof(Cell) - 1) & pack(1, 1);
+        word ^= integer_mask(keys) ^ negative * magnitude;
+        if constexpr (sizeof(Cell) == 8)
+            return swapped ? swap(word) : word;
         else
-            word ^= integer_mask(keys);
-        return sizeof(Cell) > 1 && swapped ? swap(word) : word;
+            return __byte_perm(word, 0, !swapped ? 0x3210 : LANES == 2 ? 0x2301 : 0x0123);
     }
 };
 
@@ -184,28 +188,25 @@ GW_DEVICE gw_rank_thread gw_rank_thread_of(const gw_rank_frame &frame) {
             GW_RANK_THREADS >> frame.span_shift};
 }
 
-/* Loads up to BATCH of `count` words from a column inside the array, all in flight at once. */
+/* Loads words `first` to `last` of a column inside the array, up to BATCH, all in flight at once.
+ * Repeating the last costs less than a test for each. */
 template <typename Cell, int BATCH, typename Word>
-GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, int count, const char *&at,
-                                int64_t stride, int64_t below, Word *&to, int step) {
+GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, int first, int last, const char *upper,
+                                const char *lower, int stride, Word *to, int step) {
     typedef gw_words<Cell> W;
-    Word words[BATCH] = {}, lower[BATCH] = {};
+    Word words[BATCH];
 #pragma unroll
-    for (int i = 0; i < BATCH; i++, at += stride)
-        if (i < count) {
-            words[i] = __ldg((const Cell *)at);
-            if (W::LANES == 2)
-                lower[i] = __ldg((const Cell *)(at + below));
-        }
-    if constexpr (W::LANES == 2)
-#pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            words[i] = __byte_perm(words[i], lower[i], 0x5410);
+    for (int i = 0; i < BATCH; i++) {
+        const int64_t offset = (int64_t)min(first + i, last) * stride;
+        words[i] = __ldg((const Cell *)(upper + offset));
+        if constexpr (W::LANES == 2)
+            words[i] = __byte_perm(words[i], __ldg((const Cell *)(lower + offset)), 0x5410);
+    }
     const bool has_nan = W::encode(frame.keys, frame.input.swapped, words);
 #pragma unroll
-    for (int i = 0; i < BATCH; i++, to += step)
-        if (i < count)
-            *to = words[i];
+    for (int i = 0; i < BATCH; i++)
+        if (i <= last - first)
+            to[(first + i) * step] = words[i];
     return has_nan;
 }
 
@@ -219,7 +220,8 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
     const char *layer = gw_layer_at(frame.input, corner.layer);
     const int64_t top = corner.y + frame.origin[GW_Y], stride = frame.input.stride[GW_Y];
     const int below = (W::LANES - 1) * frame.size[GW_Y];
-    const bool inside = top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y];
+    const bool inside = top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y] &&
+                        stride * me.groups == (int)(stride * me.groups);
     const int width = frame.size[GW_X] + frame.window[GW_X] - 1, step = me.groups * frame.pitch;
     const int mine = (frame.rows - me.group + me.groups - 1) << frame.span_shift >> 8;
     static_assert(GW_RANK_THREADS == 1 << 8, "`mine` divides by me.groups");
@@ -230,14 +232,16 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
                                                 corner.x + frame.origin[GW_X] + x);
             auto *to = tile + (z * frame.rows + me.group) * frame.pitch + x;
             if (inside && column) {
-                const char *at = column + (top + me.group) * stride;
-                const int64_t down = me.groups * stride, apart = below * stride;
+                const char *upper = column + (top + me.group) * stride,
+                           *lower = upper + below * stride;
+                const int down = (int)gw_fresh(me.groups * (unsigned)stride);
 #pragma unroll 1
-                for (int left = mine; left > 0 && mine > 2; left -= BATCH)
+                for (int i = 0; i < mine && mine > 2; i += BATCH)
+                    has_nan |= gw_rank_load_run<Cell, BATCH>(frame, i, mine - 1, upper, lower, down,
+                                                             to, step);
+                if (mine == 1 || mine == 2) /* as in a signal's one row */
                     has_nan |=
-                        gw_rank_load_run<Cell, BATCH>(frame, left, at, down, apart, to, step);
-                if (mine <= 2) /* as in a signal's one row */
-                    has_nan |= gw_rank_load_run<Cell, 2>(frame, mine, at, down, apart, to, step);
+                        gw_rank_load_run<Cell, 2>(frame, 0, mine - 1, upper, lower, down, to, step);
                 continue;
             }
 #pragma unroll 1
@@ -252,6 +256,10 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
     return has_nan;
 }
 
+GW_RARELY int64_t gw_rank_layer_offset(const gw_stack &stack, int64_t layer) {
+    return gw_stack_layer(&stack, layer) - stack.data;
+}
+
 /* A tile's outputs that lie in the array. */
 template <typename Cell>
 struct gw_rank_outputs {
@@ -262,7 +270,11 @@ struct gw_rank_outputs {
 
     __device__ __forceinline__ gw_rank_outputs(const gw_rank_frame &frame, const gw_corner &at) {
         const int64_t first[] = {at.z, at.y, at.x}, *whole = frame.output.size;
-        corner = gw_cell_at(frame.output, at);
+        /* Unlike gw_cell_at(), this lets the compiler see that stores go to global memory. */
+        const gw_stack &stack = frame.output;
+        corner = stack.data + gw_stack_offset(&stack, at.z, at.y, at.x) +
+                 (stack.layer_axes == 1 ? at.layer * stack.layer_stride[0]
+                                        : gw_rank_layer_offset(stack, at.layer));
         below = frame.size[GW_Y] * frame.output.stride[GW_Y];
 #pragma unroll
         for (int axis = 0; axis < 3; axis++)
