@@ -39,7 +39,7 @@ static void add_block(const double *values, int64_t count, summary *total) {
 static gw_status summarise(cli_run *run, const gw_view *view, summary *total) {
     const int64_t count = gw_view_count(view);
     const bool magnitudes = gw_dtype_is_complex(view->dtype);
-    double values[2 * BLOCK];
+    double values[2 * BLOCK] = {0};
     *total = (summary){INFINITY, -INFINITY, 0, 0};
     for (int64_t start = 0; start < count; start += BLOCK) {
         const int64_t length = gw_min(BLOCK, count - start);

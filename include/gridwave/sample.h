@@ -6,7 +6,8 @@
  * non-finite position gives `fill`.
  *
  * The output may have any type. The arithmetic is float64 if gw_dtype_result() of the input's or
- * the output's type is, and float32 otherwise. An output must not overlap an input.
+ * the output's type is, and float32 otherwise. An output must not overlap an input. Complex data
+ * needs a complex output, and `fill` is a real number.
  */
 #ifndef GRIDWAVE_SAMPLE_H
 #define GRIDWAVE_SAMPLE_H

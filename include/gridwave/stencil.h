@@ -3,7 +3,8 @@
  *     new = c[0] * u + sum over r = 1..R of c[r] * (the neighbours at distance r along each axis)
  *
  * Steps are taken in float64 if gw_dtype_result() of the input's or the output's type is float64,
- * else in float32. An output of another type is rounded once, at the end. */
+ * else in float32. An output of another type is rounded once, at the end. Complex data needs a
+ * complex output, and `fill` is a real number. */
 #ifndef GRIDWAVE_STENCIL_H
 #define GRIDWAVE_STENCIL_H
 

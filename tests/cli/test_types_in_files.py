@@ -41,6 +41,18 @@ def test_complex_data_and_kernels_are_filtered(tool, budget):
     np.testing.assert_array_equal(np.load("b.npy"), a[::-1, ::-1])
 
 
+@pytest.mark.parametrize("fill", [0, 2])
+def test_ranks_share_a_complex_stencil(mpi, fill):
+    np.save("a.npy", FIELD)
+    mpi(
+        2, f"stencil a.npy b.npy --coefficients 0.6,0.1 --steps 2 --boundary constant --fill {fill}"
+    )
+    wanted, star = FIELD, [[0, 0.1, 0], [0.1, 0.6, 0.1], [0, 0.1, 0]]
+    for _ in range(2):
+        wanted = ndimage.convolve(wanted, star, mode="constant", cval=fill)
+    np.testing.assert_allclose(np.load("b.npy"), wanted, atol=1e-14)
+
+
 def test_info_gives_magnitudes(tool):
     np.save("a.npy", [3 + 4j, -1j, complex(0, np.nan)])
     found = tool.json("info", "a.npy")

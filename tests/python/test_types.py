@@ -61,6 +61,22 @@ def test_bfloat16_gives_what_float32_gives(operation, device):
     np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda a, **k: gw.convolve(a, np.ones((15, 15)) / 225, method="fft", **k),
+        lambda a, **k: gw.box_mean(a, 21, **k),
+        lambda a, **k: gw.rotate(a, 20, filter="cubic", **k),
+        lambda a, **k: gw.resize(a, (30, 50), filter="cubic", **k),
+    ],
+)
+def test_bfloat16_has_the_range_of_float32(operation, device):
+    a = image(bfloat16, (96, 128)) + bfloat16(1)
+    a[20, 30], a[60:68, 80:88] = 1e9, -3e38
+    wanted = operation(a.astype("float32"), device=device)
+    np.testing.assert_allclose(operation(a, device=device), wanted, rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("method", ["direct", "fft"])
 def test_results_are_stored_as_bfloat16(method, device):
     a = image(bfloat16)
