@@ -97,6 +97,11 @@ def test_distances_take_each_formats_spacing(tool):
         np.testing.assert_allclose(np.load("out.npy"), wanted, rtol=1e-7)
 
 
+def test_complex_values_are_refused_by_name(tool):
+    np.save("a.npy", np.ones((3, 3), np.complex64))
+    assert "a.npy is complex64" in tool.refuses("label", "a.npy", "out.npy", "--threshold", 1)
+
+
 def test_a_missing_depth_is_named(tool):
     about = {"axes": "ZYX", "PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
     tifffile.imwrite("a.ome.tif", save_cells(), metadata=about)

@@ -58,6 +58,10 @@ gw_status cli_regions_begin(cli_run *run, bool measures, cli_regions *regions) {
     int spacings = 0;
     GW_TRY(read_flags(run, regions, &spacings));
     GW_TRY(cli_read_input(run, &regions->input));
+    const gw_dtype dtype = regions->input->view.dtype;
+    if (dtype == GW_COMPLEX64 || dtype == GW_COMPLEX128)
+        return GW_FAIL(GW_ERROR_TYPE, "%s is %s; regions need real numbers", run->operands[0],
+                       gw_dtype_name(dtype));
     GW_TRY(cli_axes(run, regions->input, 1, GW_MAX_SPATIAL_AXES, axes));
     if (spacings > 1 && spacings != axes->count)
         return CLI_USAGE(run, "--spacing has %d numbers; give one, or one for each of the %d axes",
