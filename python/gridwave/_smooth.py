@@ -205,6 +205,4 @@ def separable(
         raise TypeError(f"factors is {factors!r}; give a sequence of 1D kernels")
     if not 1 <= len(factors) <= _MOST_AXES:
         raise ValueError(f"factors has {len(factors)} entries; give 1, 2 or 3 kernels of one axis")
-    if axes is not None and np.size(axes) != len(factors):
-        raise ValueError(f"factors has {len(factors)} entries but axes has {np.size(axes)}")
     return _filter(a, factors, False, locals())

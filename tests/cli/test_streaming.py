@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 STACK = np.random.default_rng(0).integers(0, 4000, (150, 50, 60), "uint16")
 WRITERS = {
@@ -142,3 +143,10 @@ def test_what_cannot_be_streamed_is_refused(tool, words, status, cause):
     Path("out.npy").write_text("kept")
     assert cause in tool.refuses(*words.split(), status=status)
     assert Path("out.npy").read_text() == "kept"
+
+
+def test_a_gaussian_far_larger_than_the_budget_is_never_formed(tool):
+    np.save("in.npy", STACK)
+    tool("convolve", "in.npy", "out.npy", "--kernel", "gaussian:30,30,30", "--memory", "8M")
+    wanted = ndimage.gaussian_filter(STACK.astype(float), 30, mode="nearest")
+    assert_allclose(np.load("out.npy"), wanted, rtol=1e-5)

@@ -202,9 +202,25 @@ def test_dask_arrays_stay_lazy(rule):
         (gw.separable, [[1], []], {}, r"factors\[1\] has shape"),
         (gw.separable, [[1, 1], [1, np.nan]], {}, r"factors\[1\] holds nan"),
         (gw.separable, [[1e200, 1], [1e200, 1]], {}, "product overflows"),
-        (gw.separable, [[1, 1]], {"axes": (0, 1)}, "factors has 1 entries but axes has 2"),
+        (gw.separable, [[1, 1]], {"axes": (0, 1)}, "axes names 2, but there are 1 factors"),
+        (gw.separable, [[1], [1, 1]], {"axes": 0}, "axes names 1, but there are 2 factors"),
     ],
 )
 def test_bad_input_is_named(function, argument, keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         function(noise(8, 9), argument, **keywords)
+
+
+def test_factors_of_one_length_do_not_share_their_taps(device):
+    a = noise(30, 80)
+    for sigma in 1, 1.05, 1:
+        wanted = scipy(ndimage.gaussian_filter, a, sigma)
+        assert_allclose(gw.gaussian(a, sigma, device=device), wanted, rtol=3e-6)
+
+
+def test_complex_data_and_kept_holes(device):
+    a = noise(30, 80) + 1j * noise(80, 30).T
+    got = gw.gaussian(a, 2, device=device)
+    assert_allclose(got, ndimage.gaussian_filter(a, 2, mode="nearest"), rtol=3e-6)
+    holed = np.where(a.real < 20, np.nan, 5)
+    assert_allclose(gw.box_mean(holed, (4, 200), nan="preserve", device=device), holed)
