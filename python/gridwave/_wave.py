@@ -117,6 +117,16 @@ class WaveSimulation:
         call = begin(given)
         self._open(call, given, Setup(call, given))
 
+    def _open(self, call: Call, given: Mapping[str, Any], setup: Setup) -> None:
+        self._settings = (given["device"], given["threads"], given["stream"])
+        self._progress: Progress = given["progress"]
+        self._like = call.output((1,), "float32")[0]  # stands for the velocity, which may be freed
+        self._shape, self._dtype, self._maps = setup.model.shape, setup.dtype, setup.maps
+        self._every: int | None = given["snapshot_every"]
+        self._shot = setup.shots
+        self._last_field: Array | None = None
+        self._wave = setup.create(call, _core.wave_create)
+
     def start(
         self,
         *,
@@ -200,16 +210,6 @@ class WaveSimulation:
     def _call(self, progress: Progress = None) -> Call:
         # Only a call that reports progress hears Ctrl-C on a GPU.
         return Call(self._like, *self._settings, progress or (lambda done: None))
-
-    def _open(self, call: Call, given: Mapping[str, Any], setup: Setup) -> None:
-        self._settings = (given["device"], given["threads"], given["stream"])
-        self._progress: Progress = given["progress"]
-        self._like = call.output((1,), "float32")[0]  # stands for the velocity, which may be freed
-        self._shape, self._dtype, self._maps = setup.model.shape, setup.dtype, setup.maps
-        self._every: int | None = given["snapshot_every"]
-        self._shot = setup.shots
-        self._last_field: Array | None = None
-        self._wave = setup.create(call, _core.wave_create)
 
     def _result(self, progress: Progress) -> WaveResult:
         info, call = self.info, self._call(progress)

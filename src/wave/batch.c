@@ -341,6 +341,7 @@ static gw_status run(gw_wave_batch *batch, gw_wave_pass pass, const gw_wave_resu
             ? GW_FAIL(GW_ERROR_MEMORY, "out of memory for the wavelet's gradient")
             : run_groups(batch, &pass);
     free(pass.wavelet);
+    batch->held &= status == GW_OK;
     if (status == GW_OK && sum)
         *sum = pass.sum;
     return gw_job_end(&pass.reporter, status);

@@ -60,7 +60,7 @@ static inline gw_view gw_wave_part(const gw_wave_batch *batch, const gw_view *al
 /* ---- schedule.c ---- */
 
 /* A gw_wave_fitter, whose data is the batch: sets the size of a group, and the schedule. */
-gw_status gw_wave_fit_batch(gw_wave_simulation *wave, const gw_job *job, void *batch);
+gw_status gw_wave_fit_batch(gw_wave_simulation *wave, const gw_job *job, void *data);
 
 /* To go back through `segments` from a known state, how many to step over before a checkpoint. */
 int64_t gw_wave_segments_to_skip(int64_t segments, int64_t free_slots);

@@ -1,6 +1,9 @@
 """Batches of shots against single ones, and gradients against differences and dot products."""
 
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,3 +213,14 @@ def test_a_gradient_of_a_model_on_the_gpu_stays_there(cupy):
     wanted = gw.wave_gradient(**given, device="cpu").velocity
     got = gw.wave_gradient(**given | {k: cupy.asarray(given[k]) for k in ("velocity", "observed")})
     assert_allclose(got.velocity.get(), wanted, atol=1e-9 * abs(wanted).max())
+
+
+def test_the_example_inverts_a_model(tmp_path):
+    pytest.importorskip("matplotlib")
+    script = Path(__file__).parents[2] / "examples/invert.py"
+    np.save(tmp_path / "true.npy", np.repeat([[2000], [2200]], [8, 6], 0) + np.zeros(24))
+    command = [sys.executable, script, tmp_path / "found.png", tmp_path / "true.npy", "10"]
+    said = subprocess.check_output(command, text=True)
+    before, after = map(float, re.search(r"error fell from (\d+) to (\d+)", said).groups())
+    assert after < 0.8 * before
+    assert (tmp_path / "found.png").exists()

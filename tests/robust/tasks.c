@@ -171,7 +171,21 @@ static gw_status run_wave(task *work, const gw_call *call) {
                                      .absorb = (int64_t[]){2, 2, 2, 2, 2, 2},
                                      .maps = GW_WAVE_PEAK,
                                      .velocity_unit = 1000};
-    return gw_wave(work->context, &work->input.view, &shot, &work->output.view, &options, call);
+    if (!work->kind->variant)
+        return gw_wave(work->context, &work->input.view, &shot, &work->output.view, &options, call);
+    const gw_wave_gradient_options gradient = {.size = sizeof gradient};
+    const gw_view observed = gw_view_dense(work->numbers, GW_FLOAT64, 2, (int64_t[]){1, STEPS});
+    double of_wavelet[STEPS];
+    const gw_view unused = gw_view_dense(of_wavelet, GW_FLOAT64, 1, wavelet.shape);
+    const gw_wave_results results = {
+        .size = sizeof results, .velocity = &work->output.view, .wavelet = &unused};
+    gw_wave_batch *batch;
+    gw_status status = gw_wave_batch_create(work->context, &work->input.view, &shot, &options,
+                                            &gradient, call, &batch);
+    if (status == GW_OK)
+        status = gw_wave_gradient(batch, &observed, &results, NULL, call);
+    gw_wave_batch_destroy(batch);
+    return status;
 }
 
 const task_kind task_kinds[] = {
@@ -197,6 +211,7 @@ const task_kind task_kinds[] = {
     {"stencil", create_stencil, run_stencil, 0},
     {"fill holes", NULL, run_fill_holes, 0},
     {"wave", NULL, run_wave, 0},
+    {"wave gradient", NULL, run_wave, 1},
 };
 const int task_kind_count = sizeof task_kinds / sizeof *task_kinds;
 
@@ -206,7 +221,7 @@ static test_array make_output(const task_kind *kind, const test_target *home,
         return test_array_make(home, GW_INT64, 2, (int64_t[]){LAYERS, BINS}, TEST_DENSE);
     if (kind->run == run_resize)
         return test_array_make(home, GW_FLOAT32, 3, (int64_t[]){LAYERS, 5, 7}, TEST_DENSE);
-    if (kind->run == run_wave)
+    if (kind->run == run_wave && !kind->variant)
         return test_array_make(home, GW_FLOAT32, 2, (int64_t[]){1, STEPS}, TEST_DENSE);
     return test_array_make(home, GW_FLOAT32, 3, shape, TEST_DENSE);
 }

@@ -132,7 +132,7 @@ static gw_status draw(job *work, const gw_view *traces, const gw_view *gradient)
 static gw_status compute(job *work) {
     cli_run *run = work->run;
     const gw_view *velocity = &work->setup.velocity;
-    gw_view gradient, illumination, traces;
+    gw_view gradient, illumination = {0}, traces = {0};
     gw_wave_results results = {.size = sizeof results, .velocity = &gradient};
     GW_TRY(cli_allocate_scratch(run, GW_FLOAT64, velocity->ndim, velocity->shape, &gradient));
     if (work->illumination_path) {

@@ -186,8 +186,11 @@ static gw_status prepare(job *work) {
         GW_TRY(start_shot(work));
     const gw_view traces = work->traces.view;
     GW_TRY(cli_allocate_scratch(run, traces.dtype, 2, traces.shape, &work->traces.view));
-    if (work->volley.most)
-        GW_TRY(open_volley(work, work->first_shot));
+    const gw_status status = work->volley.most ? open_volley(work, work->first_shot) : GW_OK;
+    if (status == GW_ERROR_MEMORY) /* a batch needs a little more than a shot alone, which fits */
+        work->volley.most = 0;
+    else
+        GW_TRY(status);
     cli_wave_report(run,
                     work->volley.most ? gw_wave_batch_simulation(work->volley.batch) : work->wave);
     return cli_wave_watch_resume(&work->watch, work->wave, work->end_shot - work->first_shot);

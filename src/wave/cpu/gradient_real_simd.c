@@ -3,12 +3,13 @@
 #include "cpu/simd_denormal.h"
 #include "wave/cpu/cpu.h"
 
-#define FOR_ROWS(rows, z, y)                                                                       \
-    for (int z = (rows).first[GW_Z]; (z) < (rows).end[GW_Z]; (z)++)                                \
-        for (int y = (rows).first[GW_Y]; (y) < (rows).end[GW_Y]; (y)++)
+/* Declares z and y. */
+#define FOR_ROWS(rows)                                                                             \
+    for (int z = (rows).first[GW_Z]; z < (rows).end[GW_Z]; z++)                                    \
+        for (int y = (rows).first[GW_Y]; y < (rows).end[GW_Y]; y++)
 
 static void keep_older(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, void *kept) {
-    FOR_ROWS(rows, z, y) {
+    FOR_ROWS(rows) {
         const int64_t cell = gw_wave_cell(grid, z, y, 0);
         memcpy((real *)kept + cell, (const real *)grid->field[(step + 1) % 2] + cell,
                grid->width * sizeof(real));
@@ -19,7 +20,7 @@ static void keep_change(const gw_wave_grid *grid, int64_t step, gw_wave_rows row
     const uint64_t mode = gw_denormals_flush();
     const real *field = grid->field[step % 2], *next = grid->field[(step + 1) % 2];
     real *change = kept;
-    FOR_ROWS(rows, z, y) {
+    FOR_ROWS(rows) {
         const int64_t first = gw_wave_cell(grid, z, y, 0), end = first + grid->width;
         for (int64_t i = first; i < end; i += GW_LANES)
             vstore(change + i,
@@ -38,7 +39,7 @@ GW_INLINE void add_products(const gw_wave_grid *grid, int z, int y, const real *
 
 static void add_energy(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows) {
     const uint64_t mode = gw_denormals_flush();
-    FOR_ROWS(rows, z, y) {
+    FOR_ROWS(rows) {
         add_products(grid, z, y, grid->field[step % 2], grid->field[step % 2], grid->energy);
     }
     gw_denormals_restore(mode);
@@ -149,7 +150,7 @@ static void finish(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, co
         }
     }
     real *next = grid->field[(step + 1) % 2];
-    FOR_ROWS(rows, z, y) {
+    FOR_ROWS(rows) {
         const int64_t cell = gw_wave_cell(grid, z, y, 0);
         const row here = {
             grid, (const real *)grid->factor + cell, next + cell, {z, y}, step % 2 == 1};
