@@ -63,7 +63,7 @@ static gw_status run_adjoint(task *work, const gw_call *call) {
     return gw_convolve_plan_adjoint(work->convolve, &work->input.view, &work->output.view, call);
 }
 
-/* Rows of an even length, as half as many complex numbers. */
+/* Each row's pairs of values as complex numbers. */
 static gw_view as_complex(gw_view view) {
     view.dtype = view.dtype == GW_FLOAT32 ? GW_COMPLEX64 : GW_COMPLEX128;
     view.shape[view.ndim - 1] /= 2;
@@ -198,7 +198,7 @@ const task_kind task_kinds[] = {
     {"fft", create_convolve, run_convolve, GW_CONVOLVE_FFT},
     {"masked", create_masked, run_convolve, GW_CONVOLVE_FFT},
     {"adjoint", create_adjoint, run_adjoint, GW_CONVOLVE_DIRECT},
-    {"complex", create_complex, run_complex, GW_CONVOLVE_DIRECT},
+    {"complex", create_complex, run_complex, GW_CONVOLVE_FFT},
     {"deconvolve", NULL, run_deconvolve, GW_CONVOLVE_FFT},
     {"sample", create_sample, run_sample, 0},
     {"rotate", create_rotate, run_warp, GW_FILTER_CUBIC},
@@ -219,6 +219,9 @@ static test_array make_output(const task_kind *kind, const test_target *home,
                               const int64_t *shape) {
     if (kind->run == run_histogram)
         return test_array_make(home, GW_INT64, 2, (int64_t[]){LAYERS, BINS}, TEST_DENSE);
+    if (kind->run == run_complex)
+        return test_array_make(home, GW_FLOAT32, 3, (int64_t[]){LAYERS, shape[1], shape[2] / 2 * 2},
+                               TEST_DENSE);
     if (kind->run == run_resize)
         return test_array_make(home, GW_FLOAT32, 3, (int64_t[]){LAYERS, 5, 7}, TEST_DENSE);
     if (kind->run == run_wave && !kind->variant)
