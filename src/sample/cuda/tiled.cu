@@ -107,7 +107,7 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
     const gw_filter kind = !OTHERS    ? GW_FILTER_CUBIC
                            : TAPS > 4 ? work.filter.kind
                                       : GW_FILTER_SPLINE3;
-    constexpr bool SCALES = OVERSHOOTS<TAPS> && sizeof(Cell) == sizeof(float);
+    constexpr bool SCALES = OVERSHOOTS<TAPS> && sizeof(Cell) > 1; /* a bfloat16 can overflow too */
     /* Gathered layers share sectors of memory, so their blocks follow one another. */
     const bool gathers = COLOURS == GATHERED && plan.gathers;
     const int64_t block_y = first.y + blockIdx.y, block_z = first.z + blockIdx.z;
