@@ -241,7 +241,8 @@ static gw_status move_metadata(cli_run *run, const request *asked, const gw_imag
         count = gw_view_count(array) / rows / (asked->dims + 1);
         matrices = array->data;
     } else if (asked->kind != MAP) {
-        count = gw_view_count(array) / asked->dims;
+        for (int axis = 0; axis < array->ndim - 1; axis++)
+            count *= array->shape[axis];
         GW_TRY(make_matrices(run, asked, &input->view, &output->view, count, &matrices));
     }
     const char *dropped = NULL;

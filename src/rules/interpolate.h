@@ -114,7 +114,7 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
  * and no branches but on the filter, so loops over them vectorise. */
 #define GW_DEFINE_WEIGHTS(type, suffix)                                                            \
     /* By the recurrence of Cox and de Boor, for an `order` that is a constant. */                 \
-    GW_INLINE void gw_spline_weights##suffix(int order, type t, type *weights) {                   \
+    GW_INLINE void gw_spline_weights##suffix(int order, type t, type weights[]) {                  \
         const bool even = order % 2 == 0, late = even && t >= 0.5F;                                \
         const type u = !even ? t : late ? t - 0.5F : t + 0.5F;                                     \
         type basis[GW_WIDEST_FILTER + 1] = {0, 1};                                                 \
@@ -130,7 +130,7 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
     }                                                                                              \
                                                                                                    \
     /* The usual order, in half the operations. */                                                 \
-    GW_INLINE void gw_spline3_weights##suffix(type t, type *weights) {                             \
+    GW_INLINE void gw_spline3_weights##suffix(type t, type weights[]) {                            \
         const type rest = 1 - t, sixth = (type)1 / 6;                                              \
         weights[0] = rest * rest * (rest * sixth);                                                 \
         weights[3] = t * t * (t * sixth);                                                          \
@@ -149,7 +149,7 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
                                                                                                    \
     /* Every tap has the factor sin(pi t) / (t (1 - t)), which the scaling to sum 1 removes. The   \
      * windows of the outer taps follow from the inner two by the sum of angles. */                \
-    GW_INLINE void gw_lanczos_weights##suffix(type t, type *weights) {                             \
+    GW_INLINE void gw_lanczos_weights##suffix(type t, type weights[]) {                            \
         const type rest = 1 - t, both = t * rest;                                                  \
         const type own = gw_lanczos_window##suffix(t), next = gw_lanczos_window##suffix(rest);     \
         const type lobe = -both * (t * own + rest * next);                                         \
@@ -166,7 +166,7 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
     }                                                                                              \
                                                                                                    \
     /* Any filter of `taps` taps, 4 or 6, but the cubic. */                                        \
-    GW_INLINE void gw_filter_weights##suffix(gw_filter kind, int taps, type t, type *weights) {    \
+    GW_INLINE void gw_filter_weights##suffix(gw_filter kind, int taps, type t, type weights[]) {   \
         if (taps == 4 && kind == GW_FILTER_SPLINE3)                                                \
             gw_spline3_weights##suffix(t, weights);                                                \
         else if (taps == 4)                                                                        \

@@ -202,6 +202,7 @@ const task_kind task_kinds[] = {
     {"deconvolve", NULL, run_deconvolve, GW_CONVOLVE_FFT},
     {"sample", create_sample, run_sample, 0},
     {"rotate", create_rotate, run_warp, GW_FILTER_CUBIC},
+    {"rotate by a spline", create_rotate, run_warp, GW_FILTER_SPLINE3},
     {"shifts", create_shifts, run_warp, 0},
     {"resize", create_resize, run_resize, 0},
     {"exact texture", create_texture, run_texture, GW_PRECISION_EXACT},

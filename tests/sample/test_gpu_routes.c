@@ -135,7 +135,7 @@ static void direct_sampling_takes_every_type_and_arrangement(void **state) {
 
 static void check_wide_filters(const test_target *target, gw_filter first, const char *kernel) {
     for (gw_filter filter = first; filter <= GW_FILTER_LANCZOS3; filter++) {
-        problem p = make_problem(target, 2, filter % 4 * TYPES + GW_FLOAT32 - GW_BOOL);
+        problem p = make_problem(target, 2, (int)filter % 4 * TYPES + GW_FLOAT32 - GW_BOOL);
         p.from.filter = filter;
         p.from.fill = -2.5;
         check_warp(target, &p, kernel);

@@ -85,6 +85,21 @@ static void wide_pictures_grow_and_shrink(void **state) {
     }
 }
 
+static void pictures_of_bytes_are_halved(void **state) {
+    const test_target *target = test_begin(state);
+    test_random random = {12};
+    for (int round = 0; round < 8; round++) {
+        const int64_t size[] = {3, round % 3 ? 3 + 9 * round : 1030, 0};
+        const reference from = {.dims = 2,
+                                .layers = 1 + round % 4,
+                                .interleaved = true,
+                                .size = {2 * size[0], 2 * size[1]},
+                                .filter = GW_FILTER_LINEAR};
+        check_arrays(target, &random, from, size, (gw_dtype[]){GW_UINT8, GW_UINT8},
+                     (test_layout[]){TEST_DENSE, TEST_DENSE}, round);
+    }
+}
+
 static void bad_arguments_are_refused(void **state) {
     gw_context *context = test_begin(state)->context;
     float in[24] = {0}, out[12];
@@ -105,6 +120,7 @@ int main(void) {
         cmocka_unit_test(random_resizes_match_the_reference),
         cmocka_unit_test(long_rows_shrink_by_any_factor),
         cmocka_unit_test(wide_pictures_grow_and_shrink),
+        cmocka_unit_test(pictures_of_bytes_are_halved),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return TEST_ON_EVERY_TARGET(tests);

@@ -56,6 +56,7 @@ GW_INLINE void sum_across(const uint16_t *sums, filter across, int taps, int col
         uint16_t sum = 0;
         GW_UNROLL
         for (int j = 0; j < taps; j++)
+            // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): all are set
             sum += across.weight[j] * sums[i + j * colours];
         values[i] = rounded(sum);
     }
