@@ -171,7 +171,8 @@ typedef struct gw_wave_batch gw_wave_batch;
 typedef struct gw_wave_gradient_options {
     size_t size;
     /* The most to hold on the device. The forward field is stored if it fits, else recomputed from
-     * checkpoints, with the same bits. Default: most of a GPU's free memory, or half the host's. */
+     * checkpoints, with the same bits. Default: most of a GPU's free memory, or on the host, about
+     * the least that costs one more forward run. */
     size_t memory_bytes;
     int64_t every; /* keeps every nth step of the solver for the velocity's gradient; default 1 */
 } gw_wave_gradient_options;

@@ -9,7 +9,10 @@
 enum {
     MOST_SWEEPS = 8,
     MOST_GROUP = 1 << 14,
-    GPU_GROUP_CELLS = 6 << 20,  /* enough that a step's barrier counts for little */
+    SPARING_BYTES = 64 << 20, /* for each shot */
+    /* For each multiprocessor. A group whose state stays in the L2 cache steps half as fast again
+     * as one twice its size: up to 32 MB on an H200. */
+    CACHED_BYTES = 240 << 10,
     GPU_LEAST_CELLS = 1 << 20,  /* with fewer, it costs more than a second sweep would */
     THREAD_CELLS = 1 << 16,     /* enough that setting a group up counts for little */
     MOST_THREAD_CELLS = 4 << 20 /* on a larger grid, all threads share each shot */
@@ -142,6 +145,13 @@ static int group_within(const gw_job *job, int64_t shots, int64_t most) {
     return (int)(most < job->threads || most == shots ? most : most / job->threads * job->threads);
 }
 
+static int64_t cached_shots(const gw_wave_simulation *wave, const gw_job *job) {
+    const double cells =
+        gw_wave_role_cells(wave, wave->for_gradients ? GW_WAVE_ADJOINT : GW_WAVE_STATE);
+    return (int64_t)((double)CACHED_BYTES * job->gpu.multiprocessors /
+                     (cells * (double)gw_wave_cell_bytes(wave)));
+}
+
 /* Tries ever smaller groups from `most` down to `least`, for one that takes at most `sweeps`. */
 static bool try_groups(gw_wave_batch *batch, const gw_job *job, double room, int64_t most,
                        int64_t least, int64_t sweeps) {
@@ -162,14 +172,19 @@ gw_status gw_wave_fit_batch(gw_wave_simulation *wave, const gw_job *job, void *d
     const bool gpu = job->device.kind == GW_DEVICE_CUDA;
     const int64_t threads = cells > MOST_THREAD_CELLS ? 1 : job->threads;
     const int64_t each = wave->for_gradients ? 1 : gw_divide_up(THREAD_CELLS, cells);
-    const int64_t most = gw_clamp(gpu ? GPU_GROUP_CELLS / cells : threads * each, 1, shots);
+    const int64_t most = gw_clamp(gpu ? cached_shots(wave, job) : threads * each, 1, shots);
     const int64_t least = gw_clamp(gpu ? gw_divide_up(GPU_LEAST_CELLS, cells) : threads, 1, most);
     const char *limit;
     double room;
     GW_TRY(find_room(batch, job, &room, &limit));
-    /* Unasked, a gradient leaves half the host's memory to others if it can. */
-    const double modest = gpu || batch->options.memory_bytes ? room : room / 2;
-    if (!try_groups(batch, job, modest, most, least, 1) &&
+    bool fits = false;
+    /* The host steps a field again sooner than it finds fresh pages for it. So unasked, a gradient
+     * starts from little memory there, and leaves half to others if it can. */
+    const bool sparing = wave->for_gradients && !gpu && !batch->options.memory_bytes;
+    const double modest = sparing ? room / 2 : room;
+    for (int64_t part = most * SPARING_BYTES; sparing && !fits && (double)part < modest; part *= 2)
+        fits = try_groups(batch, job, (double)part, most, most, 2);
+    if (!fits && !try_groups(batch, job, modest, most, least, 1) &&
         !try_groups(batch, job, modest, most, 1, 2) &&
         !try_groups(batch, job, room, 1, 1, MOST_SWEEPS))
         return refuse(batch, room, limit);
