@@ -8,7 +8,7 @@ const char *const GW_FACTOR_NAMES[GW_MAX_SPATIAL_AXES] = {"factors[0]", "factors
 
 gw_status gw_product_read(gw_context *context, const gw_factors *factors, const gw_call *call,
                           gw_product *product) {
-    for (int i = 0; i < factors->count; i++) {
+    for (int i = 0; i < gw_min(factors->count, GW_MAX_SPATIAL_AXES); i++) {
         const gw_view *given = &factors->along[i];
         GW_TRY(gw_view_read_doubles(context, GW_FACTOR_NAMES[i], given, call, &product->factor[i]));
         product->size[product->count++] = given->shape[0];
@@ -47,7 +47,7 @@ gw_status gw_product_expand(const gw_product *product, double **taps) {
 }
 
 gw_status gw_product_normalize(gw_product *product) {
-    for (int i = 0; i < product->count; i++)
+    for (int i = 0; i < gw_min(product->count, GW_MAX_SPATIAL_AXES); i++)
         GW_TRY(gw_taps_normalize(GW_FACTOR_NAMES[i], product->factor[i], product->size[i]));
     return GW_OK;
 }

@@ -11,7 +11,6 @@ enum {
     WIDTH = GW_WARP * GW_QUAD,
     RING_ROWS = 4,
     AHEAD = RING_ROWS - 1,
-    BOX_BLOCKS = 12,
     RESERVED_BYTES = 1024 /* of shared memory, that each block costs beyond its own */
 };
 
@@ -130,16 +129,13 @@ GW_DEVICE gw_quad box_along(const float *cells, int count, float tap) {
     const int whole = count / GW_QUAD, rest = count % GW_QUAD;
     const gw_quad head = quads[0], tail = quads[whole], last = quads[whole + (rest > 1)];
     gw_quad parts = {{tap * head.at[3], -0.0F, -0.0F, -0.0F}};
-    /* Few warps fit beside their rings, so every read is under way before the first is used. */
-    gw_quad middle[GW_PLANE_BOX_SIDE / GW_QUAD];
-#pragma unroll
-    for (int i = 1; i < GW_COUNT_OF(middle); i++)
-        middle[i] = quads[i];
-#pragma unroll
-    for (int i = 1; i < GW_COUNT_OF(middle); i++)
+#pragma unroll 4
+    for (int i = 1; i < whole; i++) {
+        const gw_quad middle = quads[i];
 #pragma unroll
         for (int x = 0; x < GW_QUAD; x++)
-            parts.at[x] = i < whole ? parts.at[x] + tap * middle[i].at[x] : parts.at[x];
+            parts.at[x] += tap * middle.at[x];
+    }
     gw_quad sums;
     sums.at[3] = (parts.at[0] + parts.at[1]) + (parts.at[2] + parts.at[3]);
 #pragma unroll
@@ -159,7 +155,7 @@ typedef strip_memory<GW_PLANE_BOX_SIDE> box_memory;
 /* Rows come in groups of the box's height. A window is the end of one group, whose sums from each
  * row on are kept in shared memory, and the start of the next, summed as it comes. */
 template <bool PLAIN>
-static __global__ void GW_BOUNDS(GW_WARP, BOX_BLOCKS)
+static __global__ void GW_BOUNDS(GW_WARP, 16)
     box_kernel(GW_PARAMETER gw_marching march, int64_t first_layer) {
     const gw_short_factors &factors = march.factors;
     const int height = factors.count[GW_Y];
@@ -171,12 +167,11 @@ static __global__ void GW_BOUNDS(GW_WARP, BOX_BLOCKS)
                       [&](const float *cells, int row) {
                           if (row < 0)
                               return start;
-                          const gw_quad end = kept[min(place + 1, height - 1) * GW_WARP];
                           gw_quad along = box_along(cells, factors.count[GW_X], tap);
                           start = place ? start + along : along;
                           kept[place * GW_WARP] = along;
                           if (++place < height)
-                              return start + end;
+                              return start + kept[place * GW_WARP];
 #pragma unroll 8
                           for (int i = height - 2; i > 0; i--)
                               kept[i * GW_WARP] = along = along + kept[i * GW_WARP];
@@ -221,8 +216,7 @@ gw_status gw_plane_launch(const gw_job *job, const gw_direct_step *step,
     const gw_marching march = gw_marching_make(step, operands);
     if (step->route == GW_ROUTE_PLANE)
         return launch_taps<1, 9, 17, 25, 33, GW_PLANE_SIDE>(job, march);
-    return launch(job, GW_BOX_KERNEL,
-                  gw_marching_is_plain(march) ? box_kernel<true> : box_kernel<false>, BOX_BLOCKS,
-                  sizeof(box_memory) + march.factors.count[GW_Y] * GW_WARP * sizeof(gw_quad),
-                  march);
+    return launch(
+        job, GW_BOX_KERNEL, gw_marching_is_plain(march) ? box_kernel<true> : box_kernel<false>, 16,
+        sizeof(box_memory) + march.factors.count[GW_Y] * GW_WARP * sizeof(gw_quad), march);
 }

@@ -73,8 +73,7 @@ static double route_seconds(const gw_job *job, const gw_correlation *part, gw_ro
         gw_round_up(size[GW_X], route == GW_ROUTE_PLANE || route == GW_ROUTE_BOX ? STRIP : WARP)};
     const int threads = WARP * GW_LINES_WARPS, cells = threads * GW_QUAD;
     const double each =
-        (goes_by_lines(route) ? GW_LINES_CELL_OPERATIONS : GW_ROUTE_CELL_OPERATIONS) +
-        taps * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
+        GW_ROUTE_CELL_OPERATIONS + taps * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
     return gw_work_seconds(
         job, &(gw_work){.blocks = gw_cell_count(part->layers, covered) / cells,
                         .threads = threads,
@@ -91,19 +90,24 @@ double gw_route_choose(const gw_job *job, gw_direct_step *step, double tiles_sec
     return step->route ? route_seconds(job, part, route) : tiles_seconds;
 }
 
+/* With its headroom; 1 along an axis that the stage leaves to another. */
+static double tap_of(const gw_correlation *part, const int exponent[3], int axis, int64_t i) {
+    return part->factors[axis] ? ldexp(part->factors[axis][i], -exponent[axis]) : 1;
+}
+
 gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int exponent[3]) {
     const gw_correlation *part = &step->problem;
     /* The factors of one tap are ones, but for their headroom. */
     double rest = 1;
     for (int axis = 0; axis < 3; axis++)
-        if (part->kernel_size[axis] == 1 && part->factors[axis])
-            rest *= ldexp(part->factors[axis][0], -exponent[axis]);
+        if (part->kernel_size[axis] == 1)
+            rest *= tap_of(part, exponent, axis, 0);
     if (goes_by_lines(step->route)) {
         const int axis = gw_line_axis(part);
         double *table;
         GW_TRY(gw_table_allocate(part->kernel_size[axis], &table));
         for (int64_t i = 0; i < part->kernel_size[axis]; i++)
-            table[i] = rest * ldexp(part->factors[axis][i], -exponent[axis]);
+            table[i] = rest * tap_of(part, exponent, axis, i);
         const gw_status status =
             gw_table_upload(job, &step->line_taps, GW_FLOAT32, table, part->kernel_size[axis]);
         free(table);
@@ -113,7 +117,7 @@ gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int 
         const int count = step->factors.count[axis] = (int)part->kernel_size[axis];
         for (int i = 0; i < count; i++)
             step->factors.taps[axis][axis == GW_X ? i : count - 1 - i] =
-                (float)ldexp(part->factors[axis][i], -exponent[axis]);
+                (float)tap_of(part, exponent, axis, i);
     }
     return GW_OK;
 }

@@ -26,7 +26,6 @@ static const double GW_SEPARABLE_WAIT =
     0.6; /* the share of its time that a lone block would idle */
 
 static const double GW_ROUTE_CELL_OPERATIONS = 16;
-static const double GW_LINES_CELL_OPERATIONS = 45; /* a tile's load overlaps its sums less */
 static const double GW_ROUTE_TAP_OPERATIONS = 1.15;
 static const double GW_ROUTE_BOX_OPERATIONS = 0.15; /* for each tap */
 
