@@ -14,11 +14,12 @@ from gridwave._libraries import NUMPY
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 _MOST_AXES = 3
+_NUMBERS = frozenset({int, float})
 
 
 def _listed(name: str, given: Any) -> tuple[Any, ...] | None:
     """None for a single number."""
-    if isinstance(given, int | float):
+    if type(given) in _NUMBERS:
         return None
     listed = given if isinstance(given, tuple) else np.asarray(given, object).tolist()
     if not isinstance(listed, tuple | list):
@@ -28,14 +29,23 @@ def _listed(name: str, given: Any) -> tuple[Any, ...] | None:
     return tuple(listed)
 
 
+def _usual_count(a: Array) -> int:
+    """The axes that one number is for."""
+    shape = a.shape if hasattr(a, "shape") else Call(a).input("a", a).shape
+    return 1 if len(shape) == 1 else 2
+
+
 def _for_each_axis(a: Array, axes: Axes, **arguments: Any) -> list[tuple[Any, ...]]:
     """Each argument's value for each axis. The first list among them, or `axes`, sets the count."""
+    if axes is None and _NUMBERS.issuperset(map(type, arguments.values())):  # the usual call
+        count = _usual_count(a)
+        return [(given,) * count for given in arguments.values()]
     lists = {name: _listed(name, given) for name, given in arguments.items()}
     if axes is not None:
         first, count = "axes", len(_listed("axes", axes) or (axes,))
     else:
         counts = ((name, len(listed)) for name, listed in lists.items() if listed)
-        first, count = next(counts, ("", 1 if np.ndim(a) == 1 else 2))
+        first, count = next(counts, ("", _usual_count(a)))
     for name, listed in lists.items():
         if listed and len(listed) != count:
             raise ValueError(
