@@ -132,15 +132,16 @@ static gw_status draw(job *work, const gw_view *traces, const gw_view *gradient)
 static gw_status compute(job *work) {
     cli_run *run = work->run;
     const gw_view *velocity = &work->setup.velocity;
-    gw_view gradient, illumination = {0}, traces = {0};
+    const bool illuminates = work->illumination_path, draws = work->plot_path;
+    gw_view gradient, illumination, traces;
     gw_wave_results results = {.size = sizeof results, .velocity = &gradient};
     GW_TRY(cli_allocate_scratch(run, GW_FLOAT64, velocity->ndim, velocity->shape, &gradient));
-    if (work->illumination_path) {
+    if (illuminates) {
         GW_TRY(
             cli_allocate_scratch(run, GW_FLOAT64, velocity->ndim, velocity->shape, &illumination));
         results.illumination = &illumination;
     }
-    if (work->plot_path) {
+    if (draws) {
         GW_TRY(cli_allocate_scratch(run, GW_FLOAT32, 3, work->observed.shape, &traces));
         results.traces = &traces;
     }
@@ -148,12 +149,12 @@ static gw_status compute(job *work) {
     GW_TRY(gw_wave_gradient(work->batch, &work->observed, &results, &misfit, &run->call));
     GW_TRY(add_ranks(run, &misfit, 1));
     GW_TRY(gather(work, &gradient, run->operands[1], &work->gradient));
-    if (work->illumination_path) {
+    if (illuminates) {
         GW_TRY(gather(work, &illumination, work->illumination_path, &work->illumination));
         GW_TRY(cli_save(run, work->illumination_path, &work->illumination, NULL));
         cli_note(run, "wrote %s", work->illumination_path);
     }
-    if (work->plot_path)
+    if (draws)
         GW_TRY(draw(work, &traces, &gradient));
     cli_json_number(run, "misfit", misfit);
     if (run->writes)
