@@ -1,6 +1,6 @@
 # These link the static library, whose calls the linker can redirect, and a shared CUDA runtime,
 # whose own calls it cannot.
-set(wrapped malloc calloc strdup posix_memalign free)
+set(wrapped malloc calloc realloc strdup posix_memalign free)
 add_library(test_tasks STATIC tasks.c)
 add_dependencies(test_tasks gridwave_static)
 target_link_libraries(test_tasks PUBLIC test_support $<TARGET_FILE:gridwave_static>

@@ -40,6 +40,8 @@ static bool granted(void) {
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker sets these names. */
 ALLOCATOR(void *, malloc, (size_t bytes), (bytes), NULL, result)
 ALLOCATOR(void *, calloc, (size_t count, size_t bytes), (count, bytes), NULL, result)
+/* A block that grows was counted when it was made. */
+ALLOCATOR(void *, realloc, (void *data, size_t bytes), (data, bytes), NULL, result && !data)
 ALLOCATOR(char *, strdup, (const char *text), (text), NULL, result)
 ALLOCATOR(int, posix_memalign, (void **data, size_t alignment, size_t bytes),
           (data, alignment, bytes), ENOMEM, result == 0)
