@@ -3,7 +3,7 @@
 #ifndef GW_CUDA_TILING_H
 #define GW_CUDA_TILING_H
 
-#include "base/stack.h"
+#include "base/colours.h"
 #include "gridwave/support.h"
 #include "rules/boundary.h"
 
@@ -103,20 +103,6 @@ static inline gw_layout gw_layout_of(const gw_stack *stack, int lanes) {
 static inline int gw_tile_colours(const gw_stack *input, const gw_stack *output, int room) {
     const int colours = (int)gw_max(gw_stack_colours(input), gw_stack_colours(output));
     return colours <= room && output->layers % colours == 0 ? colours : 1;
-}
-
-/* Turns layers that are the `colours` of packed pixels into one layer with longer rows. */
-static inline bool gw_stack_join_colours(gw_stack *stack, int colours) {
-    const int64_t step = gw_stack_layer_step(stack);
-    if (colours < 2 || gw_stack_colours(stack) != colours || stack->stride[GW_X] != colours * step)
-        return false;
-    stack->size[GW_X] *= colours;
-    stack->stride[GW_X] = step;
-    stack->layers /= colours;
-    stack->layer_size[stack->layer_axes - 1] = 1;
-    stack->layer_stride[stack->layer_axes - 1] = 0;
-    stack->layer_axes -= stack->layer_axes > 1;
-    return true;
 }
 
 /* The distance between colours' tiles of this many cells, which puts them 8 banks apart. */
