@@ -22,11 +22,15 @@ GROUPS = {
     "Percentile stretch": r"stretch",
     "Convolution, 3x3 to 7x7": r"convolve .*, \dx\d$",
     "Convolution, 31x31 and larger": r"convolve .*, \d\d+(x\d+)+$",
-    "Gaussian blur": r"convolve .*Gaussian",
+    "Gaussian blur": r"convolve .*Gaussian|gaussian",
+    "Box mean": r"box_mean",
     "Deconvolution": r"deconvolve",
-    "Rotation and sampling": r"rotate|sample",
+    "Warps and resizing": r"rotate|sample|zoom|shift|deskew|halve|double",
+    "Median": r"median",
+    "Morphology": r"erode|dilate|top.hat|minimum",
+    "Labels, holes and distances": r"label|fill holes|distance",
     "Stencil": r"stencil",
-    "Wave step": r"wave",
+    "Waves": r"wave",
 }
 
 
@@ -138,7 +142,7 @@ def draw(runs: dict[str, Run], path: Path) -> None:
     import matplotlib.pyplot as plt  # here, so that the other scripts run without it
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gridwave"})
-    figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(10, 5), sharey=True, layout="constrained")
     for panel, run in zip(panels, runs.values(), strict=True):
         for place, group in enumerate(GROUPS):
             if not (found := group_leads(run, group)):
