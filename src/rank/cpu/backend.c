@@ -14,6 +14,8 @@ enum {
     MOST_TILE_BYTES = 768 << 10,
     ROW_BYTES = 2048,        /* long enough for the hardware to prefetch */
     SLIDING_CELLS = 6 << 10, /* more would thin out the window's bits */
+    BAND_BYTES = 200 << 10,  /* whole rows, for work that memory bounds */
+    BAND_ROW_BYTES = 32 << 10,
     TASK_CELLS = 1 << 16,
     SUBTRACTED_CELLS = 1024
 };
@@ -53,6 +55,7 @@ static int choose_route(const gw_job *job, const gw_rank_pass *pass, int64_t cho
 static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
     const int64_t *window = pass->window.size;
     gw_tile_limits limits = fold_limits(job, pass->dtype);
+    const int bytes = gw_element_size(pass->dtype);
     int64_t cells = limits.usual / 2;
     if (pass->route == SLIDING) {
         limits.least_pitch = 64;
@@ -60,6 +63,11 @@ static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
         cells = gw_max(SLIDING_CELLS, 6 * window[GW_Z] * window[GW_Y] * window[GW_X]);
     } else if (pass->route == COUNTING || window[GW_Z] > 1) {
         limits.least_pitch /= 8;
+    } else if (gw_rank_network(pass) == GW_NETWORK_3X3 &&
+               pass->size[GW_Y] * pass->size[GW_X] >=
+                   (int64_t)4 * job->threads * BAND_BYTES / bytes) {
+        limits.least_pitch = BAND_ROW_BYTES / bytes;
+        cells = BAND_BYTES / bytes;
     }
     while (gw_rank_fit_tile(&limits, cells, pass->size, window, &pass->tile) == 0)
         cells *= 2;
