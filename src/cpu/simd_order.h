@@ -29,12 +29,13 @@ GW_INLINE vkey vkey_select(vkey mask, vkey where_set, vkey elsewhere) {
 
 #if defined(__AVX512F__)
 #define GW_KEY_EXTREME(name, a, b)                                                                 \
-    (vkey) GW_JOIN(_mm512_, name, GW_KEY_BITS)((__m512i)a, (__m512i)b)
+    (vkey) GW_JOIN(_mm512_, name, GW_KEY_BITS)((__m512i)(a), (__m512i)(b))
 #elif defined(__AVX2__) && GW_KEY_BITS < 64
 #define GW_KEY_EXTREME(name, a, b)                                                                 \
-    (vkey) GW_JOIN(_mm256_, name, GW_KEY_BITS)((__m256i)a, (__m256i)b)
+    (vkey) GW_JOIN(_mm256_, name, GW_KEY_BITS)((__m256i)(a), (__m256i)(b))
 #elif defined(__x86_64__) && GW_KEY_BITS == 8
-#define GW_KEY_EXTREME(name, a, b) (vkey) GW_JOIN(_mm_, name, GW_KEY_BITS)((__m128i)a, (__m128i)b)
+#define GW_KEY_EXTREME(name, a, b)                                                                 \
+    (vkey) GW_JOIN(_mm_, name, GW_KEY_BITS)((__m128i)(a), (__m128i)(b))
 #endif
 
 GW_INLINE vkey vkey_min(vkey a, vkey b) {
