@@ -40,7 +40,10 @@ def test_every_command_has_help_with_an_example(tool):
         ("convert in.npy out.npy --nonsense", "has no flag --nonsense"),
         ("convert in.npy out.npy --dtype", "needs a value"),
         ("convert in.npy out.npy --dtype --json", "needs a value"),
-        ("convert in.npy out.npy --dtype=int7", "float32 or float64"),
+        (
+            "convert in.npy out.npy --dtype=int7",
+            "float32, float64, bfloat16, complex64 or complex128",
+        ),
         ("convert in.npy out.npy --dtype uint8 --dtype int8", "twice"),
         ("convert in.npy out.npy --quiet=1", "takes no value"),
         ("convert in.npy out.npy --threads 0", "give 1 to"),
