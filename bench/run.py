@@ -168,7 +168,7 @@ def run_device(device: str, options: argparse.Namespace) -> list[Figures]:
         saved["rows"].append(row)
         print(row_text(row), flush=True)
         if options.json:
-            options.json.write_text(json.dumps(saved) + "\n")
+            options.json.write_text(json.dumps(saved, default=float) + "\n")
     return saved["rows"]
 
 

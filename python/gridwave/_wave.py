@@ -95,7 +95,7 @@ class WaveSimulation:
         *,
         sources: Array,
         wavelet: Array,
-        receivers: Array | None = None,
+        receivers: Array | None,
         dt: float,
         order: int = 8,
         absorb: Absorb = 20,
@@ -132,7 +132,7 @@ class WaveSimulation:
         *,
         sources: Array,
         wavelet: Array,
-        receivers: Array | None = None,
+        receivers: Array | None,
         delays: Array | None = None,
     ) -> None:
         """Start again from rest with another shot. Earlier results stay as they are."""
@@ -231,7 +231,7 @@ def wave(
     *,
     sources: Array,
     wavelet: Array,
-    receivers: Array | None = None,
+    receivers: Array | None,
     dt: float,
     order: int = 8,
     absorb: Absorb = 20,

@@ -61,6 +61,9 @@ def read_fits(path):
 def test_every_sample_file_gives_its_expected_values(tool, data):
     for name, wanted in json.loads((data / "formats/expected.json").read_text()).items():
         path = data / "formats" / name
+        if name == "npy/10-complex64.npy":  # listed as one that must not be read as real
+            np.testing.assert_array_equal(read(tool, path)[0], np.load(path), strict=True)
+            continue
         if wanted["expect"] == "refuse" or name in (
             "jpeg/monkey12.jpg",
             "jpeg/pil_sample_cmyk.jpg",

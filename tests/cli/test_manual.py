@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -28,6 +29,9 @@ def make_inputs():
     stack = rng.integers(200, 900, (8, 30, 40), np.uint16)
     for name, axes in {"stack": "ZYX", "cells": "ZYX", "movie": "TYX"}.items():
         tifffile.imwrite(f"{name}.tif", stack, imagej=True, metadata={"axes": axes})
+    nibabel.save(nibabel.Nifti1Image((stack > 880).astype(np.uint8), np.eye(4)), "mask.nii")
+    nibabel.save(nibabel.Nifti1Image(stack - 200, np.eye(4)), "scan.nii.gz")
+    tifffile.imwrite("mask.tif", (stack[0] > 300).astype(np.uint8))
     tifffile.imwrite("bead.tif", stack[:5, :5, :5])
     Image.fromarray(rng.integers(0, 256, (30, 40, 3), np.uint8)).save("photo.png")
     fits.writeto("sky.fits", np.where(stack[0] > 880, np.nan, stack[0]))

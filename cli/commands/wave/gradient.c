@@ -228,8 +228,8 @@ const cli_command cli_gradient_command = {
                "the axes of the model's file. Observed traces go by shot and then by receiver, in "
                "the order of the tables. The ranks of gridwave-mpi share out the shots.",
     .example =
-        "gridwave gradient model.npy gradient.npy --observed gather.sgy --spacing 10 --shots "
-        "shots.csv --receivers line.csv --ricker 15 --dt 0.002 --duration 2 --plot gradient.png",
+        "gridwave gradient model.npy gradient.npy --observed gather.sgy --spacing 10 --source "
+        "20,500 --receivers line.csv --ricker 15 --dt 0.002 --duration 2 --plot gradient.png",
     .options = options,
     .shared = CLI_READS,
     .shared_by_ranks = true,
