@@ -63,9 +63,10 @@ static void choose_types(conversion *work, gw_isa isa) {
     gw_stack *input = &work->input, *output = &work->output;
     const gw_traits from = gw_traits_of(input->dtype), to = gw_traits_of(output->dtype);
     if (input->dtype == output->dtype) {
-        static const gw_dtype BY_SIZE[] = {
-            [1] = GW_UINT8, [2] = GW_UINT16, [4] = GW_FLOAT32, [8] = GW_FLOAT64};
-        input->dtype = output->dtype = BY_SIZE[from.bytes];
+        input->dtype = output->dtype = from.bytes == 1   ? GW_UINT8
+                                       : from.bytes == 2 ? GW_UINT16
+                                       : from.bytes == 4 ? GW_FLOAT32
+                                                         : GW_FLOAT64;
         work->copies = input->swapped == output->swapped && input->stride[GW_X] == from.bytes &&
                        output->stride[GW_X] == from.bytes;
     } else if (from.bytes + to.bytes == 16 && !from.fraction_bits && !to.fraction_bits) {
