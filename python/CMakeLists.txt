@@ -30,11 +30,12 @@ if(SKBUILD)
 endif()
 
 # Links to the Python sources make this build folder importable: PYTHONPATH=build/python.
-file(GLOB stale ${package}/*.py ${package}/*.pyi)
+file(GLOB_RECURSE stale ${package}/*.py ${package}/*.pyi)
 file(REMOVE ${stale} ${package}/py.typed)
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS gridwave/*.py gridwave/*.pyi gridwave/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gridwave
+     gridwave/*.py gridwave/*.pyi gridwave/py.typed)
 foreach(module ${modules})
-  get_filename_component(name ${module} NAME)
-  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  get_filename_component(folder ${package}/${module} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/gridwave/${module} ${package}/${module} SYMBOLIC)
 endforeach()

@@ -3,12 +3,8 @@
 #   *_real_simd.c   the same, in float32 and again in float64
 #   cuda/*          in any folder, only with CUDA; cuda/absent.c only without
 
-set(sources "")
-foreach(folder base rules cpu cuda fft runtime histogram convolve rank sample stencil wave regions)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-       ${folder}/*.c ${folder}/*.cu)
-  list(APPEND sources ${found})
-endforeach()
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c *.cu)
+list(FILTER sources EXCLUDE REGEX "^io/") # a library of its own
 set(simd_sources ${sources})
 set(real_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "_simd\\.c$")

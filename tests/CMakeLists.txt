@@ -13,7 +13,7 @@ function(add_c_test name libraries)
   set_property(GLOBAL APPEND PROPERTY test_programs $<TARGET_FILE:test_${name}>)
 endfunction()
 
-foreach(area runtime histogram convolve rank sample stencil wave regions)
+foreach(area runtime histogram convolve rank sample stencil wave regions register combine)
   file(GLOB programs CONFIGURE_DEPENDS ${area}/test_*.c)
   file(GLOB shared CONFIGURE_DEPENDS ${area}/*.c)
   list(FILTER shared EXCLUDE REGEX "/test_[^/]*$")
