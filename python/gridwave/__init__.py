@@ -12,7 +12,7 @@ stream
     The CUDA stream to queue on. The default is the current stream of the array's library.
 """
 
-from gridwave import _core, kernels
+from gridwave import _core, kernels, ndimage
 from gridwave._cache import clear_cache
 from gridwave._contrast import binarize, equalize, stretch
 from gridwave._convert import convert
@@ -62,6 +62,7 @@ __all__ = [
     "label",
     "measure",
     "median",
+    "ndimage",
     "opening",
     "rank",
     "resize",

@@ -25,6 +25,8 @@ class View:
     def gpu(self) -> int: ...  # -1 on the host
     @property
     def writable(self) -> bool: ...
+    @property
+    def span(self) -> tuple[int, int]: ...  # the lowest address, and one past the highest
 
 @final
 class Plan:

@@ -158,14 +158,22 @@ static PyObject *get_writable(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(((gwpy_view_object *)self)->writable);
 }
 
+static PyObject *get_span(PyObject *self, void *Py_UNUSED(closure)) {
+    const gw_view *view = view_of(self);
+    if (gw_view_count(view) == 0)
+        return gwpy_tuple(2, (const int64_t[]){0, 0});
+    const int64_t first = (intptr_t)view->data;
+    int64_t span[2] = {first, first + (int64_t)gw_dtype_size(view->dtype)};
+    for (int axis = 0; axis < view->ndim; axis++)
+        span[view->strides[axis] > 0] += (view->shape[axis] - 1) * view->strides[axis];
+    return gwpy_tuple(2, span);
+}
+
 static PyGetSetDef properties[] = {
-    {.name = "shape", .get = get_shape},
-    {.name = "ndim", .get = get_ndim},
-    {.name = "dtype", .get = get_dtype},
-    {.name = "result_dtype", .get = get_result_dtype},
-    {.name = "gpu", .get = get_gpu},
-    {.name = "writable", .get = get_writable},
-    {0},
+    {.name = "shape", .get = get_shape}, {.name = "ndim", .get = get_ndim},
+    {.name = "dtype", .get = get_dtype}, {.name = "result_dtype", .get = get_result_dtype},
+    {.name = "gpu", .get = get_gpu},     {.name = "writable", .get = get_writable},
+    {.name = "span", .get = get_span},   {0},
 };
 
 static PyType_Slot slots[] = {
