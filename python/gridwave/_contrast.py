@@ -4,6 +4,7 @@ from gridwave import _core
 from gridwave._call import Call
 from gridwave._histogram import optional
 from gridwave._libraries import HOST
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, DType, Stream
 
 _STRETCH, _EQUALIZE, _BINARIZE = range(3)  # gw_contrast_kind
@@ -30,6 +31,7 @@ def _adjust(
     return result
 
 
+@traceable
 def stretch(
     a: Array,
     low: float = 0.5,
@@ -55,6 +57,7 @@ def stretch(
     return _adjust(call, _STRETCH, a, axes, mask, dtype, out, low, high)
 
 
+@traceable
 def equalize(
     a: Array,
     *,
@@ -77,6 +80,7 @@ def equalize(
     return _adjust(call, _EQUALIZE, a, axes, mask, dtype, out)
 
 
+@traceable
 def binarize(
     a: Array,
     *,

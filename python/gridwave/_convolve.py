@@ -9,6 +9,7 @@ from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._core import View
 from gridwave._libraries import dtype_name
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 Anchor: TypeAlias = int | Sequence[int] | str | None
@@ -48,6 +49,7 @@ def _filter(
     return result
 
 
+@traceable
 def convolve(
     a: Array,
     kernel: Array,
@@ -101,6 +103,7 @@ def convolve(
     return _filter(Call(a, device, threads, stream), a, kernel, mask, dtype, out, options)
 
 
+@traceable
 def correlate(
     a: Array,
     kernel: Array,

@@ -7,6 +7,7 @@ from gridwave import _core
 from gridwave._call import Call
 from gridwave._convolve import Anchor
 from gridwave._libraries import dtype_name
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 
@@ -17,6 +18,7 @@ def _warn(call: Call, plan: _core.Plan) -> None:
         index += 1
 
 
+@traceable
 def deconvolve(
     a: Array,
     psf: Array,

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridwave import _core, _dask
 from gridwave._call import Call
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 # A size, one for each axis, or an array whose non-zero cells count.
@@ -81,6 +82,7 @@ def _filter(
     return result
 
 
+@traceable
 def median(
     a: Array,
     window: Window,
@@ -118,6 +120,7 @@ def median(
     return _filter(_MEDIAN, a, window, 0, *options)
 
 
+@traceable
 def rank(
     a: Array,
     window: Window,
@@ -146,6 +149,7 @@ def rank(
     return _filter(_NTH, a, window, rank, *options)
 
 
+@traceable
 def erode(
     a: Array,
     window: Window,
@@ -172,6 +176,7 @@ def erode(
     return _filter(_ERODE, a, window, iterations, *options)
 
 
+@traceable
 def dilate(
     a: Array,
     window: Window,
@@ -198,6 +203,7 @@ def dilate(
     return _filter(_DILATE, a, window, iterations, *options)
 
 
+@traceable
 def opening(
     a: Array,
     window: Window,
@@ -224,6 +230,7 @@ def opening(
     return _filter(_OPENING, a, window, iterations, *options)
 
 
+@traceable
 def closing(
     a: Array,
     window: Window,
@@ -250,6 +257,7 @@ def closing(
     return _filter(_CLOSING, a, window, iterations, *options)
 
 
+@traceable
 def top_hat(
     a: Array,
     window: Window,

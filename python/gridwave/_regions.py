@@ -9,9 +9,11 @@ import numpy as np
 
 from gridwave import _core
 from gridwave._call import Call
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, DType, Stream
 
 
+@traceable
 def label(
     a: Array,
     *,
@@ -41,6 +43,7 @@ def label(
     return labels, _core.label(call, plan, source, target)
 
 
+@traceable
 def fill_holes(
     a: Array,
     *,
@@ -68,6 +71,7 @@ def fill_holes(
     return filled
 
 
+@traceable
 def distance(
     a: Array,
     *,
@@ -126,6 +130,7 @@ class Measures:
     max: Array = None
 
 
+@traceable
 def measure(
     labels: Array,
     values: Array = None,

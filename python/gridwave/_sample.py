@@ -7,9 +7,11 @@ import numpy as np
 from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._core import View
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 
+@traceable
 def sample(
     a: Array,
     coords: Array,
@@ -65,6 +67,7 @@ def _fit(
     return fitted, _core.warp_fit(call, call.input("a", a), entries, axes, View("matrix", fitted))
 
 
+@traceable
 def warp(
     a: Array,
     matrix: Array,
@@ -115,6 +118,7 @@ def warp(
     return (result, mask) if return_mask else result
 
 
+@traceable
 def rotate(
     a: Array,
     degrees: float,
@@ -148,6 +152,7 @@ def rotate(
     return (result, mask) if return_mask else result
 
 
+@traceable
 def shift(
     a: Array,
     offsets: Array,
@@ -181,6 +186,7 @@ def shift(
     return (result, mask) if return_mask else result
 
 
+@traceable
 def resize(
     a: Array,
     shape: Sequence[int],

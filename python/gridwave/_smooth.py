@@ -11,6 +11,7 @@ from gridwave._call import Call
 from gridwave._convolve import Anchor, result_dtype
 from gridwave._core import View
 from gridwave._libraries import NUMPY
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 _MOST_AXES = 3
@@ -108,6 +109,7 @@ def _filter(a: Array, factors: Sequence[Array], correlate: bool, given: dict[str
     return result
 
 
+@traceable
 def gaussian(
     a: Array,
     sigma: float | Sequence[float],
@@ -150,6 +152,7 @@ def gaussian(
     return _filter(a, factors, False, locals())
 
 
+@traceable
 def box_mean(
     a: Array,
     size: int | Sequence[int],
@@ -183,6 +186,7 @@ def box_mean(
     return _filter(a, factors, True, locals())
 
 
+@traceable
 def separable(
     a: Array,
     factors: Sequence[Array],

@@ -2,9 +2,11 @@
 
 from gridwave import _core
 from gridwave._call import Call
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 
+@traceable
 def stencil(
     a: Array,
     coefficients: Array,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gridwave import _core
 from gridwave._call import Call
 from gridwave._core import View
+from gridwave._tracing import traceable
 from gridwave._types import Array, DType, Stream
 from gridwave._wave_setup import Absorb, Batch, PerAxis, Progress, Setup, Shots, begin, count, warn
 
@@ -225,6 +226,7 @@ class WaveSimulation:
         return WaveResult(traces, info.step, snapshots, maps)
 
 
+@traceable
 def wave(
     velocity: Array,
     spacing: PerAxis,
