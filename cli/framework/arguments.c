@@ -4,6 +4,10 @@
 #include <ctype.h>
 #include <string.h>
 
+enum {
+    BATCHES = 1 << 8 /* a table that goes by the operands */
+};
+
 static const struct {
     unsigned table; /* 0 for every command */
     cli_option option;
@@ -21,6 +25,15 @@ static const struct {
      {"preview", "FILE",
       "also draw the middle layer, with its contrast stretched, in this PNG file",
       .kind = CLI_OUTPUT}},
+    {BATCHES,
+     {"output-dir", "DIR",
+      "take any number of inputs and no OUT, and write each under its own name in this folder; "
+      "other outputs get the input's name in front",
+      .kind = CLI_MANNER}},
+    {BATCHES,
+     {"extension", "EXT",
+      "with --output-dir, write this format, such as tif (default: the input's)",
+      .kind = CLI_MANNER}},
     {CLI_READS,
      {"layout", "AXES",
       "name the input's axes, such as TCYX or XZ: T time, Z depth, C channel, Y row, X column, S "
@@ -51,8 +64,9 @@ const cli_option *cli_option_at(const cli_command *command, int index) {
     for (const cli_option *option = command->options; option && option->name; option++)
         if (index-- == 0)
             return option;
+    const unsigned tables = command->shared | (cli_takes_batches(command) ? BATCHES : 0);
     for (int i = 0; i < GW_COUNT_OF(shared_options); i++)
-        if ((!shared_options[i].table || shared_options[i].table & command->shared) && index-- == 0)
+        if ((!shared_options[i].table || shared_options[i].table & tables) && index-- == 0)
             return &shared_options[i].option;
     return NULL;
 }
@@ -133,15 +147,45 @@ static bool asks_for_help(int count, char **arguments) {
     return false;
 }
 
-gw_status cli_parse_arguments(cli_run *run, int count, char **arguments) {
+static gw_status refuse_extra(cli_run *run, const char *argument) {
+    return CLI_USAGE(
+        run, "\"%s\" is one argument too many for %s; %sa list takes commas and no spaces",
+        argument, run->command->name,
+        cli_takes_batches(run->command) ? "several inputs need --output-dir DIR, and " : "");
+}
+
+/* Sorts the `count` paths in the run's `inputs` into inputs and operands. */
+static gw_status take_operands(cli_run *run, int count) {
     const cli_command *command = run->command;
+    const bool batch = cli_takes_batches(command) && cli_text(run, "output-dir");
+    const bool many = batch || command->joins_inputs;
+    const int wanted = many ? 1 : !!command->operands[0] + !!command->operands[1];
+    if (count > wanted && !many)
+        return refuse_extra(run, run->inputs[wanted]);
+    if (count < wanted)
+        return CLI_USAGE(run, "%s needs %s; gridwave %s --help has an example", command->name,
+                         command->operands[count], command->name);
+    if (cli_takes_batches(command) && !batch && cli_text(run, "extension"))
+        return CLI_USAGE(run, "--extension goes with --output-dir; OUT has its own");
+    for (int i = 0; i < wanted; i++)
+        run->operands[i] = run->inputs[i];
+    run->input_count = many ? count : count > 0;
+    run->state->files = batch ? count : 0;
+    if (!command->joins_inputs)
+        return GW_OK;
+    run->operands[1] = cli_text(run, "output");
+    return cli_require(run, "output");
+}
+
+gw_status cli_parse_arguments(cli_run *run, int count, char **arguments) {
     run->state->wants_help = asks_for_help(count, arguments);
     if (run->state->wants_help)
         return GW_OK;
     run->state->flags = cli_allocate(run, count, sizeof *run->state->flags);
-    if (!run->state->flags)
+    run->inputs = cli_allocate(run, count, sizeof *run->inputs);
+    if (!run->state->flags || !run->inputs)
         return GW_ERROR_MEMORY;
-    int operands = 0;
+    int paths = 0;
     bool flags_ended = false;
     for (int at = 0; at < count; at++) {
         const char *argument = arguments[at];
@@ -149,15 +193,8 @@ gw_status cli_parse_arguments(cli_run *run, int count, char **arguments) {
             flags_ended = true;
         else if (!flags_ended && argument[0] == '-' && argument[1])
             GW_TRY(read_flag(run, count, arguments, &at));
-        else if (operands < CLI_MAX_OPERANDS && command->operands[operands])
-            run->operands[operands++] = argument;
         else
-            return CLI_USAGE(
-                run, "\"%s\" is one argument too many for %s; a list takes commas and no spaces",
-                argument, command->name);
+            run->inputs[paths++] = argument;
     }
-    if (operands < CLI_MAX_OPERANDS && command->operands[operands])
-        return CLI_USAGE(run, "%s needs %s; gridwave %s --help has an example", command->name,
-                         command->operands[operands], command->name);
-    return GW_OK;
+    return take_operands(run, paths);
 }

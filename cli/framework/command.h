@@ -2,7 +2,10 @@
  * completion. To add a command, define a cli_command in commands/ and list it in main.c.
  *
  * A command returns at its first failure with GW_TRY: the run owns what was acquired through it,
- * and main() prints the message. It checks flags first, then outputs, and only then works. */
+ * and main() prints the message. It checks flags first, then outputs, and only then works.
+ *
+ * One whose operands are IN and OUT also takes IN... --output-dir DIR. It is then run once for each
+ * input, with the operands and its CLI_OUTPUT flags naming that input's files. */
 #ifndef GW_CLI_COMMAND_H
 #define GW_CLI_COMMAND_H
 
@@ -30,7 +33,7 @@ typedef struct cli_option {
 
 /* Tables of options that several commands take, besides --device, --threads, --quiet and --json. */
 enum {
-    CLI_READS = 1,   /* --layout, --raw-shape, --raw-dtype, --memory: for cli_read_input() */
+    CLI_READS = 1,   /* --crop, --part, --layout, --memory and so on: for cli_read_input() */
     CLI_AXES = 2,    /* --axes: for cli_axes() */
     CLI_DTYPE = 4,   /* --dtype: for cli_make_output() */
     CLI_PREVIEW = 8, /* --preview: for cli_write_output() */
@@ -51,6 +54,9 @@ typedef struct cli_command {
     const char *example;                    /* whole command lines, separated by "\n" */
     const cli_option *options;              /* may be NULL */
     unsigned shared;
+    /* Its one operand is "IN...", any number of files. Its --output, which is then required, serves
+     * as the second operand. */
+    bool joins_inputs;
     bool shared_by_ranks;   /* under gridwave-mpi */
     bool filters, rescales; /* as in gw_write_options */
     bool writes_labels;     /* so --preview gives each value its own colour */
@@ -61,6 +67,8 @@ typedef struct cli_command {
 struct cli_run {
     const cli_command *command;
     const char *operands[CLI_MAX_OPERANDS];
+    const char **inputs; /* of a command that joins them; the first operand is the first */
+    int input_count;
     gw_context *context;
     gw_call call;        /* draws the progress bar; pass it to the library */
     const gw_team *team; /* NULL for a single process */
@@ -142,10 +150,22 @@ gw_status cli_allocate_scratch(cli_run *run, gw_dtype dtype, int ndim, const int
  * must, as the system maps in up to 2 MiB around each touch, faster than it is handed back. */
 void cli_evict(const cli_run *run, const gw_view *part);
 
+/* ---- A plan for many inputs (batch.c) ---- */
+
+/* The plan that was made for the input before, if this one has the same type, shape, strides, axes
+ * and spacing, and the same type of output. Otherwise NULL: make one, and hand it to the second.
+ * It must not point into anything that the run owns but the context. */
+void *cli_kept_plan(cli_run *run, const gw_image *input, gw_dtype output);
+void cli_keep_plan(cli_run *run, void *plan, void (*release)(void *plan));
+
 /* ---- Inputs (inputs.c) ---- */
 
 /* The first operand, read with the CLI_READS flags. A large one stays in its file, read-only. */
 gw_status cli_read_input(cli_run *run, gw_image **image);
+
+/* The same for any of `inputs`; and its type, shape, axes and metadata, without the values. */
+gw_status cli_read_input_at(cli_run *run, int index, gw_image **image);
+gw_status cli_read_input_header(cli_run *run, int index, gw_image **image);
 
 /* Whether the name ends in .csv, .tsv, .txt or .dat. */
 bool cli_names_a_table(const char *path);
@@ -165,6 +185,11 @@ gw_status cli_to_doubles(cli_run *run, gw_view *view);
  * there, with the input's layer axes first, and `kernel` is the first. */
 gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
                           gw_axes *axes, gw_view *kernel, gw_view *layered);
+
+/* Cuts an array that goes with the input cell for cell, such as a mask, as --crop cut the input.
+ * The two are matched at their last axes. An axis of another length than the input's had is left.
+ */
+void cli_crop_like_input(const cli_run *run, gw_view *view);
 
 /* The file that a flag such as --mask names, ready to broadcast to `input`; NULL without it. */
 gw_status cli_read_companion(cli_run *run, const char *flag, const gw_image *input,

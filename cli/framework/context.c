@@ -55,5 +55,7 @@ gw_status cli_set_budget(cli_run *run, size_t bytes) {
                                         .threads = gw_context_threads(run->context),
                                         .memory_bytes = bytes};
     run->state->budget = bytes;
-    return cli_make_context(run, &options, &run->context);
+    GW_TRY(gw_context_create(&options, &run->state->budgeted));
+    run->context = run->state->budgeted;
+    return GW_OK;
 }

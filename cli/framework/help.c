@@ -42,7 +42,10 @@ void cli_print_help(const cli_command *command) {
     printf("Usage: gridwave %s", command->name);
     for (int i = 0; i < CLI_MAX_OPERANDS && command->operands[i]; i++)
         printf(" %s", command->operands[i]);
-    puts(" [FLAGS]\n");
+    puts(" [FLAGS]");
+    if (cli_takes_batches(command))
+        printf("       gridwave %s IN... --output-dir DIR [FLAGS]\n", command->name);
+    putchar('\n');
     print_wrapped(command->details, 0, 0);
     puts("\nFlags:");
     const cli_option *option;

@@ -53,17 +53,55 @@ static gw_status read_raw_flags(cli_run *run, gw_read_options *options) {
     return GW_OK;
 }
 
-gw_status cli_read_input(cli_run *run, gw_image **image) {
-    gw_read_options options = {.size = sizeof options,
-                               .layout = cli_text(run, "layout"),
-                               .map_bytes = cli_least_mapped_bytes(run)};
-    GW_TRY(read_raw_flags(run, &options));
-    GW_TRY(read_image(run, run->operands[0], options, image));
+static gw_status read_input_flags(cli_run *run, gw_read_options *options) {
+    *options = (gw_read_options){.size = sizeof *options,
+                                 .layout = cli_text(run, "layout"),
+                                 .map_bytes = cli_least_mapped_bytes(run)};
+    return read_raw_flags(run, options);
+}
+
+static gw_status read_input(cli_run *run, const char *path, gw_image **image) {
+    gw_read_options options;
+    GW_TRY(read_input_flags(run, &options));
+    run->state->blames_input = true;
+    GW_TRY(read_image(run, path, options, image));
     /* A wave's grid cannot go in pieces, so it may take all that there is. */
     const bool in_pieces = (run->command->shared & CLI_AXES) && !run->team;
     if (gw_image_is_mapped(*image) && !run->state->budget && in_pieces)
         return cli_set_budget(run, gw_memory_available());
     return GW_OK;
+}
+
+gw_status cli_read_input(cli_run *run, gw_image **image) {
+    return read_input(run, run->operands[0], image);
+}
+
+gw_status cli_read_input_at(cli_run *run, int index, gw_image **image) {
+    return read_input(run, run->inputs[index], image);
+}
+
+gw_status cli_read_input_header(cli_run *run, int index, gw_image **image) {
+    gw_read_options options;
+    GW_TRY(read_input_flags(run, &options));
+    *image = cli_allocate(run, 1, sizeof **image);
+    if (!*image)
+        return GW_ERROR_MEMORY;
+    GW_TRY(gw_image_read_header(run->inputs[index], &options, *image));
+    return cli_own(run, *image, release_image);
+}
+
+void cli_crop_like_input(const cli_run *run, gw_view *view) {
+    const cli_state *state = run->state;
+    for (int axis = view->ndim - 1, own = state->uncropped_ndim - 1; axis >= 0 && own >= 0;
+         axis--, own--)
+        if (view->shape[axis] == state->uncropped[own])
+            *view = cli_slice(view, axis, state->crop_start[own], state->crop_count[own]);
+}
+
+/* Every input of a batch would fail alike for want of a file that a flag names. */
+static gw_status blame_flag(cli_run *run, gw_status status) {
+    run->state->blames_input &= status == GW_OK;
+    return status;
 }
 
 bool cli_names_a_table(const char *path) {
@@ -80,7 +118,7 @@ gw_status cli_read_table(cli_run *run, const char *path, gw_table_options option
     if (!table)
         return GW_ERROR_MEMORY;
     options.size = sizeof options;
-    GW_TRY(gw_table_read(path, &options, table));
+    GW_TRY(blame_flag(run, gw_table_read(path, &options, table)));
     *view = gw_view_dense(table->values, GW_FLOAT64, 2, (int64_t[]){table->rows, table->columns});
     return cli_own(run, table, release_table);
 }
@@ -89,7 +127,7 @@ gw_status cli_read_array(cli_run *run, const char *path, gw_image **image) {
     const gw_read_options options = {.size = sizeof options,
                                      .map_bytes = cli_least_mapped_bytes(run)};
     if (!cli_names_a_table(path))
-        return read_image(run, path, options, image);
+        return blame_flag(run, read_image(run, path, options, image));
     *image = cli_allocate(run, 1, sizeof **image);
     if (!*image)
         return GW_ERROR_MEMORY;
@@ -115,7 +153,8 @@ gw_status cli_read_doubles(cli_run *run, const char *path, gw_table_options opti
     gw_image *image;
     if (cli_names_a_table(path))
         return cli_read_table(run, path, options, view);
-    GW_TRY(read_image(run, path, (gw_read_options){.size = sizeof(gw_read_options)}, &image));
+    const gw_read_options whole = {.size = sizeof whole};
+    GW_TRY(blame_flag(run, read_image(run, path, whole, &image)));
     *view = image->view;
     return cli_to_doubles(run, view);
 }
@@ -203,6 +242,7 @@ gw_status cli_read_companion(cli_run *run, const char *flag, const gw_image *inp
         (own->shape[own->ndim - 1] == input->view.shape[last - 1] ||
          own->shape[own->ndim - 1] == 1))
         own->shape[own->ndim++] = 1;
+    cli_crop_like_input(run, own);
     *view = own;
     return GW_OK;
 }

@@ -36,6 +36,16 @@ gw_status cli_json_end(cli_run *run, bool print) {
     return GW_OK;
 }
 
+int64_t cli_json_mark(cli_run *run) {
+    return run->json ? ftello(run->state->json) : 0;
+}
+
+void cli_json_undo(cli_run *run, int64_t mark) {
+    if (run->json)
+        (void)fseeko(run->state->json, mark, SEEK_SET);
+    run->state->json_needs_comma = true;
+}
+
 static void escape(FILE *stream, unsigned character) {
     fprintf(stream, "\\u%04x", character);
 }

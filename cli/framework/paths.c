@@ -3,6 +3,7 @@
 #include "framework/state.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -17,9 +18,10 @@ struct cli_place {
     char name[NAME_MAX + 1];   /* empty for an existing file */
     const char *prefix, *role; /* for messages: "--" and "mask", or "" and "IN" */
     bool written;
+    const char *path, *input; /* in a batch: as it is spelled, and the input that it is made from */
 };
 
-static int folder_length(const char *path) {
+int cli_folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? (int)(slash - path) + 1 : 0;
 }
@@ -33,11 +35,11 @@ static cli_place locate(const char *given) {
     (void)snprintf(path, sizeof path, "%s", given);
     for (ssize_t length, links = 0; links < 40 && (length = readlink(path, link, PATH_MAX)) > 0;
          links++) {
-        const int kept = link[0] == '/' ? 0 : folder_length(path);
+        const int kept = link[0] == '/' ? 0 : cli_folder_length(path);
         (void)snprintf(path + kept, sizeof path - kept, "%.*s", (int)length, link);
     }
     cli_place place = {0};
-    const int folder = folder_length(path);
+    const int folder = cli_folder_length(path);
     (void)snprintf(place.name, sizeof place.name, "%.*s", NAME_MAX, path + folder);
     path[folder] = '\0';
     if (stat(folder ? path : ".", &file) == 0) {
@@ -73,7 +75,7 @@ static gw_status add(cli_run *run, const char *prefix, const char *role, const c
 
 /* A path without an extension, such as /dev/stdout, will do too. */
 static gw_status check_ending(cli_run *run, const cli_flag *flag) {
-    const char *dot = strrchr(flag->value + folder_length(flag->value), '.');
+    const char *dot = strrchr(flag->value + cli_folder_length(flag->value), '.');
     if (dot && strcasecmp(dot, flag->option->ending) != 0)
         return CLI_USAGE(run, "--%s is %s; its name must end in %s", flag->option->name,
                          flag->value, flag->option->ending);
@@ -83,13 +85,18 @@ static gw_status check_ending(cli_run *run, const cli_flag *flag) {
 gw_status cli_check_paths(cli_run *run) {
     cli_state *state = run->state;
     const cli_command *command = run->command;
-    state->places = cli_allocate(run, state->flag_count + CLI_MAX_OPERANDS, sizeof *state->places);
+    const int joined = command->joins_inputs ? run->input_count : 0;
+    state->place_count = 0;
+    state->places =
+        cli_allocate(run, state->flag_count + CLI_MAX_OPERANDS + joined, sizeof *state->places);
     if (!state->places)
         return GW_ERROR_MEMORY;
-    if (run->operands[0])
+    for (int i = 0; i < joined; i++)
+        GW_TRY(add(run, "", "IN", run->inputs[i], false, state->place_count));
+    if (run->operands[0] && !joined)
         GW_TRY(add(run, "", command->operands[0], run->operands[0], false, 0));
     /* Giving a filter one name as IN and OUT asks for the file to be replaced. */
-    if (run->operands[1] && !command->derives_names)
+    if (run->operands[1] && !command->derives_names && !joined)
         GW_TRY(add(run, "", command->operands[1], run->operands[1], true, 1));
     for (const cli_flag *flag = state->flags; flag < state->flags + state->flag_count; flag++) {
         if (flag->option->ending)
@@ -98,6 +105,65 @@ gw_status cli_check_paths(cli_run *run) {
             GW_TRY(add(run, "--", flag->option->name, flag->value, flag->option->kind == CLI_OUTPUT,
                        0));
     }
+    return GW_OK;
+}
+
+static int compare_places(const cli_place *a, const cli_place *b) {
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    if (a->inode != b->inode)
+        return a->inode < b->inode ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+/* A file's readers come before its writers. */
+static int compare_uses(const void *first, const void *second) {
+    const cli_place *a = first, *b = second;
+    const int order = compare_places(a, b);
+    return order ? order : a->written - b->written;
+}
+
+/* Adds an output of `input`, or with NULL a file that is read. */
+static void list_use(cli_place *places, size_t *count, const char *path, const char *input) {
+    cli_place place = locate(path);
+    place.path = path;
+    place.input = input;
+    place.written = input != NULL;
+    if (place.known && (input || !place.name[0]))
+        places[(*count)++] = place;
+}
+
+static gw_status refuse_clash(cli_run *run, const cli_place *other, const cli_place *output) {
+    if (other->written)
+        return CLI_USAGE(run,
+                         "%s and %s would both be written to %s; rename one, or run them apart",
+                         other->input, output->input, output->path);
+    return CLI_USAGE(run, "%s would replace the input %s; give another --output-dir or --extension",
+                     output->path, other->path);
+}
+
+gw_status cli_check_batch_paths(cli_run *run, const char *const *outputs) {
+    const cli_state *state = run->state;
+    const cli_owned *mark = cli_mark(run);
+    const int64_t columns = 1 + state->flag_count;
+    cli_place *places = cli_allocate(run, (run->input_count + 1) * (columns + 1), sizeof *places);
+    size_t count = 0;
+    if (!places)
+        return GW_ERROR_MEMORY;
+    for (int i = 0; i < state->flag_count; i++)
+        if (state->flags[i].option->kind == CLI_INPUT)
+            list_use(places, &count, state->flags[i].value, NULL);
+    for (int i = 0; i < run->input_count; i++) {
+        list_use(places, &count, run->inputs[i], NULL);
+        for (int j = 0; j < columns; j++)
+            if (outputs[i * columns + j])
+                list_use(places, &count, outputs[i * columns + j], run->inputs[i]);
+    }
+    qsort(places, count, sizeof *places, compare_uses);
+    for (size_t i = 1; i < count; i++)
+        if (places[i].written && compare_places(&places[i - 1], &places[i]) == 0)
+            return refuse_clash(run, &places[i - 1], &places[i]);
+    cli_release_since(run, mark);
     return GW_OK;
 }
 
@@ -116,7 +182,7 @@ gw_status cli_claim_path(cli_run *run, const char *role, const char *path) {
 gw_status cli_check_room(const char *path, int64_t files, double bytes) {
     char folder[PATH_MAX];
     struct statvfs disk;
-    (void)snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path);
+    (void)snprintf(folder, sizeof folder, "%.*s.", cli_folder_length(path), path);
     if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0) /* some network disks do not tell */
         return GW_OK;
     const double room = (double)disk.f_bavail * (double)disk.f_frsize;

@@ -1,6 +1,7 @@
 /* The progress bar, drawn on a terminal once work has taken a second. */
 #include "framework/state.h"
 
+#include <math.h>
 #include <time.h>
 
 enum {
@@ -16,6 +17,8 @@ double cli_seconds(void) {
 int cli_progress_draw(void *data, double done) {
     cli_state *state = data;
     const double now = cli_seconds();
+    if (state->file)
+        done = fmax((state->file - 1 + done) / state->files, state->progress_done);
     if (done < state->progress_done) /* the next call to the library */
         state->progress_started = now;
     state->progress_done = done;

@@ -11,6 +11,8 @@ void cli_print(cli_run *run, const char *format, ...) {
     if (run->json)
         return;
     cli_progress_clear(run->state);
+    if (run->state->file)
+        printf("%s: ", run->operands[0]);
     va_list arguments;
     va_start(arguments, format);
     vprintf(format, arguments);
@@ -25,11 +27,24 @@ void cli_print_line(const char *label, const char *text) {
     fputc('\n', stderr);
 }
 
+void cli_say(cli_run *run, const char *label, const char *text) {
+    cli_state *state = run->state;
+    char line[2048];
+    cli_progress_clear(state);
+    if (!state->file) {
+        cli_print_line(label, text);
+        return;
+    }
+    const bool named = strstr(text, run->operands[0]) || strstr(text, run->operands[1]);
+    (void)snprintf(line, sizeof line, "[%d/%d] %s%s%s%s", state->file, state->files, label,
+                   named ? "" : run->operands[0], named ? "" : ": ", text);
+    cli_print_line("", line);
+}
+
 static void say(cli_run *run, const char *label, const char *format, va_list arguments) {
     char text[1024];
     (void)vsnprintf(text, sizeof text, format, arguments);
-    cli_progress_clear(run->state);
-    cli_print_line(label, text);
+    cli_say(run, label, text);
 }
 
 void cli_note(cli_run *run, const char *format, ...) {

@@ -86,11 +86,16 @@ static gw_status parse_and_run(cli_run *run, int count, char **arguments) {
     run->state->progress_started = cli_seconds();
     if (!run->quiet && isatty(STDERR_FILENO))
         run->call.progress = cli_progress_draw;
-    GW_TRY(cli_check_paths(run));
+    const bool batch = run->state->files > 0;
+    if (batch && run->team)
+        return CLI_USAGE(run, "--output-dir is for one process; use gridwave %s",
+                         run->command->name);
+    if (!batch)
+        GW_TRY(cli_check_paths(run));
     GW_TRY(record_history(run));
     GW_TRY(cli_context_from_flags(run));
     GW_TRY(cli_json_begin(run));
-    const gw_status status = run->command->run(run);
+    const gw_status status = batch ? cli_run_batch(run) : run->command->run(run);
     cli_progress_clear(run->state);
     GW_TRY(cli_json_end(run, status == GW_OK || run->json_despite_failure));
     return status;
@@ -98,6 +103,8 @@ static gw_status parse_and_run(cli_run *run, int count, char **arguments) {
 
 gw_status cli_execute(cli_run *run, int count, char **arguments) {
     const gw_status status = parse_and_run(run, count, arguments);
+    cli_drop_plan(run->state);
     cli_release_since(run, NULL);
+    gw_context_destroy(run->state->budgeted);
     return status;
 }

@@ -21,6 +21,17 @@ struct cli_owned {
     struct cli_owned *earlier;
 };
 
+/* A plan, and what it was made for. */
+typedef struct cli_kept {
+    void *plan;
+    void (*release)(void *plan);
+    gw_image input; /* its values and metadata may be gone */
+    gw_spacing spacing[GW_MAX_AXES];
+    gw_alpha alpha;
+    gw_dtype output;
+    const gw_context *context;
+} cli_kept;
+
 typedef struct cli_state {
     cli_flag *flags;
     int flag_count;
@@ -31,6 +42,13 @@ typedef struct cli_state {
     cli_place *places;
     int place_count;
 
+    int file, files;   /* under --output-dir: the one in hand, from 1, and their number */
+    bool blames_input; /* a failure now would be that file's, and not the command line's */
+    cli_kept kept;
+
+    int uncropped_ndim; /* 0 without --crop */
+    int64_t uncropped[GW_MAX_AXES], crop_start[GW_MAX_AXES], crop_count[GW_MAX_AXES];
+
     FILE *json; /* gathers the object in `json_text`; or stdout, once nothing can fail */
     char *json_text;
     size_t json_bytes;
@@ -39,8 +57,9 @@ typedef struct cli_state {
     double progress_started, progress_done;
     bool bar_drawn;
 
-    size_t budget;  /* 0 for none */
-    size_t claimed; /* of it, by an input that is not mapped */
+    gw_context *budgeted; /* of cli_set_budget() */
+    size_t budget;        /* 0 for none */
+    size_t claimed;       /* of it, by an input that is not mapped */
     cli_mapped *mapped;
     pthread_t evictor;
     bool evictor_runs;
@@ -79,17 +98,30 @@ void cli_print_help(const cli_command *command);
 /* Parses and runs a command, and releases all that it acquired. */
 gw_status cli_execute(cli_run *run, int count, char **arguments);
 
+/* ---- batch.c ---- */
+
+bool cli_takes_batches(const cli_command *command);
+gw_status cli_run_batch(cli_run *run);
+void cli_drop_plan(cli_state *state);
+
 /* ---- context.c ---- */
 
 gw_status cli_context_from_flags(cli_run *run);
 
-/* Replaces the run's context by one with this budget. */
+/* Replaces the run's context, once, by one with this budget. */
 gw_status cli_set_budget(cli_run *run, size_t bytes);
 
 /* ---- paths.c ---- */
 
 /* Wrong usage if an output that the command line names is an input or another output. */
 gw_status cli_check_paths(cli_run *run);
+
+/* The same for all the files of a batch. `outputs` has a row for each input: its OUT, and then for
+ * each flag a path or NULL. */
+gw_status cli_check_batch_paths(cli_run *run, const char *const *outputs);
+
+/* Up to and with the last slash. */
+int cli_folder_length(const char *path);
 
 /* ---- budget.c and mapped.c ---- */
 
@@ -110,10 +142,18 @@ gw_output *cli_take_mapped(cli_run *run, const gw_view *view);
 gw_note_fn cli_pass_note; /* to cli_note(); its data is the run */
 gw_status cli_json_begin(cli_run *run);
 gw_status cli_json_end(cli_run *run, bool print);
+
+/* Takes back what followed a mark, which was set after a member. */
+int64_t cli_json_mark(cli_run *run);
+void cli_json_undo(cli_run *run, int64_t mark);
+
 int cli_progress_draw(void *data, double done);
 void cli_progress_clear(cli_state *state);
 
 /* Prints "gridwave: " and the text as one line on standard error. */
 void cli_print_line(const char *label, const char *text);
+
+/* The same in the course of a run. In a batch, the line says which file it is about. */
+void cli_say(cli_run *run, const char *label, const char *text);
 
 #endif
