@@ -15,7 +15,7 @@ Window: TypeAlias = int | Sequence[int] | Array
 Anchor: TypeAlias = int | Sequence[int] | None
 
 # The values of gw_rank_kind.
-_MEDIAN, _NTH, _ERODE, _DILATE, _OPENING, _CLOSING, _TOP_HAT = range(7)
+_MEDIAN, NTH, _ERODE, _DILATE, _OPENING, _CLOSING, _TOP_HAT = range(7)
 
 
 def _sort_window(window: Window) -> tuple[Array, Any, Any]:
@@ -40,7 +40,7 @@ def _lazily(kind: int, a: Array, window: Window, n: int, keywords: dict[str, Any
         return _filter(kind, block, window, n, **given)
 
     def halos(count: int) -> list[int]:
-        steps = 1 if kind <= _NTH else n if kind <= _DILATE else 2 * n
+        steps = 1 if kind <= NTH else n if kind <= _DILATE else 2 * n
         sides = np.broadcast_to(size if sizes is None else sizes, count).tolist()
         centred = keywords["anchor"] is None
         return [steps * (side // 2 if centred else side - 1) for side in sides]
@@ -146,7 +146,7 @@ def rank(
     array([5, 5, 4, 3, 3])
     """
     options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
-    return _filter(_NTH, a, window, rank, *options)
+    return _filter(NTH, a, window, rank, *options)
 
 
 @traceable

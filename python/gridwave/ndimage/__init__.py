@@ -4,4 +4,22 @@ They take SciPy's arguments and follow its conventions. A result is of the input
 its device.
 """
 
-__all__: list[str] = []
+from gridwave.ndimage._rank import (
+    maximum_filter,
+    maximum_filter1d,
+    median_filter,
+    minimum_filter,
+    minimum_filter1d,
+    percentile_filter,
+    rank_filter,
+)
+
+__all__ = [
+    "maximum_filter",
+    "maximum_filter1d",
+    "median_filter",
+    "minimum_filter",
+    "minimum_filter1d",
+    "percentile_filter",
+    "rank_filter",
+]
