@@ -211,6 +211,10 @@ GW_API void gw_view_free(gw_view *view);
 GW_API gw_status gw_copy(gw_context *context, const gw_view *input, const gw_view *output,
                          const gw_call *call);
 
+/* gw_copy() as C casts: a value stored in an integer type loses its fraction and wraps around. */
+GW_API gw_status gw_cast(gw_context *context, const gw_view *input, const gw_view *output,
+                         const gw_call *call);
+
 /* The axes an operation works along; the others are layers, each done on its own. A negative
  * index counts from the end. A count of 0 means the operation's default. */
 typedef struct gw_axes {

@@ -22,6 +22,7 @@ typedef struct gw_stack {
     int64_t stride[3]; /* bytes */
     int64_t layers;    /* numbered in C order over the axes not worked along */
     int layer_axes;    /* 1 or more; axes are merged where the strides allow, so mostly 1 */
+    float nudge;       /* above 0, an output of a whole type is stored by rules/truncate.h */
     int64_t layer_size[GW_MAX_AXES];
     int64_t layer_stride[GW_MAX_AXES];
 } gw_stack;

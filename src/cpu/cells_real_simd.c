@@ -5,13 +5,16 @@
 
 #include "cpu/simd_convert.h"
 #include "cpu/tile.h"
+#include "rules/truncate.h"
 
 #if GW_REAL_BYTES == 8
 #define load_real gw_load_double
 #define store_real gw_store_double
+#define truncate_real gw_element_truncate_double
 #else
 #define load_real gw_load_float
 #define store_real gw_store_float
+#define truncate_real gw_element_truncate_float
 #endif
 
 /* For a vector or more. The last vector overlaps the one before it. */
@@ -113,8 +116,45 @@ GW_INLINE void store_typed(char *at, gw_block_axis rows, int64_t step, gw_dtype 
                            tile[y * rows.pitch + x]);
 }
 
+GW_INLINE void truncate_row(char *restrict to, int64_t step, gw_dtype dtype, bool swapped,
+                            float nudge, int64_t count, const real *restrict row) {
+    for (int64_t x = 0; x < count; x++)
+        gw_element_write(to + x * step, dtype, swapped, truncate_real(row[x], dtype, nudge));
+}
+
+GW_INLINE void truncate_typed(const gw_stack *stack, char *at, gw_block_axis rows, int64_t step,
+                              gw_dtype dtype, int64_t count, const real *tile) {
+    const int64_t size = gw_element_size(dtype);
+    for (int64_t y = 0; y < rows.count; y++, at += rows.stride, tile += rows.pitch) {
+        if (step != size || stack->swapped)
+            truncate_row(at, step, dtype, stack->swapped, stack->nudge, count, tile);
+        else if (!vtruncate_row(at, dtype, stack->nudge, count, tile))
+            truncate_row(at, size, dtype, false, stack->nudge, count, tile);
+    }
+}
+
+/* Signed and unsigned types keep the same bits. */
+static void truncate_reals(const gw_stack *stack, char *at, gw_block_axis rows, int64_t step,
+                           int64_t count, const real *tile) {
+    const int size = gw_element_size(stack->dtype);
+    if (stack->dtype == GW_BOOL)
+        truncate_typed(stack, at, rows, step, GW_BOOL, count, tile);
+    else if (size == 1)
+        truncate_typed(stack, at, rows, step, GW_UINT8, count, tile);
+    else if (size == 2)
+        truncate_typed(stack, at, rows, step, GW_UINT16, count, tile);
+    else if (size == 4)
+        truncate_typed(stack, at, rows, step, GW_UINT32, count, tile);
+    else
+        truncate_typed(stack, at, rows, step, GW_UINT64, count, tile);
+}
+
 void gw_store_reals(const gw_stack *stack, char *at, const gw_block_axis *rows, int64_t step,
                     int64_t count, const real *tile, bool stream) {
+    if (stack->nudge > 0) {
+        truncate_reals(stack, at, *rows, step, count, tile);
+        return;
+    }
 #define STORE(dtype, ...)                                                                          \
     case dtype: store_typed(at, *rows, step, dtype, stack->swapped, count, tile, stream); break;
     switch (stack->dtype) {

@@ -4,6 +4,7 @@
 
 #include "cpu/parallel.h"
 #include "cpu/partition.h"
+#include "rules/truncate.h"
 
 enum {
     ROWS_BYTES = 8 << 10, /* of a tile of rows, which stays in the L1 cache */
@@ -16,9 +17,8 @@ enum {
 
 typedef struct conversion {
     gw_stack input, output;
-    const gw_tile_kernels
-        *tiles;  /* NULL between 64-bit integers, where float64 would lose digits */
-    bool copies; /* rows of the same bytes */
+    const gw_tile_kernels *tiles; /* NULL for integers whose low bits would be lost on the way */
+    bool copies;                  /* rows of the same bytes */
     gw_partition partition;
 } conversion;
 
@@ -33,7 +33,9 @@ static void convert_rows(const conversion *work, const char *from, char *to, con
             const gw_element element = gw_element_read(from + gw_stack_offset(input, 0, y, x),
                                                        input->dtype, input->swapped);
             gw_element_write(to + gw_stack_offset(output, 0, y, x), output->dtype, output->swapped,
-                             gw_element_convert(element, input->dtype, output->dtype));
+                             output->nudge > 0
+                                 ? gw_element_cast(element, input->dtype, output->dtype)
+                                 : gw_element_convert(element, input->dtype, output->dtype));
         }
     }
 }
@@ -69,7 +71,9 @@ static void choose_types(conversion *work, gw_isa isa) {
                                                          : GW_FLOAT64;
         work->copies = input->swapped == output->swapped && input->stride[GW_X] == from.bytes &&
                        output->stride[GW_X] == from.bytes;
-    } else if (from.bytes + to.bytes == 16 && !from.fraction_bits && !to.fraction_bits) {
+    } else if (output->nudge > 0
+                   ? input->dtype == GW_UINT32 || (from.bytes == 8 && !from.fraction_bits)
+                   : from.bytes + to.bytes == 16 && !from.fraction_bits && !to.fraction_bits) {
         return;
     }
     work->tiles = GW_REAL_TABLE(isa, gw_traits_of(input->dtype).real, gw_tiles);

@@ -123,4 +123,58 @@ GW_INLINE bool vstore_row(char *at, int64_t step, gw_dtype dtype, bool swapped, 
 #define vstore_row(at, step, dtype, swapped, count, row) false
 
 #endif
+
+#ifdef __AVX2__
+
+/* Eight cells by rules/truncate.h. NaN and values beyond int32 become INT32_MIN, whose low bits are
+ * 0. */
+GW_INLINE __m256i vtruncate_eight(const real *row, float nudge) {
+#if GW_REAL_BYTES == 4
+    const __m256 values = _mm256_loadu_ps(row), sign = _mm256_and_ps(values, _mm256_set1_ps(-0.0F));
+    return _mm256_cvttps_epi32(values + _mm256_or_ps(sign, _mm256_set1_ps(nudge)));
+#elif defined(__AVX512F__)
+    const __m512d values = _mm512_loadu_pd(row), sign = _mm512_and_pd(values, _mm512_set1_pd(-0.0));
+    return _mm512_cvttpd_epi32(values + _mm512_or_pd(sign, _mm512_set1_pd(nudge)));
+#else
+    __m128i whole[2];
+    GW_UNROLL for (int i = 0; i < 2; i++) {
+        const __m256d values = _mm256_loadu_pd(row + 4 * i);
+        const __m256d sign = _mm256_and_pd(values, _mm256_set1_pd(-0.0));
+        whole[i] = _mm256_cvttpd_epi32(values + _mm256_or_pd(sign, _mm256_set1_pd(nudge)));
+    }
+    return _mm256_set_m128i(whole[1], whole[0]);
+#endif
+}
+
+/* 32 bytes of cells. The packing works within each half of a vector. */
+GW_INLINE void vtruncate_vector(char *at, int size, float nudge, const real *row) {
+    const __m256i low = _mm256_set1_epi32(size == 1 ? UINT8_MAX : UINT16_MAX);
+    __m256i words[2];
+    GW_UNROLL for (int i = 0; i < 2 / size; i++) words[i] =
+        _mm256_packus_epi32(_mm256_and_si256(vtruncate_eight(row + 16 * i, nudge), low),
+                            _mm256_and_si256(vtruncate_eight(row + 16 * i + 8, nudge), low));
+    _mm256_storeu_si256(
+        (__m256i *)at,
+        size == 2 ? _mm256_permute4x64_epi64(words[0], _MM_SHUFFLE(3, 1, 2, 0))
+                  : _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words[0], words[1]),
+                                                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
+/* A contiguous row in native byte order. The last vector overlaps the one before it. */
+GW_INLINE bool vtruncate_row(char *at, gw_dtype dtype, float nudge, int64_t count,
+                             const real *row) {
+    const int size = gw_element_size(dtype), cells = 32 / size;
+    if (dtype == GW_BOOL || size > 2 || count < cells)
+        return false;
+    for (int64_t x = 0; x < count - cells; x += cells)
+        vtruncate_vector(at + x * size, size, nudge, row + x);
+    vtruncate_vector(at + (count - cells) * size, size, nudge, row + count - cells);
+    return true;
+}
+
+#else
+
+#define vtruncate_row(at, dtype, nudge, count, row) false
+
+#endif
 #endif

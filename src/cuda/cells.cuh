@@ -8,7 +8,7 @@
 #define GW_CUDA_CELLS_CUH
 
 #include "cuda/async.cuh"
-#include "rules/element.h"
+#include "rules/truncate.h"
 
 #include <cuda_fp16.h>
 
@@ -69,11 +69,15 @@ GW_RARELY Real gw_load_any(gw_dtype dtype, bool swapped, const char *at) {
 }
 
 template <typename Real>
-GW_RARELY void gw_store_any(gw_dtype dtype, bool swapped, char *at, Real value) {
+GW_RARELY void gw_store_any(gw_dtype dtype, bool swapped, float nudge, char *at, Real value) {
+    gw_element element;
     if constexpr (sizeof(Real) == sizeof(float))
-        gw_store_float(at, dtype, swapped, value);
+        element = nudge > 0 ? gw_element_truncate_float(value, dtype, nudge)
+                            : gw_element_from_float(value, dtype);
     else
-        gw_store_double(at, dtype, swapped, value);
+        element = nudge > 0 ? gw_element_truncate_double(value, dtype, nudge)
+                            : gw_element_from_double(value, dtype);
+    gw_element_write(at, dtype, swapped, element);
 }
 
 template <typename Real>
@@ -87,7 +91,7 @@ GW_DEVICE void gw_store(const gw_stack &stack, char *at, Real value) {
     if (gw_is_native<Real>(stack))
         *(Real *)at = value;
     else
-        gw_store_any(stack.dtype, stack.swapped, at, value);
+        gw_store_any(stack.dtype, stack.swapped, stack.nudge, at, value);
 }
 
 /* ---- Decoding ---- */
@@ -281,6 +285,24 @@ struct gw_encoder {
     }
 };
 
+/* The same by rules/truncate.h, for sums that int32 holds. */
+template <typename Raw>
+struct gw_truncating_encoder {
+    float nudge;
+    unsigned most, order;
+
+    __device__ __forceinline__ explicit gw_truncating_encoder(const gw_stack &stack)
+        : nudge(stack.nudge), most(stack.dtype == GW_BOOL ? 1 : UINT8_MAX),
+          order(stack.swapped ? 0x01 : 0x10) {
+    }
+
+    __device__ __forceinline__ void operator()(char *at, float value) const {
+        const unsigned bits = (unsigned)__float2int_rz(value + copysignf(nudge, value));
+        __stwb((Raw *)at,
+               (Raw)(sizeof(Raw) == 2 ? __byte_perm(bits, 0, order) : min(bits & UINT8_MAX, most)));
+    }
+};
+
 /* Calls use(store), where store(at, value) writes a cell of the stack. */
 template <typename Real, typename Use>
 GW_DEVICE void gw_with_encoder(const gw_stack &stack, Use use) {
@@ -288,11 +310,15 @@ GW_DEVICE void gw_with_encoder(const gw_stack &stack, Use use) {
         return use([](char *at, Real value) { __stwb((Real *)at, value); });
     if constexpr (sizeof(Real) == sizeof(float)) {
         if (gw_cell_bytes(stack.dtype) == 1)
-            return use(gw_encoder<uint8_t>(stack));
+            return stack.nudge > 0 ? use(gw_truncating_encoder<uint8_t>(stack))
+                                   : use(gw_encoder<uint8_t>(stack));
         if (gw_cell_bytes(stack.dtype) == 2)
-            return use(gw_encoder<uint16_t>(stack));
+            return stack.nudge > 0 ? use(gw_truncating_encoder<uint16_t>(stack))
+                                   : use(gw_encoder<uint16_t>(stack));
     }
-    use([&](char *at, Real value) { gw_store_any(stack.dtype, stack.swapped, at, value); });
+    use([&](char *at, Real value) {
+        gw_store_any(stack.dtype, stack.swapped, stack.nudge, at, value);
+    });
 }
 
 /* ---- Runs: evenly spaced cells, or vectors of LANES cells, all inside the array ---- */

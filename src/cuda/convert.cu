@@ -31,7 +31,9 @@ static __global__ void __launch_bounds__(THREADS)
     for (int i = 0, x = threadIdx.x; i < CELLS_PER_THREAD; i++, x += blockDim.x)
         if (x < columns)
             gw_element_write(to + x * output.stride[GW_X], output.dtype, output.swapped,
-                             gw_element_convert(cells[i], input.dtype, output.dtype));
+                             output.nudge > 0
+                                 ? gw_element_cast(cells[i], input.dtype, output.dtype)
+                                 : gw_element_convert(cells[i], input.dtype, output.dtype));
 }
 
 struct turning {
@@ -89,7 +91,7 @@ gw_status gw_cuda_convert(const gw_job *job, const gw_stack *input, const gw_sta
     if (from.dtype == to.dtype)
         from.dtype = to.dtype = carrier_of(gw_element_size(from.dtype));
     if (gw_stack_fast_axis(&from) == GW_Y && gw_min(from.size[GW_Y], from.size[GW_X]) >= SIDE / 8 &&
-        !is_long_integer(from.dtype) && !to.swapped)
+        !is_long_integer(from.dtype) && !to.swapped && to.nudge == 0)
         return gw_traits_of(from.dtype).real == GW_FLOAT32 ? transpose<float>(job, from, to)
                                                            : transpose<double>(job, from, to);
     const int64_t columns = gw_min(gw_divide_up(from.size[GW_X], CELLS_PER_THREAD), THREADS);

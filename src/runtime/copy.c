@@ -1,6 +1,7 @@
 /* Copying arrays between types, layouts and devices, and staging them for a job. */
 #include "cpu/convert.h"
 #include "cuda/runtime.h"
+#include "rules/truncate.h"
 #include "runtime/parts.h"
 
 #include <stdlib.h>
@@ -16,16 +17,17 @@ static bool same_bytes(const gw_view *a, const gw_view *b) {
            gw_view_is_dense(b);
 }
 
-static gw_status convert_part(gw_job *job, void *unused, gw_part part, const gw_view *source,
+/* `nudge` is NULL, or that of the output's stack. */
+static gw_status convert_part(gw_job *job, void *nudge, gw_part part, const gw_view *source,
                               const gw_view *target) {
     gw_view input = *source, output = *target;
-    (void)unused;
     (void)part;
     gw_order_copy(&input, &output);
     gw_axes axes;
     GW_TRY(gw_axes_resolve(NULL, input.ndim, (int)gw_min(input.ndim, 2), &axes));
     const gw_stack from = gw_stack_from_view(&input, &axes);
-    const gw_stack to = gw_stack_from_view(&output, &axes);
+    gw_stack to = gw_stack_from_view(&output, &axes);
+    to.nudge = nudge ? *(const float *)nudge : 0;
     if (input.device.kind == GW_DEVICE_CPU)
         return gw_cpu_convert(job, &from, &to);
     if (same_bytes(&input, &output))
@@ -141,15 +143,47 @@ gw_status gw_job_copy(gw_job *job, const gw_view *input, const gw_view *output) 
     return status;
 }
 
-gw_status gw_copy(gw_context *context, const gw_view *input, const gw_view *output,
-                  const gw_call *call) {
+static gw_status cast(gw_job *job, const gw_view *input, const gw_view *output) {
+    if (!gw_dtype_is_whole(output->dtype) || input->dtype == output->dtype ||
+        gw_view_count(input) == 0)
+        return gw_job_copy(job, input, output);
+    float nudge = GW_NO_NUDGE;
+    gw_buffer twins[2] = {0};
+    gw_view from, to;
+    gw_status status = gw_stage_input(job, input, &twins[0], &from);
+    if (status == GW_OK)
+        status = gw_stage_output(job, output, &twins[1], &to);
+    if (status == GW_OK)
+        status = convert_part(job, &nudge, GW_REAL_PART, &from, &to);
+    if (status == GW_OK)
+        status = gw_stage_finish(job, &to, output);
+    if (status == GW_OK && twins[0].data)
+        status = gw_device_synchronize(job->device, &job->call);
+    gw_buffer_release(&twins[0]);
+    gw_buffer_release(&twins[1]);
+    return status;
+}
+
+static gw_status check_and_move(gw_status move(gw_job *, const gw_view *, const gw_view *),
+                                gw_context *context, const gw_view *input, const gw_view *output,
+                                const gw_call *call) {
     gw_job job;
     GW_TRY(gw_data_check("input", input));
     GW_TRY(gw_data_check_output("output", output, input->dtype, input->ndim, input->shape));
     GW_TRY(gw_view_check_apart("output", output, input));
     const bool from_gpu = input->device.kind == GW_DEVICE_CUDA;
     GW_TRY(gw_job_begin(&job, context, from_gpu ? input->device : output->device, call));
-    return gw_job_end(&job, gw_job_copy(&job, input, output));
+    return gw_job_end(&job, move(&job, input, output));
+}
+
+gw_status gw_copy(gw_context *context, const gw_view *input, const gw_view *output,
+                  const gw_call *call) {
+    return check_and_move(gw_job_copy, context, input, output, call);
+}
+
+gw_status gw_cast(gw_context *context, const gw_view *input, const gw_view *output,
+                  const gw_call *call) {
+    return check_and_move(cast, context, input, output, call);
 }
 
 gw_status gw_view_read_doubles(gw_context *context, const char *name, const gw_view *view,

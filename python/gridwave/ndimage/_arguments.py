@@ -34,6 +34,9 @@ BOUNDARIES = {
     "grid-wrap": "wrap",
 }
 
+# Copies as SciPy's filters store: integers are truncated, and wrap around.
+cast = _core.cast
+
 _ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]  # NumPy has at most 64
 _SINGLE = frozenset({int, float, str, bool, type(None)})
 _AxisError: Any = getattr(np, "exceptions", np).AxisError  # moved in NumPy 1.25
@@ -127,13 +130,6 @@ def begin(
     shape = source.shape if shape is None else shape
     result, target = output_array(call, output, shape, usual or source.dtype)
     return call, (apart(call, source, target) if result is output else source), result, target
-
-
-def cast(call: Call, source: View, target: View) -> None:
-    """Copies as SciPy's filters store: integers are truncated, and wrap around."""
-    values = np.empty(source.shape, source.dtype)
-    _core.copy(call, source, View("input", values))
-    _core.copy(call, View("input", values.astype(target.dtype)), target)
 
 
 def to_host(array: Array, name: str = "input") -> NDArray[Any]:
