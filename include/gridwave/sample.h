@@ -7,7 +7,7 @@
  *
  * The output may have any type. The arithmetic is float64 if gw_dtype_result() of the input's or
  * the output's type is, and float32 otherwise. An output must not overlap an input. Complex data
- * needs a complex output, and `fill` is a real number.
+ * needs a complex output.
  */
 #ifndef GRIDWAVE_SAMPLE_H
 #define GRIDWAVE_SAMPLE_H
@@ -37,6 +37,29 @@ typedef enum gw_filter {
 GW_API const char *gw_filter_name(gw_filter filter);
 GW_API gw_status gw_filter_parse(const char *name, gw_filter *filter);
 
+/* The modes of scipy.ndimage's interpolation. One takes the place of the boundary rule, and brings
+ * SciPy's other conventions: integers round half away from zero, a bool is true from a magnitude of
+ * 1, the nearest filter breaks ties after mirroring a position, and under GRID_CONSTANT and NEAREST
+ * a spline is that of the input padded by 12 cells. Splines of up to 1,024 cells use float64. */
+typedef enum gw_sample_mode {
+    GW_MODE_NONE = 0,
+    GW_MODE_CONSTANT,      /* `fill` beyond the outermost centres; within them, as MIRROR */
+    GW_MODE_GRID_CONSTANT, /* the rule constant */
+    GW_MODE_NEAREST,       /* the rule clamp */
+    GW_MODE_MIRROR,        /* the rule reflect101 */
+    GW_MODE_REFLECT,       /* the rule symmetric; also called grid-mirror */
+    GW_MODE_WRAP,          /* the span of the centres repeats, with period n - 1 */
+    GW_MODE_GRID_WRAP      /* the rule wrap */
+} gw_sample_mode;
+
+GW_API gw_status gw_sample_mode_parse(const char *name, gw_sample_mode *mode);
+
+/* The taps that turn cells into the coefficients of a spline, cut off at the rounding error of
+ * results of type `dtype`. They are a factor for gw_separable(). */
+#define GW_MAX_SPLINE_TAPS 83
+GW_API gw_status gw_spline_taps(gw_filter filter, gw_dtype dtype, int *count,
+                                double taps[GW_MAX_SPLINE_TAPS]);
+
 /* For gw_sample(), gw_warp(), gw_rotate(), gw_shift() and their plans. */
 typedef struct gw_sample_options {
     size_t size;
@@ -44,6 +67,9 @@ typedef struct gw_sample_options {
     gw_filter filter;
     gw_boundary boundary[GW_MAX_SPATIAL_AXES]; /* default: constant */
     double fill;
+    double imaginary_fill; /* for complex data */
+    gw_sample_mode mode;   /* if set, `boundary` stays at its default */
+    bool prefiltered;      /* for a spline: the input holds its coefficients */
 } gw_sample_options;
 
 /* ---- At given points ---- */
@@ -77,9 +103,9 @@ GW_API size_t gw_sample_plan_workspace_bytes(const gw_sample_plan *plan);
 /* ---- Through a matrix ---- */
 
 /* `matrix` maps output to input coordinates: (2, 3) or projective (3, 3) for layers, (3, 4) or
- * (4, 4) for volumes. Leading axes give one matrix per layer, and broadcast to the layers' shape.
- * On the input's GPU it is not read back, and one that is not finite gives `fill`. Elsewhere its
- * values must be finite.
+ * (4, 4) for volumes, and (1, 2) for lines. Leading axes give one matrix per layer, and broadcast
+ * to the layers' shape. On the input's GPU it is not read back, and one that is not finite gives
+ * `fill`. Elsewhere its values must be finite.
  *
  * `output` has the input's axes, with any sizes along those worked on. `mask` may be NULL, or has
  * the output's shape and receives 1 where the position lies within the outermost pixel centres and
@@ -88,7 +114,7 @@ GW_API gw_status gw_warp(gw_context *context, const gw_view *input, const gw_vie
                          const gw_view *output, const gw_view *mask,
                          const gw_sample_options *options, const gw_call *call);
 
-/* The shape of `input` with `count` (2 or 3) new `sizes` along `axes`, which may be NULL for the
+/* The shape of `input` with `count` (1 to 3) new `sizes` along `axes`, which may be NULL for the
  * last ones: the shape of an output of gw_warp() or gw_resize(). */
 GW_API gw_status gw_warp_shape(const gw_view *input, const gw_axes *axes, int count,
                                const int64_t *sizes, int64_t shape[GW_MAX_AXES]);
@@ -145,6 +171,19 @@ GW_API gw_status gw_rotate_plan_create(gw_context *context, const gw_view *like,
 GW_API gw_status gw_shift_plan_create(gw_context *context, const gw_view *like,
                                       const gw_view *offsets, const gw_sample_options *options,
                                       gw_warp_plan **plan);
+
+/* ---- Along any number of axes ---- */
+
+/* gw_sample() and gw_warp() along all n axes of the input, up to GW_MAX_AXES, at a fraction of
+ * their speed. `coords` has shape (n, the output's shape...). `matrix` is (n, m + 1) for an output
+ * of m axes, and is read on the host. The options must have a `mode`, no `axes`, and the nearest
+ * filter, the linear one or a spline. Both wait for the stream. */
+GW_API gw_status gw_sample_nd(gw_context *context, const gw_view *input, const gw_view *coords,
+                              const gw_view *output, const gw_sample_options *options,
+                              const gw_call *call);
+GW_API gw_status gw_warp_nd(gw_context *context, const gw_view *input, const gw_view *matrix,
+                            const gw_view *output, const gw_sample_options *options,
+                            const gw_call *call);
 
 /* ---- To another size ---- */
 

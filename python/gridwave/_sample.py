@@ -19,7 +19,9 @@ def sample(
     axes: Axes = None,
     filter: str = "linear",
     boundary: Boundary = "constant",
-    fill: float = 0,
+    fill: complex = 0,
+    mode: str | None = None,
+    prefilter: bool = True,
     dtype: DType = None,
     out: Array = None,
     device: str | None = None,
@@ -38,6 +40,11 @@ def sample(
         interpolating B-spline of `a` as its boundary rule extends it.
     boundary, fill
         "constant" (`fill`), "clamp", "wrap", "symmetric" or "reflect101"; one, or one per axis.
+    mode
+        One of the modes of `scipy.ndimage`, in place of `boundary`. Integer results then round as
+        SciPy's do.
+    prefilter
+        False if `a` holds a spline's coefficients already.
 
     >>> gw.sample([[0.0, 10.0], [20.0, 30.0]], [[0, 0.5], [0.25, 1]])
     array([ 2.5, 20. ])
@@ -47,7 +54,8 @@ def sample(
     call = Call(a, device, threads, stream)
     source, points = call.input("a", a), call.input("coords", coords)
     shape = _core.sample_shape(call, source, points, axes)
-    plan = call.plan(_core.sample_plan, source, points.shape, axes, filter, boundary, fill)
+    options = axes, filter, boundary, fill, mode, prefilter
+    plan = call.plan(_core.sample_plan, source, points.shape, *options)
     result, target = call.output(shape, source.result_dtype, dtype, out)
     _core.sample_run(call, plan, source, points, target)
     return result
@@ -76,7 +84,9 @@ def warp(
     axes: Axes = None,
     filter: str = "linear",
     boundary: Boundary = "constant",
-    fill: float = 0,
+    fill: complex = 0,
+    mode: str | None = None,
+    prefilter: bool = True,
     return_mask: bool = False,
     dtype: DType = None,
     out: Array = None,
@@ -88,8 +98,8 @@ def warp(
 
     matrix
         Maps output (y, x, 1) to input (y, x): 2x3, or projective 3x3. For volumes it is 3x4 or
-        4x4. Leading axes give one matrix per layer, and broadcast to the layers' shape. One on
-        the GPU of `a` is not read back, and gives `fill` if it is not finite.
+        4x4, and for lines 1x2. Leading axes give one matrix per layer, and broadcast to the layers'
+        shape. One on the GPU of `a` is not read back, and gives `fill` if it is not finite.
     shape
         The output's sizes along `axes`; by default the input's. "fit" gives the smallest box of
         output cells that holds all of the input, wherever that box starts.
@@ -109,9 +119,8 @@ def warp(
     whole = source.shape if shape is None else _core.warp_shape(call, source, axes, shape)
     if shape is not None and axes is None:  # so that the matrix is checked against `shape`
         axes = tuple(range(-len(shape), 0))
-    plan = call.plan(
-        _core.warp_plan, source, entries.shape or None, whole, axes, filter, boundary, fill
-    )
+    options = axes, filter, boundary, fill, mode, prefilter
+    plan = call.plan(_core.warp_plan, source, entries.shape or None, whole, *options)
     result, target = call.output(whole, source.result_dtype, dtype, out)
     mask, inside = call.output(whole, "bool") if return_mask else (None, None)
     _core.warp_run(call, plan, source, entries, target, inside)
@@ -145,7 +154,8 @@ def rotate(
     call = Call(a, device, threads, stream)
     source = call.input("a", a)
     whole = source.shape
-    plan = call.plan(_core.warp_plan, source, (2, 3), whole or None, axes, filter, boundary, fill)
+    options = axes, filter, boundary, fill, None, True
+    plan = call.plan(_core.warp_plan, source, (2, 3), whole or None, *options)
     result, target = call.output(whole, source.result_dtype, dtype, out)
     mask, inside = call.output(whole, "bool") if return_mask else (None, None)
     _core.rotate_run(call, plan, source, degrees, axes, target, inside)
@@ -179,7 +189,8 @@ def shift(
         return _dask.warp(shift, "offsets", 1, **locals())
     call = Call(a, device, threads, stream)
     source, moves = call.input("a", a), call.input("offsets", offsets)
-    plan = call.plan(_core.shift_plan, source, moves.shape or None, axes, filter, boundary, fill)
+    options = axes, filter, boundary, fill, None, True
+    plan = call.plan(_core.shift_plan, source, moves.shape or None, *options)
     result, target = call.output(source.shape, source.result_dtype, dtype, out)
     mask, inside = call.output(source.shape, "bool") if return_mask else (None, None)
     _core.warp_run(call, plan, source, moves, target, inside)

@@ -1,5 +1,5 @@
 /* The binding of gridwave/sample.h and gridwave/texture.h. */
-#include "binding/binding.h"
+#include "sample.h"
 
 #include <gridwave/texture.h>
 
@@ -16,26 +16,39 @@ PLAN_KIND(sample)
 PLAN_KIND(warp)
 PLAN_KIND(resize)
 
-static gw_filter read_filter(gwpy_call *call) {
+gw_filter gwpy_filter(gwpy_call *call) {
     gw_filter filter = GW_FILTER_DEFAULT;
     const char *name = gwpy_text(call, "filter");
     (void)GWPY_CHECK(call, gw_filter_parse(name, &filter));
     return filter;
 }
 
-/* For positions of `dims` coordinates. The library refuses other numbers with the better message.
- */
-static gw_sample_options read_options(gwpy_call *call, int64_t dims) {
+static void read_fill(gwpy_call *call, gw_sample_options *options) {
+    PyObject *given = gwpy_object(call);
+    if (given && PyComplex_Check(given)) {
+        options->fill = PyComplex_RealAsDouble(given);
+        options->imaginary_fill = PyComplex_ImagAsDouble(given);
+    } else if (given) {
+        call->next--;
+        options->fill = gwpy_double(call, "fill");
+    }
+}
+
+gw_sample_options gwpy_sample_options(gwpy_call *call, int64_t dims) {
     gw_sample_options options = {.size = sizeof options};
     options.axes = gwpy_axes(call);
-    options.filter = read_filter(call);
+    options.filter = gwpy_filter(call);
     gwpy_boundary(call, dims == 1 || dims == 3 ? (int)dims : 2, options.boundary);
-    options.fill = gwpy_double(call, "fill");
+    read_fill(call, &options);
+    if (gwpy_given(call)) {
+        const char *mode = gwpy_text(call, "mode");
+        (void)GWPY_CHECK(call, gw_sample_mode_parse(mode, &options.mode));
+    }
+    options.prefiltered = !gwpy_bool(call, "prefilter");
     return options;
 }
 
-/* A view that has only a shape. None stands for that of a single number. */
-static gw_view read_form(gwpy_call *call) {
+gw_view gwpy_form(gwpy_call *call) {
     int64_t shape[GW_MAX_AXES];
     const int ndim = gwpy_given(call) ? gwpy_int64s(call, "shape", shape, GW_MAX_AXES) : 0;
     return gw_view_dense(NULL, GW_UINT8, ndim, shape);
@@ -61,8 +74,8 @@ static PyObject *sample_shape(PyObject *Py_UNUSED(module), PyObject *arguments) 
 static PyObject *sample_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
-    const gw_view coords = read_form(&call);
-    const gw_sample_options options = read_options(&call, coords.shape[0]);
+    const gw_view coords = gwpy_form(&call);
+    const gw_sample_options options = gwpy_sample_options(&call, coords.shape[0]);
     gw_sample_plan *plan = NULL;
     const bool made =
         GWPY_RUN(&call, gw_sample_plan_create(call.context, like, &coords, &options, &plan));
@@ -84,7 +97,7 @@ static PyObject *warp_shape(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
     const gw_axes axes = gwpy_axes(&call);
-    const gw_view sizes = read_form(&call);
+    const gw_view sizes = gwpy_form(&call);
     int64_t shape[GW_MAX_AXES];
     const bool known =
         GWPY_CHECK(&call, gw_warp_shape(like, &axes, sizes.ndim, sizes.shape, shape));
@@ -107,8 +120,8 @@ static PyObject *warp_fit(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *warp_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
-    const gw_view matrix = read_form(&call), output = read_form(&call);
-    const gw_sample_options options = read_options(&call, last_side(&matrix) - 1);
+    const gw_view matrix = gwpy_form(&call), output = gwpy_form(&call);
+    const gw_sample_options options = gwpy_sample_options(&call, last_side(&matrix) - 1);
     gw_warp_plan *plan = NULL;
     const bool made =
         GWPY_RUN(&call, gw_warp_plan_create(call.context, like, &matrix, &output, &options, &plan));
@@ -118,8 +131,8 @@ static PyObject *warp_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *shift_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *like = gwpy_view(&call);
-    const gw_view offsets = read_form(&call);
-    const gw_sample_options options = read_options(&call, last_side(&offsets));
+    const gw_view offsets = gwpy_form(&call);
+    const gw_sample_options options = gwpy_sample_options(&call, last_side(&offsets));
     gw_warp_plan *plan = NULL;
     const bool made =
         GWPY_RUN(&call, gw_shift_plan_create(call.context, like, &offsets, &options, &plan));
@@ -143,6 +156,14 @@ static PyObject *warp_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return run_with(&call, plan, input, matrix);
 }
 
+static PyObject *cosine_and_sine(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const double degrees = gwpy_double(&call, "angle");
+    double rows[2 * 3];
+    const bool known = GWPY_CHECK(&call, gw_rotation_matrix(degrees, 1, 1, rows));
+    return known ? Py_BuildValue("dd", rows[0], rows[1]) : NULL;
+}
+
 /* The size along the nth of two axes that a plan has accepted. */
 static int64_t size_along(const gw_view *view, const gw_axes *axes, int nth) {
     const int axis = axes->count ? axes->index[nth] : nth - 2;
@@ -162,15 +183,40 @@ static PyObject *rotate_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return run_with(&call, plan, input, &matrix);
 }
 
+/* ---- Any number of axes, and splines ---- */
+
+static PyObject *sample_nd(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *input = gwpy_view(&call);
+    const bool is_matrix = gwpy_bool(&call, "is_matrix");
+    const gw_view *positions = gwpy_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    const gw_sample_options options = gwpy_sample_options(&call, 1);
+    return gwpy_none(
+        GWPY_RUN(&call, (is_matrix ? gw_warp_nd : gw_sample_nd)(call.context, input, positions,
+                                                                output, &options, &call.how)));
+}
+
+static PyObject *spline_taps(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_filter filter = gwpy_filter(&call);
+    const gw_dtype dtype = gwpy_dtype(&call);
+    double taps[GW_MAX_SPLINE_TAPS];
+    int count;
+    if (!GWPY_CHECK(&call, gw_spline_taps(filter, dtype, &count, taps)))
+        return NULL;
+    return PyBytes_FromStringAndSize((const char *)taps, count * (Py_ssize_t)sizeof *taps);
+}
+
 /* ---- Resizing ---- */
 
 static PyObject *resize_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     gw_resize_options options = {.size = sizeof options};
     const gw_view *like = gwpy_view(&call);
-    const gw_view output = read_form(&call);
+    const gw_view output = gwpy_form(&call);
     options.axes = gwpy_axes(&call);
-    options.filter = read_filter(&call);
+    options.filter = gwpy_filter(&call);
     gw_resize_plan *plan = NULL;
     const bool made =
         GWPY_RUN(&call, gw_resize_plan_create(call.context, like, &output, &options, &plan));
@@ -197,7 +243,7 @@ static PyObject *texture_create(PyObject *Py_UNUSED(module), PyObject *arguments
     gwpy_call call = gwpy_begin(arguments);
     gw_texture_options options = {.size = sizeof options};
     const gw_view *layers = gwpy_view(&call);
-    options.filter = read_filter(&call);
+    options.filter = gwpy_filter(&call);
     gwpy_boundary(&call, 2, options.boundary);
     options.fill = gwpy_double(&call, "fill");
     options.normalized = gwpy_bool(&call, "normalized");
@@ -267,10 +313,11 @@ static PyObject *texture_warp(PyObject *Py_UNUSED(module), PyObject *arguments) 
     { #name, name, METH_VARARGS, NULL }
 
 PyMethodDef gwpy_sample_methods[] = {
-    METHOD(sample_shape),   METHOD(sample_plan),     METHOD(sample_run),
-    METHOD(warp_shape),     METHOD(warp_plan),       METHOD(warp_fit),
-    METHOD(shift_plan),     METHOD(warp_run),        METHOD(rotate_run),
-    METHOD(resize_plan),    METHOD(resize_run),      METHOD(texture_create),
-    METHOD(texture_gpu),    METHOD(texture_replace), METHOD(texture_sample_shape),
-    METHOD(texture_sample), METHOD(texture_warp),    {0},
+    METHOD(sample_shape),    METHOD(sample_plan),     METHOD(sample_run),
+    METHOD(warp_shape),      METHOD(warp_plan),       METHOD(warp_fit),
+    METHOD(shift_plan),      METHOD(warp_run),        METHOD(rotate_run),
+    METHOD(resize_plan),     METHOD(resize_run),      METHOD(texture_create),
+    METHOD(texture_gpu),     METHOD(texture_replace), METHOD(texture_sample_shape),
+    METHOD(texture_sample),  METHOD(texture_warp),    METHOD(sample_nd),
+    METHOD(cosine_and_sine), METHOD(spline_taps),     {0},
 };

@@ -87,6 +87,49 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
     return (x >= -slack) & (x <= n - 1 + slack);
 }
 
+/* What becomes of a position beyond the outermost centres, before its taps are found. */
+typedef enum gw_limit {
+    GW_LIMIT_NONE,
+    GW_LIMIT_FILL,  /* it gives the fill value */
+    GW_LIMIT_WRAP,  /* it moves inside, by whole multiples of n - 1 */
+    GW_LIMIT_MIRROR /* it is mirrored as taps are, which only changes the way that a tie breaks */
+} gw_limit;
+
+/* fmod(), which is slow, for a positive `period`. */
+GW_INLINE double gw_within_period(double x, double period) {
+    const double size = fabs(x);
+    return size < period ? x : size < 2 * period ? x - copysign(period, x) : fmod(x, period);
+}
+
+/* The position whose taps are read, or NaN for the fill value. */
+GW_INLINE double gw_apply_limit(gw_limit limit, gw_boundary rule, int64_t n, double x,
+                                double slack) {
+    const double last = (double)n - 1;
+    if (limit == GW_LIMIT_NONE || gw_position_is_inside(x, (double)n, slack))
+        return x;
+    if (limit == GW_LIMIT_FILL || !isfinite(x))
+        return NAN;
+    if (n == 1)
+        return 0;
+    if (limit == GW_LIMIT_WRAP)
+        return gw_within_period(x, last) + (x < 0 ? last : 0);
+    const double period = (double)gw_boundary_period(rule, n), gap = rule == GW_BOUNDARY_SYMMETRIC;
+    const double at = gw_within_period(x < 0 ? -gap - x : x, period);
+    /* SciPy leaves a position less than a cell past the end as it is, if it came from above. */
+    return at >= last + 1 || (x < 0 && at > last) ? period - gap - at : at;
+}
+
+/* SciPy's integers: half away from zero, and true from a magnitude of 1, less some rounding. The
+ * result is whole, so a store only saturates it. */
+#define GW_DEFINE_ROUND_AWAY(type, suffix, f, below_half)                                          \
+    GW_INLINE type gw_round_away##suffix(type value, bool to_bool) {                               \
+        return to_bool ? (type)(fabs##f(value) > 1 - 0x1p-19F)                                     \
+                       : trunc##f(value + copysign##f(below_half, value));                         \
+    }
+
+GW_DEFINE_ROUND_AWAY(float, _f32, f, 0x1.fffffep-2F)
+GW_DEFINE_ROUND_AWAY(double, _f64, , 0x1.fffffffffffffp-2)
+
 /* Sets the 2 linear or 4 cubic weights for a fraction t, times a power of two, `scale`. A macro,
  * since `type` may be a vector. At t = 0 the cell's own weight is exactly `scale`, and the other
  * taps must be left out: they may be NaN. */
@@ -181,5 +224,15 @@ GW_INLINE bool gw_position_is_inside(double x, double n, double slack) {
 
 GW_DEFINE_WEIGHTS(float, _f32)
 GW_DEFINE_WEIGHTS(double, _f64)
+
+/* The weights of the nearest filter, the linear one or a spline. */
+GW_INLINE void gw_weigh_taps(gw_interpolant filter, double t, double weights[GW_WIDEST_FILTER]) {
+    weights[0] = filter.taps == 1 ? 1 : 1 - t;
+    weights[1] = t;
+    if (filter.taps == 4)
+        gw_filter_weights_f64(filter.kind, 4, t, weights);
+    else if (filter.taps == 6)
+        gw_filter_weights_f64(filter.kind, 6, t, weights);
+}
 
 #endif

@@ -19,13 +19,22 @@ typedef struct gw_matrix {
     double at[4][4];
 } gw_matrix;
 
+/* A matrix under which each axis maps to itself, as for a zoom or a shift. Output i lies at
+ * (i + before) * scale + after, less `origin`. */
+typedef struct gw_axis_map {
+    double before, scale, after;
+    int64_t origin;
+} gw_axis_map;
+
 typedef struct gw_matrices {
     gw_matrix first;
     const gw_matrix *table; /* on the job's device; NULL if `first` serves every layer */
     int64_t layers_each;    /* consecutive layers that share a matrix */
     bool projective;
-    bool keeps_planes;     /* every z maps to itself */
-    bool bounded;          /* affine, with every position within GW_BOUNDED_REACH */
+    bool keeps_planes; /* every z maps to itself */
+    bool bounded;      /* affine, with every position within GW_BOUNDED_REACH */
+    bool diagonal;     /* `along` says all */
+    gw_axis_map along[3];
     double steepest[3][3]; /* each entry's largest magnitude in any matrix */
 } gw_matrices;
 
@@ -58,6 +67,11 @@ typedef struct gw_sampling {
     bool coarse;   /* weights as the texture units have them */
     double slack;
     gw_border border;
+    gw_sample_mode mode;
+    gw_limit limit[3]; /* the mode's; the same along every axis worked on */
+    int pad;           /* cells that the mode adds at each end before a spline's prefilter */
+    bool prefiltered;  /* the input holds a spline's coefficients */
+    bool rounds_away;  /* the output holds integers, and there is a mode */
     gw_matrices matrices;
     gw_map map;
     bool scaled; /* by a texture's gain or offset, which are otherwise neutral */
@@ -100,6 +114,16 @@ GW_END_C
 /* The input's index of a point's first tap is its cell less this. */
 GW_INLINE int gw_cells_before(const gw_sampling *work, int axis) {
     return gw_taps_before(work->filter.taps) - work->margin[axis];
+}
+
+GW_INLINE bool gw_needs_prefilter(const gw_sampling *work) {
+    return work->filter.order && !work->prefiltered;
+}
+
+/* The position whose taps are read, or NaN for the fill value. No limit goes with a margin. */
+GW_INLINE double gw_limit_position(const gw_sampling *work, int axis, double position) {
+    return gw_apply_limit(work->limit[axis], work->border.rule[axis], work->input.size[axis],
+                          position, work->slack);
 }
 
 GW_INLINE gw_matrix gw_matrix_identity(void) {

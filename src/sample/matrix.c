@@ -48,10 +48,12 @@ gw_status gw_matrix_list_form(const gw_view *given, bool are_offsets, gw_matrix_
         return GW_FAIL(GW_ERROR_VALUE,
                        "offsets has shape %s; its last axis must hold (dy, dx) or (dz, dy, dx)",
                        gw_shape_text(given->ndim, given->shape).text);
-    if (!are_offsets && (columns < 3 || columns > 4 || rows < columns - 1 || rows > columns))
+    const bool line = rows == 1 && columns == 2;
+    if (!are_offsets && !line &&
+        (columns < 3 || columns > 4 || rows < columns - 1 || rows > columns))
         return GW_FAIL(GW_ERROR_VALUE,
-                       "matrix has shape %s; it must end in (2, 3) or (3, 3) for layers, or in "
-                       "(3, 4) or (4, 4) for volumes",
+                       "matrix has shape %s; it must end in (2, 3) or (3, 3) for layers, in "
+                       "(3, 4) or (4, 4) for volumes, or in (1, 2) for lines",
                        gw_shape_text(given->ndim, given->shape).text);
     *list = (gw_matrix_list){
         .are_offsets = are_offsets,
@@ -142,6 +144,20 @@ static void survey(const gw_matrix_list *list, const int64_t size[3], gw_matrice
     matrices->keeps_planes = level && !matrices->projective;
 }
 
+/* A scaling that aligns the outer edges is taken about those, as SciPy's zoom is: the rounding of
+ * its positions decides the nearest filter's ties. */
+bool gw_matrix_by_axes(const gw_matrix *matrix, gw_axis_map along[3]) {
+    bool diagonal = matrix->at[GW_W][GW_W] == 1;
+    for (int row = GW_Z; row <= GW_X; row++) {
+        const double scale = matrix->at[row][row], offset = matrix->at[row][GW_W];
+        const bool by_edges = offset == (scale - 1) / 2;
+        along[row] = (gw_axis_map){by_edges ? 0.5 : 0, scale, by_edges ? -0.5 : offset, 0};
+        for (int other = GW_Z; other <= GW_W; other++)
+            diagonal &= other == row || matrix->at[other][row] == 0;
+    }
+    return diagonal;
+}
+
 /* `spread` is the list's shape broadcast to the layers', with strides in matrices. */
 static gw_status upload_table(const gw_job *job, const gw_matrix_list *list, const gw_view *spread,
                               gw_buffer *buffer) {
@@ -190,6 +206,8 @@ gw_status gw_sampler_set_matrices(const gw_job *job, gw_sampler *sampler,
     for (int i = 0; i < list->dims; i++)
         size[3 - list->dims + i] = output->shape[sampler->axes.index[i]];
     survey(list, size, matrices);
+    matrices->diagonal =
+        spread.ndim == 0 && matrices->bounded && gw_matrix_by_axes(list->matrix, matrices->along);
     if (spread.ndim == 0)
         return GW_OK;
     GW_TRY(upload_table(job, list, &spread, &sampler->matrices));

@@ -77,8 +77,10 @@ static void place_piece(const void *operation, const int64_t *step, gw_piece *pi
         const int axis = gw_sampler_axis(sampler, along);
         bounds[along][0] -= work->reach;
         bounds[along][1] += work->reach;
-        cover(sampler->work.border.rule[along], sampler->like.shape[axis], bounds[along],
-              &piece->read.start[axis], &piece->read.shape[axis]);
+        const bool wraps = sampler->work.limit[along] == GW_LIMIT_WRAP;
+        cover(wraps ? GW_BOUNDARY_WRAP : sampler->work.border.rule[along],
+              sampler->like.shape[axis], bounds[along], &piece->read.start[axis],
+              &piece->read.shape[axis]);
     }
 }
 
@@ -89,6 +91,18 @@ static gw_matrix shifted(const gw_sampler *sampler, gw_matrix matrix, const gw_p
             matrix.at[along][column] -= matrix.at[GW_W][column] *
                                         (double)piece->read.start[gw_sampler_axis(sampler, along)];
     return matrix;
+}
+
+/* Positions along each axis are rounded as the whole's are. */
+static void shift_axis_maps(warping *work, const gw_matrix *whole, const gw_piece *piece) {
+    gw_matrices *matrices = &work->sampler.work.matrices;
+    const box kept = box_of(&work->sampler, &piece->kept),
+              read = box_of(&work->sampler, &piece->read);
+    matrices->diagonal &= gw_matrix_by_axes(whole, matrices->along);
+    for (int axis = GW_Z; axis <= GW_X; axis++) {
+        matrices->along[axis].before += (double)kept.start[axis];
+        matrices->along[axis].origin = read.start[axis];
+    }
 }
 
 static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
@@ -105,6 +119,7 @@ static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
     const gw_status status = gw_sampler_set_matrices(job, &work->sampler, &list, arrays->output);
     gw_matrix_list_release(&list);
     GW_TRY(status);
+    shift_axis_maps(work, nth_matrix(work, &list.leading, 0), piece);
     GW_TRY(gw_sampler_stage(job, &work->sampler, arrays->input));
     return gw_sampler_warp(job, &work->sampler, arrays->output,
                            arrays->output[1].data ? &arrays->output[1] : NULL);
@@ -116,14 +131,17 @@ gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_matrix_lis
     const gw_view *output = arrays->output;
     const gw_interpolant filter = whole->work.filter;
     const gw_dtype real = gw_sampler_real(whole, output);
-    /* A spline has a coefficient for each input. The scratch stands for their margin. */
-    const int coefficient_bytes =
-        filter.order ? gw_element_size(real) * (gw_dtype_is_complex(whole->like.dtype) ? 2 : 1) : 0;
-    warping operation = {
-        .plan = plan,
-        .list = list,
-        .reach = (int)gw_max(filter.taps / 2, 2) + 1 + gw_prefilter_reach(filter, real),
-        .sampler = {.like = whole->like, .axes = whole->axes, .work = whole->work}};
+    /* The scratch stands for the margin of a spline's coefficients. */
+    const int coefficient_bytes = gw_prefilter_cell_bytes(&whole->work, real) *
+                                  (gw_dtype_is_complex(whole->like.dtype) ? 2 : 1);
+    warping operation = {.plan = plan,
+                         .list = list,
+                         .reach =
+                             (int)gw_max(filter.taps / 2, 2) + 1 + gw_prefilter_reach(filter, real),
+                         .sampler = {.like = whole->like,
+                                     .axes = whole->axes,
+                                     .work = whole->work,
+                                     .imaginary_fill = whole->imaginary_fill}};
     const gw_piecework work = {
         .operation = &operation,
         .ndim = output->ndim,

@@ -3,6 +3,10 @@
 /* Rough costs of one tap of one output cell. */
 static const double CPU_TAP_SECONDS = 0.3e-9, GPU_TAP_SECONDS = 1e-12;
 
+/* Up to this many cells in and out, float64 costs little beside the call itself, so a mode's spline
+ * is formed in it, as SciPy's always is. */
+static const int64_t FEW_CELLS = 1024;
+
 static const char *const FILTER_NAMES[] = {NULL,      "nearest", "linear",  "cubic",    "spline2",
                                            "spline3", "spline4", "spline5", "lanczos3", "area"};
 
@@ -41,17 +45,23 @@ gw_status gw_sampler_init(gw_sampler *sampler, gw_context *context, const gw_vie
         return GW_FAIL(GW_ERROR_VALUE,
                        "filter is %d; use nearest, linear, cubic, spline2 to spline5 or lanczos3",
                        (int)full.filter);
+    if (full.imaginary_fill != 0 && !gw_dtype_is_complex(like->dtype))
+        return GW_FAIL(GW_ERROR_TYPE, "fill is complex, but the input is %s; use a real number",
+                       gw_dtype_name(like->dtype));
     /* Back ends see a line as a layer of equal rows, read at y = 0 times the one coordinate. */
     const bool line = dims == 1;
     *sampler = (gw_sampler){
         .context = context,
         .like = *like,
+        .imaginary_fill = full.imaginary_fill,
         .work = {.dims = line ? 2 : dims,
                  .filter = gw_interpolant_of(full.filter ? full.filter : GW_FILTER_LINEAR),
+                 .prefiltered = full.prefiltered,
                  .map = {.scale = {1, !line, 1}, .scaled = line},
                  .gain = {.all = 1}}};
     GW_TRY(gw_axes_for_positions(&full.axes, like->ndim, dims, &sampler->axes));
-    return gw_border_resolve(full.boundary, dims, usual, full.fill, &sampler->work.border);
+    GW_TRY(gw_border_resolve(full.boundary, dims, usual, full.fill, &sampler->work.border));
+    return gw_mode_resolve(&full, dims, &sampler->work);
 }
 
 void gw_sampler_release(gw_sampler *sampler) {
@@ -80,6 +90,8 @@ gw_status gw_sampler_place(gw_sampler *sampler, int64_t outputs, bool in_pieces)
                          (double)outputs * gw_element_size(gw_dtype_result(like->dtype));
     const gw_cost cost = {taps * CPU_TAP_SECONDS, taps * GPU_TAP_SECONDS, bytes,
                           in_pieces ? 0 : 2 * bytes};
+    sampler->widens = sampler->work.mode && sampler->work.filter.order &&
+                      gw_max(gw_view_count(like), outputs) <= FEW_CELLS;
     sampler->device = gw_device_choose(sampler->context, like, cost);
     return GW_OK;
 }
@@ -91,7 +103,7 @@ static void take_part(gw_sampler *sampler, gw_part part, const gw_view *input, g
     sampler->part = part;
     sampler->staged = *input;
     work->input = gw_stack_from_view(input, &sampler->axes);
-    work->border.fill = gw_part_fill(part, work->border.fill);
+    work->border.fill = part == GW_IMAGINARY_PART ? sampler->imaginary_fill : work->border.fill;
     work->matrices.layers_each *= part == GW_BOTH_PARTS ? 2 : 1;
 }
 
@@ -101,21 +113,21 @@ static gw_prefilter *prefilter_of(gw_sampler *sampler) {
 
 static gw_status prepare_prefilters(const gw_job *job, gw_sampler *sampler) {
     const gw_view *like = &sampler->like;
-    const gw_part first = gw_first_part(like, like, sampler->work.border.fill);
+    const gw_part first = gw_first_part(like, like, gw_sampler_parts_fill(sampler));
     const bool apart = gw_dtype_is_complex(like->dtype) && first != GW_BOTH_PARTS;
     for (gw_part part = first; part <= first + apart; part++) {
         const gw_view real = gw_view_part(like, part);
         gw_sampling work = sampler->work;
         take_part(sampler, part, &real, &work);
         GW_TRY(gw_prefilter_prepare(job, prefilter_of(sampler), &real, &sampler->axes, &work,
-                                    gw_dtype_result(real.dtype)));
+                                    gw_sampler_real(sampler, &real)));
     }
     return GW_OK;
 }
 
 gw_status gw_sampler_prepare(gw_sampler *sampler) {
     gw_job job;
-    if (!sampler->work.filter.order || sampler->like.device.kind != GW_DEVICE_CUDA)
+    if (!gw_needs_prefilter(&sampler->work) || sampler->like.device.kind != GW_DEVICE_CUDA)
         return GW_OK;
     GW_TRY(gw_job_begin(&job, sampler->context, sampler->device, NULL));
     return gw_job_end(&job, prepare_prefilters(&job, sampler));
@@ -157,11 +169,12 @@ gw_status gw_sampler_stage(gw_job *job, gw_sampler *sampler, const gw_view *inpu
 gw_status gw_sampler_run_parts(gw_job *job, const gw_sampler *sampler, gw_part_fn *run,
                                void *operation, const gw_view *output) {
     const gw_view input = sampler->staged; /* which taking a part replaces */
-    return gw_run_parts(job, run, operation, &input, output, sampler->work.border.fill);
+    return gw_run_parts(job, run, operation, &input, output, gw_sampler_parts_fill(sampler));
 }
 
 gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output) {
-    const bool wide = gw_compute_type(sampler->like.dtype, output->dtype) == GW_FLOAT64;
+    const bool wide =
+        sampler->widens || gw_compute_type(sampler->like.dtype, output->dtype) == GW_FLOAT64;
     return wide && !sampler->work.coarse ? GW_FLOAT64 : GW_FLOAT32;
 }
 
@@ -179,13 +192,14 @@ static gw_status run_backend(gw_job *job, gw_sampler *sampler, gw_sampling *work
         work->map.coords.layer_stride[0] = 0;
     }
     work->run = layer_run(work);
+    work->rounds_away = work->mode && !gw_dtype_is_float(work->output.dtype);
     return GW_BACKEND(job->device, gw_sample)->sample(job, work, &sampler->scratch);
 }
 
 /* Samples the input itself, or a spline's coefficients. */
 static gw_status sample(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
     gw_prefilter *prefilter = prefilter_of(sampler);
-    if (!work->filter.order)
+    if (!gw_needs_prefilter(work))
         return run_backend(job, sampler, work);
     GW_TRY(
         gw_prefilter_prepare(job, prefilter, &sampler->staged, &sampler->axes, work, work->real));

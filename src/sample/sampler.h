@@ -13,7 +13,9 @@ typedef struct gw_sampler {
     gw_axes axes;
     gw_device device;
     gw_sampling work; /* complete but for the stacks and what depends on their types */
-    gw_view staged;   /* the input that work.input stands for */
+    double imaginary_fill;
+    bool widens;    /* the arithmetic is float64 whatever the types */
+    gw_view staged; /* the input that work.input stands for */
     gw_prefilter prefilter;
     gw_prefilter imaginary_prefilter; /* where that part goes alone, under its own fill */
     gw_part part;                     /* of a complex input, that `staged` now is */
@@ -23,7 +25,7 @@ typedef struct gw_sampler {
 /* Matrices on the host. Starts zeroed. */
 typedef struct gw_matrix_list {
     bool are_offsets;  /* they came from a shift's offsets */
-    int dims;          /* 2 or 3 */
+    int dims;          /* 1 to 3 */
     gw_view leading;   /* the shape of the list */
     gw_matrix *matrix; /* NULL if only the shape is known */
 } gw_matrix_list;
@@ -48,6 +50,14 @@ static inline int gw_sampler_axis(const gw_sampler *sampler, int along) {
 
 /* Resolves `given`, which must name one axis for each of a position's `dims` coordinates. */
 gw_status gw_axes_for_positions(const gw_axes *given, int ndim, int dims, gw_axes *axes);
+
+/* Sets the rule of `dims` axes and the other conventions of a mode, in work that has its filter. */
+gw_status gw_mode_resolve(const gw_sample_options *options, int dims, gw_sampling *work);
+
+/* Not 0 if the parts of complex data must go one at a time: the `fill` of runtime/parts.h. */
+static inline double gw_sampler_parts_fill(const gw_sampler *sampler) {
+    return fabs(sampler->work.border.fill) + fabs(sampler->imaginary_fill);
+}
 
 /* Checks the options for work along `dims` axes of arrays like `like`. */
 gw_status gw_sampler_init(gw_sampler *sampler, gw_context *context, const gw_view *like, int dims,
@@ -96,6 +106,9 @@ gw_view gw_layers_shape(const gw_view *view, const gw_axes *axes);
 
 /* The same mapping, for an output whose first cell is `origin`. */
 gw_matrix gw_matrix_from_origin(gw_matrix matrix, const int64_t origin[3]);
+
+/* Whether each axis maps to itself alone, and then how. */
+bool gw_matrix_by_axes(const gw_matrix *matrix, gw_axis_map along[3]);
 
 /* Widens `bounds` to the positions of a box of cells. With a horizon inside, they have none. */
 void gw_matrix_add_bounds(const gw_matrix *matrix, const int64_t start[3], const int64_t size[3],

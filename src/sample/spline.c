@@ -5,7 +5,7 @@
 #include "sample/spline.h"
 
 enum {
-    LONGEST_REACH = 41,
+    LONGEST_REACH = GW_MAX_SPLINE_TAPS / 2,
     FREQUENCIES = 256 /* the period of the inverse transform; its aliases are below 1e-70 */
 };
 
@@ -36,6 +36,31 @@ static void make_taps(gw_interpolant filter, int reach, double *taps) {
     }
     for (int k = 0; k <= 2 * reach; k++)
         taps[k] /= sum;
+}
+
+gw_status gw_spline_taps(gw_filter filter, gw_dtype dtype, int *count,
+                         double taps[GW_MAX_SPLINE_TAPS]) {
+    GW_REQUIRE(count);
+    GW_REQUIRE(taps);
+    const gw_interpolant spline = gw_interpolant_of(filter);
+    if (!spline.order)
+        return GW_FAIL(GW_ERROR_VALUE, "filter is %s; use spline2 to spline5",
+                       gw_filter_name(filter));
+    if (!gw_dtype_is_known(dtype))
+        return GW_FAIL(GW_ERROR_TYPE, "dtype is %d; use one of gw_dtype", (int)dtype);
+    const int reach = gw_prefilter_reach(spline, gw_traits_of(dtype).real);
+    make_taps(spline, reach, taps);
+    *count = 2 * reach + 1;
+    return GW_OK;
+}
+
+/* A pad as wide as the reach gives what the rule itself does, to rounding, and is left out. */
+static bool pads(const gw_sampling *work, gw_dtype real) {
+    return work->pad > 0 && work->pad < gw_prefilter_reach(work->filter, real);
+}
+
+int gw_prefilter_cell_bytes(const gw_sampling *work, gw_dtype real) {
+    return gw_needs_prefilter(work) ? gw_element_size(real) * (1 + pads(work, real)) : 0;
 }
 
 static bool has_axis(const gw_axes *axes, int axis) {
@@ -105,6 +130,36 @@ static void crop(gw_prefilter *prefilter, const gw_axes *axes, const gw_border *
     }
 }
 
+/* The padded cells lie as the coefficients do. */
+static gw_status prepare_padding(const gw_job *job, gw_prefilter *prefilter, const gw_axes *axes,
+                                 const gw_sampling *work) {
+    const gw_sample_options options = {.size = sizeof options,
+                                       .axes = *axes,
+                                       .filter = GW_FILTER_NEAREST,
+                                       .fill = work->border.fill,
+                                       .mode = work->mode};
+    const int dims = axes->count;
+    double rows[3 * 4] = {0};
+    for (int i = 0; i < dims; i++) {
+        rows[i * (dims + 1) + i] = 1;
+        rows[i * (dims + 1) + dims] = -work->pad;
+    }
+    const gw_view matrix = gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
+    prefilter->padded = prefilter->made;
+    GW_TRY(gw_buffer_reserve(job, &prefilter->padded_cells, gw_view_count(&prefilter->made),
+                             gw_element_size(prefilter->made.dtype)));
+    prefilter->padded.data = prefilter->padded_cells.data;
+    return gw_warp_plan_create(job->context, &prefilter->batch, &matrix, &prefilter->padded,
+                               &options, &prefilter->padding);
+}
+
+static void destroy_plans(gw_prefilter *prefilter) {
+    gw_convolve_plan_destroy(prefilter->plan);
+    gw_warp_plan_destroy(prefilter->padding);
+    prefilter->plan = NULL;
+    prefilter->padding = NULL;
+}
+
 static bool is_ready(const gw_prefilter *prefilter, const gw_view *like, gw_dtype real) {
     return prefilter->plan && prefilter->made.dtype == real && prefilter->like.ndim == like->ndim &&
            memcmp(prefilter->like.shape, like->shape, like->ndim * sizeof *like->shape) == 0;
@@ -112,9 +167,10 @@ static bool is_ready(const gw_prefilter *prefilter, const gw_view *like, gw_dtyp
 
 gw_status gw_prefilter_prepare(const gw_job *job, gw_prefilter *prefilter, const gw_view *like,
                                const gw_axes *axes, const gw_sampling *work, gw_dtype real) {
-    if (!work->filter.order || gw_view_count(like) == 0 || is_ready(prefilter, like, real))
+    if (!gw_needs_prefilter(work) || gw_view_count(like) == 0 || is_ready(prefilter, like, real))
         return GW_OK;
     const int reach = gw_prefilter_reach(work->filter, real);
+    const bool padded = pads(work, real);
     gw_convolve_options options = {
         .size = sizeof options, .axes = *axes, .fill = work->border.fill, .dtype = real};
     double taps[2 * LONGEST_REACH + 1];
@@ -122,20 +178,22 @@ gw_status gw_prefilter_prepare(const gw_job *job, gw_prefilter *prefilter, const
     make_taps(work->filter, reach, taps);
     for (int i = 0; i < axes->count; i++) {
         factors.along[i] = gw_view_dense(taps, GW_FLOAT64, 1, (int64_t[]){2 * reach + 1});
-        options.boundary[i] = work->border.rule[3 - axes->count + i];
+        const gw_boundary rule = work->border.rule[3 - axes->count + i];
+        options.boundary[i] = padded ? gw_rule_after_padding(rule) : rule;
         options.extent =
             gw_boundary_period(options.boundary[i], 1) ? options.extent : GW_EXTENT_FULL;
     }
-    const int margin = options.extent == GW_EXTENT_FULL ? reach : 0;
-    gw_convolve_plan_destroy(prefilter->plan);
-    prefilter->plan = NULL;
+    const int margin = padded ? work->pad : options.extent == GW_EXTENT_FULL ? reach : 0;
+    destroy_plans(prefilter);
     prefilter->current = false;
     prefilter->like = *like;
     choose_batch(job, prefilter, axes, 2 * margin, real);
     GW_TRY(reserve(job, prefilter, axes, 2 * margin, real));
     crop(prefilter, axes, &work->border, margin);
-    return gw_separable_plan_create(job->context, &prefilter->batch, &factors, &options,
-                                    &prefilter->plan);
+    if (padded)
+        GW_TRY(prepare_padding(job, prefilter, axes, work));
+    return gw_separable_plan_create(job->context, padded ? &prefilter->padded : &prefilter->batch,
+                                    &factors, &options, &prefilter->plan);
 }
 
 int64_t gw_prefilter_batches(const gw_prefilter *prefilter) {
@@ -161,6 +219,10 @@ gw_status gw_prefilter_run(const gw_job *job, gw_prefilter *prefilter, const gw_
     gw_view batch = *input;
     batch.data = (char *)batch.data + start * batch.strides[axis];
     batch.shape[axis] = step;
+    if (prefilter->padding) {
+        GW_TRY(gw_warp_plan_run(prefilter->padding, &batch, &prefilter->padded, NULL, &call));
+        batch = prefilter->padded;
+    }
     if (!prefilter->current)
         GW_TRY(gw_convolve_plan_run(prefilter->plan, &batch, &prefilter->made, &call));
     prefilter->current = prefilter->keeps;
@@ -177,11 +239,13 @@ gw_status gw_prefilter_run(const gw_job *job, gw_prefilter *prefilter, const gw_
 
 size_t gw_prefilter_bytes(const gw_prefilter *prefilter) {
     const gw_convolve_plan *plan = prefilter->plan;
-    return prefilter->coefficients.bytes + (plan ? gw_convolve_plan_workspace_bytes(plan) : 0);
+    return prefilter->coefficients.bytes + prefilter->padded_cells.bytes +
+           gw_warp_plan_workspace_bytes(prefilter->padding) +
+           (plan ? gw_convolve_plan_workspace_bytes(plan) : 0);
 }
 
 void gw_prefilter_release(gw_prefilter *prefilter) {
-    gw_convolve_plan_destroy(prefilter->plan);
-    prefilter->plan = NULL;
+    destroy_plans(prefilter);
     gw_buffer_release(&prefilter->coefficients);
+    gw_buffer_release(&prefilter->padded_cells);
 }

@@ -16,10 +16,23 @@ typedef struct gw_prefilter {
     gw_stack stack; /* the part of them that is sampled */
     int margin[3];
     gw_buffer coefficients;
+    gw_warp_plan *padding; /* from a batch to `padded`, which is filtered in its place; or NULL */
+    gw_view padded;
+    gw_buffer padded_cells;
 } gw_prefilter;
 
 /* The cells each way whose share in a coefficient is above the rounding of `real`. */
 int gw_prefilter_reach(gw_interpolant filter, gw_dtype real);
+
+/* The memory that it takes for each cell of a batch. */
+int gw_prefilter_cell_bytes(const gw_sampling *work, gw_dtype real);
+
+/* The rule that SciPy filters under, once it has padded an input by `rule`. */
+static inline gw_boundary gw_rule_after_padding(gw_boundary rule) {
+    return rule == GW_BOUNDARY_CLAMP      ? GW_BOUNDARY_SYMMETRIC
+           : rule == GW_BOUNDARY_CONSTANT ? GW_BOUNDARY_REFLECT101
+                                          : rule;
+}
 
 /* For inputs like `like`, on the job's device, and arithmetic in `real`. Does nothing if it is
  * ready for those. */

@@ -9,7 +9,7 @@ gw_status gw_warp_shape(const gw_view *input, const gw_axes *axes, int count, co
     GW_TRY(gw_data_check_form("input", input));
     GW_REQUIRE(sizes);
     GW_REQUIRE(shape);
-    if (count < 2 || count > 3)
+    if (count < 1 || count > 3)
         return GW_FAIL(GW_ERROR_VALUE, "shape has %d sizes; give 2 for layers or 3 for volumes",
                        count);
     GW_TRY(gw_axes_resolve(axes, input->ndim, count, &resolved));

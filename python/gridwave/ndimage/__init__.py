@@ -4,6 +4,16 @@ They take SciPy's arguments and follow its conventions. A result is of the input
 its device.
 """
 
+from gridwave.ndimage._interpolation import (
+    affine_transform,
+    geometric_transform,
+    map_coordinates,
+    rotate,
+    shift,
+    spline_filter,
+    spline_filter1d,
+    zoom,
+)
 from gridwave.ndimage._rank import (
     maximum_filter,
     maximum_filter1d,
@@ -15,6 +25,9 @@ from gridwave.ndimage._rank import (
 )
 
 __all__ = [
+    "affine_transform",
+    "geometric_transform",
+    "map_coordinates",
     "maximum_filter",
     "maximum_filter1d",
     "median_filter",
@@ -22,4 +35,9 @@ __all__ = [
     "minimum_filter1d",
     "percentile_filter",
     "rank_filter",
+    "rotate",
+    "shift",
+    "spline_filter",
+    "spline_filter1d",
+    "zoom",
 ]

@@ -4,10 +4,11 @@ enum {
     BOX_PER_POINT = 12 /* cells; a sparser tile is not worth copying */
 };
 
-/* The least and greatest finite positions among evenly spread cells, the corners included. */
-static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, double *low,
-                   double *high) {
-    const int steps = work->matrices.bounded ? 1 : work->output.size[GW_Z] > 1 ? 2 : 4;
+/* The least and greatest finite positions among the corners of an `affine` tile, before any limit;
+ * or else after it, among evenly spread cells. */
+static void survey(const gw_sampling *work, const gw_sample_tile *at, bool affine, int axis,
+                   double *low, double *high) {
+    const int steps = affine ? 1 : work->output.size[GW_Z] > 1 ? 2 : 4;
     int along[3];
     for (int i = GW_Z; i <= GW_X; i++)
         along[i] = (int)gw_min(at->made.size[i] - 1, steps);
@@ -21,7 +22,8 @@ static void survey(const gw_sampling *work, const gw_sample_tile *at, int axis, 
                 for (int a = GW_Z; a <= GW_X; a++)
                     cell[a] = at->made.origin[a] +
                               (index[a] ? (at->made.size[a] - 1) * index[a] / along[a] : 0);
-                const double found = gw_position(work, at->matrix, axis, cell[0], cell[1], cell[2]);
+                double found = gw_position(work, at->matrix, axis, cell[0], cell[1], cell[2]);
+                found = affine ? found : gw_limit_position(work, axis, found);
                 *low = isfinite(found) && found < *low ? found : *low;
                 *high = isfinite(found) && found > *high ? found : *high;
             }
@@ -40,10 +42,26 @@ static bool holds_pixels(const gw_sampling *work, const gw_sample_tile *at) {
     return suits;
 }
 
+static bool meets_limit(const gw_sampling *work, const gw_sample_tile *at) {
+    if (!work->limit[GW_X] || !work->matrices.bounded)
+        return work->limit[GW_X];
+    for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
+        const double n = (double)work->input.size[axis];
+        double low, high;
+        survey(work, at, true, axis, &low, &high);
+        if (!gw_position_is_inside(low, n, work->slack) ||
+            !gw_position_is_inside(high, n, work->slack))
+            return true;
+    }
+    return false;
+}
+
 void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *at) {
+    at->meets_limit = meets_limit(work, at);
+    const bool affine =
+        work->matrices.bounded && (!at->meets_limit || work->limit[GW_X] == GW_LIMIT_FILL);
     /* An affine tile lies within its corners, but for rounding; the survey of others is a guess. */
-    const double margin = work->matrices.bounded ? 0.01 : 4,
-                 bias = gw_cell_bias(work->filter.taps, 0);
+    const double margin = affine ? 0.01 : 4, bias = gw_cell_bias(work->filter.taps, 0);
     double cells = 1;
     at->box = (gw_box){.size = {1, 1, 1}, .layers = at->made.layers};
     at->kind = at->layer == GW_OUTSIDE ? GW_TILE_BLANK
@@ -52,12 +70,13 @@ void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *a
     for (int axis = 3 - work->dims; axis <= GW_X && at->kind == GW_TILE_BOXED; axis++) {
         const int before = gw_cells_before(work, axis);
         double low, high;
-        survey(work, at, axis, &low, &high);
+        survey(work, at, affine, axis, &low, &high);
         low = floor(low + bias - margin) - before;
         high = floor(high + bias + margin) - before + work->filter.taps - 1;
         const double n = (double)work->input.size[axis];
-        const bool fills = work->border.rule[axis] == GW_BOUNDARY_CONSTANT;
-        if (fills && work->matrices.bounded && (high < 0 || low >= n))
+        const bool fills =
+            work->border.rule[axis] == GW_BOUNDARY_CONSTANT || work->limit[axis] == GW_LIMIT_FILL;
+        if (fills && affine && (high < 0 || low >= n))
             at->kind = GW_TILE_BLANK;
         low = fills && low < -work->filter.taps ? -work->filter.taps : low;
         high = fills && high > n + work->filter.taps ? n + work->filter.taps : high;

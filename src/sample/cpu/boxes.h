@@ -22,10 +22,12 @@ typedef struct gw_sample_tile {
         GW_TILE_BLANK
     } kind;
     gw_box box;
-    bool pixels; /* the box is copied as it lies, with its colours interleaved */
+    bool meets_limit; /* some position may lie beyond the outermost centres, under a limit */
+    bool pixels;      /* the box is copied as it lies, with its colours interleaved */
 } gw_sample_tile;
 
-/* Sets the tile's kind, box and `pixels`. `picking` says that the layer varies between points. */
+/* Sets the tile's kind, and the fields after that. `picking` says that the layer varies between
+ * points. */
 void gw_sample_find_box(const gw_sampling *work, bool picking, gw_sample_tile *at);
 
 /* For a tile with `pixels`. */

@@ -70,6 +70,8 @@ typedef struct gw_point_kernels {
     /* Sets the positions of `count` output cells from `first` (z, y, x) on. */
     void (*position)(const gw_sampling *work, const gw_matrix *matrix, const int64_t first[3],
                      gw_points *points);
+    /* Applies gw_limit_position(). */
+    void (*limit)(const gw_sampling *work, gw_points *points);
     /* Sets offsets and fractions. Returns whether any point is unheld or blank. */
     bool (*locate)(const gw_sampling *work, const gw_tap_source *cells, bool picking,
                    gw_points *points);
@@ -84,6 +86,8 @@ typedef struct gw_point_kernels {
     void (*blend_pixels)(const gw_tap_source *cells, const char *base, int colours,
                          const gw_points *points, const int64_t *offsets, void *values,
                          int64_t apart);
+    /* Rounds whole vectors of values for work that `rounds_away`. */
+    void (*round_away)(const gw_sampling *work, int64_t count, void *values);
 } gw_point_kernels;
 
 typedef struct gw_sample_kernels {

@@ -14,6 +14,7 @@ typedef uint32_t vbits __attribute__((vector_size(GW_VECTOR_BYTES)));
 typedef struct place {
     vint cell;
     vreal fraction;
+    vint outside; /* beyond the outermost centres */
 } place;
 
 /* What a row's loop needs along one axis. */
@@ -21,6 +22,7 @@ typedef struct guide {
     vint cell; /* the row's part of a matrix's position */
     vbits bits;
     vint low, high, first, last; /* the cells that are held, and those with a tap that counts */
+    vint end;                    /* the input's last cell */
     const float *map;
     int32_t pitch;
 } guide;
@@ -62,6 +64,7 @@ GW_INLINE guide make_guide(const gw_sampling *work, const gw_matrix *matrix,
                   .high = splat_int((int64_t)cells->high[axis]),
                   .first = splat_int(fills ? before + 1 - work->filter.taps : INT32_MIN),
                   .last = splat_int(fills ? work->input.size[axis] - 1 + before : INT32_MAX),
+                  .end = splat_int(work->input.size[axis] - 1),
                   .pitch = (int32_t)cells->pitch[axis]};
     if (mapped) {
         made.map =
@@ -80,11 +83,15 @@ GW_INLINE guide make_guide(const gw_sampling *work, const gw_matrix *matrix,
 }
 
 /* The slack is one unit of the top 24 bits. */
-GW_INLINE place from_matrix(const guide *row, const gw_points *points, int axis, int i) {
+GW_INLINE place from_matrix(const guide *row, const gw_points *points, int axis, int i,
+                            bool nearest) {
     const vbits bits = (vbits)load_ints(&points->column_bits[axis][i]) + row->bits;
     const vint top = (vint)(bits >> 8);
-    return (place){load_ints(&points->column_cell[axis][i]) + row->cell - (vint)(bits < row->bits),
-                   __builtin_convertvector(top + (top > 0), vreal) * (float)GW_SLACK_FLOAT32};
+    const vint cell =
+        load_ints(&points->column_cell[axis][i]) + row->cell - (vint)(bits < row->bits);
+    const int32_t centre = nearest ? 1 << 23 : 0; /* less the slack */
+    return (place){cell, __builtin_convertvector(top + (top > 0), vreal) * (float)GW_SLACK_FLOAT32,
+                   (cell + (top < centre) < 0) | (cell - (top > centre + 2) > row->end)};
 }
 
 /* Sets `odd` where a coordinate is too large for this, or not finite. */
@@ -93,14 +100,17 @@ GW_INLINE place from_map(const guide *row, int i, bool nearest, vint *odd) {
     const vint fits = (vreal)((vint)given & INT32_MAX) < (float)GW_BOUNDED_REACH;
     const vreal at = (vreal)((vint)given & fits), cell = vfloor(at), fraction = at - cell;
     *odd |= ~fits;
-    return (place){__builtin_convertvector(cell, vint) - (nearest ? fraction >= 0.5F : (vint){0}),
-                   vlesser(fraction, vsplat(1 - FLT_EPSILON / 2))};
+    const vint below = __builtin_convertvector(cell, vint);
+    return (place){below - (nearest ? fraction >= 0.5F : (vint){0}),
+                   vlesser(fraction, vsplat(1 - FLT_EPSILON / 2)),
+                   (below < 0) | (below - (fraction > 0) > row->end)};
 }
 
 GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix,
                                 const gw_tap_source *cells, const int64_t first[3], int dims,
                                 bool mapped, bool checked, gw_points *restrict points) {
     const bool nearest = work->filter.taps == 1;
+    const gw_limit limit = checked ? work->limit[GW_X] : GW_LIMIT_NONE;
     const int count = gw_points_padded(points, GW_LANES);
     const vbits start = (vbits)splat_int(cells->start);
     guide rows[3];
@@ -114,13 +124,17 @@ GW_INLINE gw_located locate_row(const gw_sampling *work, const gw_matrix *matrix
         GW_UNROLL
         for (int axis = 3 - dims; axis <= GW_X; axis++) {
             const guide *row = &rows[axis];
-            const place at =
-                mapped ? from_map(row, i, nearest, &any_unheld) : from_matrix(row, points, axis, i);
+            const place at = mapped ? from_map(row, i, nearest, &any_unheld)
+                                    : from_matrix(row, points, axis, i, nearest);
             vstore(&points->fraction.f32[axis][i], at.fraction);
             offset += (vbits)(at.cell - row->low) *
                       (axis == GW_X && !checked ? 1U : (uint32_t)row->pitch);
             unheld |= (at.cell < row->low) | (at.cell > row->high);
             blank |= (at.cell < row->first) | (at.cell > row->last);
+            if (limit == GW_LIMIT_FILL)
+                blank |= at.outside;
+            else if (limit)
+                unheld |= at.outside;
         }
         if (checked) {
             offset = (vbits)vselect(blank, (vreal)splat_int(GW_BLANK), (vreal)offset);
@@ -166,7 +180,7 @@ static void position(const gw_sampling *work, const gw_matrix *matrix, const int
     for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
         const guide row = make_guide(work, matrix, &none, first, axis, false);
         for (int i = 0; i < points->count; i += GW_LANES) {
-            const place at = from_matrix(&row, points, axis, i);
+            const place at = from_matrix(&row, points, axis, i, false);
             for (int lane = 0; lane < GW_LANES; lane++)
                 points->position[axis][i + lane] = at.cell[lane] + weight * at.fraction[lane];
         }

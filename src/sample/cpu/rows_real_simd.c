@@ -10,10 +10,12 @@
 #if GW_REAL_BYTES == 8
 #define FRACTIONS(points) ((points)->fraction.f64)
 #define FILTER_WEIGHTS gw_filter_weights_f64
+#define ROUND_AWAY gw_round_away_f64
 #define BELOW_ONE (1 - DBL_EPSILON / 2)
 #else
 #define FRACTIONS(points) ((points)->fraction.f32)
 #define FILTER_WEIGHTS gw_filter_weights_f32
+#define ROUND_AWAY gw_round_away_f32
 #define BELOW_ONE (1 - FLT_EPSILON / 2)
 #endif
 
@@ -69,6 +71,21 @@ static void position(const gw_sampling *work, const gw_matrix *matrix, const int
         if (work->coarse && work->filter.taps > 1)
             for (int i = 0; i < count; i++)
                 along[i] = gw_coarse_position(along[i], slack);
+    }
+}
+
+static void limit(const gw_sampling *work, gw_points *points) {
+    const int count = padded(points);
+    const double slack = work->slack;
+    for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
+        const double n = (double)work->input.size[axis];
+        double *along = points->position[axis];
+        if (work->limit[axis] == GW_LIMIT_FILL)
+            for (int i = 0; i < count; i++)
+                along[i] = gw_position_is_inside(along[i], n, slack) ? along[i] : NAN;
+        else
+            for (int i = 0; i < count; i++)
+                along[i] = gw_limit_position(work, axis, along[i]);
     }
 }
 
@@ -358,5 +375,12 @@ static void blend_pixels(const gw_tap_source *cells, const char *base, int colou
         blend_colours(base, cells->pitch[GW_Y], 4, points, offsets, values, apart);
 }
 
-const gw_point_kernels GW_REAL_NAME(gw_point_rows) = {position, locate, blend, rescale,
-                                                      blend_pixels};
+static void round_away(const gw_sampling *work, int64_t count, void *values) {
+    const bool to_bool = work->output.dtype == GW_BOOL;
+    for (real *at = values; at < (real *)values + count; at += GW_LANES)
+        for (int lane = 0; lane < GW_LANES; lane++)
+            at[lane] = ROUND_AWAY(at[lane], to_bool);
+}
+
+const gw_point_kernels GW_REAL_NAME(gw_point_rows) = {position, limit,        locate,    blend,
+                                                      rescale,  blend_pixels, round_away};

@@ -80,7 +80,7 @@ static gw_tap_source load_box(const gw_sampling *work, const gw_sample_tile *at,
     const gw_box *box = &at->box;
     gw_tap_source cells =
         source_of(work, box->origin, box->size, (int64_t[]){box->plane_pitch, box->row_pitch, 1});
-    cells.complete = work->matrices.bounded;
+    cells.complete = work->matrices.bounded && !at->meets_limit;
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
             cells.complete &=
@@ -220,8 +220,10 @@ static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_tap_s
         run->narrow ? NARROW.locate(work, at->matrix, cells, first, &own->points) : GW_NOT_LOCATED;
     if (located != GW_NOT_LOCATED)
         return located == GW_SOME_BLANK;
-    (run->narrow && work->matrices.bounded ? NARROW.position : ROWS.position)(work, at->matrix,
-                                                                              first, &own->points);
+    const bool fixed_point = run->narrow && work->matrices.bounded && !at->meets_limit;
+    (fixed_point ? NARROW.position : ROWS.position)(work, at->matrix, first, &own->points);
+    if (at->meets_limit)
+        ROWS.limit(work, &own->points);
     if (run->picking)
         read_picks(run, first, own);
     return ROWS.locate(work, cells, run->picking, &own->points);
@@ -243,7 +245,7 @@ static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_s
                           pitch);
     for (int l = 0; l < at->made.layers; l++, values += pitch) {
         if (blank)
-            for (int i = 0, count = points->count; i < count; i++)
+            for (int i = 0, count = gw_points_padded(points, GW_LANES); i < count; i++)
                 values[i] = (real)work->border.fill;
         else if (!at->pixels && (at->kind == GW_TILE_BOXED || run->holds_taps))
             blend_layer(run, at, cells, l, offsets, own, values);
@@ -251,6 +253,8 @@ static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_s
             complete_row(run, at->layer + l, own, values);
         if (work->scaled)
             scale_row(run, at->layer + l, own, values);
+        if (work->rounds_away)
+            ROWS.round_away(work, points->count, values);
     }
 }
 

@@ -134,23 +134,25 @@ static auto kernel_for_filter(int taps) {
                        : direct_kernel<Real, DIMS, 4, PLAIN>;
 }
 
-/* Four taps are then a spline's, whose coefficients are native. */
+/* Four taps are then a spline's, whose coefficients are plain unless they are the caller's. */
 template <typename Real, int DIMS>
-static auto kernel_for_others(int taps) {
-    return taps == 4 ? direct_kernel<Real, DIMS, 4, true, true>
-                     : direct_kernel<Real, DIMS, 6, false, true>;
+static auto kernel_for_others(int taps, bool plain) {
+    return taps == 6 ? direct_kernel<Real, DIMS, 6, false, true>
+           : plain   ? direct_kernel<Real, DIMS, 4, true, true>
+                     : direct_kernel<Real, DIMS, 4, false, true>;
 }
 
 /* Only float32 layers have so little work for each point that the branches cost much. */
 template <typename Real>
 static auto kernel_for(const gw_sampling *work, bool deep) {
+    const bool plain = gw_is_native<Real>(work->input) && !deep;
     if (work->filter.kind > GW_FILTER_CUBIC)
-        return work->dims == 3 ? kernel_for_others<Real, 3>(work->filter.taps)
-                               : kernel_for_others<Real, 2>(work->filter.taps);
+        return work->dims == 3 ? kernel_for_others<Real, 3>(work->filter.taps, plain)
+                               : kernel_for_others<Real, 2>(work->filter.taps, plain);
     if (work->dims == 3)
         return kernel_for_filter<Real, 3>(work->filter.taps);
     if constexpr (sizeof(Real) == sizeof(float))
-        if (gw_is_native<Real>(work->input) && !deep)
+        if (plain)
             return kernel_for_filter<Real, 2, true>(work->filter.taps);
     return kernel_for_filter<Real, 2>(work->filter.taps);
 }
@@ -179,7 +181,7 @@ static gw_status launch(const gw_job *job, const gw_sampling *work) {
     point_grid grid = plan_points(work);
     grid.layered = has_many_interleaved_layers(work);
     const int along = grid.layered ? GW_Z : axis_along_input(work);
-    grid.deep = along == GW_Z && !work->filter.order;
+    grid.deep = along == GW_Z && !gw_needs_prefilter(work);
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         if (llabs(work->input.stride[axis]) > INT32_MAX || (work->coarse && work->filter.taps > 1))
             grid.interior[axis].count = 0;

@@ -25,6 +25,18 @@ GW_DEVICE float fixed_fraction(int64_t position) {
     return __uint_as_float(((unsigned)position >> 9) + 0x3f800000U) - 1;
 }
 
+/* Whether a position, with the slack added, gives the fill value under the limit. */
+GW_DEVICE bool is_cut_off(const gw_sampling &work, int axis, int64_t position) {
+    const uint64_t slack = (uint64_t)(GW_SLACK_FLOAT32 * 0x1p32);
+    return work.limit[axis] == GW_LIMIT_FILL &&
+           (uint64_t)position > ((uint64_t)(work.input.size[axis] - 1) << 32) + 2 * slack;
+}
+
+/* Kernels that work in fixed point leave the limits that move positions to the direct one. */
+static inline bool moves_positions(const gw_sampling *work) {
+    return work->limit[GW_X] > GW_LIMIT_FILL;
+}
+
 /* ---- Filters ---- */
 
 /* Only a filter with negative weights has partial sums beyond its largest tap. */
@@ -95,6 +107,19 @@ struct filter {
 template <typename Decoder>
 GW_DEVICE auto load_tap(const Decoder &decode, const char *at) {
     return decode(__ldg((const typename Decoder::Raw *)at));
+}
+
+template <int N, typename Real>
+GW_DEVICE void round_for_mode(const gw_sampling &work, Real (&values)[N]) {
+    if (!work.rounds_away)
+        return;
+    const bool to_bool = work.output.dtype == GW_BOOL;
+#pragma unroll
+    for (Real &value : values)
+        if constexpr (sizeof(Real) == sizeof(float))
+            value = gw_round_away_f32(value, to_bool);
+        else
+            value = gw_round_away_f64(value, to_bool);
 }
 
 /* Stores the first `count` values, `step` bytes apart. So few do not repay setting up an encoder,

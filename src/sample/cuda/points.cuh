@@ -243,6 +243,7 @@ GW_DEVICE void store_points(const gw_sampling &work, const point_thread &thread,
             values[i] = fma(gain, values[i], offset);
         }
     }
+    round_for_mode(work, values);
     store_values(work.output, to, work.output.stride[GW_X] * blockDim.x, thread.count, values);
 }
 
@@ -250,8 +251,8 @@ GW_DEVICE void store_points(const gw_sampling &work, const point_thread &thread,
 
 GW_RARELY double exact_position(const gw_sampling &work, int64_t layer, int axis, int64_t z,
                                 int64_t y, int64_t x) {
-    const double position =
-        gw_position(&work, gw_layer_matrix(&work.matrices, layer), axis, z, y, x);
+    const double position = gw_limit_position(
+        &work, axis, gw_position(&work, gw_layer_matrix(&work.matrices, layer), axis, z, y, x));
     return work.coarse && work.filter.taps > 1 ? gw_coarse_position(position, work.slack)
                                                : position;
 }
@@ -355,6 +356,10 @@ static point_grid plan_points(const gw_sampling *work) {
         grid.interior[axis] = {before, (unsigned)gw_clamp(n - work->filter.taps + 1, 0, longest)};
         if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT && n <= longest)
             grid.exterior[axis] = {(int)n + before, 0U - (unsigned)(n + work->filter.taps - 1)};
+        if (work->limit[axis] == GW_LIMIT_FILL && n <= longest)
+            grid.exterior[axis] = {(int)n, 0U - (unsigned)n};
+        if (work->limit[axis] && work->filter.taps == 1) /* half of an end cell is beyond it */
+            grid.interior[axis] = {1, (unsigned)gw_clamp(n - 2, 0, longest)};
     }
     return grid;
 }

@@ -24,7 +24,7 @@ static_assert((int)TILE_SIDE <= GW_TILE_OVERHANG, "tiles reach past the output")
 
 /* Whether the cells from `first` to `last` all have the fill value. */
 GW_DEVICE bool is_exterior(const gw_sampling &work, int axis, int first, int last) {
-    return work.border.rule[axis] == GW_BOUNDARY_CONSTANT &&
+    return (work.border.rule[axis] == GW_BOUNDARY_CONSTANT || work.limit[axis] == GW_LIMIT_FILL) &&
            (last < 0 || first >= (int)work.input.size[axis]);
 }
 
@@ -183,7 +183,9 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
                 const int cell_y = fixed_cell(from_y), cell_x = fixed_cell(from_x);
                 /* Weights may miss a sum of 1, and the fill must be exact. */
                 if (exterior || is_exterior(work, GW_Y, cell_y, cell_y + TAPS - 1) ||
-                    is_exterior(work, GW_X, cell_x, cell_x + TAPS - 1)) {
+                    is_exterior(work, GW_X, cell_x, cell_x + TAPS - 1) ||
+                    is_cut_off(work, GW_Y, from_y + ((int64_t)BEFORE << 32)) ||
+                    is_cut_off(work, GW_X, from_x + ((int64_t)BEFORE << 32))) {
 #pragma unroll
                     for (int c = 0; c < COLOURS; c++)
                         values[c][i] = filled;
@@ -199,8 +201,10 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
             if (deals)
                 deal_rgb(values);
 #pragma unroll
-        for (int c = 0; c < COLOURS; c++)
+        for (int c = 0; c < COLOURS; c++) {
+            round_for_mode(work, values[c]);
             store_values(work.output, to + c * colour_step, step, remaining, values[c]);
+        }
     }
 }
 
@@ -241,7 +245,7 @@ static void encode_fill(const gw_sampling *work, tile_plan *plan) {
     const gw_stack *input = &work->input;
     const gw_element fill = gw_element_from_double(work->border.fill, input->dtype);
     const float held = (float)gw_element_to_double(fill, input->dtype);
-    plan->adds_fill = held != (float)work->border.fill && !isnan(held);
+    plan->adds_fill = held != (float)work->border.fill && !isnan(held) && !work->limit[GW_X];
     for (size_t at = 0; at < sizeof plan->fill_bits && !plan->adds_fill;
          at += gw_element_size(input->dtype))
         gw_element_write((char *)&plan->fill_bits + at, input->dtype, input->swapped, fill);
@@ -381,8 +385,10 @@ gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *don
     tile_plan plan = {};
     dim3 block;
     const gw_sampling flat = by_planes(given, &plan);
+    const bool is_line = flat.input.size[GW_Y] > 1 && flat.input.stride[GW_Y] == 0;
     *done = flat.matrices.bounded && flat.dims == 2 && flat.filter.taps > 1 && !flat.coarse &&
-            flat.real == GW_FLOAT32 && !gw_probe_bars(job->probe, name);
+            flat.real == GW_FLOAT32 && !moves_positions(&flat) && !is_line &&
+            !gw_probe_bars(job->probe, name);
     if (!*done)
         return GW_OK;
     const gw_sampling work = along_fast_axis(&flat, &plan);

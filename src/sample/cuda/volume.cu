@@ -49,13 +49,17 @@ GW_RARELY void make_border_point(const gw_sampling &work, const char *layer, int
     for (int i = 0; i < 6; i++)
         index[i / 2][i % 2] = (int)gw_index_outside(
             work.border.rule[i / 2], fixed_cell(at[i / 2]) + i % 2, work.input.size[i / 2]);
-    gw_store(work.output, to, blend(at, [&](int k, int j, int i) {
-                 const int plane = index[GW_Z][k], row = index[GW_Y][j], column = index[GW_X][i];
-                 return (plane | row | column) < 0
-                            ? (float)work.border.fill
-                            : gw_load<float>(work.input, layer + gw_stack_offset(&work.input, plane,
-                                                                                 row, column));
-             }));
+    if (is_cut_off(work, GW_Z, z) || is_cut_off(work, GW_Y, y) || is_cut_off(work, GW_X, x))
+        return; /* it has the fill value already */
+    float value[] = {blend(at, [&](int k, int j, int i) {
+        const int plane = index[GW_Z][k], row = index[GW_Y][j], column = index[GW_X][i];
+        return (plane | row | column) < 0
+                   ? (float)work.border.fill
+                   : gw_load<float>(work.input,
+                                    layer + gw_stack_offset(&work.input, plane, row, column));
+    })};
+    round_for_mode(work, value);
+    gw_store(work.output, to, value[0]);
 }
 
 static __global__ void GW_BOUNDS(COLUMNS *SIDE *SIDE, 4)
@@ -106,6 +110,7 @@ static __global__ void GW_BOUNDS(COLUMNS *SIDE *SIDE, 4)
     char *to = (layer ? gw_stack_layer(&work.output, layer) : work.output.data) +
                gw_stack_offset(&work.output, z, y, x);
     const int64_t apart = work.output.stride[GW_X] * COLUMNS;
+    round_for_mode(work, values);
     store_values(work.output, to, apart, count, values);
 #pragma unroll 1
     for (; border; border &= border - 1) {
@@ -120,7 +125,8 @@ gw_status gw_sample_volume(const gw_job *job, const gw_sampling *work, bool *don
     const int64_t *to = work->output.size, slabs = gw_divide_up(to[GW_Z], SIDE);
     const double *along_x = work->matrices.steepest[GW_X];
     *done = work->dims == 3 && work->filter.kind == GW_FILTER_LINEAR && work->matrices.bounded &&
-            work->real == GW_FLOAT32 && !gw_probe_bars(job->probe, name) &&
+            work->real == GW_FLOAT32 && !moves_positions(work) &&
+            !gw_probe_bars(job->probe, name) &&
             work->input.stride[GW_X] == gw_element_size(work->input.dtype) &&
             /* The direct kernel has blocks for outputs that are thin, or whose rows cross the
              * input's. */
