@@ -175,12 +175,17 @@ typedef struct gw_deconvolve_options {
     double psf_background; /* taken off the PSF, which is then clipped at 0 and scaled to sum 1 */
     gw_convolve_method method;
     gw_dtype dtype; /* of a plan's outputs; default: gw_dtype_result() of its inputs' type */
+    /* Starts step k = 1, 2, ... from max(x + (k - 1) / (k + 2) * (x - previous x), x / 2), which
+     * takes a half to a third of the steps, and one more array. */
+    bool accelerate;
 } gw_deconvolve_options;
 
 /* Richardson-Lucy: x <- x * A'(a / (A x + background)) / A'1, where A convolves with the PSF,
  * starting from each layer's mean. Negative data counts as 0, and non-finite data as unmeasured.
  * The ratio is 1 where its divisor is 0 to within round-off; x is clipped at 0, and is 0 where A'1
- * is under 1e-6. The PSF may be larger than the image. Returns when done, on a GPU too. */
+ * is under 1e-6. The PSF may be larger than the image. Returns when done, on a GPU too.
+ * A host array too large for the budget or the GPU goes in tiles that overlap by
+ * gw_deconvolve_halo(). */
 GW_API gw_status gw_deconvolve(gw_context *context, const gw_view *input, const gw_view *psf,
                                int64_t iterations, const gw_view *output,
                                const gw_deconvolve_options *options, const gw_call *call);
@@ -195,6 +200,18 @@ GW_API gw_status gw_deconvolve_plan_create(gw_context *context, const gw_view *l
                                            gw_deconvolve_plan **plan);
 GW_API gw_status gw_deconvolve_plan_run(gw_deconvolve_plan *plan, const gw_view *input,
                                         const gw_view *output, const gw_call *call);
+
+/* For a caller's own tiles of a larger array. `halo` receives, for each of its axes, the cells that
+ * a tile needs beyond those kept for seams to stay under 0.1% of the peak. Each tile then starts
+ * from the whole layer's mean: `levels` broadcasts to the input, and is finite and 0 or more. With
+ * NULL, this is gw_deconvolve_plan_run(). */
+GW_API gw_status gw_deconvolve_halo(gw_context *context, const gw_view *like, const gw_view *psf,
+                                    int64_t iterations, const gw_deconvolve_options *options,
+                                    int64_t halo[GW_MAX_AXES]);
+GW_API gw_status gw_deconvolve_plan_run_from(gw_deconvolve_plan *plan, const gw_view *input,
+                                             const gw_view *levels, const gw_view *output,
+                                             const gw_call *call);
+
 GW_API void gw_deconvolve_plan_destroy(gw_deconvolve_plan *plan);
 GW_API size_t gw_deconvolve_plan_workspace_bytes(const gw_deconvolve_plan *plan);
 

@@ -5,6 +5,7 @@
 #include "gridwave/convolve.h"
 #include "gridwave/core.h"
 #include "gridwave/histogram.h"
+#include "gridwave/psf.h"
 #include "gridwave/rank.h"
 #include "gridwave/regions.h"
 #include "gridwave/sample.h"

@@ -111,8 +111,12 @@ def overlapped(
     usual: int,
     halos: Callable[[int], Sequence[int]],
     keywords: Keywords,
+    *by_layer: Array,
 ) -> Array:
-    """A filter along `axes`, else the last `usual`, which reads `halos(len(axes))` either way."""
+    """A filter along `axes`, else the last `usual`, which reads `halos(len(axes))` either way.
+
+    Its further arguments have size 1 along those axes, and the chunks of `a` along the others.
+    """
     import dask.array as da
 
     if keywords.pop("progress", None) is not None:
@@ -130,8 +134,35 @@ def overlapped(
         depth[axis] = halo if len(chunks[axis]) > 1 else 0
         edge[axis] = "periodic" if rule == "wrap" and depth[axis] else "none"
     padded = da.overlap.overlap(a.rechunk(tuple(chunks)), depth, edge, allow_rechunk=False)
-    result = padded.map_blocks(lambda x: function(x, **keywords), meta=a._meta.astype(dtype))
+    result = da.map_blocks(
+        lambda *x: function(*x, **keywords),
+        padded,
+        *by_layer,
+        chunks=padded.chunks,
+        meta=a._meta.astype(dtype),
+    )
     return da.overlap.trim_internal(result, depth, edge).rechunk(a.chunks)
+
+
+def deconvolve(
+    function: Callable[..., Array], a: Array, usual: int, halo: Sequence[int], keywords: Keywords
+) -> Array:
+    """Chunks grow until they outweigh their halos. Each starts from its whole layer's mean."""
+    import dask.array as da
+    from dask.graph_manipulation import clone
+
+    axes = _resolve(keywords["axes"], a.ndim, usual)
+    least = {axis: min(4 * halo[axis], a.shape[axis]) for axis in axes if a.size}
+    a = a.rechunk(
+        {i: da.overlap.ensure_minimum_chunksize(n, a.chunks[i]) for i, n in least.items()}
+    )
+    levels = []
+    if any(a.numblocks[axis] > 1 for axis in least):
+        again = clone(a)  # read twice, or Dask would hold every chunk until the mean is known
+        finite = da.isfinite(again)
+        total = da.where(finite & (again > 0), again, 0).sum(axes, float, keepdims=True)
+        levels = [total / da.maximum(finite.sum(axes, keepdims=True), 1)]
+    return overlapped(function, a, usual, lambda _: [halo[i] for i in axes], keywords, *levels)
 
 
 def warp(

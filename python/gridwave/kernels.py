@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from gridwave import _core
 from gridwave._call import Call
+from gridwave._types import Array
 
-__all__ = ["box", "disk", "gaussian"]
+__all__ = ["box", "disk", "from_bead", "gaussian", "widefield"]
 
 
 def _array(made: tuple[bytes, tuple[int, ...]]) -> NDArray[np.float64]:
@@ -55,3 +56,44 @@ def box(size: int | Sequence[int], ndim: int | None = None) -> NDArray[np.float6
     array([0.25, 0.25, 0.25, 0.25])
     """
     return _array(_core.kernel_box(Call(None, "cpu"), _axis_count("size", size, ndim), size))
+
+
+def from_bead(stack: Array) -> NDArray[np.float64]:
+    """The PSF in a (z, y, x) stack or an image of one bead or star, for `deconvolve`.
+
+    It takes off the camera's offset, centres the bead to a fraction of a cell, crops to its signal
+    and tapers the rim. An array with no bead, with several, or with one cut by a side is refused.
+
+    >>> picture = np.full((40, 40), 100.0)
+    >>> picture[5:22, 10:27] += 5000 * gw.kernels.gaussian(2)
+    >>> psf = gw.kernels.from_bead(picture)
+    >>> int(psf.argmax()) == psf.size // 2
+    True
+    """
+    call = Call(stack)
+    return _array(_core.kernel_from_bead(call, call.input("stack", stack)))
+
+
+def widefield(
+    shape: Sequence[int],
+    spacing: float | Sequence[float],
+    *,
+    na: float,
+    wavelength: float,
+    index: float,
+    sample_index: float | None = None,
+    depth: float = 0,
+) -> NDArray[np.float64]:
+    """A widefield microscope's PSF: the scalar Gibson-Lanni model, integrated over each pixel.
+
+    Lengths are in metres. `shape` and `spacing` are (z, y, x), or (y, x) for the plane in focus.
+    `wavelength` is the emitted light's and `index` the immersion's. The source lies `depth` from
+    the coverslip, in a medium of `sample_index`. Later planes are focused deeper, and the middle
+    one is where the axis is brightest.
+
+    >>> psf = gw.kernels.widefield((9, 15, 15), 1e-7, na=1.4, wavelength=520e-9, index=1.515)
+    >>> int(psf.argmax()) == psf.size // 2
+    True
+    """
+    optics = na, wavelength, index, sample_index, depth
+    return _array(_core.kernel_widefield(Call(None, "cpu"), shape, spacing, *optics))

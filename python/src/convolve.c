@@ -181,32 +181,52 @@ static size_t deconvolution_bytes(const void *plan) {
 
 static const gwpy_plan_kind deconvolution = {destroy_deconvolution, deconvolution_bytes};
 
+static gw_deconvolve_options read_deconvolve_options(gwpy_call *call, const gw_view *psf) {
+    gw_deconvolve_options options = {.size = sizeof options};
+    options.dtype = gwpy_dtype(call);
+    options.axes = gwpy_axes(call);
+    gwpy_boundary(call, rule_count(psf), options.boundary);
+    options.anchor = read_anchor(call);
+    options.background = gwpy_double(call, "background");
+    options.psf_background = gwpy_double(call, "psf_background");
+    const char *method = gwpy_text(call, "method");
+    (void)GWPY_CHECK(call, gw_convolve_method_parse(method, &options.method));
+    options.accelerate = gwpy_bool(call, "accelerate");
+    return options;
+}
+
 static PyObject *deconvolve_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
-    gw_deconvolve_options options = {.size = sizeof options};
     const gw_view *like = gwpy_view(&call);
     const gw_view *psf = gwpy_view(&call);
     const int64_t iterations = gwpy_int64(&call, "iterations");
-    options.dtype = gwpy_dtype(&call);
-    options.axes = gwpy_axes(&call);
-    gwpy_boundary(&call, rule_count(psf), options.boundary);
-    options.anchor = read_anchor(&call);
-    options.background = gwpy_double(&call, "background");
-    options.psf_background = gwpy_double(&call, "psf_background");
-    const char *method = gwpy_text(&call, "method");
-    (void)GWPY_CHECK(&call, gw_convolve_method_parse(method, &options.method));
+    const gw_deconvolve_options options = read_deconvolve_options(&call, psf);
     gw_deconvolve_plan *plan = NULL;
     const bool made = GWPY_RUN(
         &call, gw_deconvolve_plan_create(call.context, like, psf, iterations, &options, &plan));
     return gwpy_plan_new(&call, &deconvolution, plan, made);
 }
 
+static PyObject *deconvolve_halo(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *like = gwpy_view(&call);
+    const gw_view *psf = gwpy_view(&call);
+    const int64_t iterations = gwpy_int64(&call, "iterations");
+    const gw_deconvolve_options options = read_deconvolve_options(&call, psf);
+    int64_t halo[GW_MAX_AXES];
+    if (!GWPY_RUN(&call, gw_deconvolve_halo(call.context, like, psf, iterations, &options, halo)))
+        return NULL;
+    return gwpy_tuple(like->ndim, halo);
+}
+
 static PyObject *deconvolve_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     gw_deconvolve_plan *plan = gwpy_plan(&call, &deconvolution);
     const gw_view *input = gwpy_view(&call);
+    const gw_view *levels = gwpy_given(&call) ? gwpy_view(&call) : NULL;
     const gw_view *output = gwpy_view(&call);
-    return gwpy_none(GWPY_RUN(&call, gw_deconvolve_plan_run(plan, input, output, &call.how)));
+    return gwpy_none(
+        GWPY_RUN(&call, gw_deconvolve_plan_run_from(plan, input, levels, output, &call.how)));
 }
 
 static PyObject *deconvolve_warning(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -214,48 +234,6 @@ static PyObject *deconvolve_warning(PyObject *Py_UNUSED(module), PyObject *argum
     const gw_deconvolve_plan *plan = gwpy_plan(&call, &deconvolution);
     const int index = gwpy_int(&call, "index");
     return call.failed ? NULL : Py_BuildValue("z", gw_deconvolve_plan_warning(plan, index));
-}
-
-/* ---- Kernels ---- */
-
-/* The kernel as (bytes, shape). */
-static PyObject *kernel_result(gw_view *kernel, bool made) {
-    PyObject *result =
-        made ? Py_BuildValue("(NN)",
-                             PyBytes_FromStringAndSize(kernel->data, (Py_ssize_t)sizeof(double) *
-                                                                         gw_view_count(kernel)),
-                             gwpy_tuple(kernel->ndim, kernel->shape))
-             : NULL;
-    gw_view_free(kernel);
-    return result;
-}
-
-static PyObject *kernel_gaussian(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    double sigma[GW_MAX_SPATIAL_AXES] = {0};
-    gw_view kernel = {0};
-    const int ndim = gwpy_int(&call, "ndim");
-    if (gwpy_doubles(&call, "sigma", sigma, GW_MAX_SPATIAL_AXES) == 1)
-        sigma[1] = sigma[2] = sigma[0];
-    return kernel_result(&kernel, GWPY_RUN(&call, gw_kernel_gaussian(ndim, sigma, &kernel)));
-}
-
-static PyObject *kernel_disk(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    gw_view kernel = {0};
-    const int ndim = gwpy_int(&call, "ndim");
-    const double radius = gwpy_double(&call, "radius");
-    return kernel_result(&kernel, GWPY_RUN(&call, gw_kernel_disk(ndim, radius, &kernel)));
-}
-
-static PyObject *kernel_box(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    int64_t size[GW_MAX_SPATIAL_AXES] = {0};
-    gw_view kernel = {0};
-    const int ndim = gwpy_int(&call, "ndim");
-    if (gwpy_int64s(&call, "size", size, GW_MAX_SPATIAL_AXES) == 1)
-        size[1] = size[2] = size[0];
-    return kernel_result(&kernel, GWPY_RUN(&call, gw_kernel_box(ndim, size, &kernel)));
 }
 
 /* ---- Factors ---- */
@@ -296,25 +274,12 @@ static PyObject *separable_plan(PyObject *Py_UNUSED(module), PyObject *arguments
     return gwpy_plan_new(&call, &kind, plan, made);
 }
 
-static PyObject *gaussian_factor(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    gw_factors factors = {0};
-    const double sigma = gwpy_double(&call, "sigma");
-    const int64_t order = gwpy_int64(&call, "order");
-    const double truncate = gwpy_double(&call, "truncate");
-    return kernel_result(
-        factors.along, GWPY_RUN(&call, gw_factors_gaussian(1, &sigma, &order, truncate, &factors)));
-}
-
 #define METHOD(name)                                                                               \
     { #name, name, METH_VARARGS, NULL }
 
-PyMethodDef gwpy_convolve_methods[] = {METHOD(convolve_shape),      METHOD(convolve_plan),
-                                       METHOD(convolve_copy),       METHOD(convolve_kernel_adjoint),
-                                       METHOD(convolve_run_masked), METHOD(convolve_run),
-                                       METHOD(convolve_adjoint),    METHOD(convolve_method),
-                                       METHOD(deconvolve_plan),     METHOD(deconvolve_run),
-                                       METHOD(deconvolve_warning),  METHOD(kernel_gaussian),
-                                       METHOD(kernel_disk),         METHOD(kernel_box),
-                                       METHOD(separable_shape),     METHOD(separable_plan),
-                                       METHOD(gaussian_factor),     {0}};
+PyMethodDef gwpy_convolve_methods[] = {
+    METHOD(convolve_shape),          METHOD(convolve_plan),       METHOD(convolve_copy),
+    METHOD(convolve_kernel_adjoint), METHOD(convolve_run_masked), METHOD(convolve_run),
+    METHOD(convolve_adjoint),        METHOD(convolve_method),     METHOD(deconvolve_plan),
+    METHOD(deconvolve_run),          METHOD(deconvolve_warning),  METHOD(deconvolve_halo),
+    METHOD(separable_shape),         METHOD(separable_plan),      {0}};

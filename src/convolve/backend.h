@@ -61,15 +61,25 @@ typedef struct gw_correlation_arrays {
     double background;
 } gw_correlation_arrays;
 
+/* How a fold updates a deconvolution's estimate. The arrays are dense and of type `real`. */
+typedef struct gw_update {
+    const void *coverage; /* one layer, which serves all */
+    /* If set, the update goes to `latest`, and gw_deconvolve_extrapolate() of it and `previous` to
+     * the output. Both have the output's layout, and `previous` may be either of the others. */
+    void *latest;
+    const void *previous;
+    double momentum;
+} gw_update;
+
 /* output[i] = the sum of padded[p] over the p that gw_fold_first() and gw_fold_next() give along
  * each axis. With no margins that is a copy. */
 typedef struct gw_fold {
     gw_stack padded; /* dense, of type `real` */
     gw_stack output;
     gw_fold_axis axis[3];
-    /* If set, output[i] = gw_deconvolve_update(output[i], that sum, coverage[i]) instead. It is one
-     * dense layer of type `real` that serves every layer, and `output` is dense and `real` too. */
-    const void *coverage;
+    /* With a coverage, output[i] = gw_deconvolve_update(output[i], that sum, coverage[i]) instead,
+     * and `output` is dense and `real` too. */
+    gw_update update;
 } gw_fold;
 
 /* sums[j] = the sum over i of cotangent[i] * input[i + origin + j], for each kernel. */
@@ -101,7 +111,7 @@ typedef struct gw_convolve_backend {
 
     /* Starts a deconvolution; it may allocate and wait. Over each layer's finite cells, with
      * negative ones as 0: fills that layer of `estimate` (dense, `real`) with their mean, or 0
-     * if there are none. */
+     * if there are none. On the CPU, the layers of `estimate` may have another size. */
     gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
 
     gw_status (*gradient)(gw_job *job, const gw_correlation *problem, const gw_gradient *what);

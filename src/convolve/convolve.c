@@ -9,8 +9,9 @@
 /* Of a mid-range GPU over one CPU core. Transfers decide the choice long before this does. */
 static const double GPU_SPEEDUP = 100;
 
-/* Arrays of the input's size that a deconvolution, which cannot go in pieces, holds on a GPU. */
-static const double ITERATION_ARRAYS = 12;
+/* Arrays of the input's size that a deconvolution holds on a GPU; and the room in which its tiles
+ * are large beside their halos. */
+static const double ITERATION_ARRAYS = 12, TILED_BYTES = 0x1p32;
 
 /* When `auto` cannot set up its first choice, it takes no substitute slower than this. */
 static const double LONGEST_SUBSTITUTE_SECONDS = 60;
@@ -59,9 +60,8 @@ static gw_status choose_device(gw_convolve_plan *plan, int64_t runs) {
         cost.moved_bytes =
             (double)problem->layers * (double)gw_box_cells(problem->output_size) *
             (gw_element_size(request->like.dtype) + gw_element_size(request->options.dtype));
-        cost.held_bytes = runs > 1 ? ITERATION_ARRAYS * (double)gw_view_count(&request->like) *
-                                         gw_element_size(problem->real)
-                                   : 0;
+        const double bytes = (double)gw_view_count(&request->like) * gw_element_size(problem->real);
+        cost.held_bytes = runs > 1 ? fmin(ITERATION_ARRAYS * bytes, TILED_BYTES) : 0;
     }
     plan->device = gw_device_choose(plan->context, &request->like, cost);
     plan->backend = GW_BACKEND(plan->device, gw_convolve);
@@ -321,11 +321,11 @@ size_t gw_convolve_plan_workspace_bytes(const gw_convolve_plan *plan) {
 /* ---- Running ---- */
 
 gw_status gw_convolve_plan_gather(gw_job *job, gw_convolve_plan *plan, const gw_stack *input,
-                                  const gw_stack *output, const void *coverage) {
+                                  const gw_stack *output, const gw_update *update) {
     gw_correlation_arrays arrays = {.input = *input, .output = *output};
-    if (!coverage && !has_margins(plan->fold))
+    if (!update && !has_margins(plan->fold))
         return plan->backend->run(job, plan->adjoint.state, &arrays);
-    gw_fold fold = {.output = *output, .coverage = coverage};
+    gw_fold fold = {.output = *output, .update = update ? *update : (gw_update){0}};
     int64_t size[3];
     for (int axis = 0; axis < 3; axis++) {
         fold.axis[axis] = plan->fold[axis];

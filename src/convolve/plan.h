@@ -106,8 +106,8 @@ gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, boo
 gw_status gw_convolve_plan_forward(gw_job *job, gw_convolve_plan *plan,
                                    const gw_correlation_arrays *arrays);
 
-/* The adjoint of stacks on the job's device. `coverage` is that of gw_fold. */
+/* The adjoint of stacks on the job's device. `update` is that of gw_fold, or NULL. */
 gw_status gw_convolve_plan_gather(gw_job *job, gw_convolve_plan *plan, const gw_stack *input,
-                                  const gw_stack *output, const void *coverage);
+                                  const gw_stack *output, const gw_update *update);
 
 #endif

@@ -113,6 +113,13 @@ GW_INLINE double gw_fft_faintest(double level, double share) {
     GW_INLINE Real NAME(gw_deconvolve_update, Real)(Real estimate, Real gathered, Real coverage) { \
         const Real next = estimate * (gathered / coverage);                                        \
         return ((coverage >= (Real)GW_DECONVOLVE_FLOOR) & (next > 0)) ? next : 0;                  \
+    }                                                                                              \
+                                                                                                   \
+    /* Never clipped at 0, where a cell would stay for good. */                                    \
+    GW_INLINE Real NAME(gw_deconvolve_extrapolate, Real)(Real latest, Real previous,               \
+                                                         Real momentum) {                          \
+        const Real ahead = latest + momentum * (latest - previous);                                \
+        return ahead > latest / 2 ? ahead : latest / 2;                                            \
     }
 
 #define GW_SUFFIXED(name, Real) name##_##Real

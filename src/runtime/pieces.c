@@ -132,7 +132,8 @@ gw_status gw_pieces_cut(const gw_job *job, const gw_view *like, const gw_piecewo
     measure(work, &cut);
     if ((gpu || budget) && cut.held_bytes > OVERLAPPED_BYTES)
         GW_TRY(gw_job_room(job, &room));
-    while (gpu && cut.moved_bytes > OVERLAPPED_BYTES && halve(work, KEPT_FOR_OVERLAP, &cut))
+    while (gpu && !work->only_to_fit && cut.moved_bytes > OVERLAPPED_BYTES &&
+           halve(work, KEPT_FOR_OVERLAP, &cut))
         continue;
     while (cut.held_bytes > (double)room &&
            (halve(work, KEPT_TO_FIT, &cut) || halve(work, KEPT_AT_MOST, &cut)))

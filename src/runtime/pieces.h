@@ -31,6 +31,7 @@ typedef struct gw_piecework {
     int ndim;
     const int64_t *shape;                         /* of the outputs */
     int input_bytes, output_bytes, scratch_bytes; /* for each cell */
+    bool only_to_fit; /* the work far outlasts its transfers, so overlapping them gains nothing */
     /* Sets `made` and `read`, which both start as `kept`. `step` is the shape of a full piece. NULL
      * leaves them so. */
     void (*place)(const void *operation, const int64_t *step, gw_piece *piece);

@@ -72,6 +72,24 @@ static void add_row(const gw_fold_axis *axis, const real *row, const segment *at
     }
 }
 
+static void update_segment(const gw_update *update, const gw_stack *output, const segment *at,
+                           real *restrict sums) {
+    real *estimate = (real *)cell_of(output, at);
+    const int64_t first = estimate - (real *)output->data;
+    const real *restrict coverage = (const real *)((const char *)update->coverage +
+                                                   gw_stack_offset(output, at->z, at->y, at->x));
+    for (int64_t x = 0; x < at->count; x++)
+        sums[x] = RULE(gw_deconvolve_update)(estimate[x], sums[x], coverage[x]);
+    if (update->latest) {
+        const real *previous = (const real *)update->previous + first,
+                   momentum = (real)update->momentum;
+        for (int64_t x = 0; x < at->count; x++)
+            estimate[x] = RULE(gw_deconvolve_extrapolate)(sums[x], previous[x], momentum);
+    }
+    memcpy(update->latest ? (real *)update->latest + first : estimate, sums,
+           at->count * sizeof(real));
+}
+
 static void fold_segment(const gw_fold *fold, const segment *at) {
     const gw_fold_axis *deep = &fold->axis[GW_Z], *down = &fold->axis[GW_Y];
     const gw_stack *padded = &fold->padded, *output = &fold->output;
@@ -84,15 +102,10 @@ static void fold_segment(const gw_fold *fold, const segment *at) {
              y = gw_fold_next(down, at->y, y))
             add_row(&fold->axis[GW_X], (const real *)(layer + gw_stack_offset(padded, z, y, 0)), at,
                     sums);
-    if (!fold->coverage) {
+    if (fold->update.coverage)
+        update_segment(&fold->update, output, at, sums);
+    else
         GW_REAL_NAME(gw_tiles).store_row(output, cell_of(output, at), at->count, sums);
-        return;
-    }
-    real *restrict estimate = (real *)cell_of(output, at);
-    const real *restrict coverage =
-        (const real *)((const char *)fold->coverage + gw_stack_offset(output, at->z, at->y, at->x));
-    for (int64_t x = 0; x < at->count; x++)
-        estimate[x] = RULE(gw_deconvolve_update)(estimate[x], sums[x], coverage[x]);
 }
 
 static void fold_task(void *data, int64_t task, int worker) {
@@ -123,14 +136,18 @@ typedef struct tally {
 /* Each task has part of one layer. The parts' tallies are added in order, whatever the threads. */
 typedef struct survey {
     const gw_stack *observed, *estimate;
-    int64_t parts; /* of a layer */
+    int64_t parts; /* of an observed layer */
     tally *tallies;
 } survey;
 
-static void part_bounds(const survey *work, int64_t task, int64_t *first, int64_t *end) {
-    const int64_t segments = segments_per_layer(work->observed), layer = task / work->parts;
-    *first = layer * segments + task % work->parts * segments_per_task(work->observed);
-    *end = gw_min(*first + segments_per_task(work->observed), (layer + 1) * segments);
+static int64_t parts_of(const gw_stack *stack) {
+    return gw_divide_up(segments_per_layer(stack), segments_per_task(stack));
+}
+
+static void part_bounds(const gw_stack *stack, int64_t task, int64_t *first, int64_t *end) {
+    const int64_t segments = segments_per_layer(stack), layer = task / parts_of(stack);
+    *first = layer * segments + task % parts_of(stack) * segments_per_task(stack);
+    *end = gw_min(*first + segments_per_task(stack), (layer + 1) * segments);
 }
 
 static void tally_task(void *data, int64_t task, int worker) {
@@ -139,7 +156,7 @@ static void tally_task(void *data, int64_t task, int worker) {
     real cells[SEGMENT];
     int64_t index, end;
     (void)worker;
-    for (part_bounds(work, task, &index, &end); index < end; index++) {
+    for (part_bounds(work->observed, task, &index, &end); index < end; index++) {
         const segment at = segment_at(work->observed, index);
         GW_REAL_NAME(gw_tiles).load_row(work->observed, cell_of(work->observed, &at), at.count,
                                         cells);
@@ -155,11 +172,11 @@ static void tally_task(void *data, int64_t task, int worker) {
 
 static void fill_task(void *data, int64_t task, int worker) {
     const survey *work = data;
-    const tally *layer = &work->tallies[task - task % work->parts];
+    const tally *layer = &work->tallies[task / parts_of(work->estimate) * work->parts];
     const real mean = layer->count > 0 ? (real)(layer->sum / layer->count) : 0;
     int64_t index, end;
     (void)worker;
-    for (part_bounds(work, task, &index, &end); index < end; index++) {
+    for (part_bounds(work->estimate, task, &index, &end); index < end; index++) {
         const segment at = segment_at(work->estimate, index);
         gw_rows_fill((real *)cell_of(work->estimate, &at), at.count, mean);
     }
@@ -173,11 +190,11 @@ static gw_status survey_layers(gw_job *job, survey *work) {
         for (int64_t part = 1; part < work->parts; part++)
             *whole = (tally){whole->sum + whole[part].sum, whole->count + whole[part].count};
     }
-    return gw_parallel_for(job, layers * work->parts, fill_task, work);
+    return gw_parallel_for(job, layers * parts_of(work->estimate), fill_task, work);
 }
 
 static gw_status start(gw_job *job, const gw_stack *observed, const gw_stack *estimate) {
-    const int64_t parts = gw_divide_up(segments_per_layer(observed), segments_per_task(observed));
+    const int64_t parts = parts_of(observed);
     gw_buffer tallies = {0};
     GW_TRY(gw_buffer_reserve(job, &tallies, observed->layers * parts, sizeof(tally)));
     const gw_status status = survey_layers(job, &(survey){observed, estimate, parts, tallies.data});

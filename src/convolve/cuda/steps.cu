@@ -99,10 +99,11 @@ GW_DEVICE void add_single_images(const gw_fold &fold, const char *layer, int z, 
     }
 }
 
-template <typename Real, bool SINGLE_IMAGES>
+template <typename Real, bool SINGLE_IMAGES, bool EXTRAPOLATES>
 static __global__ void __launch_bounds__(THREADS)
     fold_kernel(GW_PARAMETER gw_fold fold, GW_PARAMETER gw_tiling tiling, int64_t tiles) {
     const gw_stack &padded = fold.padded, &output = fold.output;
+    const gw_update &update = fold.update;
     const int64_t width = output.size[GW_X];
     for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         const gw_corner corner = gw_tiling_corner(tiling, tile);
@@ -112,11 +113,15 @@ static __global__ void __launch_bounds__(THREADS)
         const char *layer = gw_layer_at(padded, corner.layer);
         char *to = gw_layer_at(output, corner.layer) + gw_stack_offset(&output, z, y, 0);
         Real sums[CELLS_PER_THREAD] = {}, estimate[CELLS_PER_THREAD], coverage[CELLS_PER_THREAD];
+        Real previous[CELLS_PER_THREAD];
+        const int64_t row = (Real *)to - (Real *)output.data;
 #pragma unroll
-        for (int i = 0; i < CELLS_PER_THREAD && fold.coverage; i++) {
+        for (int i = 0; i < CELLS_PER_THREAD && update.coverage; i++) {
             const int64_t x = gw_min(first + i * blockDim.x, width - 1);
             estimate[i] = ((const Real *)to)[x];
-            coverage[i] = ((const Real *)fold.coverage)[(z * output.size[GW_Y] + y) * width + x];
+            coverage[i] = ((const Real *)update.coverage)[(z * output.size[GW_Y] + y) * width + x];
+            if (EXTRAPOLATES)
+                previous[i] = ((const Real *)update.previous)[row + x];
         }
         if (SINGLE_IMAGES)
             add_single_images(fold, layer, (int)z, (int)y, (int)first, sums);
@@ -125,12 +130,24 @@ static __global__ void __launch_bounds__(THREADS)
 #pragma unroll
         for (int i = 0; i < CELLS_PER_THREAD; i++) {
             const int64_t x = first + i * blockDim.x;
-            if (x < width && fold.coverage)
+            if (EXTRAPOLATES && x < width) {
+                const Real latest = gw_deconvolve_update(estimate[i], sums[i], coverage[i]);
+                ((Real *)update.latest)[row + x] = latest;
+                ((Real *)to)[x] =
+                    gw_deconvolve_extrapolate(latest, previous[i], (Real)update.momentum);
+            } else if (x < width && update.coverage)
                 ((Real *)to)[x] = gw_deconvolve_update(estimate[i], sums[i], coverage[i]);
             else if (x < width)
                 gw_store(output, to + x * output.stride[GW_X], sums[i]);
         }
     }
+}
+
+template <typename Real>
+static auto fold_for(bool single, bool extrapolates) {
+    if (extrapolates)
+        return single ? fold_kernel<Real, true, true> : fold_kernel<Real, false, true>;
+    return single ? fold_kernel<Real, true, false> : fold_kernel<Real, false, false>;
 }
 
 gw_status gw_cuda_fold(gw_job *job, const gw_fold *fold) {
@@ -143,9 +160,9 @@ gw_status gw_cuda_fold(gw_job *job, const gw_fold *fold) {
     const int64_t tiles = output->layers * gw_tiling_count(&tiling);
     const bool single = has_single_images(fold->axis[GW_Z]) &&
                         has_single_images(fold->axis[GW_Y]) && has_single_images(fold->axis[GW_X]);
-    const auto kernel = fold->padded.dtype == GW_FLOAT32
-                            ? (single ? fold_kernel<float, true> : fold_kernel<float, false>)
-                            : (single ? fold_kernel<double, true> : fold_kernel<double, false>);
+    const auto kernel =
+        (fold->padded.dtype == GW_FLOAT32 ? fold_for<float>
+                                          : fold_for<double>)(single, fold->update.latest);
     return gw_launch(job, "fold", kernel, (unsigned)gw_min(tiles, INT32_MAX), block, 0, *fold,
                      tiling, tiles);
 }
