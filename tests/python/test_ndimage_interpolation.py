@@ -71,7 +71,7 @@ def test_colour_pictures_and_stacks_match_scipy(rng, mode):
         assert_close("rotate", a, rng.uniform(-180, 180), reshape=rng.random() < 0.5, **options)
         if mode != "reflect":  # under which SciPy's spline of three colours is off
             assert_close("shift", a, (2.3, -4.6, 0), **options)
-    for a, options in cases(rng, (13, 9, 17), mode):
+    for a, options in cases(rng, (21, 19, 23), mode):
         assert_close("rotate", a, 33, axes=(0, -1), **options)
         assert_close("affine_transform", a, rng.random((3, 2)), 0.3, (20, 30), **options)
 
@@ -109,6 +109,25 @@ def test_ties_break_as_scipys_do(rng, mode, dtype):
             options = {"order": order, "mode": mode, "cval": -2.5}
             expected = getattr(theirs, name)(a, argument, **options)
             np.testing.assert_array_equal(getattr(ours, name)(a, argument, **options), expected)
+
+
+@pytest.mark.parametrize("grid_mode", [False, True])
+def test_zooming_labels_breaks_ties_as_scipy_does(grid_mode):
+    """SciPy's own rounding decides about one size in fifty."""
+    for before, after in itertools.product(range(2, 60, 3), range(2, 120, 7)):
+        labels = np.arange(2 * before, dtype=np.uint16).reshape(2, before)
+        options = {"order": 0, "mode": "mirror", "grid_mode": grid_mode}
+        expected = theirs.zoom(labels, (1, after / before), **options)
+        np.testing.assert_array_equal(ours.zoom(labels, (1, after / before), **options), expected)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_steep_and_reversed_scales_match_scipy(rng, mode):
+    for a, options in cases(rng, (40, 2500), mode):
+        for scales in (-1.3, -0.7), (0.6, 3.1), (2.2, 19.3):
+            assert_close(
+                "affine_transform", a, np.diag(scales), (30.123, 77.456), (17, 2100), **options
+            )
 
 
 def test_a_mask_is_true_from_one(rng):

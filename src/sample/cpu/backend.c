@@ -2,7 +2,10 @@
 #include "sample/cpu/cpu.h"
 
 static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *scratch) {
-    return GW_REAL_TABLE(job->isa, work->real, gw_sample_tiles)->sample(job, work, scratch);
+    bool done;
+    GW_TRY(GW_REAL_TABLE(job->isa, work->real, gw_sample_grid)->sample(job, work, scratch, &done));
+    return done ? GW_OK
+                : GW_REAL_TABLE(job->isa, work->real, gw_sample_tiles)->sample(job, work, scratch);
 }
 
 static gw_status mask(gw_job *job, const gw_sampling *work) {

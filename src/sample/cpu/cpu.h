@@ -95,6 +95,11 @@ typedef struct gw_sample_kernels {
     gw_status (*mask)(gw_job *job, const gw_sampling *work);
 } gw_sample_kernels;
 
+/* A kernel for some zooms and shifts. It sets `done` if it served. */
+typedef struct gw_grid_kernels {
+    gw_status (*sample)(gw_job *job, const gw_sampling *work, gw_buffer *scratch, bool *done);
+} gw_grid_kernels;
+
 typedef struct gw_shrink_kernels {
     gw_status (*resize)(gw_job *job, const gw_resizing *work);
 } gw_shrink_kernels;
@@ -109,6 +114,7 @@ GW_SIMD_DECLARE(gw_row_resize_kernels, gw_row_resize);
 GW_SIMD_DECLARE(gw_narrow_kernels, gw_narrow_rows);
 GW_REAL_DECLARE(gw_point_kernels, gw_point_rows);
 GW_REAL_DECLARE(gw_sample_kernels, gw_sample_tiles);
+GW_REAL_DECLARE(gw_grid_kernels, gw_sample_grid);
 GW_REAL_DECLARE(gw_shrink_kernels, gw_shrink);
 
 #endif

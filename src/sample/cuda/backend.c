@@ -13,6 +13,8 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *scratch
     GW_TRY(gw_sample_tiled(job, work, &done));
     if (!done)
         GW_TRY(gw_sample_volume(job, work, &done));
+    if (!done)
+        GW_TRY(gw_sample_grid(job, work, &done));
     return done ? GW_OK : gw_sample_direct(job, work);
 }
 

@@ -38,9 +38,10 @@ gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t fi
 gw_status gw_sample_load_matrices(const gw_job *job, const gw_stack *given, int dims,
                                   bool are_offsets, gw_matrix *table);
 
-/* The kernels. The first two serve only some work, and set `done` if they did. */
+/* The kernels. The first three serve only some work, and set `done` if they did. */
 gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *work, bool *done);
 gw_status gw_sample_volume(const gw_job *job, const gw_sampling *work, bool *done);
+gw_status gw_sample_grid(const gw_job *job, const gw_sampling *work, bool *done);
 gw_status gw_sample_direct(const gw_job *job, const gw_sampling *work);
 gw_status gw_sample_hardware(const gw_job *job, const gw_sampling *work);
 gw_status gw_sample_mask(gw_job *job, const gw_sampling *work);
