@@ -11,10 +11,12 @@ typedef enum warp_kind {
     RESIZE,
     MATRIX,
     SHIFTS,
-    MAP
+    MAP,
+    DESKEW
 } warp_kind;
 
-static const char *const KINDS[] = {"rotate", "shift", "resize", "matrix", "shifts", "map"};
+static const char *const KINDS[] = {"rotate", "shift", "resize", "matrix",
+                                    "shifts", "map",   "deskew"};
 
 typedef struct request {
     warp_kind kind;
@@ -25,7 +27,8 @@ typedef struct request {
     int64_t sizes[GW_MAX_SPATIAL_AXES];  /* of the output */
     int size_count;                      /* 0 for the input's */
     bool fits;                           /* the sizes are to follow from the matrices */
-    gw_view array;                       /* the map, or the matrices or offsets as float64 */
+    double squeeze; /* the new spacing of a deskewed stack's planes, over the old */
+    gw_view array;  /* the map, or the matrices or offsets as float64 */
 } request;
 
 /* ---- Flags ---- */
@@ -59,6 +62,8 @@ static gw_status read_flags(cli_run *run, request *asked) {
         return CLI_USAGE(run, "--filter area goes only with --resize");
     if (kind != MATRIX)
         GW_TRY(refuse_flag(run, asked, "shape"));
+    if (kind != DESKEW)
+        GW_TRY(refuse_flag(run, asked, "spacing"));
     if (kind == RESIZE || kind == MAP)
         GW_TRY(refuse_flag(run, asked, "return-mask"));
     if (kind == RESIZE) {
@@ -68,15 +73,20 @@ static gw_status read_flags(cli_run *run, request *asked) {
     GW_TRY(cli_boundary(run, asked->options.boundary));
     GW_TRY(cli_number(run, "fill", &asked->options.fill));
     GW_TRY(cli_number(run, "rotate", asked->numbers));
+    GW_TRY(cli_number(run, "deskew", asked->numbers));
     GW_TRY(cli_numbers(run, "shift", 2, GW_MAX_SPATIAL_AXES, asked->numbers, &asked->dims));
     for (int i = 0; i < asked->dims; i++)
         if (!isfinite(asked->numbers[i]))
             return CLI_USAGE(run, "--%s is %s; it must be finite", KINDS[kind], asked->text);
     const char *shape = cli_text(run, "shape");
-    asked->fits = shape && strcmp(shape, "fit") == 0;
+    asked->fits = kind == DESKEW || (shape && strcmp(shape, "fit") == 0);
     if (!asked->fits)
         GW_TRY(read_sizes(run, kind == RESIZE ? "resize" : "shape", asked));
-    asked->dims = kind == RESIZE ? asked->size_count : asked->dims;
+    asked->dims = kind == RESIZE ? asked->size_count : kind == DESKEW ? 3 : asked->dims;
+    if (kind == DESKEW && remainder(asked->numbers[0], 180) == 0)
+        return CLI_USAGE(
+            run, "--deskew is %s, so the sheet lies along the scan; give the angle between them",
+            asked->text);
     return GW_OK;
 }
 
@@ -140,6 +150,41 @@ static gw_status read_map(cli_run *run, request *asked) {
     asked->array = *map;
     asked->dims = asked->size_count = map->ndim - 1;
     memcpy(asked->sizes, &map->shape[1], asked->dims * sizeof *asked->sizes);
+    return GW_OK;
+}
+
+/* ---- Deskewing ---- */
+
+/* The step between planes, in pixels along x. */
+static gw_status read_scan_step(cli_run *run, const gw_image *input, const gw_axes *axes,
+                                double *step) {
+    const gw_spacing z = gw_image_spacing(input, axes->index[0]),
+                     x = gw_image_spacing(input, axes->index[2]);
+    double given[] = {fabs(z.size), fabs(x.size)};
+    int count = 0;
+    GW_TRY(cli_numbers(run, "spacing", 2, 2, given, &count));
+    *step = given[0] / given[1];
+    if (count && !(given[0] > 0 && given[1] > 0 && isnormal(*step)))
+        return CLI_USAGE(run, "--spacing is %s; both must be positive", cli_text(run, "spacing"));
+    if (!isnormal(*step) || (!count && strcmp(z.unit, x.unit) != 0))
+        return GW_FAIL(
+            GW_ERROR_VALUE,
+            "%s does not give its spacing along z and x in one unit; give --spacing DZ,DX",
+            run->operands[0]);
+    return GW_OK;
+}
+
+static gw_status make_shear(cli_run *run, const gw_image *input, request *asked) {
+    double step, turn[2 * 3];
+    GW_TRY(read_scan_step(run, input, &asked->options.axes, &step));
+    GW_TRY(gw_rotation_matrix(asked->numbers[0], 1, 1, turn));
+    double(*rows)[4] = cli_allocate(run, 3, sizeof *rows);
+    if (!rows)
+        return GW_ERROR_MEMORY;
+    const double shear[3][4] = {{1, 0, 0, 0}, {0, 1, 0, 0}, {-step * turn[0], 0, 1, 0}};
+    memcpy(rows, shear, sizeof shear);
+    asked->array = gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){3, 4});
+    asked->squeeze = fabs(turn[1]);
     return GW_OK;
 }
 
@@ -228,7 +273,7 @@ static gw_status move_metadata(cli_run *run, const request *asked, const gw_imag
                                gw_image *output) {
     const gw_axes *axes = &asked->options.axes;
     const gw_view *array = &asked->array;
-    double rotation[2 * 3];
+    double rotation[2 * 3], upright[3 * 4];
     const double *matrices = NULL;
     int rows = asked->dims;
     int64_t count = 1;
@@ -236,6 +281,11 @@ static gw_status move_metadata(cli_run *run, const request *asked, const gw_imag
         GW_TRY(gw_rotation_matrix(asked->numbers[0], input->view.shape[axes->index[0]],
                                   input->view.shape[axes->index[1]], rotation));
         matrices = rotation;
+    } else if (asked->kind == DESKEW) { /* the file's axes were never at right angles; these are */
+        memcpy(upright, array->data, sizeof upright);
+        upright[0] = asked->squeeze;
+        upright[2 * 4] = 0;
+        matrices = upright;
     } else if (asked->kind == MATRIX) {
         rows = (int)array->shape[array->ndim - 2];
         count = gw_view_count(array) / rows / (asked->dims + 1);
@@ -269,6 +319,7 @@ static gw_status apply(cli_run *run, const request *asked, const gw_view *input,
     case ROTATE:
         return gw_rotate(run->context, input, asked->numbers[0], output, mask, options, &run->call);
     case RESIZE: return gw_resize(run->context, input, output, &resizing, &run->call);
+    case DESKEW:
     case MATRIX:
         return gw_warp(run->context, input, &asked->array, output, mask, options, &run->call);
     case MAP: return gw_sample(run->context, input, &asked->array, &ordered, options, &run->call);
@@ -294,6 +345,8 @@ static gw_status warp(cli_run *run) {
     GW_TRY(cli_axes(run, input, asked.dims, asked.dims, &asked.options.axes));
     if (asked.kind == MATRIX || asked.kind == SHIFTS)
         GW_TRY(deal_rows(input, &asked));
+    if (asked.kind == DESKEW)
+        GW_TRY(make_shear(run, input, &asked));
     if (asked.fits)
         GW_TRY(fit(run, &input->view, &asked));
     int64_t shape[GW_MAX_AXES];
@@ -324,9 +377,10 @@ static gw_status warp(cli_run *run) {
 
 const cli_command cli_warp_command = {
     .name = "warp",
-    .summary = "rotate, shift, resize or remap",
+    .summary = "rotate, shift, resize, remap or deskew",
     .operands = {"IN", "OUT"},
-    .details = "Give one of --rotate, --shift, --resize, --matrix, --shifts and --map. Coordinates "
+    .details = "Give one of --rotate, --shift, --resize, --matrix, --shifts, --map and --deskew. "
+               "Coordinates "
                "go slowest axis first, (y, x) or (z, y, x), with pixel centres at whole numbers. A "
                "matrix or a map says where in IN each pixel of OUT comes from. A table with a row "
                "for each frame treats each frame differently, and its colours alike. A SEG-Y "
@@ -351,6 +405,13 @@ const cli_command cli_warp_command = {
              .value = "FILE",
              .help = "coordinates, as 2 x H x W or 3 x D x H x W",
              .kind = CLI_INPUT},
+            {.name = "deskew",
+             .value = "DEG",
+             .help =
+                 "straighten a light-sheet stack, given the angle between the sheet and the scan"},
+            {.name = "spacing",
+             .value = "DZ,DX",
+             .help = "the scan's step and the pixel's width for --deskew (default: from IN)"},
             {.name = "shape",
              .value = "[D,]H,W",
              .help = "the output's size under --matrix, or fit to hold all of IN"},

@@ -2,8 +2,8 @@
  * by the rules of gridwave/sample.h.
  *
  * A texture serves one call, and one stream, at a time, and must be destroyed before its context.
- * A call whose arrays are on the texture's GPU only queues work, unless it brings a matrix, gain or
- * offset for each layer: those are uploaded first. */
+ * A call whose arrays are on the texture's GPU only queues work, unless it brings a host matrix,
+ * gain or offset for each layer: those are uploaded first. */
 #ifndef GRIDWAVE_TEXTURE_H
 #define GRIDWAVE_TEXTURE_H
 
@@ -71,7 +71,8 @@ GW_API gw_status gw_texture_sample_shape(const gw_texture *texture, const gw_vie
                                          const gw_view *layer, int *ndim,
                                          int64_t shape[GW_MAX_AXES]);
 
-/* gw_warp() of every layer. `output` has shape (layers, any height, any width). */
+/* gw_warp() of every layer. `output` has shape (layers, any height, any width). A matrix on the
+ * texture's GPU is not read back; the first such call may allocate a table. */
 GW_API gw_status gw_texture_warp(gw_texture *texture, const gw_view *matrix, const gw_view *output,
                                  const gw_texture_scaling *scaling, const gw_call *call);
 

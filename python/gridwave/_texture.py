@@ -120,7 +120,7 @@ class Texture:
     ) -> Array:
         """`gain * value + offset` where a 2x3 or 3x3 matrix, or one per layer, sends each pixel."""
         call = self._call(stream, out)
-        entries = call.table("matrix", matrix)
+        entries = call.input("matrix", matrix)
         scaling = _factor(call, "gain", gain, 1), _factor(call, "offset", offset, 0)
         whole = self._shape
         if shape is not None:

@@ -41,7 +41,7 @@ typedef struct gw_matrices {
 /* Positions read from an array: position = coordinate * scale + shift. */
 typedef struct gw_map {
     gw_stack coords; /* one layer for each axis, of the output's size; no data without a map */
-    double scale[3], shift;
+    double scale[3], shift[3];
     bool scaled;    /* false if the coordinates are the positions */
     gw_stack picks; /* each point's input layer; no data if every layer is sampled */
 } gw_map;
@@ -140,6 +140,20 @@ GW_INLINE void gw_matrix_set(gw_matrix *matrix, int dims, bool are_offsets, int 
         matrix->at[3 - dims + row][3 - dims + column] = value;
 }
 
+/* Turns a matrix between normalized (y, x) coordinates into one between the pixels of two sizes. */
+GW_INLINE void gw_matrix_to_pixels(gw_matrix *matrix, const int64_t input[3],
+                                   const int64_t output[3]) {
+    double(*at)[4] = matrix->at;
+    for (int row = GW_Y; row <= GW_W; row++) { /* u = (x + 0.5) / n in the output */
+        at[row][GW_Y] /= (double)output[GW_Y];
+        at[row][GW_X] /= (double)output[GW_X];
+        at[row][GW_W] += (at[row][GW_Y] + at[row][GW_X]) / 2;
+    }
+    for (int row = GW_Y; row <= GW_X; row++) /* x = u * n - 0.5 in the input */
+        for (int column = GW_Y; column <= GW_W; column++)
+            at[row][column] = at[row][column] * (double)input[row] - at[GW_W][column] / 2;
+}
+
 GW_INLINE const gw_matrix *gw_layer_matrix(const gw_matrices *matrices, int64_t layer) {
     if (!matrices->table)
         return &matrices->first;
@@ -193,7 +207,7 @@ GW_INLINE double gw_position(const gw_sampling *work, const gw_matrix *matrix, i
     if (coords->data) {
         const char *at = gw_map_axis(work, axis) + gw_stack_offset(coords, z, y, x);
         return gw_load_double(at, coords->dtype, coords->swapped) * work->map.scale[axis] +
-               work->map.shift;
+               work->map.shift[axis];
     }
     const double position = gw_matrix_row(matrix, axis, (double)z, (double)y, (double)x);
     if (!work->matrices.projective)

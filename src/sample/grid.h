@@ -26,7 +26,7 @@ GW_INLINE gw_grid_place gw_grid_locate(const gw_sampling *work, int axis, int64_
     const gw_axis_map *map = &work->matrices.along[axis];
     const int taps = work->filter.taps;
     /* The product is rounded on its own, which a plain one that is then added to need not be. */
-    const double scaled = fma((double)output + map->before, map->scale, 0);
+    const double scaled = fma((double)output + map->before, map->scale, 0.0);
     const double at = gw_limit_position(work, axis, scaled + map->after - (double)map->origin);
     gw_grid_place place = {0, 0, true};
     if (isnan(at))

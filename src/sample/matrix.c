@@ -105,22 +105,6 @@ void gw_matrix_list_release(gw_matrix_list *list) {
     list->matrix = NULL;
 }
 
-void gw_matrix_list_to_pixels(gw_matrix_list *list, const int64_t input[2],
-                              const int64_t output[2]) {
-    for (int64_t i = 0; i < gw_view_count(&list->leading); i++) {
-        double(*at)[4] = list->matrix[i].at;
-        for (int row = GW_Y; row <= GW_W; row++) { /* u = (x + 0.5) / n in the output */
-            at[row][GW_Y] /= (double)output[0];
-            at[row][GW_X] /= (double)output[1];
-            at[row][GW_W] += (at[row][GW_Y] + at[row][GW_X]) / 2;
-        }
-        for (int row = GW_Y; row <= GW_X; row++) /* x = u * n - 0.5 in the input */
-            for (int column = GW_Y; column <= GW_W; column++)
-                at[row][column] =
-                    at[row][column] * (double)input[row - GW_Y] - at[GW_W][column] / 2;
-    }
-}
-
 /* What back ends need to know of all the matrices to choose a kernel and its tiles. */
 static void survey(const gw_matrix_list *list, const int64_t size[3], gw_matrices *matrices) {
     bool near = true, level = true;

@@ -7,7 +7,7 @@
 typedef struct warping {
     const gw_warp_plan *plan;
     const gw_matrix_list *list;
-    int reach;          /* cells beyond a position that count, and one for rounding */
+    int reach;
     gw_view spread;     /* from gw_matrix_list_spread() */
     gw_sampler sampler; /* of the piece at work, with buffers of its own */
 } warping;
@@ -33,13 +33,8 @@ static const gw_matrix *nth_matrix(const warping *work, const gw_view *matrices,
     return &work->list->matrix[gw_stack_layer(&places, nth) - (char *)work->spread.data];
 }
 
-typedef struct box {
-    int64_t start[3], size[3];
-} box;
-
-/* A region along z, y and x. */
-static box box_of(const gw_sampler *sampler, const gw_region *region) {
-    box made = {.size = {1, 1, 1}};
+gw_piece_box gw_sampler_box(const gw_sampler *sampler, const gw_region *region) {
+    gw_piece_box made = {.size = {1, 1, 1}};
     for (int along = 3 - sampler->axes.count; along < 3; along++) {
         made.start[along] = region->start[gw_sampler_axis(sampler, along)];
         made.size[along] = region->shape[gw_sampler_axis(sampler, along)];
@@ -64,28 +59,51 @@ static void cover(gw_boundary rule, int64_t size, const double bounds[2], int64_
     *count = (int64_t)fmin(fmax(high, 0), last) + 1 - *start;
 }
 
+void gw_sampler_cover(const gw_sampler *sampler, double bounds[3][2], int reach, gw_region *read) {
+    for (int along = 3 - sampler->axes.count; along < 3; along++) {
+        const int axis = gw_sampler_axis(sampler, along);
+        const double wider[] = {bounds[along][0] - reach, bounds[along][1] + reach};
+        const bool wraps = sampler->work.limit[along] == GW_LIMIT_WRAP;
+        cover(wraps ? GW_BOUNDARY_WRAP : sampler->work.border.rule[along],
+              sampler->like.shape[axis], wider, &read->start[axis], &read->shape[axis]);
+    }
+}
+
+gw_piecework gw_sampler_piecework(const gw_sampler *whole, const gw_piece_arrays *arrays,
+                                  gw_sampler *own, int *reach) {
+    const gw_view *output = arrays->output;
+    const gw_interpolant filter = whole->work.filter;
+    const gw_dtype real = gw_sampler_real(whole, output);
+    /* The scratch stands for the margin of a spline's coefficients. */
+    const int coefficient_bytes = gw_prefilter_cell_bytes(&whole->work, real) *
+                                  (gw_dtype_is_complex(whole->like.dtype) ? 2 : 1);
+    *reach = (int)gw_max(filter.taps / 2, 2) + 1 + gw_prefilter_reach(filter, real);
+    *own = (gw_sampler){.like = whole->like,
+                        .axes = whole->axes,
+                        .work = whole->work,
+                        .imaginary_fill = whole->imaginary_fill};
+    return (gw_piecework){.ndim = output->ndim,
+                          .shape = output->shape,
+                          .input_bytes = gw_element_size(whole->like.dtype) + coefficient_bytes,
+                          .scratch_bytes = coefficient_bytes,
+                          .output_bytes =
+                              gw_element_size(output->dtype) + gw_traits_of(output[1].dtype).bytes};
+}
+
 static void place_piece(const void *operation, const int64_t *step, gw_piece *piece) {
     const warping *work = operation;
     const gw_sampler *sampler = &work->plan->sampler;
     const gw_view matrices = matrices_of(work, &piece->kept);
     double bounds[3][2] = {{INFINITY, -INFINITY}, {INFINITY, -INFINITY}, {INFINITY, -INFINITY}};
     (void)step;
-    const box kept = box_of(sampler, &piece->kept);
+    const gw_piece_box kept = gw_sampler_box(sampler, &piece->kept);
     for (int64_t nth = 0; nth < gw_view_count(&matrices); nth++)
         gw_matrix_add_bounds(nth_matrix(work, &matrices, nth), kept.start, kept.size, bounds);
-    for (int along = 3 - sampler->axes.count; along < 3; along++) {
-        const int axis = gw_sampler_axis(sampler, along);
-        bounds[along][0] -= work->reach;
-        bounds[along][1] += work->reach;
-        const bool wraps = sampler->work.limit[along] == GW_LIMIT_WRAP;
-        cover(wraps ? GW_BOUNDARY_WRAP : sampler->work.border.rule[along],
-              sampler->like.shape[axis], bounds[along], &piece->read.start[axis],
-              &piece->read.shape[axis]);
-    }
+    gw_sampler_cover(sampler, bounds, work->reach, &piece->read);
 }
 
 static gw_matrix shifted(const gw_sampler *sampler, gw_matrix matrix, const gw_piece *piece) {
-    matrix = gw_matrix_from_origin(matrix, box_of(sampler, &piece->kept).start);
+    matrix = gw_matrix_from_origin(matrix, gw_sampler_box(sampler, &piece->kept).start);
     for (int along = 3 - sampler->axes.count; along < 3; along++)
         for (int column = 0; column < 4; column++)
             matrix.at[along][column] -= matrix.at[GW_W][column] *
@@ -96,8 +114,8 @@ static gw_matrix shifted(const gw_sampler *sampler, gw_matrix matrix, const gw_p
 /* Positions along each axis are rounded as the whole's are. */
 static void shift_axis_maps(warping *work, const gw_matrix *whole, const gw_piece *piece) {
     gw_matrices *matrices = &work->sampler.work.matrices;
-    const box kept = box_of(&work->sampler, &piece->kept),
-              read = box_of(&work->sampler, &piece->read);
+    const gw_piece_box kept = gw_sampler_box(&work->sampler, &piece->kept),
+                       read = gw_sampler_box(&work->sampler, &piece->read);
     matrices->diagonal &= gw_matrix_by_axes(whole, matrices->along);
     for (int axis = GW_Z; axis <= GW_X; axis++) {
         matrices->along[axis].before += (double)kept.start[axis];
@@ -128,30 +146,12 @@ static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
 gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_matrix_list *list,
                             const gw_piece_arrays *arrays, bool *done) {
     const gw_sampler *whole = &plan->sampler;
-    const gw_view *output = arrays->output;
-    const gw_interpolant filter = whole->work.filter;
-    const gw_dtype real = gw_sampler_real(whole, output);
-    /* The scratch stands for the margin of a spline's coefficients. */
-    const int coefficient_bytes = gw_prefilter_cell_bytes(&whole->work, real) *
-                                  (gw_dtype_is_complex(whole->like.dtype) ? 2 : 1);
-    warping operation = {.plan = plan,
-                         .list = list,
-                         .reach =
-                             (int)gw_max(filter.taps / 2, 2) + 1 + gw_prefilter_reach(filter, real),
-                         .sampler = {.like = whole->like,
-                                     .axes = whole->axes,
-                                     .work = whole->work,
-                                     .imaginary_fill = whole->imaginary_fill}};
-    const gw_piecework work = {
-        .operation = &operation,
-        .ndim = output->ndim,
-        .shape = output->shape,
-        .input_bytes = gw_element_size(whole->like.dtype) + coefficient_bytes,
-        .scratch_bytes = coefficient_bytes,
-        .output_bytes = gw_element_size(output->dtype) + gw_traits_of(output[1].dtype).bytes,
-        .place = place_piece,
-        .run = run_piece};
-    GW_TRY(gw_matrix_list_spread(list, output, &whole->axes, &operation.spread));
+    warping operation = {.plan = plan, .list = list};
+    gw_piecework work = gw_sampler_piecework(whole, arrays, &operation.sampler, &operation.reach);
+    work.operation = &operation;
+    work.place = place_piece;
+    work.run = run_piece;
+    GW_TRY(gw_matrix_list_spread(list, arrays->output, &whole->axes, &operation.spread));
     GW_TRY(gw_pieces_cut(job, &whole->like, &work, &plan->pieces));
     *done = plan->pieces.count > 0;
     const gw_status status = *done ? gw_pieces_run(job, &work, &plan->pieces, arrays) : GW_OK;

@@ -75,6 +75,16 @@ gw_status gw_sample_plan_create(gw_context *context, const gw_view *like,
     return status;
 }
 
+static gw_status work(gw_job *job, gw_sampler *sampler, const gw_view *input, const gw_view *coords,
+                      const gw_view *output) {
+    bool done;
+    GW_TRY(gw_points_in_pieces(job, sampler, input, coords, output, &done));
+    if (done)
+        return GW_OK;
+    GW_TRY(gw_sampler_stage(job, sampler, input));
+    return gw_sampler_points(job, sampler, coords, NULL, output);
+}
+
 gw_status gw_sample_plan_run(gw_sample_plan *plan, const gw_view *input, const gw_view *coords,
                              const gw_view *output, const gw_call *call) {
     gw_job job;
@@ -87,10 +97,7 @@ gw_status gw_sample_plan_run(gw_sample_plan *plan, const gw_view *input, const g
     if (gw_view_count(output) == 0)
         return GW_OK;
     GW_TRY(gw_job_begin(&job, sampler->context, sampler->device, call));
-    gw_status status = gw_sampler_stage(&job, sampler, input);
-    if (status == GW_OK)
-        status = gw_sampler_points(&job, sampler, coords, NULL, output);
-    return gw_job_end(&job, status);
+    return gw_job_end(&job, work(&job, sampler, input, coords, output));
 }
 
 void gw_sample_plan_destroy(gw_sample_plan *plan) {

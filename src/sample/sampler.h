@@ -42,6 +42,25 @@ struct gw_warp_plan {
 gw_status gw_warp_in_pieces(gw_job *job, gw_warp_plan *plan, const gw_matrix_list *list,
                             const gw_piece_arrays *arrays, bool *done);
 
+/* The same for checked arrays of gw_sample(). */
+gw_status gw_points_in_pieces(gw_job *job, const gw_sampler *whole, const gw_view *input,
+                              const gw_view *coords, const gw_view *output, bool *done);
+
+/* What the two share. The first gives the sizes of the work, a sampler for its pieces, and the
+ * cells beyond a position that count, with one for rounding. */
+gw_piecework gw_sampler_piecework(const gw_sampler *whole, const gw_piece_arrays *arrays,
+                                  gw_sampler *own, int *reach);
+
+/* Sets `read`, along the axes worked on, to the cells that positions within `bounds` need. */
+void gw_sampler_cover(const gw_sampler *sampler, double bounds[3][2], int reach, gw_region *read);
+
+/* A region along z, y and x. */
+typedef struct gw_piece_box {
+    int64_t start[3], size[3];
+} gw_piece_box;
+
+gw_piece_box gw_sampler_box(const gw_sampler *sampler, const gw_region *region);
+
 /* The array's axis for z, y or x; -1 for the z of layers. */
 static inline int gw_sampler_axis(const gw_sampler *sampler, int along) {
     const int nth = along - (3 - sampler->axes.count);
@@ -122,10 +141,6 @@ gw_status gw_matrix_list_read(gw_context *context, const gw_view *given, bool ar
                               const gw_call *call, gw_matrix_list *list);
 bool gw_matrix_list_equal(const gw_matrix_list *a, const gw_matrix_list *b);
 void gw_matrix_list_release(gw_matrix_list *list);
-
-/* Turns matrices between normalized (y, x) coordinates into ones between pixels. */
-void gw_matrix_list_to_pixels(gw_matrix_list *list, const int64_t input[2],
-                              const int64_t output[2]);
 
 /* The list's shape broadcast to the layers of `output`, with strides in matrices. */
 gw_status gw_matrix_list_spread(const gw_matrix_list *list, const gw_view *output,

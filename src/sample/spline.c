@@ -6,6 +6,8 @@
 
 enum {
     LONGEST_REACH = GW_MAX_SPLINE_TAPS / 2,
+    PAGE_BYTES = 4096,
+    LAYER_GAP_BYTES = 320,
     FREQUENCIES = 256 /* the period of the inverse transform; its aliases are below 1e-70 */
 };
 
@@ -106,6 +108,9 @@ static gw_status reserve(const gw_job *job, gw_prefilter *prefilter, const gw_ax
     }
     int64_t bytes = gw_element_size(real);
     while (count-- > 0) {
+        /* Layers a multiple of a page apart share the sets of a CPU's caches. */
+        const bool clashes = count == made.ndim - axes->count - 1 && bytes % PAGE_BYTES == 0;
+        bytes += clashes && job->device.kind == GW_DEVICE_CPU ? LAYER_GAP_BYTES : 0;
         made.strides[order[count]] = bytes;
         GW_TRY(gw_size_product(bytes, made.shape[order[count]], &bytes));
     }
@@ -146,8 +151,8 @@ static gw_status prepare_padding(const gw_job *job, gw_prefilter *prefilter, con
     }
     const gw_view matrix = gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
     prefilter->padded = prefilter->made;
-    GW_TRY(gw_buffer_reserve(job, &prefilter->padded_cells, gw_view_count(&prefilter->made),
-                             gw_element_size(prefilter->made.dtype)));
+    GW_TRY(
+        gw_buffer_reserve(job, &prefilter->padded_cells, gw_view_span(&prefilter->made).bytes, 1));
     prefilter->padded.data = prefilter->padded_cells.data;
     return gw_warp_plan_create(job->context, &prefilter->batch, &matrix, &prefilter->padded,
                                &options, &prefilter->padding);

@@ -63,7 +63,7 @@ static gw_status store_layers(gw_job *job, gw_texture *texture, const gw_view *l
     work->input = gw_stack_from_view(&texture->layers, &sampler->axes);
     for (int axis = GW_Y; axis <= GW_X && texture->normalized; axis++) {
         work->map.scale[axis] = (double)work->input.size[axis];
-        work->map.shift = -0.5;
+        work->map.shift[axis] = -0.5;
         work->map.scaled = true;
     }
     if (gw_view_count(layers) == 0)
@@ -240,18 +240,45 @@ gw_status gw_texture_sample(gw_texture *texture, const gw_view *coords, const gw
     return gw_job_end(&job, status);
 }
 
+#if GW_CUDA
+static gw_status queue_matrices(const gw_job *job, gw_texture *texture, const gw_matrix_list *form,
+                                const gw_view *matrix, const gw_view *output) {
+    gw_sampler *sampler = &texture->sampler;
+    GW_TRY(gw_view_check("matrix", matrix));
+    GW_TRY(gw_sampler_queue_matrices(job, sampler, form, matrix, output));
+    if (!texture->normalized)
+        return GW_OK;
+    const gw_stack made = gw_stack_from_view(output, &sampler->axes);
+    return gw_sample_matrices_to_pixels(job, &sampler->work.input, &made,
+                                        made.layers / sampler->work.matrices.layers_each,
+                                        sampler->matrices.data);
+}
+#endif
+
+static gw_status set_matrices(const gw_job *job, gw_texture *texture, const gw_view *matrix,
+                              const gw_view *output, gw_matrix_list *list) {
+    gw_sampler *sampler = &texture->sampler;
+#if GW_CUDA
+    if (matrix->device.kind == GW_DEVICE_CUDA && gw_device_equal(matrix->device, job->device) &&
+        gw_view_count(output) > 0)
+        return queue_matrices(job, texture, list, matrix, output);
+#endif
+    GW_TRY(gw_matrix_list_read(job->context, matrix, false, &job->call, list));
+    const gw_stack made = gw_stack_from_view(output, &sampler->axes);
+    for (int64_t i = 0; texture->normalized && i < gw_view_count(&list->leading); i++)
+        gw_matrix_to_pixels(&list->matrix[i], sampler->work.input.size, made.size);
+    return gw_sampler_set_matrices(job, sampler, list, output);
+}
+
 static gw_status warp(gw_job *job, gw_texture *texture, const gw_view *matrix,
                       const gw_view *output, gw_matrix_list *list) {
     gw_sampler *sampler = &texture->sampler;
-    GW_TRY(gw_matrix_list_read(job->context, matrix, false, &job->call, list));
+    GW_TRY(gw_matrix_list_form(matrix, false, list));
     if (list->dims != 2)
         return GW_FAIL(GW_ERROR_VALUE,
                        "matrix has shape %s; for a texture it ends in (2, 3) or (3, 3)",
                        gw_shape_text(matrix->ndim, matrix->shape).text);
-    if (texture->normalized)
-        gw_matrix_list_to_pixels(list, &sampler->work.input.size[GW_Y],
-                                 &output->shape[output->ndim - 2]);
-    GW_TRY(gw_sampler_set_matrices(job, sampler, list, output));
+    GW_TRY(set_matrices(job, texture, matrix, output, list));
     return gw_view_count(output) > 0 ? gw_sampler_warp(job, sampler, output, NULL) : GW_OK;
 }
 

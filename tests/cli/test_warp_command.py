@@ -87,6 +87,9 @@ def test_a_volume_is_shifted_and_enlarged(tool, movie):
         ("--shifts two.csv", 1, "2 rows"),
         ("--matrix two.csv", 1, "2 x 3"),
         ("--map in.npy", 1, "a map is"),
+        ("--deskew 30", 1, "give --spacing DZ,DX"),
+        ("--deskew 180 --spacing 4,1", 2, "along the scan"),
+        ("--deskew 30 --spacing 4,0", 2, "positive"),
     ],
 )
 def test_a_refusal_leaves_the_output_alone(tool, movie, flags, status, words):
@@ -104,3 +107,24 @@ def test_a_fitted_box_and_the_wider_filters(tool, movie):
     assert_allclose(np.load("out.npy"), np.rot90(movie, 1, (1, 2)), atol=1e-12)
     tool("warp", "in.npy", "out.npy", "--resize", "6,5", "--filter", "area")
     assert_allclose(np.load("out.npy"), movie.reshape(3, 6, 2, 5, 3).mean((2, 4)))
+
+
+@pytest.mark.parametrize("degrees", [31.8, 148.2])
+def test_deskewing_gives_the_new_voxel_size(tool, device, degrees):
+    import tifffile
+
+    a = np.random.default_rng(1).random((9, 6, 20), np.float32)
+    sizes = {"axes": "ZYX", "spacing": 0.4, "unit": "um"}
+    tifffile.imwrite("in.tif", a, imagej=True, resolution=(10, 10), metadata=sizes)
+    tool("warp", "in.tif", "out.tif", "--deskew", degrees, "--device", device)
+    moves = np.arange(9) * 4 * np.cos(np.radians(degrees))
+    moves -= np.floor(moves.min())
+    wide = np.pad(a, [(0, 0), (0, 0), (0, 28)])
+    wanted = [ndimage.shift(p, (0, by), **LINEAR) for p, by in zip(wide, moves, strict=True)]
+    with tifffile.TiffFile("out.tif") as file:
+        assert_allclose(file.asarray(), wanted, atol=1e-5)
+        assert_allclose(file.imagej_metadata["spacing"], 0.4 * np.sin(np.radians(degrees)), 1e-6)
+        assert_allclose(file.pages[0].resolution, 10)
+    np.save("in.npy", a)
+    tool("warp", "in.npy", "out.npy", "--deskew", degrees, "--spacing", "4,1")
+    assert_allclose(np.load("out.npy"), wanted, atol=1e-5)

@@ -162,3 +162,19 @@ def test_a_splines_layers_go_in_batches(device):
     assert_allclose(*both(lambda: gw.sample(a, coords, **options), "500K"), atol=1e-4)
     moves = random((7, 1, 2)) / 20
     assert_allclose(*both(lambda: gw.shift(a, moves, **options), "750K"), atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["constant", "grid-constant", "mirror", "nearest"])
+def test_a_smooth_map(device, mode):
+    a = random((400, 601, 2))
+    y, x = np.mgrid[:420, :500]
+    coords = np.float32([y - 9 + 5 * np.sin(x / 40), 1.25 * x - 11 + 0.02 * y])
+    coords[0, 100:300, 200:] = np.nan
+    options = {"axes": (0, 1), "filter": "spline3", "mode": mode, "fill": 3, "device": device}
+    assert_allclose(*both(lambda: gw.sample(a, coords, **options), "900K"), atol=1e-3)
+
+
+def test_zoomed_labels_break_their_ties_alike(device):
+    a, matrix = random((480, 600), "uint8"), [[5 / 6, 0, 0], [0, 23 / 10, 0]]
+    options = {"shape": (575, 260), "filter": "nearest", "mode": "constant", "device": device}
+    assert_array_equal(*both(lambda: gw.warp(a, matrix, **options), "300K"))

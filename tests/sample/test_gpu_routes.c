@@ -183,6 +183,56 @@ static void the_volume_kernel_takes_every_float32_type(void **state) {
     check_volumes(state, TURN, GW_FILTER_LINEAR, "volume warp");
 }
 
+/* Under a mode whose rule is that of the reference. */
+static void the_grid_kernel_takes_zooms(void **state) {
+    static const double ZOOMS[][12] = {{0.75, 0, -2.375, 0, 1.25, -3.125},
+                                       {1.5, 0, 0, -1.375, 0, 0.25, 0, 1.125, 0, 0, -0.75, 12.125}};
+    const test_target *target =
+        test_probe_begin(state, &probe, TEST_BAR("tiled warp", "volume warp"));
+    for (int dims = 2; dims <= 3; dims++)
+        for (int round = 0; round < TYPES; round++) {
+            problem p = make_problem(target, dims, round);
+            const bool spline = round == GW_FLOAT32 - GW_BOOL;
+            p.from.filter = spline ? GW_FILTER_SPLINE3 : GW_FILTER_NEAREST + round % 2;
+            p.from.rule[0] = p.from.rule[1] = p.from.rule[2] =
+                spline ? GW_BOUNDARY_WRAP : GW_BOUNDARY_CONSTANT;
+            gw_sample_options options = options_for(&p.from);
+            memset(options.boundary, 0, sizeof options.boundary);
+            options.mode = spline ? GW_MODE_GRID_WRAP : GW_MODE_GRID_CONSTANT;
+            const gw_view matrix =
+                gw_view_dense(ZOOMS[dims - 2], GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
+            assert_ok(gw_warp(target->context, &p.input.view, &matrix, &p.output.view, NULL,
+                              &options, NULL));
+            assert_launched(&probe, "grid sampling");
+            check_output(&p, ZOOMS[dims - 2]);
+            free_problem(&p);
+        }
+}
+
+static void a_texture_leaves_its_matrix_on_the_gpu(void **state) {
+    /* On these sizes, the pixels' matrix is the second. */
+    static const double NORMALIZED[] = {38.0 / 45, 0, 2.25 / 45, 0, 70.0 / 83, -3.5 / 83},
+                        PIXELS[] = {1, 0, 2.25, 0, 1, -3.5};
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("tiled warp"));
+    problem p = make_problem(target, 2, GW_FLOAT32 - GW_BOOL);
+    p.from.fill = 1;
+    const gw_texture_options options = {.size = sizeof options,
+                                        .filter = p.from.filter,
+                                        .boundary = {p.from.rule[0], p.from.rule[1]},
+                                        .fill = p.from.fill,
+                                        .normalized = true};
+    test_array matrix = test_array_make(target, GW_FLOAT64, 2, (int64_t[]){2, 3}, TEST_DENSE);
+    gw_texture *texture;
+    test_array_set(&matrix, NORMALIZED);
+    assert_ok(gw_texture_create(target->context, &p.input.view, &options, NULL, &texture));
+    assert_ok(gw_texture_warp(texture, &matrix.view, &p.output.view, NULL, NULL));
+    assert_launched(&probe, "matrices to pixels");
+    check_output(&p, PIXELS);
+    gw_texture_destroy(texture);
+    test_array_free(&matrix);
+    free_problem(&p);
+}
+
 static void shrinking_takes_every_type_and_arrangement(void **state) {
     const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
     for (int dims = 2; dims <= 3; dims++)
@@ -241,6 +291,8 @@ int main(void) {
         cmocka_unit_test(direct_sampling_takes_splines_and_lanczos),
         cmocka_unit_test(tiles_take_a_volume_whose_planes_stay_apart),
         cmocka_unit_test(the_volume_kernel_takes_every_float32_type),
+        cmocka_unit_test(the_grid_kernel_takes_zooms),
+        cmocka_unit_test(a_texture_leaves_its_matrix_on_the_gpu),
         cmocka_unit_test(shrinking_takes_every_type_and_arrangement),
         cmocka_unit_test(texture_units_warp_alone),
         cmocka_unit_test(texture_units_sample_point_by_point)};

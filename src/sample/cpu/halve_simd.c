@@ -2,9 +2,10 @@
  * 16-bit integers hold every sum exactly, and give the bits of float32 at twice its lanes.
  *
  * Sums along x are formed at every input pixel, which needs no shuffles, and every other is kept.
+ * Plain means of 2 x 2 pixels have a shorter way, where bytes can be shuffled.
  */
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/simd_pairs.h"
 #include "sample/cpu/cpu.h"
 
 enum {
@@ -32,6 +33,10 @@ static filter filter_of(const gw_windows *windows, int64_t output) {
     for (int64_t i = 0; i < count; i++)
         made.weight[i] = (uint16_t)(windows->weights[output * windows->pitch + i] * UNIT);
     return made;
+}
+
+static bool is_mean(filter along) {
+    return along.weight[0] == UNIT / 2 && along.weight[1] == UNIT / 2;
 }
 
 /* sum / UNIT^2, rounded half to even. */
@@ -116,6 +121,8 @@ static void halve_task(void *data, int64_t task, int worker) {
     const int64_t layer = task / run->bands * run->colours, top = task % run->bands * run->band;
     const int64_t last = output->size[GW_X] - 1;
     const uint8_t *from = (const uint8_t *)gw_stack_layer(input, layer);
+    const filter across = filter_of(&run->work->axis[GW_X], 1);
+    const int64_t second = run->work->axis[GW_X].window[1].first * run->colours;
     (void)worker;
     for (int64_t y = top; y < gw_min(top + run->band, output->size[GW_Y]); y++) {
         const gw_window window = run->work->axis[GW_Y].window[y];
@@ -125,7 +132,11 @@ static void halve_task(void *data, int64_t task, int worker) {
         for (int j = 0; j < MOST_TAPS; j++)
             rows[j] = from + (window.first + gw_min(j, window.count - 1)) * input->stride[GW_Y];
         make_edge(run, rows, down, 0, to);
-        for (int64_t x = 1; x < last; x += STRIP)
+        int64_t x = 1;
+        if (is_mean(across) && is_mean(down))
+            x += vmean_quads(rows[0] + second, rows[1] + second, run->colours, last - 1,
+                             to + run->colours);
+        for (; x < last; x += STRIP)
             make_inner(run, rows, down, x, gw_min(STRIP, last - x), to + x * run->colours);
         make_edge(run, rows, down, last, to + last * run->colours);
     }

@@ -25,7 +25,7 @@ GW_INLINE int padded(const gw_points *points) {
 
 static void read_map(const gw_sampling *work, int axis, const int64_t first[3], gw_points *points) {
     const gw_stack *coords = &work->map.coords;
-    const double scale = work->map.scale[axis], shift = work->map.shift;
+    const double scale = work->map.scale[axis], shift = work->map.shift[axis];
     const int count = padded(points);
     double *position = points->position[axis];
     GW_SIMD_NAME(gw_tiles_f64)

@@ -38,6 +38,10 @@ gw_status gw_arrays_write(const gw_job *job, const gw_arrays *arrays, int64_t fi
 gw_status gw_sample_load_matrices(const gw_job *job, const gw_stack *given, int dims,
                                   bool are_offsets, gw_matrix *table);
 
+/* Queues gw_matrix_to_pixels() on such a table. */
+gw_status gw_sample_matrices_to_pixels(const gw_job *job, const gw_stack *input,
+                                       const gw_stack *output, int64_t count, gw_matrix *table);
+
 /* The kernels. The first three serve only some work, and set `done` if they did. */
 gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *work, bool *done);
 gw_status gw_sample_volume(const gw_job *job, const gw_sampling *work, bool *done);

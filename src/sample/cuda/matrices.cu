@@ -34,3 +34,17 @@ gw_status gw_sample_load_matrices(const gw_job *job, const gw_stack *given, int 
                      (unsigned)gw_divide_up(given->layers, THREADS), THREADS, 0, *given, dims,
                      are_offsets, table);
 }
+
+static __global__ void pixels_kernel(GW_PARAMETER gw_stack input, GW_PARAMETER gw_stack output,
+                                     int64_t count, gw_matrix *table) {
+    const int64_t nth = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    if (nth < count)
+        gw_matrix_to_pixels(&table[nth], input.size, output.size);
+}
+
+gw_status gw_sample_matrices_to_pixels(const gw_job *job, const gw_stack *input,
+                                       const gw_stack *output, int64_t count, gw_matrix *table) {
+    return gw_launch(job, "matrices to pixels", pixels_kernel,
+                     (unsigned)gw_divide_up(count, THREADS), THREADS, 0, *input, *output, count,
+                     table);
+}

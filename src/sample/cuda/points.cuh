@@ -148,7 +148,7 @@ GW_DEVICE void locate_in_map(const gw_sampling &work, const point_thread &thread
         for (int a = 0; a < DIMS; a++)
             locate(work, taps,
                    (is_float ? narrow[i][a] : wide[i][a]) * work.map.scale[3 - DIMS + a] +
-                       work.map.shift,
+                       work.map.shift[3 - DIMS + a],
                    points.cell[i][a], points.fraction[i][a]);
 }
 
