@@ -3,7 +3,8 @@
 import functools
 import importlib.util
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _CUFFT_IN_PACKAGE = {12: "cufft/lib/libcufft.so.11", 13: "cu13/lib/libcufft.so.1
 # Each plan is its own key; Call.plan() searches and adds. Every step on it is atomic, so there is
 # no lock for a fork or a signal handler to find held. A plan serves only the thread that made it.
 _plans: dict[_core.Plan, _core.Plan] = {}
+_held: set[_core.Plan] = set()
 
 
 def packaged_cufft(cuda_major: int) -> bytes | None:
@@ -51,6 +53,14 @@ class Trimmer:
                 held += size
             else:
                 _plans.pop(plan, None)
+
+
+@contextmanager
+def holding() -> Iterator[None]:
+    """Keeps the plans used inside for good: nothing tells when a CUDA graph is done with them."""
+    before = max((plan.last_use for plan in _plans.copy()), default=0)
+    yield
+    _held.update(plan for plan in _plans.copy() if plan.last_use > before)
 
 
 def clear_cache() -> None:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Hashable
-from typing import Concatenate, Literal, ParamSpec, Self, final
+from typing import Any, Concatenate, Literal, ParamSpec, Self, final
 
 from gridwave._types import Array, Axes, DType, Stream
 
@@ -91,6 +91,13 @@ def count_gpus() -> int: ...
 def describe_gpu(index: int, /) -> tuple[str, int, int, int]: ...
 def copy(call: Call, a: View, out: View, /) -> None: ...
 def cast(call: Call, a: View, out: View, /) -> None: ...
+def find_adapter(
+    ask: Callable[[Array], object], ndarray: type, value: object, keywords: object = ..., /
+) -> Any:
+    """The first `ask(x)` other than None, of all in these and their lists that may be traced."""
+
+def rehearse(wanted: bool, /) -> bool:
+    """Sets whether this thread skips all work on a plan, and tells whether it did."""
 
 # Histograms
 def histogram_resolve(

@@ -6,6 +6,8 @@ No library is imported before one of its arrays has been seen.
 import contextlib
 import functools
 import importlib
+import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -20,6 +22,7 @@ HOST = -1  # in place of a GPU's number
 # DLPack forbids 0 for CUDA's default stream; this is cudaStreamLegacy.
 _LEGACY_STREAM = 1
 _DLPACK_GPUS = (2, 13)  # device and managed memory
+_XLA_DETERMINISM = r"--xla_gpu_(deterministic|exclude_nondeterministic)_ops(=true|=1|\s|$)"
 _DTYPES = (
     "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 bfloat16 float16 float32 float64 "
     "complex64 complex128"
@@ -33,6 +36,11 @@ def _bfloat16() -> DType:
         return importlib.import_module("ml_dtypes").bfloat16
     except ImportError:
         raise TypeError("dtype is bfloat16, which NumPy lacks; install ml_dtypes") from None
+
+
+@functools.cache
+def _adapter(framework: str) -> Any:
+    return importlib.import_module(f"gridwave._frameworks.{framework}_adapter")
 
 
 def numpy_name(dtype: str) -> str:
@@ -53,6 +61,18 @@ class Library:
 
     mutable = True
     tells_stream = False  # if it does, it has current_stream(gpu) and address(array)
+
+    def adapter(self, array: Array) -> Any:
+        """The module that takes over a call, if a framework follows the array; else None."""
+        return None
+
+    def wants_determinism(self) -> bool:
+        """Whether the library's user has asked for sums in a fixed order."""
+        return False
+
+    def is_capturing(self, array: Array) -> bool:
+        """Whether work on the array now goes into a CUDA graph, on a stream that is new to it."""
+        return False
 
     def gpu(self, array: Array) -> int:
         """The number of the GPU that holds the array, or HOST."""
@@ -105,10 +125,13 @@ class _DLPack(Library):
         raise TypeError(f"{type(like).__name__} has no way to allocate a result; give out=")
 
 
-class _Jax(_DLPack):
+class Jax(_DLPack):
     """JAX arrays are immutable, so a result is written before anything else has seen it."""
 
     mutable = False
+
+    def wants_determinism(self) -> bool:
+        return re.search(_XLA_DETERMINISM, os.environ.get("XLA_FLAGS", "")) is not None
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
         import jax.experimental
@@ -117,7 +140,16 @@ class _Jax(_DLPack):
         wide = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         with wide(True) if dtype.endswith(("64", "128")) else contextlib.nullcontext():
             (device,) = like.devices()
-            return jax.numpy.zeros(shape, dtype, device=device)
+            with jax.ensure_compile_time_eval():  # `like` may be a constant of a traced function
+                return jax.numpy.zeros(shape, dtype, device=device)
+
+
+class _JaxTracer(Library):
+    def adapter(self, array: Array) -> Any:
+        return _adapter("jax")
+
+    def export(self, name: str, array: Array, stream: int | None) -> object:
+        raise TypeError(f"{name} is being traced by JAX; call this outside jit, grad and vmap")
 
 
 class _CuPy(_DLPack):
@@ -160,6 +192,25 @@ class _Torch(_DLPack):
         self._torch = torch
         self._dtypes = {name: getattr(torch, name, name) for name in _DTYPE_NAMES}
         self._to_dlpack = torch.utils.dlpack.to_dlpack
+        self._forward_mode = torch.autograd.forward_ad
+        self._is_transforming = torch._C._are_functorch_transforms_active
+        self._dispatch_modes = torch._C._len_torch_dispatch_stack
+
+    def adapter(self, array: Array) -> Any:
+        if (
+            (array.requires_grad and self._torch.is_grad_enabled())
+            or self._is_transforming()
+            or self._dispatch_modes()
+            or self._forward_mode._current_level >= 0
+        ):
+            return _adapter("torch")
+        return None
+
+    def wants_determinism(self) -> bool:
+        return bool(self._torch.are_deterministic_algorithms_enabled())
+
+    def is_capturing(self, array: Array) -> bool:
+        return bool(array.is_cuda and self._torch.cuda.is_current_stream_capturing())
 
     def gpu(self, array: Array) -> int:
         return int(array.get_device()) if array.is_cuda else HOST
@@ -175,6 +226,9 @@ class _Torch(_DLPack):
     def export(self, name: str, array: Array, stream: int | None) -> object:
         if array.requires_grad and self._torch.is_grad_enabled():
             raise ValueError(f"{name} requires a gradient, which would be lost; use its detach()")
+        duals = self._forward_mode
+        if duals._current_level >= 0 and duals.unpack_dual(array).tangent is not None:
+            raise ValueError(f"{name} has a tangent, which would be lost; use its detach()")
         if array.is_neg() or array.is_conj():  # a lazy view, whose memory has another sign
             if name == "out":
                 raise ValueError("out is a lazily negated or conjugated view; use a plain tensor")
@@ -189,12 +243,17 @@ class _Torch(_DLPack):
 
 
 NUMPY = Library()
+OTHERS: dict[type, Library] = {}  # of the types that only an adapter meets
 
 
 def _find_library(kind: type) -> Library:
+    if kind in OTHERS:
+        return OTHERS[kind]
+    if "jax.core" in sys.modules and issubclass(kind, sys.modules["jax.core"].Tracer):
+        return _JaxTracer()
     if issubclass(kind, np.ndarray) or not hasattr(kind, "__dlpack__"):
         return NUMPY
-    known = (("cupy", "ndarray", _CuPy), ("torch", "Tensor", _Torch), ("jax", "Array", _Jax))
+    known = (("cupy", "ndarray", _CuPy), ("torch", "Tensor", _Torch), ("jax", "Array", Jax))
     for module, base, library in known:
         if module in sys.modules and issubclass(kind, getattr(sys.modules[module], base)):
             return library()

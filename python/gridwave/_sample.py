@@ -1,13 +1,15 @@
 """Sampling at points, warps and resizing."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._core import View
-from gridwave._tracing import traceable
+from gridwave._tracing import is_traced, namespace, traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 
@@ -125,6 +127,17 @@ def warp(
     mask, inside = call.output(whole, "bool") if return_mask else (None, None)
     _core.warp_run(call, plan, source, entries, target, inside)
     return (result, mask) if return_mask else result
+
+
+def cosine_and_sine(degrees: Any) -> tuple[Any, Any]:
+    """Of a number or a traced array. Whole quarter turns are exact."""
+    if not is_traced(degrees):
+        return _core.cosine_and_sine(Call(None, "cpu"), float(degrees))
+    xp = namespace(degrees)
+    quarters = xp.round(degrees / 90)
+    rest = (degrees - 90 * quarters) * (math.pi / 180)
+    c, s = (xp.round(function(quarters * (math.pi / 2))) for function in (xp.cos, xp.sin))
+    return c * xp.cos(rest) - s * xp.sin(rest), s * xp.cos(rest) + c * xp.sin(rest)
 
 
 @traceable

@@ -9,6 +9,7 @@ from operations import EVERY, KERNEL, assert_same, each, image
 
 import gridwave as gw
 from gridwave import _cache
+from gridwave._libraries import NUMPY
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +27,21 @@ def test_a_repeated_call_makes_no_new_plan(operation):
     first = plans()
     operation(image() + 1)
     assert plans() == first
+
+
+def test_a_capturing_stream_takes_over_the_plan_of_a_warm_up_and_holds_it(monkeypatch):
+    for stream in 3, 4:
+        gw.gaussian(image(), 1, device="cpu", stream=stream)
+    warm = plans()
+    monkeypatch.setattr(NUMPY, "is_capturing", lambda array: True)
+    monkeypatch.setattr(_cache, "_held", set())
+    with _cache.holding():
+        gw.gaussian(image(), 1, device="cpu", stream=5)
+        gw.gaussian(image(), 1, device="cpu", stream=5)
+    assert (len(warm), plans()) == (2, warm)
+    assert len(_cache._held & warm) == 1
+    gw.gaussian(image(), 2, device="cpu", stream=5)
+    assert len(plans()) == 3
 
 
 def test_equal_arguments_share_a_plan_until_the_cache_is_cleared():

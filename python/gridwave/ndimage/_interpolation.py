@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from gridwave import _core
 from gridwave._call import Call
 from gridwave._convert import convert
-from gridwave._sample import sample, warp
+from gridwave._sample import cosine_and_sine, sample, warp
 from gridwave._smooth import separable
 from gridwave._tracing import is_traced, namespace, traceable
 from gridwave._types import Array
@@ -108,6 +107,7 @@ def _deliver(
     return output
 
 
+@traceable
 def _sample_all_axes(
     input: Array,
     positions: Array,
@@ -121,8 +121,6 @@ def _sample_all_axes(
     dtype: str | None = None,
     out: Array = None,
 ) -> Array:
-    if is_traced(input) or is_traced(positions):
-        raise NotImplementedError("interpolation has derivatives along at most 3 coupled axes")
     call = Call(input)
     source, given = call.input("input", input), call.input("coordinates", positions)
     result, target = call.output(shape, source.dtype, dtype, out)
@@ -276,14 +274,6 @@ def _affine_rows(matrix: Array, offset: Any, ndim: int, columns: int) -> Rows:
 
 def _zeros_like(entries: Any) -> Any:
     return [_zeros_like(item) for item in entries] if type(entries) is list else 0
-
-
-def _cosine_and_sine(degrees: Any) -> tuple[Any, Any]:
-    """Whole quarter turns are exact."""
-    if type(degrees) is not float:
-        radians = degrees * (math.pi / 180)
-        return namespace(degrees).cos(radians), namespace(degrees).sin(radians)
-    return _core.cosine_and_sine(Call(None, "cpu"), degrees)
 
 
 # ---- SciPy's functions ----
@@ -474,7 +464,7 @@ def rotate(
     if len(listed) != 2 or len(plane) != 2:
         raise ValueError(f"axes is {axes!r}; give two different axes of an input that has {ndim}")
     y, x = map(operator.index, plane)
-    cosine, sine = _cosine_and_sine(_each_axis("angle", angle, 1)[0])
+    cosine, sine = cosine_and_sine(_each_axis("angle", angle, 1)[0])
     height, width = shape[y], shape[x]
     if reshape:
         shape[y] = int(height * abs(cosine) + width * abs(sine) + 0.5)

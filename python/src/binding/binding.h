@@ -82,10 +82,12 @@ gw_dtype gwpy_dtype(gwpy_call *call);
  * its failure. Is true if all is well so far. */
 #define GWPY_CHECK(call, status) (!(call)->failed && gwpy_check(call, status))
 
-/* The same without the GIL, for work: the expression must not touch Python, nor read arguments. */
-#define GWPY_RUN(call, status) (gwpy_enter(call) && gwpy_leave(call, status))
+/* The same without the GIL, for work: the expression must not touch Python, nor read arguments.
+ * A rehearsal, which only learns the shapes of results, skips work on a plan as if it succeeded. */
+#define GWPY_RUN(call, status) (gwpy_skips(call) || (gwpy_enter(call) && gwpy_leave(call, status)))
 
 bool gwpy_check(gwpy_call *call, gw_status status);
+bool gwpy_skips(const gwpy_call *call);
 bool gwpy_enter(gwpy_call *call);
 bool gwpy_leave(gwpy_call *call, gw_status status);
 

@@ -20,6 +20,7 @@ typedef enum attribute {
     EMPTY,
     EXPORT,
     GPU,
+    IS_CAPTURING,
     TELLS_STREAM,
     ATTRIBUTES
 } attribute;
@@ -41,6 +42,7 @@ bool gwpy_call_prepare(void) {
                                                   [EMPTY] = "empty",
                                                   [EXPORT] = "export",
                                                   [GPU] = "gpu",
+                                                  [IS_CAPTURING] = "is_capturing",
                                                   [TELLS_STREAM] = "tells_stream"};
     for (attribute i = 0; i < ATTRIBUTES; i++)
         if (!(names[i] = PyUnicode_InternFromString(texts[i])))
@@ -315,6 +317,18 @@ static PyObject *make_plan(gwpy_call_object *self, PyObject *const *given, Py_ss
     return plan;
 }
 
+/* No plan can be made while a CUDA graph is being captured, and PyTorch captures on a stream of its
+ * own after waiting for the others. So that stream takes over the plan of an earlier call. */
+static PyObject *plan_of_warm_up(gwpy_call_object *self, const gwpy_fingerprint *print,
+                                 PyObject *plans) {
+    if (!self->stream)
+        return NULL; /* the default stream is never captured */
+    PyObject *answer = METHOD(self->library, IS_CAPTURING, self->like);
+    const bool capturing = answer == Py_True;
+    Py_XDECREF(answer);
+    return capturing ? gwpy_fingerprint_find(print, plans, true) : NULL;
+}
+
 static PyObject *call_plan(PyObject *object, PyObject *const *given, Py_ssize_t count) {
     gwpy_call_object *self = (gwpy_call_object *)object;
     gwpy_fingerprint print;
@@ -322,9 +336,11 @@ static PyObject *call_plan(PyObject *object, PyObject *const *given, Py_ssize_t 
     if (!plans)
         return NULL;
     const bool taken = gwpy_fingerprint_take(&print, self, given, count);
-    PyObject *plan = taken ? gwpy_fingerprint_find(&print, plans) : NULL;
+    PyObject *plan = taken ? gwpy_fingerprint_find(&print, plans, false) : NULL;
     if (taken && !plan) {
-        plan = make_plan(self, given, count);
+        plan = plan_of_warm_up(self, &print, plans);
+        if (!plan && !PyErr_Occurred())
+            plan = make_plan(self, given, count);
         if (plan && !gwpy_fingerprint_keep(&print, plans, plan))
             Py_CLEAR(plan);
     }

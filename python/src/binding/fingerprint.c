@@ -132,11 +132,12 @@ bool gwpy_fingerprint_take(gwpy_fingerprint *print, gwpy_call_object *owner, PyO
         return gwpy_fail(&call, PyExc_TypeError, "like is %R; use a View", given[1]);
     /* A plan keeps its context, and the module its functions, so addresses tell them apart. */
     const uintptr_t user[] = {(uintptr_t)given[0], (uintptr_t)owner->context,
-                              (uintptr_t)owner->stream, PyThread_get_thread_ident()};
+                              PyThread_get_thread_ident()};
     /* On a GPU a plan reserves room to reorder an input, if the strides of `like` call for it. */
     const gw_view *like = &((gwpy_view_object *)given[1])->view;
     const size_t strides = gwpy_gpu_of(like) == GWPY_HOST ? 0 : like->ndim * sizeof *like->strides;
-    bool added = add(print, 'u', user, sizeof user) && add_form(print, like) &&
+    bool added = add(print, 'q', &owner->stream, sizeof owner->stream) &&
+                 add(print, 'u', user, sizeof user) && add_form(print, like) &&
                  add(print, 'd', like->strides, strides);
     for (Py_ssize_t i = 2; added && i < count; i++)
         added = add_value(print, &call, given[i], 0);
@@ -153,12 +154,13 @@ static void note_use(gwpy_plan_object *plan) {
     plan->last_use = ++uses;
 }
 
-PyObject *gwpy_fingerprint_find(const gwpy_fingerprint *print, PyObject *plans) {
+PyObject *gwpy_fingerprint_find(const gwpy_fingerprint *print, PyObject *plans, bool any_stream) {
+    const size_t first = any_stream ? 1 + sizeof(void *) : 0; /* past the stream and its tag */
     PyObject *value;
     for (Py_ssize_t at = 0; print->complete && PyDict_Next(plans, &at, NULL, &value);) {
         gwpy_plan_object *plan = (gwpy_plan_object *)value;
         if (plan->fingerprint_bytes == print->bytes + print->table_bytes &&
-            memcmp(plan->fingerprint, print->data, print->bytes) == 0 &&
+            memcmp(plan->fingerprint + first, print->data + first, print->bytes - first) == 0 &&
             memcmp(plan->fingerprint + print->bytes, print->table, print->table_bytes) == 0) {
             note_use(plan);
             return Py_NewRef(value);
@@ -171,9 +173,10 @@ bool gwpy_fingerprint_keep(const gwpy_fingerprint *print, PyObject *plans, PyObj
     gwpy_plan_object *plan = (gwpy_plan_object *)made;
     if (!print->complete || !Py_IS_TYPE(made, gwpy_plan_type))
         return true;
-    plan->fingerprint = PyMem_Malloc(print->bytes + print->table_bytes);
-    if (!plan->fingerprint)
+    char *kept = PyMem_Realloc(plan->fingerprint, print->bytes + print->table_bytes);
+    if (!kept)
         return PyErr_NoMemory() != NULL;
+    plan->fingerprint = kept;
     plan->fingerprint_bytes = print->bytes + print->table_bytes;
     memcpy(plan->fingerprint, print->data, print->bytes);
     memcpy(plan->fingerprint + print->bytes, print->table, print->table_bytes);

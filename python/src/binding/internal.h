@@ -47,7 +47,7 @@ typedef struct gwpy_plan_object {
 
 extern PyType_Spec gwpy_call_spec, gwpy_view_spec, gwpy_plan_spec;
 extern PyTypeObject *gwpy_call_type, *gwpy_view_type, *gwpy_plan_type;
-extern PyMethodDef gwpy_context_methods[];
+extern PyMethodDef gwpy_context_methods[], gwpy_tracing_methods[];
 
 /* Once, before any Call is made. */
 bool gwpy_call_prepare(void);
@@ -97,7 +97,7 @@ bool gwpy_fingerprint_take(gwpy_fingerprint *print, gwpy_call_object *owner, PyO
 void gwpy_fingerprint_release(gwpy_fingerprint *print);
 
 /* `plans` is the cache's dict. Finding nothing gives NULL without an exception. */
-PyObject *gwpy_fingerprint_find(const gwpy_fingerprint *print, PyObject *plans);
+PyObject *gwpy_fingerprint_find(const gwpy_fingerprint *print, PyObject *plans, bool any_stream);
 bool gwpy_fingerprint_keep(const gwpy_fingerprint *print, PyObject *plans, PyObject *made);
 
 #endif

@@ -1,0 +1,97 @@
+"""The gradients of each operation, on arrays that hold values. See `Operation.gradients`."""
+
+import importlib
+from collections.abc import Sequence
+
+from gridwave import _core, _smooth
+from gridwave._call import Call
+from gridwave._frameworks.forms import Arguments
+from gridwave._libraries import library_of
+from gridwave._types import Array
+
+Outs = dict[str, Array]
+
+# Keywords that shape a result, whose part the cotangent now plays.
+_OF_RESULTS = frozenset({"out", "dtype", "return_mask", "shape"})
+
+
+def _begin(cotangent: Array, given: Arguments) -> Call:
+    return Call(cotangent, given["device"], given["threads"], given["stream"])
+
+
+def _options(given: Arguments, correlate: bool) -> tuple[object, ...]:
+    rest = "boundary", "fill", "anchor", "normalize", "nan", "min_weight", "method"
+    return given["axes"], given["extent"], correlate, *(given[name] for name in rest)
+
+
+def convolution(correlate: bool, cotangent: Array, outs: Outs, given: Arguments) -> Outs:
+    call = _begin(cotangent, given)
+    source, taps = call.input("a", given["a"]), call.operand("kernel", given["kernel"])
+    weights = call.input("the cotangent", cotangent)
+    plan = call.plan(
+        _core.convolve_plan, source, taps, None, weights.dtype, *_options(given, correlate)
+    )
+    found = {}
+    if "a" in outs:
+        found["a"], target = call.output(source.shape, source.dtype, None, outs["a"])
+        _core.convolve_adjoint(call, plan, weights, target, taps)
+    if "kernel" in outs:
+        found["kernel"], target = call.output(taps.shape, taps.dtype, None, outs["kernel"])
+        _core.convolve_kernel_adjoint(call, plan, source, weights, target, taps)
+    return found
+
+
+def _factored(
+    factors: Sequence[Array], correlate: bool, cotangent: Array, outs: Outs, given: Arguments
+) -> Outs:
+    call = _begin(cotangent, given)
+    source, weights = call.input("a", given["a"]), call.input("the cotangent", cotangent)
+    tables = *(call.table("factors", factor, True) for factor in factors), None, None
+    plan = call.plan(
+        _core.separable_plan, source, *tables[:3], None, weights.dtype, *_options(given, correlate)
+    )
+    found, target = call.output(source.shape, source.dtype, None, outs["a"])
+    _core.convolve_adjoint(call, plan, weights, target, None)
+    return {"a": found}
+
+
+def gaussian(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
+    a, axes = given["a"], given["axes"]
+    sigmas, orders = _smooth._for_each_axis(a, axes, sigma=given["sigma"], order=given["order"])
+    factors = list(map(_smooth._bell, sigmas, orders, (given["truncate"],) * 3))
+    return _factored(factors, False, cotangent, outs, given)
+
+
+def box_mean(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
+    (sizes,) = _smooth._for_each_axis(given["a"], given["axes"], size=given["size"])
+    return _factored(list(map(_smooth._flat, sizes)), True, cotangent, outs, given)
+
+
+def separable(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
+    return _factored(given["factors"], False, cotangent, outs, given)
+
+
+def _keywords(cotangent: Array, given: Arguments) -> Arguments:
+    deterministic = library_of(type(cotangent)).wants_determinism()
+    kept = {name: value for name, value in given.items() if name not in _OF_RESULTS}
+    return kept | {"cotangent": cotangent, "deterministic": deterministic}
+
+
+def sampling(name: str, operand: str, cotangent: Array, outs: Outs, given: Arguments) -> Outs:
+    names = "a", operand
+    found = getattr(importlib.import_module("gridwave._adjoint"), f"{name}_gradients")(
+        wanted=tuple(name in outs for name in names),
+        out=tuple(map(outs.get, names)),
+        **_keywords(cotangent, given),
+    )
+    return dict(zip(names, found, strict=True))
+
+
+def resize(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
+    axes = tuple(range(-len(given["shape"]), 0)) if given["axes"] is None else given["axes"]
+    keywords = _keywords(cotangent, given) | {"axes": axes}
+    return {
+        "a": importlib.import_module("gridwave._adjoint").resize_gradients(
+            out=outs["a"], **keywords
+        )
+    }
