@@ -22,7 +22,7 @@ set_target_properties(gridwave_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUF
                       LIBRARY_OUTPUT_DIRECTORY ${package} LINKER_LANGUAGE C)
 target_include_directories(gridwave_python PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gridwave_python PRIVATE gridwave_static Python::Module Threads::Threads)
-target_link_options(gridwave_python PRIVATE LINKER:--exclude-libs,ALL)
+hide_archives(gridwave_python)
 
 if(SKBUILD)
   install(TARGETS gridwave_python LIBRARY DESTINATION gridwave COMPONENT python)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SHARED = ["base", "rules", "cpu", "cuda", "fft", "runtime"]  # each sees those before it
+SHARED = ["base", "system", "rules", "cpu", "cuda", "fft", "runtime"]  # each sees those before it
 
 
 def allowed(path: Path) -> set[str]:

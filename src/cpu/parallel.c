@@ -7,11 +7,10 @@
 #include "cpu/parallel.h"
 
 #include "cpu/isa.h"
+#include "system/memory.h"
+#include "system/threads.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -49,7 +48,7 @@ typedef struct worker {
     int number; /* from 1 */
     loop *loop;
     struct worker *next;
-    sem_t wake, done;
+    gw_alarm wake, done;
     pthread_t thread;
 } worker;
 
@@ -91,7 +90,7 @@ static bool change(worker *self, int from, worker_state to) {
 
 /* Waits while the state is `from`: by polling, and then in the state `asleep` until `alarm`. An
  * idle worker polls only with time that no other thread wants. */
-static void wait_while(worker *self, worker_state from, worker_state asleep, sem_t *alarm) {
+static void wait_while(worker *self, worker_state from, worker_state asleep, gw_alarm *alarm) {
     for (double end = 0;;) {
         for (int i = 0; i < POLLS; i++, relax())
             if (atomic_load_explicit(&self->state, memory_order_acquire) != (int)from)
@@ -105,8 +104,7 @@ static void wait_while(worker *self, worker_state from, worker_state asleep, sem
             (void)sched_yield();
     }
     if (change(self, from, asleep))
-        while (sem_wait(alarm) != 0) /* a signal handler ran */
-            continue;
+        gw_alarm_wait(alarm);
 }
 
 static void *serve(void *data) {
@@ -117,42 +115,24 @@ static void *serve(void *data) {
             continue;
         take_tasks(self->loop, self->number);
         if (atomic_exchange(&self->state, IDLE) == AWAITED)
-            (void)sem_post(&self->done);
+            gw_alarm_ring(&self->done);
     }
     return NULL;
 }
 
-static void tell(worker *self, worker_state state) {
+static void assign(worker *self, worker_state state) {
     if (atomic_exchange(&self->state, state) == ASLEEP)
-        (void)sem_post(&self->wake);
-}
-
-/* The program's own threads get its signals, but for those that a worker causes itself. */
-static bool start_thread(worker *self) {
-    static const int own[] = {SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV};
-    sigset_t blocked, callers;
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-    (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    (void)sigfillset(&blocked);
-    for (int i = 0; i < GW_COUNT_OF(own); i++)
-        (void)sigdelset(&blocked, own[i]);
-    (void)pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    const bool started = pthread_create(&self->thread, &attributes, serve, self) == 0;
-    (void)pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    (void)pthread_attr_destroy(&attributes);
-    return started;
+        gw_alarm_ring(&self->wake);
 }
 
 static worker *start_worker(int number) {
-    worker *self;
-    if (posix_memalign((void **)&self, GW_LINE_BYTES, sizeof *self) != 0)
+    worker *self = gw_aligned_allocate(sizeof *self);
+    if (!self)
         return NULL;
-    *self = (worker){.number = number};
-    if (sem_init(&self->wake, 0, 0) == 0 && sem_init(&self->done, 0, 0) == 0 && start_thread(self))
+    *self = (worker){.number = number, .wake = GW_ALARM_OFF, .done = GW_ALARM_OFF};
+    if (gw_thread_start(&self->thread, STACK_BYTES, serve, self))
         return self;
-    free(self);
+    gw_aligned_free(self);
     return NULL;
 }
 
@@ -182,7 +162,7 @@ static void invite(gw_crew *crew, int wanted, loop *shared) {
         if (!*link)
             return;
         (*link)->loop = shared;
-        tell(*link, INVITED);
+        assign(*link, INVITED);
     }
 }
 
@@ -206,12 +186,15 @@ void gw_pool_release(gw_pool *pool) {
     for (gw_crew *crew = atomic_exchange(&pool->crews, NULL), *rest; crew; crew = rest) {
         const bool running = crew->process == getpid();
         for (worker *one = crew->first; running && one; one = one->next)
-            tell(one, DISMISSED);
+            assign(one, DISMISSED);
         for (worker *one = crew->first, *next; one; one = next) {
-            if (running)
+            if (running) {
                 (void)pthread_join(one->thread, NULL);
+                gw_alarm_release(&one->wake);
+                gw_alarm_release(&one->done);
+            }
             next = one->next;
-            free(one);
+            gw_aligned_free(one);
         }
         rest = crew->next;
         free(crew);

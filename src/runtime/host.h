@@ -1,5 +1,4 @@
-/* What this process may use of the machine. Slurm, Docker and systemd set limits through control
- * groups (cgroups), of version 1 or 2. */
+/* What this process may use of the machine. */
 #ifndef GW_RUNTIME_HOST_H
 #define GW_RUNTIME_HOST_H
 

@@ -1,13 +1,11 @@
 /* Allocating on either device. */
-#include "cpu/isa.h"
+#include "system/memory.h"
 #include "runtime/context.h"
 #include "runtime/host.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 enum {
-    HUGE_PAGE = 2 << 20,
     THREAD_BYTES = 2 << 20, /* for its tiles, which no budget denies a thread */
     /* Reading the cgroups takes about 0.1 ms, so it is done only for more than this many bytes, or
      * in a context, for more than one part in LIMIT_PARTS of the limit. */
@@ -24,14 +22,10 @@ static gw_status allocate(gw_device device, size_t bytes, void **data) {
     bytes = bytes ? bytes : 1;
     if (device.kind == GW_DEVICE_CUDA)
         return gw_cuda_allocate(device.index, bytes, data);
-    const bool huge = bytes >= 2 * (size_t)HUGE_PAGE;
-    if (posix_memalign(data, huge ? HUGE_PAGE : GW_LINE_BYTES, bytes) != 0)
+    *data = gw_aligned_allocate(bytes);
+    if (!*data)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory: %.1f MiB more is needed",
                        (double)bytes / (1 << 20));
-#ifdef MADV_HUGEPAGE
-    if (huge) /* a hint: it saves most page faults, and TLB misses on walks down columns */
-        (void)madvise(*data, bytes, MADV_HUGEPAGE);
-#endif
     return GW_OK;
 }
 
@@ -39,7 +33,7 @@ static void release(gw_device device, void *data) {
     if (data && device.kind == GW_DEVICE_CUDA)
         gw_cuda_free(device.index, data);
     else
-        free(data);
+        gw_aligned_free(data);
 }
 
 gw_status gw_view_allocate(gw_device device, gw_dtype dtype, int ndim, const int64_t *shape,
