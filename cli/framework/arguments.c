@@ -35,6 +35,15 @@ static const struct {
       "with --output-dir, write this format, such as tif (default: the input's)",
       .kind = CLI_MANNER}},
     {CLI_READS,
+     {"crop", "Z0:Z1,Y0:Y1,X0:X1",
+      "read only this box of the last axes in space, from 0 and without the ends; a letter picks "
+      "any axis, as in T=0:10,C=1",
+      .kind = CLI_SETTING}},
+    {CLI_READS,
+     {"part", "NAME|N",
+      "the FITS extension, OME series or HDF5 dataset to read; gridwave info lists them",
+      .kind = CLI_SETTING}},
+    {CLI_READS,
      {"layout", "AXES",
       "name the input's axes, such as TCYX or XZ: T time, Z depth, C channel, Y row, X column, S "
       "colour sample",

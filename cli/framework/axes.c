@@ -9,16 +9,7 @@ static char letter_of(const gw_image *image, int axis) {
 }
 
 gw_axes cli_spatial_axes(const gw_image *image, int most) {
-    const char *order = "?IZYX"; /* pages of unknown meaning are depth */
-    gw_axes axes = {0};
-    for (const char *letter = order; *letter; letter++)
-        for (int axis = 0; axis < image->view.ndim; axis++)
-            if (letter_of(image, axis) == *letter)
-                axes.index[axes.count++] = axis;
-    const int extra = (int)gw_max(axes.count - most, 0);
-    axes.count -= extra;
-    memmove(axes.index, axes.index + extra, axes.count * sizeof *axes.index);
-    return axes;
+    return gw_image_spatial_axes(image, most);
 }
 
 static gw_status read_letters(cli_run *run, const gw_image *image, const char *text,

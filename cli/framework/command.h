@@ -186,6 +186,9 @@ gw_status cli_to_doubles(cli_run *run, gw_view *view);
 gw_status cli_read_kernel(cli_run *run, const char *path, const char *noun, const gw_image *input,
                           gw_axes *axes, gw_view *kernel, gw_view *layered);
 
+/* Tells of each part of the first operand, as far as it can be read. */
+gw_status cli_list_parts(cli_run *run, gw_part_fn *list, void *data);
+
 /* Cuts an array that goes with the input cell for cell, such as a mask, as --crop cut the input.
  * The two are matched at their last axes. An axis of another length than the input's had is left.
  */

@@ -56,7 +56,11 @@ static gw_status read_raw_flags(cli_run *run, gw_read_options *options) {
 static gw_status read_input_flags(cli_run *run, gw_read_options *options) {
     *options = (gw_read_options){.size = sizeof *options,
                                  .layout = cli_text(run, "layout"),
-                                 .map_bytes = cli_least_mapped_bytes(run)};
+                                 .map_bytes = cli_least_mapped_bytes(run),
+                                 .part = cli_text(run, "part"),
+                                 .threads = gw_context_threads(run->context)};
+    if (cli_text(run, "crop") && gw_crop_parse(cli_text(run, "crop"), &options->crop) != GW_OK)
+        return CLI_USAGE(run, "--%s", gw_last_error());
     return read_raw_flags(run, options);
 }
 
@@ -65,6 +69,8 @@ static gw_status read_input(cli_run *run, const char *path, gw_image **image) {
     GW_TRY(read_input_flags(run, &options));
     run->state->blames_input = true;
     GW_TRY(read_image(run, path, options, image));
+    run->state->box = gw_image_box(*image);
+    run->state->input = (*image)->view;
     /* A wave's grid cannot go in pieces, so it may take all that there is. */
     const bool in_pieces = (run->command->shared & CLI_AXES) && !run->team;
     if (gw_image_is_mapped(*image) && !run->state->budget && in_pieces)
@@ -80,6 +86,17 @@ gw_status cli_read_input_at(cli_run *run, int index, gw_image **image) {
     return read_input(run, run->inputs[index], image);
 }
 
+gw_status cli_list_parts(cli_run *run, gw_part_fn *list, void *data) {
+    gw_read_options options;
+    gw_image form;
+    GW_TRY(read_input_flags(run, &options));
+    options.list = list;
+    options.list_data = data;
+    (void)gw_image_read_header(run->operands[0], &options, &form);
+    gw_image_free(&form);
+    return GW_OK;
+}
+
 gw_status cli_read_input_header(cli_run *run, int index, gw_image **image) {
     gw_read_options options;
     GW_TRY(read_input_flags(run, &options));
@@ -92,10 +109,10 @@ gw_status cli_read_input_header(cli_run *run, int index, gw_image **image) {
 
 void cli_crop_like_input(const cli_run *run, gw_view *view) {
     const cli_state *state = run->state;
-    for (int axis = view->ndim - 1, own = state->uncropped_ndim - 1; axis >= 0 && own >= 0;
+    for (int axis = view->ndim - 1, own = state->input.ndim - 1; axis >= 0 && own >= 0;
          axis--, own--)
-        if (view->shape[axis] == state->uncropped[own])
-            *view = cli_slice(view, axis, state->crop_start[own], state->crop_count[own]);
+        if (view->shape[axis] == state->box.whole[own])
+            *view = cli_slice(view, axis, state->box.start[own], state->input.shape[own]);
 }
 
 /* Every input of a batch would fail alike for want of a file that a flag names. */

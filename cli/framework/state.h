@@ -46,8 +46,8 @@ typedef struct cli_state {
     bool blames_input; /* a failure now would be that file's, and not the command line's */
     cli_kept kept;
 
-    int uncropped_ndim; /* 0 without --crop */
-    int64_t uncropped[GW_MAX_AXES], crop_start[GW_MAX_AXES], crop_count[GW_MAX_AXES];
+    gw_box box;    /* of the input that was last read, in its file */
+    gw_view input; /* the same one's shape */
 
     FILE *json; /* gathers the object in `json_text`; or stdout, once nothing can fail */
     char *json_text;

@@ -33,6 +33,37 @@ typedef struct gw_image {
  * fills in. It is called only if that succeeds, and `note` lasts until it returns. */
 typedef void gw_note_fn(void *data, const char *note);
 
+/* The cells from `start` up to but without `stop`. A negative index counts from the end. */
+typedef struct gw_range {
+    char axis; /* its letter, or 0 */
+    int64_t start, stop;
+} gw_range;
+
+#define GW_RANGE_END INT64_MAX
+
+/* Ranges without a letter lie along the last axes in space, in the order Z, Y, X. If there are more
+ * of them, they lie along the last axes as stored, and colour comes in only when all are given. */
+typedef struct gw_crop {
+    int count;
+    gw_range ranges[GW_MAX_AXES];
+} gw_crop;
+
+/* From text such as "10:50,:,100:-100" or "T=0:10,C=1". */
+GW_API gw_status gw_crop_parse(const char *text, gw_crop *crop);
+
+/* One of a file's arrays: a FITS HDU, an OME series or an HDF5 dataset. */
+typedef struct gw_part {
+    int64_t number;   /* from 0 */
+    const char *name; /* may be empty */
+    gw_dtype dtype;   /* GW_DTYPE_DEFAULT if only reading it would tell */
+    int ndim;
+    int64_t shape[GW_MAX_AXES];
+    bool chosen; /* it is read, alone or with others */
+} gw_part;
+
+/* `part` lasts until it returns. It must not read or write an HDF5 file. */
+typedef void gw_part_fn(void *data, const gw_part *part);
+
 typedef struct gw_read_options {
     size_t size;
     /* A file without a header, in C order. Given a shape, the file is read as raw whatever it
@@ -49,6 +80,15 @@ typedef struct gw_read_options {
     size_t map_bytes;
     gw_note_fn *note; /* of other series, pages, extensions and files */
     void *note_data;
+    /* The number or the name of the part to read. Default: FITS's first image, the OME series that
+     * are alike, or HDF5's one obvious dataset. A file without parts has only "0". */
+    const char *part;
+    gw_part_fn *list; /* told of each part, also if the read then fails */
+    void *list_data;
+    /* Only this box is read, and the metadata is brought up to date. If it is mapped, it has gaps.
+     */
+    gw_crop crop;
+    int threads; /* that unpack an HDF5 file's chunks; default 1 */
 } gw_read_options;
 
 /* Reads a file, whose format is told from its content, into an array in C order and this
@@ -66,6 +106,19 @@ GW_API void gw_image_free(gw_image *image);
 
 /* Whether an image that was read lies in its file. */
 GW_API bool gw_image_is_mapped(const gw_image *image);
+
+/* Where an image that was read lay in its file's array. */
+typedef struct gw_box {
+    int64_t whole[GW_MAX_AXES]; /* the shape before any crop */
+    int64_t start[GW_MAX_AXES];
+} gw_box;
+
+/* Zeros for an image without metadata. */
+GW_API gw_box gw_image_box(const gw_image *image);
+
+/* The last `most` of the axes in space, in the order Z, Y, X. Pages and unnamed axes count, and
+ * come before those. */
+GW_API gw_axes gw_image_spatial_axes(const gw_image *image, int most);
 
 /* The format that an image was read from, such as "TIFF"; NULL if it has no metadata. */
 GW_API const char *gw_image_format(const gw_image *image);

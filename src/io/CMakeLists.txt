@@ -2,8 +2,8 @@
 # an option, on when its library is found.
 
 add_library(gridwave_io_objects OBJECT
-            axes.c bytes.c feed.c formats.c mapping.c metadata.c notes.c npy.c output.c
-            picture.c pnm.c raw.c read.c sink.c source.c text.c write.c
+            axes.c block.c bytes.c crop.c feed.c formats.c mapping.c metadata.c notes.c npy.c
+            output.c parts.c picture.c pnm.c raw.c read.c sink.c source.c text.c write.c
             segy/segy.c segy/warp.c segy/write.c
             table/brackets.c table/columns.c table/number.c table/rows.c table/table.c table/text.c
             table/units.c)

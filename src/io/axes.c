@@ -36,6 +36,18 @@ void gw_image_guess_axes(gw_image *image) {
         memcpy(image->axes + ndim - 3, "YXS", sizeof "YXS");
 }
 
+gw_axes gw_image_spatial_axes(const gw_image *image, int most) {
+    gw_axes axes = {0};
+    for (const char *letter = "?IZYX"; image && *letter; letter++)
+        for (int axis = 0; axis < gw_min(image->view.ndim, GW_MAX_AXES); axis++)
+            if ((image->axes[0] ? image->axes[axis] : '?') == *letter)
+                axes.index[axes.count++] = axis;
+    const int extra = (int)gw_clamp((int64_t)axes.count - most, 0, axes.count);
+    axes.count -= extra;
+    memmove(axes.index, axes.index + extra, axes.count * sizeof *axes.index);
+    return axes;
+}
+
 int gw_image_find_axis(const gw_image *image, char letter) {
     const char *found = strchr(image->axes, letter);
     return found ? (int)(found - image->axes) : -1;

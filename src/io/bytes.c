@@ -36,6 +36,11 @@ void gw_bytes_swap(void *data, int64_t count, size_t element_bytes) {
             *at = __builtin_bswap64(*at);
 }
 
+void gw_values_swap(void *data, int64_t count, gw_dtype dtype) {
+    gw_bytes_swap(data, count * (gw_dtype_is_complex(dtype) ? 2 : 1),
+                  gw_dtype_size(gw_dtype_part(dtype)));
+}
+
 static gw_status out_of_memory(int64_t count, size_t item_bytes) {
     return GW_FAIL(GW_ERROR_MEMORY, "out of memory: %.1f MiB more is needed",
                    (double)count * (double)item_bytes / (1 << 20));

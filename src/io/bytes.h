@@ -19,6 +19,9 @@ void gw_integer_put(void *at, int bytes, bool big_endian, uint64_t value);
 /* Reverses the bytes of each of `count` elements. */
 void gw_bytes_swap(void *data, int64_t count, size_t element_bytes);
 
+/* The same for values, of which a complex one is two elements. */
+void gw_values_swap(void *data, int64_t count, gw_dtype dtype);
+
 /* Zeroed memory for free(). `memory` is the address of a pointer. */
 gw_status gw_io_allocate(int64_t count, size_t item_bytes, void *memory);
 

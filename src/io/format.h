@@ -19,6 +19,8 @@ typedef struct gw_reader {
     int64_t head_bytes;
     gw_image image; /* its metadata is there from the start, its data for `pixels` */
     void *state;    /* `state_bytes`, zeroed */
+    bool cropped;   /* after `header`: the image is less than the whole of its metadata's box */
+    gw_list parts;
     gw_notes notes;
 } gw_reader;
 
@@ -37,13 +39,15 @@ typedef struct gw_block {
     int64_t offset;
     gw_dtype dtype;
     bool swapped;
-    bool fortran; /* the first axis is the fastest */
+    bool permuted;
+    int order[GW_MAX_AXES]; /* if so, the image's axes as they are stored, slowest first */
 } gw_block;
 
 typedef struct gw_codec {
     size_t state_bytes;
     bool compact; /* a file may be smaller than its array */
     bool holds_complex;
+    bool crops;    /* `pixels` reads just the box; otherwise it is handed the whole array */
     bool for_show; /* holds an orientation and a colour profile, and says which sample is alpha */
     /* Declares the array, once it is sure that the file can hold it. */
     gw_status (*header)(gw_reader *reader);
@@ -81,13 +85,47 @@ gw_status gw_reader_declare(gw_reader *reader, gw_dtype dtype, int ndim, const i
 gw_status gw_reader_declare_picture(gw_reader *reader, gw_dtype dtype, int64_t height,
                                     int64_t width, int64_t samples);
 
+/* ---- Parts (parts.c) ---- */
+
+/* The number that the options' `part` is; -1 for a name, or for none. */
+int64_t gw_reader_part_number(const gw_reader *reader);
+
+/* A codec with parts lists each, and then refuses a `part` that is none of them. */
+void gw_reader_list_part(gw_reader *reader, const gw_part *part);
+gw_status gw_reader_refuse_part(const gw_reader *reader);
+
+/* ---- Crops (crop.c) ---- */
+
+/* The first sets the box and narrows the image, and the second brings the metadata up to date. */
+gw_status gw_crop_begin(gw_reader *reader);
+gw_status gw_crop_end(gw_reader *reader);
+
+/* The box, which has this shape, as part of the whole array. */
+gw_view gw_box_within(const gw_box *box, const gw_view *whole, const int64_t *shape);
+
+/* The index in the whole of the box's cell, both counted in C order over the first `ndim` axes. */
+int64_t gw_box_index(const gw_box *box, const int64_t *shape, int ndim, int64_t cell);
+
+/* ---- Blocks (block.c) ---- */
+
 /* Refuses a block of the view's shape that the source cannot hold. */
 gw_status gw_block_require(const gw_source *source, const gw_block *block, const gw_view *view);
-gw_status gw_block_read(gw_source *source, const gw_block *block, const gw_view *view);
+
+/* Puts the axes of both in the stored order. */
+void gw_block_order(const gw_block *block, gw_box *box, gw_view *view);
+
+/* Reads or maps the image's box. */
+gw_status gw_block_read(gw_reader *reader, const gw_block *block);
+gw_status gw_block_map(gw_reader *reader, const gw_block *block);
+
+/* Reads into another view of the image's values, which is in C order. */
+gw_status gw_block_read_into(gw_reader *reader, const gw_block *block, gw_box box, gw_view view);
 
 /* `pixels` and `locate` for a format whose state is a gw_block. */
 gw_status gw_block_pixels(gw_reader *reader);
 gw_status gw_block_locate(gw_reader *reader, const gw_block **block);
+
+/* ---- Types ---- */
 
 /* The type to store in a format that has no bfloat16, which only a raw file has. */
 static inline gw_dtype gw_standard_dtype(gw_dtype dtype) {

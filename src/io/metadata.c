@@ -72,7 +72,7 @@ gw_status gw_metadata_resize_detail(gw_metadata *metadata, size_t bytes) {
 }
 
 gw_change gw_change_along(const gw_change *change, int count, const int *axes) {
-    gw_change part = {.linear = true, .affine = true};
+    gw_change part = {.linear = true, .affine = true, .crop = change->crop};
     bool listed[GW_MAX_AXES] = {false};
     for (int i = 0; i < count; i++)
         if (axes[i] >= 0)

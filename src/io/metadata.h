@@ -16,7 +16,8 @@ struct gw_metadata {
     const struct gw_format *format;
     int ndim;
     char axes[GW_MAX_AXES + 1]; /* as the file names them */
-    gw_mapping mapping;         /* of the values, if they were not read */
+    gw_box box;
+    gw_mapping mapping; /* of the values, if they were not read */
 
     /* These carry over between TIFF, PNG and JPEG. */
     int orientation; /* EXIF's 1 to 8, or 0 */
@@ -43,6 +44,7 @@ struct gw_metadata {
 typedef struct gw_change {
     bool linear; /* `matrix` is known and is that of every layer; otherwise only `moved` is */
     bool affine; /* and so is `offset` */
+    bool crop;   /* the cells are the file's own, so the offsets are whole and the matrix is 1 */
     bool moved[GW_MAX_AXES];
     double matrix[GW_MAX_AXES][GW_MAX_AXES];
     double offset[GW_MAX_AXES];

@@ -86,14 +86,16 @@ static gw_status parse_dict(gw_reader *reader, const char *dict) {
     GW_TRY(find_value(dict, "descr", &value));
     GW_TRY(parse_type(value, block));
     GW_TRY(find_value(dict, "fortran_order", &value));
-    block->fortran = strncmp(value, "True", 4) == 0;
-    if (!block->fortran && strncmp(value, "False", 5) != 0)
+    block->permuted = strncmp(value, "True", 4) == 0;
+    if (!block->permuted && strncmp(value, "False", 5) != 0)
         return GW_BAD_FILE("is damaged: its fortran_order is neither True nor False");
     int ndim;
     int64_t shape[GW_MAX_AXES];
     GW_TRY(find_value(dict, "shape", &value));
     GW_TRY(parse_shape(value, &ndim, shape));
     GW_TRY(gw_reader_declare(reader, block->dtype, ndim, shape, NULL));
+    for (int i = 0; i < ndim; i++)
+        block->order[i] = ndim - 1 - i;
     return gw_block_require(&reader->source, block, &reader->image.view);
 }
 
@@ -137,6 +139,7 @@ static gw_status npy_write(gw_writer *writer) {
 
 const gw_codec gw_npy_codec = {.state_bytes = sizeof(gw_block),
                                .holds_complex = true,
+                               .crops = true,
                                .header = npy_header,
                                .pixels = gw_block_pixels,
                                .locate = gw_block_locate,

@@ -58,7 +58,7 @@ static gw_status pnm_header(gw_reader *reader) {
     if (!state->bits)
         GW_TRY(read_number(stream, "the maximum", 1, UINT16_MAX, false, &state->maximum));
     const gw_dtype dtype = state->maximum > UINT8_MAX ? GW_UINT16 : GW_UINT8;
-    state->block = (gw_block){ftello(stream), dtype, !GW_HOST_BIG_ENDIAN, false};
+    state->block = (gw_block){ftello(stream), dtype, .swapped = !GW_HOST_BIG_ENDIAN};
     GW_TRY(gw_reader_declare_picture(reader, dtype, height, width, kind % 3 == 2 ? 3 : 1));
 
     const int64_t count = gw_view_count(&reader->image.view), offset = state->block.offset;
@@ -110,7 +110,9 @@ static gw_status pnm_pixels(gw_reader *reader) {
     } else if (state->bits) {
         GW_TRY(read_bits(stream, view));
     } else {
-        GW_TRY(gw_block_read(&reader->source, &state->block, view));
+        gw_box whole = reader->image.metadata->box;
+        memset(whole.start, 0, sizeof whole.start);
+        GW_TRY(gw_block_read_into(reader, &state->block, whole, *view));
         if (fseeko(stream, view->shape[0] * view->strides[0], SEEK_CUR) != 0)
             return GW_BAD_FILE("cannot be read");
     }

@@ -32,6 +32,7 @@ static gw_status raw_write(gw_writer *writer) {
 
 const gw_codec gw_raw_codec = {.state_bytes = sizeof(gw_block),
                                .holds_complex = true,
+                               .crops = true,
                                .header = raw_header,
                                .pixels = gw_block_pixels,
                                .locate = gw_block_locate,

@@ -27,48 +27,10 @@ gw_status gw_reader_declare_picture(gw_reader *reader, gw_dtype dtype, int64_t h
     return gw_reader_declare(reader, dtype, samples > 1 ? 3 : 2, shape, samples > 1 ? "YXS" : "YX");
 }
 
-gw_status gw_block_require(const gw_source *source, const gw_block *block, const gw_view *view) {
-    return gw_source_require(source, block->offset, gw_view_count(view),
-                             (int64_t)gw_dtype_size(block->dtype));
-}
-
-static void take_layout(const gw_block *block, gw_view *view) {
-    view->swapped = block->swapped;
-    for (int axis = 0; block->fortran && axis < view->ndim; axis++)
-        view->strides[axis] = axis ? view->strides[axis - 1] * view->shape[axis - 1]
-                                   : (int64_t)gw_dtype_size(block->dtype);
-}
-
-gw_status gw_block_read(gw_source *source, const gw_block *block, const gw_view *view) {
-    const int64_t count = gw_view_count(view), size = (int64_t)gw_dtype_size(block->dtype);
-    if (block->dtype == view->dtype && !block->fortran) {
-        GW_TRY(gw_source_read(source, block->offset, view->data, count * size));
-        const int64_t parts = gw_dtype_is_complex(block->dtype) ? 2 : 1;
-        if (block->swapped)
-            gw_bytes_swap(view->data, count * parts, size / parts);
-        return GW_OK;
-    }
-    gw_view stored;
-    GW_TRY(gw_view_allocate(view->device, block->dtype, view->ndim, view->shape, &stored));
-    take_layout(block, &stored);
-    gw_status status = gw_source_read(source, block->offset, stored.data, count * size);
-    if (status == GW_OK)
-        status = gw_io_copy(&stored, view);
-    gw_view_free(&stored);
-    return status;
-}
-
-gw_status gw_block_pixels(gw_reader *reader) {
-    return gw_block_read(&reader->source, reader->state, &reader->image.view);
-}
-
-gw_status gw_block_locate(gw_reader *reader, const gw_block **block) {
-    *block = reader->state;
-    return GW_OK;
-}
-
 static gw_status read_header(gw_reader *reader, const gw_read_options *options) {
     GW_TRY(gw_options_read("options", options, &reader->options, sizeof reader->options));
+    if (reader->options.part && !*reader->options.part)
+        reader->options.part = NULL;
     const bool raw = reader->options.raw_ndim != 0;
     if (raw != (reader->options.raw_dtype != GW_DTYPE_DEFAULT))
         return GW_FAIL(GW_ERROR_VALUE, "a raw file needs both its shape and its type "
@@ -84,10 +46,14 @@ static gw_status read_header(gw_reader *reader, const gw_read_options *options) 
     image->metadata->format = format;
     GW_TRY(gw_io_allocate(1, format->codec->state_bytes, &reader->state));
     GW_TRY(format->codec->header(reader));
+    if (reader->options.part && reader->parts.count == 0 && gw_reader_part_number(reader) != 0)
+        return gw_reader_refuse_part(reader);
     image->metadata->ndim = image->view.ndim;
     memcpy(image->metadata->axes, image->axes, sizeof image->axes);
     const char *layout = reader->options.layout;
-    return layout && *layout ? gw_image_name_axes(image, "layout", layout) : GW_OK;
+    if (layout && *layout)
+        GW_TRY(gw_image_name_axes(image, "layout", layout));
+    return gw_crop_begin(reader);
 }
 
 static gw_status map_pixels(gw_reader *reader, int64_t bytes) {
@@ -95,22 +61,17 @@ static gw_status map_pixels(gw_reader *reader, int64_t bytes) {
     const gw_codec *codec = image->metadata->format->codec;
     const gw_block *block;
     GW_TRY(codec->locate(reader, &block));
-    if (!block) {
-        GW_TRY(gw_mapping_open_temporary(bytes, &image->metadata->mapping, &image->view.data));
-        return codec->pixels(reader);
-    }
-    take_layout(block, &image->view);
-    return gw_mapping_open(fileno(reader->source.stream), block->offset, bytes, false,
-                           &image->metadata->mapping, &image->view.data);
+    if (block)
+        return gw_block_map(reader, block);
+    GW_TRY(gw_mapping_open_temporary(bytes, &image->metadata->mapping, &image->view.data));
+    GW_TRY(codec->pixels(reader));
+    return gw_source_verify(&reader->source);
 }
 
-static gw_status read_pixels(gw_reader *reader) {
+static gw_status decode(gw_reader *reader, const int64_t *shape) {
     gw_image *image = &reader->image;
-    const gw_view form = image->view;
-    const size_t bytes = gw_view_count(&form) * gw_dtype_size(form.dtype);
-    if (reader->options.map_bytes && bytes >= reader->options.map_bytes &&
-        image->metadata->format->codec->locate)
-        return map_pixels(reader, (int64_t)bytes);
+    const gw_view form = gw_view_dense(NULL, image->view.dtype, image->view.ndim, shape);
+    image->view = form;
     gw_view made;
     const gw_status status =
         gw_view_allocate(form.device, form.dtype, form.ndim, form.shape, &made);
@@ -120,6 +81,29 @@ static gw_status read_pixels(gw_reader *reader) {
     image->view = made;
     GW_TRY(image->metadata->format->codec->pixels(reader));
     return gw_source_verify(&reader->source);
+}
+
+static gw_status decode_and_crop(gw_reader *reader) {
+    gw_view *view = &reader->image.view;
+    const gw_box *box = &reader->image.metadata->box;
+    const gw_view form = *view;
+    GW_TRY(decode(reader, box->whole));
+    gw_view whole = *view, kept;
+    GW_TRY(gw_view_allocate(form.device, form.dtype, form.ndim, form.shape, &kept));
+    *view = kept;
+    const gw_view part = gw_box_within(box, &whole, form.shape);
+    const gw_status status = gw_io_copy(&part, view);
+    gw_view_free(&whole);
+    return status;
+}
+
+static gw_status read_pixels(gw_reader *reader) {
+    const gw_view *view = &reader->image.view;
+    const gw_codec *codec = reader->image.metadata->format->codec;
+    const size_t bytes = gw_view_count(view) * gw_dtype_size(view->dtype);
+    if (reader->options.map_bytes && bytes >= reader->options.map_bytes && codec->locate)
+        return map_pixels(reader, (int64_t)bytes);
+    return reader->cropped && !codec->crops ? decode_and_crop(reader) : decode(reader, view->shape);
 }
 
 static gw_status read_image(const char *path, const gw_read_options *options, bool with_pixels,
@@ -132,6 +116,8 @@ static gw_status read_image(const char *path, const gw_read_options *options, bo
     gw_status status = read_header(&reader, options);
     if (status == GW_OK && with_pixels)
         status = read_pixels(&reader);
+    if (status == GW_OK)
+        status = gw_crop_end(&reader);
     if (reader.state && reader.image.metadata->format->codec->close)
         reader.image.metadata->format->codec->close(&reader);
     free(reader.state);

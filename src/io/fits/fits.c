@@ -20,7 +20,7 @@
 /* clang-format off */
 #define CALLS(X)                                                                                   \
     X(open_memory, ffomem) X(close, ffclos) X(move_to_hdu, ffmahd) X(image_form, ffgiprll)         \
-    X(hdu_offsets, ffghadll) X(read_image, ffgpv) X(error_text, ffgerr)
+    X(hdu_offsets, ffghadll) X(read_image, ffgpv) X(read_box, ffgsv) X(error_text, ffgerr)
 /* clang-format on */
 #define DECLARE_CALL(name, symbol)                                                                 \
     __typeof__(symbol) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -112,13 +112,11 @@ static gw_status prepare_tiles(const gw_hdu *hdu, FITSfile *tiles) {
     return GW_OK;
 }
 
-static gw_status find_image(const fits_state *state, gw_hdu *primary, gw_hdu *hdu) {
-    *hdu = *primary = (gw_hdu){0};
-    while (!hdu->has_image) {
-        if (!gw_hdu_next(state->bytes, state->size, hdu))
-            return GW_BAD_FILE("holds no image: it has only headers and tables, or is cut off");
-        *primary = hdu->index == 0 ? *hdu : *primary;
-    }
+static gw_status find_image(gw_reader *reader, gw_hdu *primary, gw_hdu *hdu) {
+    const fits_state *state = reader->state;
+    *primary = (gw_hdu){0};
+    gw_hdu_next(state->bytes, state->size, primary);
+    GW_TRY(gw_fits_choose_hdu(reader, state->bytes, state->size, hdu));
     /* cfitsio calls some of these damaged, and returns others as whatever was in memory. */
     if (hdu->tiled && gw_hdu_number(hdu, "ZBITPIX", 0) == 64)
         return refuse_tiles(gw_hdu_text(hdu, "ZCMPTYPE").text, " of 64-bit integers");
@@ -160,7 +158,7 @@ static gw_status require_data(const gw_reader *reader, int bitpix) {
 static gw_status declare(gw_reader *reader) {
     fits_state *state = reader->state;
     gw_hdu primary, hdu;
-    GW_TRY(find_image(state, &primary, &hdu));
+    GW_TRY(find_image(reader, &primary, &hdu));
     int bitpix, ndim, status = 0;
     LONGLONG sizes[GW_MAX_AXES] = {0}; /* fastest first */
     if (state->image_form(state->file, GW_MAX_AXES, &bitpix, &ndim, sizes, &status) != 0)
@@ -175,7 +173,8 @@ static gw_status declare(gw_reader *reader) {
     if (bitpix == 64 && reader->image.view.dtype == GW_FLOAT64)
         gw_notes_add(&reader->notes, "its 64-bit integers have a BLANK, BSCALE or BZERO, so they "
                                      "are read as float64, which rounds those beyond 2^53");
-    gw_fits_note_other_hdus(state->bytes, state->size, &hdu, &reader->notes);
+    if (!reader->options.part)
+        gw_fits_note_other_hdus(state->bytes, state->size, &hdu, &reader->notes);
     return gw_fits_keep_cards(&primary, &hdu, reader->image.metadata);
 }
 
@@ -204,8 +203,19 @@ static gw_status fits_pixels(gw_reader *reader) {
     double nan64 = NAN;
     void *blank = view->dtype == GW_FLOAT32 ? (void *)&nan32 : &nan64;
     int any_blank, status = 0;
-    state->read_image(state->file, CODES[view->dtype], 1, gw_view_count(view),
-                      state->has_blanks ? blank : NULL, view->data, &any_blank, &status);
+    long first[GW_MAX_AXES], last[GW_MAX_AXES], steps[GW_MAX_AXES]; /* from 1, fastest first */
+    for (int i = 0, axis = view->ndim - 1; axis >= 0; i++, axis--) {
+        first[i] = (long)reader->image.metadata->box.start[axis] + 1;
+        last[i] = first[i] + (long)view->shape[axis] - 1;
+        steps[i] = 1;
+    }
+    blank = state->has_blanks ? blank : NULL;
+    if (reader->cropped)
+        state->read_box(state->file, CODES[view->dtype], first, last, steps, blank, view->data,
+                        &any_blank, &status);
+    else
+        state->read_image(state->file, CODES[view->dtype], 1, gw_view_count(view), blank,
+                          view->data, &any_blank, &status);
     /* cfitsio takes them only from UNCOMPRESSED_DATA, and astropy uses COMPRESSED_DATA. */
     if (status == DATA_DECOMPRESSION_ERR && state->file->Fptr->compress_type == NOCOMPRESS)
         return refuse_tiles("NOCOMPRESS", " in the column for compressed ones");
@@ -226,6 +236,7 @@ static void fits_close(gw_reader *reader) {
 }
 
 const gw_codec gw_fits_codec = {.state_bytes = sizeof(fits_state),
+                                .crops = true,
                                 .header = fits_header,
                                 .pixels = fits_pixels,
                                 .close = fits_close,

@@ -28,9 +28,12 @@ typedef struct gw_cards {
 #define GW_SIP_CARDS                                                                               \
     "A_ORDER@ B_ORDER@ AP_ORDER BP_ORDER A_DMAX@ B_DMAX@ A_#_#@ B_#_#@ AP_#_#@ BP_#_#@"
 
-/* Plate solutions, distortion functions and draft forms of the matrix, which follow nothing. */
-#define GW_FIXED_CARDS                                                                             \
-    "AMDX# AMDY# AMDREX# AMDREY# PPO# PLTRA* PLTDEC* CPDIS#@ CQDIS#@ DP#@ DQ#@ PC# CD#"
+/* Distortion functions, which follow nothing. */
+#define GW_DISTORTION_CARDS "CPDIS#@ CQDIS#@ DP#@ DQ#@"
+
+/* With them, plate solutions and draft forms of the matrix, which follow only a crop. */
+#define GW_PLATE_CARDS "AMDX# AMDY# AMDREX# AMDREY# PPO# PLTRA* PLTDEC*"
+#define GW_FIXED_CARDS GW_DISTORTION_CARDS " " GW_PLATE_CARDS " PC# CD#"
 
 /* The frame of an alternate system, which wcslib takes for a system even if it is alone. The
  * primary one's also describes the observation. */
@@ -91,6 +94,9 @@ bool gw_hdu_next(const char *file, int64_t size, gw_hdu *hdu);
 const gw_card *gw_hdu_find(const gw_hdu *hdu, const char *keyword);
 double gw_hdu_number(const gw_hdu *hdu, const char *keyword, double absent);
 gw_card_value gw_hdu_text(const gw_hdu *hdu, const char *keyword);
+
+/* The image that the reader's `part` names, or else the first. */
+gw_status gw_fits_choose_hdu(gw_reader *reader, const char *file, int64_t size, gw_hdu *chosen);
 
 void gw_fits_note_other_hdus(const char *file, int64_t size, const gw_hdu *read, gw_notes *notes);
 

@@ -80,6 +80,51 @@ bool gw_hdu_next(const char *file, int64_t size, gw_hdu *hdu) {
     return true;
 }
 
+/* A name may come with its version, as in SCI,2. */
+static bool is_asked_for(const gw_reader *reader, const gw_hdu *hdu, const char *name) {
+    const char *part = reader->options.part;
+    if (!part || gw_reader_part_number(reader) >= 0)
+        return !part || gw_reader_part_number(reader) == hdu->index;
+    char versioned[2 * GW_CARD_BYTES];
+    (void)snprintf(versioned, sizeof versioned, "%s,%g", name, gw_hdu_number(hdu, "EXTVER", 1));
+    return strcasecmp(part, name) == 0 || strcasecmp(part, versioned) == 0 ||
+           (hdu->index == 0 && strcasecmp(part, "PRIMARY") == 0);
+}
+
+static void take_shape(const gw_hdu *hdu, gw_part *part) {
+    const char *stem = hdu->tiled ? "ZNAXIS" : "NAXIS";
+    part->ndim = (int)fmin(gw_hdu_number(hdu, stem, 0), GW_MAX_AXES);
+    for (int axis = 0; axis < part->ndim; axis++) {
+        char keyword[24];
+        (void)snprintf(keyword, sizeof keyword, "%s%d", stem, part->ndim - axis);
+        part->shape[axis] = (int64_t)fmin(gw_hdu_number(hdu, keyword, 0), 0x1p62);
+    }
+}
+
+gw_status gw_fits_choose_hdu(gw_reader *reader, const char *file, int64_t size, gw_hdu *chosen) {
+    *chosen = (gw_hdu){0};
+    gw_list namesakes = {0};
+    for (gw_hdu hdu = {0}; gw_hdu_next(file, size, &hdu);) {
+        if (!hdu.has_image)
+            continue;
+        const gw_card_value name = gw_hdu_text(&hdu, "EXTNAME");
+        const bool asked = is_asked_for(reader, &hdu, name.text);
+        gw_part part = {hdu.index, name.text, .chosen = asked && !chosen->has_image};
+        take_shape(&hdu, &part);
+        gw_reader_list_part(reader, &part);
+        if (part.chosen)
+            *chosen = hdu;
+        else if (asked && reader->options.part)
+            gw_list_add(&namesakes, "%d", hdu.index);
+    }
+    if (reader->parts.count == 0)
+        return GW_BAD_FILE("holds no image: it has only headers and tables, or is cut off");
+    if (namesakes.count > 0)
+        gw_notes_add(&reader->notes, "read HDU %d, and left out HDU %s of the same name",
+                     chosen->index, namesakes.text);
+    return chosen->has_image ? GW_OK : gw_reader_refuse_part(reader);
+}
+
 /* Such as "2 (ERR)", counted from 0. */
 static void name_hdu(const gw_hdu *hdu, gw_list *list) {
     const gw_card_value name = gw_hdu_text(hdu, "EXTNAME");

@@ -9,7 +9,8 @@
 #include <string.h>
 
 /* IRAF's map back to the detector's pixels, and its sections of them. */
-#define DETECTOR_CARDS "LTV# LTM#_# DATASEC BIASSEC TRIMSEC"
+#define SECTION_CARDS "DATASEC BIASSEC TRIMSEC"
+#define DETECTOR_CARDS "LTV# LTM#_# " SECTION_CARDS
 
 typedef double square[GW_MAX_AXES][GW_MAX_AXES];
 
@@ -175,15 +176,45 @@ static gw_status follow(gw_metadata *metadata, char version, const gw_change *ch
     return *followed ? write_linear_part(metadata, version, &part, change) : GW_OK;
 }
 
+/* Adds `sign` times each axis's offset to its card, which fits the pattern. */
+static void shift_cards(gw_cards *cards, const char *pattern, int sign, const gw_change *change) {
+    gw_keyword parts;
+    for (gw_card *card = cards->card; card < cards->card + cards->count; card++) {
+        if (!gw_card_is(card, pattern, &parts) || parts.index[0] < 1 ||
+            parts.index[0] > GW_MAX_AXES || !isfinite(gw_card_number(card)))
+            continue;
+        char text[32];
+        (void)snprintf(text, sizeof text, "%.15G",
+                       gw_card_number(card) + sign * change->offset[parts.index[0] - 1]);
+        *card = gw_card_make(gw_card_keyword(card).text, text);
+    }
+}
+
+/* CNPIX is the place of the image's corner on its plate, and LTV that of the detector's corner in
+ * the image. Says whether the cards that follow no warp have followed the crop. */
+static bool crop_cards(gw_metadata *metadata, const gw_change *change, const char **dropped) {
+    gw_cards *cards = metadata->detail;
+    const bool placed = gw_cards_have(cards, "LTV1") && gw_cards_have(cards, "LTV2");
+    if (gw_cards_remove(cards, placed ? SECTION_CARDS : DETECTOR_CARDS, 0))
+        gw_metadata_drop(metadata, dropped, "the detector's sections (such as DATASEC)");
+    shift_cards(cards, "LTV#", -1, change);
+    shift_cards(cards, "CNPIX#", 1, change);
+    return !gw_cards_have(cards, GW_DISTORTION_CARDS) &&
+           (!gw_cards_have(cards, GW_PLATE_CARDS) ||
+            (gw_cards_have(cards, "CNPIX1") && gw_cards_have(cards, "CNPIX2")));
+}
+
 gw_status gw_fits_warp(gw_metadata *metadata, const gw_change *change, const char **dropped) {
     int axes[GW_MAX_AXES];
     for (int rank = 0; rank < GW_MAX_AXES; rank++)
         axes[rank] = rank < metadata->ndim ? metadata->ndim - 1 - rank : -1;
     const gw_change turned = gw_change_along(change, GW_MAX_AXES, axes);
-    if (gw_cards_remove(metadata->detail, DETECTOR_CARDS, 0))
+    if (!change->crop && gw_cards_remove(metadata->detail, DETECTOR_CARDS, 0))
         gw_metadata_drop(metadata, dropped, "the detector coordinates (LTV, LTM, DATASEC)");
-    bool followed = turned.affine && !gw_cards_have(metadata->detail, GW_FIXED_CARDS) &&
-                    (is_diagonal(&turned, true) || !gw_cards_have(metadata->detail, GW_SIP_CARDS));
+    bool followed = change->crop
+                        ? crop_cards(metadata, &turned, dropped)
+                        : turned.affine && !gw_cards_have(metadata->detail, GW_FIXED_CARDS);
+    followed &= is_diagonal(&turned, true) || !gw_cards_have(metadata->detail, GW_SIP_CARDS);
     for (const char *version = " ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *version && followed; version++)
         GW_TRY(follow(metadata, *version, &turned, &followed));
     if (!followed && gw_cards_remove(metadata->detail, GW_WCS_CARDS, 0))

@@ -212,7 +212,7 @@ static gw_status nifti_header(gw_reader *reader) {
 static gw_status nifti_pixels(gw_reader *reader) {
     const nifti_state *state = reader->state;
     const gw_view *view = &reader->image.view;
-    GW_TRY(gw_block_read(&reader->source, &state->block, view));
+    GW_TRY(gw_block_read(reader, &state->block));
     /* nifti1.h has both parts of a complex number scaled alike. */
     const int64_t count = gw_view_count(view) * (gw_dtype_is_complex(view->dtype) ? 2 : 1);
     if (state->slope != 0)
@@ -322,6 +322,7 @@ static gw_status nifti_write(gw_writer *writer) {
 
 const gw_codec gw_nifti_codec = {.state_bytes = sizeof(nifti_state),
                                  .holds_complex = true,
+                                 .crops = true,
                                  .header = nifti_header,
                                  .pixels = nifti_pixels,
                                  .close = nifti_close,

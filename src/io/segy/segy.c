@@ -196,16 +196,21 @@ static gw_status segy_pixels(gw_reader *reader) {
     const segy_state *state = reader->state;
     const gw_view *view = &reader->image.view;
     gw_segy_detail *detail = reader->image.metadata->detail;
-    const int64_t data_bytes = state->trace_bytes - state->head_bytes;
-    for (int64_t trace = 0; trace < state->traces; trace++) {
-        const int64_t at = state->first + trace * state->trace_bytes;
+    const gw_box *box = &reader->image.metadata->box;
+    const int last = view->ndim - 1;
+    const int64_t size = (int64_t)gw_dtype_size(view->dtype), data_bytes = view->shape[last] * size;
+    detail->traces = 1;
+    for (int axis = 0; axis < last; axis++)
+        detail->traces *= view->shape[axis];
+    for (int64_t trace = 0; trace < detail->traces; trace++) {
+        const int64_t at =
+            state->first + gw_box_index(box, view->shape, last, trace) * state->trace_bytes;
         GW_TRY(gw_source_read(&reader->source, at,
                               detail->rest + gw_segy_trace_head_at(detail, trace),
                               GW_SEGY_TRACE_HEAD_BYTES));
-        GW_TRY(gw_source_read(&reader->source, at + state->head_bytes,
+        GW_TRY(gw_source_read(&reader->source, at + state->head_bytes + box->start[last] * size,
                               (char *)view->data + trace * data_bytes, data_bytes));
     }
-    detail->traces = state->traces;
     if (state->big_endian != GW_HOST_BIG_ENDIAN)
         gw_bytes_swap(view->data, gw_view_count(view), gw_dtype_size(view->dtype));
     if (state->code == GW_SEGY_IBM_FLOAT)
@@ -214,6 +219,7 @@ static gw_status segy_pixels(gw_reader *reader) {
 }
 
 const gw_codec gw_segy_codec = {.state_bytes = sizeof(segy_state),
+                                .crops = true,
                                 .header = segy_header,
                                 .pixels = segy_pixels,
                                 .check = gw_segy_check,

@@ -88,7 +88,9 @@ gw_status gw_segy_warp(gw_metadata *metadata, const gw_change *change, const cha
     bool in_place = true;
     for (int axis = 0; axis < last; axis++)
         in_place &= gw_change_spares(change, axis);
-    if (!in_place)
+    if (change->crop && change->moved[last - 1]) /* only the headers of its traces were read */
+        put(detail, detail->head, GW_SEGY_ENSEMBLE_TRACES, 0);
+    if (!in_place && !change->crop)
         drop_trace_heads(metadata, dropped);
     if (gw_change_spares(change, last))
         return GW_OK;

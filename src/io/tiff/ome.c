@@ -29,6 +29,7 @@ typedef struct ome_state {
     bool tabled;                   /* there are tables */
     int64_t *chosen;               /* the Pixels elements of the series that are read */
     int64_t chosen_count;
+    int64_t passed;    /* series before the one that `part` names */
     gw_tiff_stack one; /* the axes across the pages of one series */
     int64_t listed;    /* pages that the tables gave */
     bool overrun;      /* a table names a plane that its series lacks */
@@ -198,19 +199,55 @@ static int64_t first_run_here(const ome_state *state, int64_t pixels) {
     return -1;
 }
 
+static const char *series_name(const ome_state *state, int64_t pixels) {
+    const bool imaged = pixels > 0 && state->xml.elements[pixels - 1].kind == GW_OME_IMAGE;
+    return imaged ? attribute(state, pixels - 1, "Name") : "";
+}
+
+static bool is_wanted(const ome_state *state, int64_t pixels, int64_t index) {
+    const char *part = state->reader->options.part;
+    const int64_t number = gw_reader_part_number(state->reader);
+    if (!part)
+        return !state->tabled || first_run_here(state, pixels) >= 0;
+    return number >= 0 ? number == index
+                       : state->chosen_count == 0 && strcmp(part, series_name(state, pixels)) == 0;
+}
+
+/* The shapes are the XML's, in which colour counts as channels. */
+static void list_series(const ome_state *state) {
+    int64_t read = 0, index = 0;
+    FOR_EACH(pixels, -1, GW_OME_PIXELS) {
+        gw_part part = {index++, series_name(state, pixels),
+                        .chosen = read < state->chosen_count && state->chosen[read] == pixels};
+        const char *order = attribute(state, pixels, "DimensionOrder");
+        for (int i = (int)strnlen(order, 5) - 1; i >= 0; i--) {
+            const int64_t size =
+                gw_tiff_count(axis_attribute(state, pixels, "Size%c", order[i]), 1);
+            if (size != 1 || i < 2)
+                part.shape[part.ndim++] = size;
+        }
+        read += part.chosen;
+        gw_reader_list_part(state->reader, &part);
+    }
+}
+
 static gw_status choose_series(ome_state *state) {
     GW_TRY(gw_io_allocate(state->xml.count, sizeof *state->chosen, &state->chosen));
     bool alike = true;
+    int64_t index = 0;
     FOR_EACH(pixels, -1, GW_OME_PIXELS) {
-        if (state->tabled && first_run_here(state, pixels) < 0)
+        if (!is_wanted(state, pixels, index++))
             continue;
+        state->passed = state->reader->options.part ? index - 1 : 0;
         state->chosen[state->chosen_count++] = pixels;
         alike &= are_alike(state, state->chosen[0], pixels);
     }
-    if (state->chosen_count == 0)
-        return GW_BAD_FILE("it places no plane in this file");
     state->chosen_count = alike ? state->chosen_count : 1;
-    return GW_OK;
+    list_series(state);
+    if (state->chosen_count > 0)
+        return GW_OK;
+    return state->reader->options.part ? gw_reader_refuse_part(state->reader)
+                                       : GW_BAD_FILE("it places no plane in this file");
 }
 
 static void note_other_series(const ome_state *state) {
@@ -219,8 +256,7 @@ static void note_other_series(const ome_state *state) {
     FOR_EACH(pixels, -1, GW_OME_PIXELS) {
         const int64_t data = next(state, pixels, GW_OME_TIFF_DATA);
         const bool elsewhere = data >= 0 && first_run_here(state, pixels) < 0;
-        const bool imaged = pixels > 0 && state->xml.elements[pixels - 1].kind == GW_OME_IMAGE;
-        const char *name = imaged ? attribute(state, pixels - 1, "Name") : "";
+        const char *name = series_name(state, pixels);
         if (read < state->chosen_count && state->chosen[read] == pixels)
             read++;
         else
@@ -314,7 +350,7 @@ static gw_status lay_series(ome_state *state, gw_tiff_plane *planes) {
     for (int64_t i = 0; i < state->chosen_count; i++) {
         gw_tiff_plane *own = planes ? planes + i * state->one.planes : NULL;
         if (!state->tabled)
-            lay_run(state, 0, i * state->one.planes, INT32_MAX, 0, own);
+            lay_run(state, 0, (state->passed + i) * state->one.planes, INT32_MAX, 0, own);
         FOR_EACH(data, state->chosen[i], GW_OME_TIFF_DATA) {
             const char *page = attribute(state, data, "IFD");
             const int64_t old_count = /* its name before 2008 */
@@ -367,7 +403,8 @@ static gw_status take_planes(ome_state *state, gw_tiff_series *series) {
     if (missing > 0)
         gw_notes_add(notes, "%lld of its %lld planes are not stored, and are read as 0",
                      (long long)missing, (long long)series->count);
-    note_other_series(state);
+    if (!state->reader->options.part)
+        note_other_series(state);
     return GW_OK;
 }
 
@@ -390,6 +427,8 @@ gw_status gw_tiff_follow_ome(gw_reader *reader, gw_tiff_files *files, gw_tiff_se
     gw_status status = find_series(&state);
     if (status == GW_OK) {
         status = take_planes(&state, series);
+    } else if (status == GW_ERROR_FILE && reader->options.part) {
+        status = GW_BAD_FILE("its OME-XML cannot be followed: %s", gw_last_error());
     } else if (status == GW_ERROR_FILE) {
         gw_notes_add(&reader->notes,
                      "its own pages are read in their order, as its OME-XML cannot be followed: %s",

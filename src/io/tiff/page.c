@@ -1,6 +1,8 @@
 /* Decoding one TIFF page: strips or tiles, planar or interleaved, of any bit depth. */
 #include "io/tiff/tiff.h"
 
+#include "io/feed.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +21,7 @@ typedef struct decoder {
     const uint16_t *palette[3];
     int palette_shift;
     const void *blank;
+    int64_t top, left, height, width; /* of the pixels decoded: whole blocks, within the page */
 } decoder;
 
 gw_tiff_page gw_tiff_page_form(TIFF *tiff) {
@@ -214,7 +217,11 @@ static gw_status read_blocks(TIFF *tiff, const decoder *how, uint8_t *buffer, ui
         const int64_t left = block % grid->across * grid->width;
         const int64_t top = block / grid->across % grid->down * grid->height;
         const int64_t sample = block / (grid->across * grid->down), rows = block_rows(grid, block);
-        uint8_t *corner = data + (top * page->width + left) * pixel_bytes + sample * how->size;
+        if (top < how->top || top >= how->top + how->height || left < how->left ||
+            left >= how->left + how->width)
+            continue;
+        uint8_t *corner = data + ((top - how->top) * how->width + left - how->left) * pixel_bytes +
+                          sample * how->size;
         const int64_t bytes = (page->tiled ? grid->height : rows) * grid->row_bytes;
         const bool sparse = is_sparse(tiff, block);
         gw_error_set(GW_ERROR_FILE, "a strip or tile is too short");
@@ -224,7 +231,7 @@ static gw_status read_blocks(TIFF *tiff, const decoder *how, uint8_t *buffer, ui
         const int64_t count = gw_min(grid->width, page->width - left) * grid->samples;
         const int64_t step = page->planar ? page->samples : 1;
         for (int64_t y = 0; (buffer || sparse) && y < rows; y++) {
-            uint8_t *to = corner + y * page->width * pixel_bytes;
+            uint8_t *to = corner + y * how->width * pixel_bytes;
             if (sparse)
                 blank_row(how, count, to, step);
             else
@@ -234,7 +241,33 @@ static gw_status read_blocks(TIFF *tiff, const decoder *how, uint8_t *buffer, ui
     return GW_OK;
 }
 
-gw_status gw_tiff_page_read(TIFF *tiff, bool colours, const void *blank, uint8_t *data) {
+/* Decodes the blocks that the box touches, and takes it from them. */
+static gw_status read_box(TIFF *tiff, decoder *how, uint8_t *buffer, gw_box box,
+                          const gw_view *to) {
+    const block_grid *grid = &how->grid;
+    how->top = box.start[0] / grid->height * grid->height;
+    how->left = box.start[1] / grid->width * grid->width;
+    how->height =
+        gw_min(gw_round_up(box.start[0] + to->shape[0], grid->height), box.whole[0]) - how->top;
+    how->width =
+        gw_min(gw_round_up(box.start[1] + to->shape[1], grid->width), box.whole[1]) - how->left;
+    const int64_t shape[] = {how->height, how->width, box.whole[2]};
+    if (memcmp(shape, to->shape, sizeof shape) == 0)
+        return read_blocks(tiff, how, buffer, to->data);
+    gw_view blocks;
+    GW_TRY(gw_view_allocate(to->device, to->dtype, 3, shape, &blocks));
+    box.start[0] -= how->top;
+    box.start[1] -= how->left;
+    const gw_view part = gw_box_within(&box, &blocks, to->shape);
+    gw_status status = read_blocks(tiff, how, buffer, blocks.data);
+    if (status == GW_OK)
+        status = gw_io_copy(&part, to);
+    gw_view_free(&blocks);
+    return status;
+}
+
+gw_status gw_tiff_page_read(TIFF *tiff, bool colours, const void *blank, const gw_box *box,
+                            const gw_view *to) {
     decoder how = {.blank = blank};
     gw_dtype dtype;
     GW_TRY(find_grid(tiff, &how.grid));
@@ -246,7 +279,7 @@ gw_status gw_tiff_page_read(TIFF *tiff, bool colours, const void *blank, uint8_t
     if (colours || how.grid.page.tiled || how.grid.page.planar ||
         how.grid.page.bits != 8 * how.size)
         GW_TRY(gw_io_allocate(how.grid.height, how.grid.row_bytes, &buffer));
-    const gw_status status = read_blocks(tiff, &how, buffer, data);
+    const gw_status status = read_box(tiff, &how, buffer, *box, to);
     free(buffer);
     return status;
 }

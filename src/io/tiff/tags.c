@@ -180,6 +180,13 @@ gw_status gw_tiff_warp(gw_metadata *metadata, const gw_change *change, const cha
         followed &= move_origin(change, axes[i], &detail->origin[i]);
     if (!followed)
         gw_metadata_drop(metadata, dropped, GW_TIFF_ORIGIN);
+    const int channels = gw_metadata_lettered_axis(metadata, 'C');
+    if (change->crop && channels >= 0) {
+        const int cut = (int)fmin(change->offset[channels], GW_TIFF_NAMED_CHANNELS);
+        const int kept = GW_TIFF_NAMED_CHANNELS - cut;
+        memmove(detail->channels, detail->channels + cut, kept * sizeof *detail->channels);
+        memset(detail->channels + kept, 0, cut * sizeof *detail->channels);
+    }
     const int frames = gw_metadata_lettered_axis(metadata, 'T');
     const gw_change time = gw_change_along(change, 1, &frames);
     if (!time.linear && detail->interval > 0)

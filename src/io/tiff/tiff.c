@@ -177,7 +177,8 @@ static gw_status tiff_header(gw_reader *reader) {
         GW_TRY(gw_tiff_choose_pages(files, &state->series));
     int64_t sparse = 0;
     GW_TRY(require_planes(state, &sparse));
-    GW_TRY(gw_tiff_note_other_pages(reader, files->list, &state->series));
+    if (!reader->options.part || reader->parts.count == 0)
+        GW_TRY(gw_tiff_note_other_pages(reader, files->list, &state->series));
     GW_TRY(gw_tiff_files_go(files, state->series.first));
     GW_TRY(declare(reader, ome));
     if (sparse > 0)
@@ -187,48 +188,18 @@ static gw_status tiff_header(gw_reader *reader) {
     return GW_OK;
 }
 
-static int64_t plane_bytes(const gw_reader *reader) {
+/* The image in the form that its header gives, before any crop. */
+static gw_view whole_form(const gw_reader *reader) {
     const gw_view *view = &reader->image.view;
-    return gw_view_count(view) / ((tiff_state *)reader->state)->series.count *
-           (int64_t)gw_dtype_size(view->dtype);
-}
-
-static gw_status read_plane(tiff_state *state, gw_tiff_plane plane, const void *blank,
-                            uint8_t *data) {
-    gw_tiff_files *files = &state->files;
-    GW_TRY(gw_tiff_files_go(files, plane));
-    const gw_tiff_page page = gw_tiff_page_form(files->tiff);
-    return gw_tiff_files_blame(files,
-                               gw_tiff_pages_are_alike(&page, plane.page)
-                                   ? gw_tiff_page_read(files->tiff, state->colours, blank, data)
-                                   : GW_BAD_FILE("changed while it was being read"));
-}
-
-static gw_status tiff_pixels(gw_reader *reader) {
-    tiff_state *state = reader->state;
-    const gw_view *view = &reader->image.view;
-    if (state->unlisted)
-        return gw_block_read(&reader->source, &state->block, view);
-    const double no_data = gw_tiff_no_data(reader->image.metadata->detail);
-    uint64_t blank = 0;
-    const gw_view from = gw_view_dense(&no_data, GW_FLOAT64, 1, (int64_t[]){1});
-    const gw_view to = gw_view_dense(&blank, view->dtype, 1, from.shape);
-    GW_TRY(gw_io_copy(&from, &to));
-    for (int64_t index = 0; index < state->series.count; index++) {
-        uint8_t *data = (uint8_t *)view->data + index * plane_bytes(reader);
-        if (state->series.planes[index].page)
-            GW_TRY(read_plane(state, state->series.planes[index], &blank, data));
-        else
-            memset(data, 0, plane_bytes(reader));
-        gw_mapping_evict(&reader->image.metadata->mapping);
-    }
-    return GW_OK;
+    return gw_view_dense(NULL, view->dtype, view->ndim, reader->image.metadata->box.whole);
 }
 
 static gw_status tiff_locate(gw_reader *reader, const gw_block **block) {
     tiff_state *state = reader->state;
-    const gw_view *view = &reader->image.view;
-    const int64_t height = state->series.first.page->height, page_bytes = plane_bytes(reader);
+    const gw_view whole = whole_form(reader), *view = &whole;
+    const int64_t height = state->series.first.page->height;
+    const int64_t page_bytes =
+        gw_view_count(view) / state->series.count * (int64_t)gw_dtype_size(view->dtype);
     *block = NULL;
     for (int64_t index = 0; index < state->series.count && !state->unlisted; index++) {
         if (!state->series.planes[index].page)
@@ -249,6 +220,67 @@ static gw_status tiff_locate(gw_reader *reader, const gw_block **block) {
     return gw_block_require(&reader->source, *block, view);
 }
 
+/* The part of the image's box that lies in each page, as YXS. Returns the axes across pages. A
+ * description may leave out a page's one row, or give its one sample an axis. */
+static int split_box(const gw_reader *reader, gw_box *in_page, gw_view *plane) {
+    const tiff_state *state = reader->state;
+    const gw_tiff_page *page = state->series.first.page;
+    const gw_box *box = &reader->image.metadata->box;
+    int axis = reader->image.view.ndim;
+    int64_t shape[] = {1, 1, 1};
+    *in_page = (gw_box){.whole = {page->height, page->width, state->colours ? 3 : page->samples}};
+    const bool has_samples = in_page->whole[2] > 1 || box->whole[axis - 1] != page->width ||
+                             (axis > 1 && box->whole[axis - 2] != page->height);
+    for (int i = has_samples ? 2 : 1; i >= 0 && axis > 0; i--) {
+        in_page->start[i] = box->start[--axis];
+        shape[i] = reader->image.view.shape[axis];
+    }
+    *plane = gw_view_dense(reader->image.view.data, reader->image.view.dtype, 3, shape);
+    return axis;
+}
+
+static gw_status read_plane(tiff_state *state, gw_tiff_plane plane, const void *blank,
+                            const gw_box *box, const gw_view *to) {
+    gw_tiff_files *files = &state->files;
+    GW_TRY(gw_tiff_files_go(files, plane));
+    const gw_tiff_page page = gw_tiff_page_form(files->tiff);
+    return gw_tiff_files_blame(files,
+                               gw_tiff_pages_are_alike(&page, plane.page)
+                                   ? gw_tiff_page_read(files->tiff, state->colours, blank, box, to)
+                                   : GW_BAD_FILE("changed while it was being read"));
+}
+
+static gw_status tiff_pixels(gw_reader *reader) {
+    tiff_state *state = reader->state;
+    const gw_view *view = &reader->image.view;
+    const gw_metadata *metadata = reader->image.metadata;
+    const gw_block *block = NULL;
+    if (state->unlisted || reader->cropped) /* libtiff would read whole strips */
+        GW_TRY(tiff_locate(reader, &block));
+    if (block)
+        return gw_block_read(reader, block);
+    const double no_data = gw_tiff_no_data(metadata->detail);
+    uint64_t blank = 0;
+    const gw_view from = gw_view_dense(&no_data, GW_FLOAT64, 1, (int64_t[]){1});
+    const gw_view to = gw_view_dense(&blank, view->dtype, 1, from.shape);
+    GW_TRY(gw_io_copy(&from, &to));
+    gw_box in_page;
+    gw_view part;
+    const int leading = split_box(reader, &in_page, &part);
+    const int64_t cells = gw_view_count(&part), bytes = cells * (int64_t)gw_dtype_size(part.dtype);
+    for (int64_t i = 0; i < gw_view_count(view) / cells; i++) {
+        const gw_tiff_plane plane =
+            state->series.planes[gw_box_index(&metadata->box, view->shape, leading, i)];
+        part.data = (char *)view->data + i * bytes;
+        if (plane.page)
+            GW_TRY(read_plane(state, plane, &blank, &in_page, &part));
+        else
+            memset(part.data, 0, bytes);
+        gw_mapping_evict(&metadata->mapping);
+    }
+    return GW_OK;
+}
+
 static void tiff_close(gw_reader *reader) {
     tiff_state *state = reader->state;
     gw_tiff_files_close(&state->files);
@@ -257,6 +289,7 @@ static void tiff_close(gw_reader *reader) {
 
 const gw_codec gw_tiff_codec = {.state_bytes = sizeof(tiff_state),
                                 .for_show = true,
+                                .crops = true,
                                 .header = tiff_header,
                                 .pixels = tiff_pixels,
                                 .locate = tiff_locate,

@@ -77,9 +77,10 @@ gw_status gw_tiff_page_dtype(const gw_tiff_page *page, gw_dtype *dtype);
  * to `*sparse` those that the file leaves out on purpose. */
 gw_status gw_tiff_page_require(TIFF *tiff, const gw_source *source, int64_t *sparse);
 
-/* Decodes the current page as YXS; with `colours`, a palette page as RGB. A sparse strip or tile
- * is filled with the sample at `blank`. */
-gw_status gw_tiff_page_read(TIFF *tiff, bool colours, const void *blank, uint8_t *data);
+/* Decodes a box of the current page into `to`, which is YXS in C order; with `colours`, a palette
+ * page as RGB. A sparse strip or tile is filled with the sample at `blank`. */
+gw_status gw_tiff_page_read(TIFF *tiff, bool colours, const void *blank, const gw_box *box,
+                            const gw_view *to);
 
 /* ---- The files that hold an image (files.c) ---- */
 
