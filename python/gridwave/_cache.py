@@ -70,6 +70,7 @@ def clear_cache() -> None:
     """
     _plans.clear()
     context.cache_clear()
+    _core.context_forget()
 
 
 # Another thread may be inside a plan or a context at the moment of a fork.

@@ -192,7 +192,7 @@ class _Torch(_DLPack):
         self._torch = torch
         self._dtypes = {name: getattr(torch, name, name) for name in _DTYPE_NAMES}
         self._to_dlpack = torch.utils.dlpack.to_dlpack
-        self._forward_mode = torch.autograd.forward_ad
+        self._duals = torch.autograd.forward_ad
         self._is_transforming = torch._C._are_functorch_transforms_active
         self._dispatch_modes = torch._C._len_torch_dispatch_stack
 
@@ -201,7 +201,7 @@ class _Torch(_DLPack):
             (array.requires_grad and self._torch.is_grad_enabled())
             or self._is_transforming()
             or self._dispatch_modes()
-            or self._forward_mode._current_level >= 0
+            or self._duals._current_level >= 0
         ):
             return _adapter("torch")
         return None
@@ -226,8 +226,7 @@ class _Torch(_DLPack):
     def export(self, name: str, array: Array, stream: int | None) -> object:
         if array.requires_grad and self._torch.is_grad_enabled():
             raise ValueError(f"{name} requires a gradient, which would be lost; use its detach()")
-        duals = self._forward_mode
-        if duals._current_level >= 0 and duals.unpack_dual(array).tangent is not None:
+        if self._duals._current_level >= 0 and self._duals.unpack_dual(array).tangent is not None:
             raise ValueError(f"{name} has a tangent, which would be lost; use its detach()")
         if array.is_neg() or array.is_conj():  # a lazy view, whose memory has another sign
             if name == "out":

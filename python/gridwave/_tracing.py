@@ -9,17 +9,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from gridwave import _core
-from gridwave._libraries import library_of
+from gridwave._call import Call
 from gridwave._types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The traceable functions without their wrappers, by name: "convolve", "ndimage.convolve".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-
-
-def _adapter_for(array: Array) -> Any:
-    return library_of(type(array)).adapter(array)
 
 
 def traceable(function: Function) -> Function:
@@ -36,7 +32,7 @@ def traceable(function: Function) -> Function:
             from gridwave._frameworks import dynamo
 
             return dynamo.call(name, args, kwargs)
-        adapter = find(_adapter_for, ndarray, args, kwargs)
+        adapter = find(Call, ndarray, args, kwargs)
         return function(*args, **kwargs) if adapter is None else adapter.call(name, args, kwargs)
 
     wrapped = cast(Function, wrapper)
@@ -46,12 +42,12 @@ def traceable(function: Function) -> Function:
 
 def is_traced(array: Array) -> bool:
     """Whether a framework follows the array, or one in a list, so that it must not be read."""
-    return _core.find_adapter(_adapter_for, np.ndarray, array) is not None
+    return _core.find_adapter(Call, np.ndarray, array) is not None
 
 
 def namespace(array: Array) -> Any:
     """`torch` or `jax.numpy`, for an array that is traced."""
-    return _core.find_adapter(_adapter_for, np.ndarray, array).xp
+    return _core.find_adapter(Call, np.ndarray, array).xp
 
 
 @contextmanager

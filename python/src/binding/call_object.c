@@ -7,7 +7,6 @@
 #include <structmember.h>
 
 typedef enum attribute {
-    CONTEXT,
     DTYPE_NAME,
     GIVEN_OUTPUT,
     LIBRARY_OF,
@@ -15,6 +14,7 @@ typedef enum attribute {
     NDARRAY,
     PLANS,
     STREAM_HANDLE,
+    ADAPTER,
     ADDRESS,
     CURRENT_STREAM,
     EMPTY,
@@ -29,14 +29,14 @@ typedef enum attribute {
 static PyObject *names[ATTRIBUTES];
 
 bool gwpy_call_prepare(void) {
-    static const char *const texts[ATTRIBUTES] = {[CONTEXT] = "_context",
-                                                  [DTYPE_NAME] = "_dtype_name",
+    static const char *const texts[ATTRIBUTES] = {[DTYPE_NAME] = "_dtype_name",
                                                   [GIVEN_OUTPUT] = "_given_output",
                                                   [LIBRARY_OF] = "_library_of",
                                                   [MAKE_PLAN] = "_make_plan",
                                                   [NDARRAY] = "_ndarray",
                                                   [PLANS] = "_plans",
                                                   [STREAM_HANDLE] = "_stream_handle",
+                                                  [ADAPTER] = "adapter",
                                                   [ADDRESS] = "address",
                                                   [CURRENT_STREAM] = "current_stream",
                                                   [EMPTY] = "empty",
@@ -78,9 +78,34 @@ static bool is_ndarray(const gwpy_call_object *self, PyObject *array) {
     return (PyObject *)Py_TYPE(array) == self->ndarray;
 }
 
+/* The two latest answers are kept, under the GIL: most calls mix NumPy with one other library. */
+PyObject *gwpy_library_of(PyObject *call, PyObject *array) {
+    static struct known { PyObject *type, *library; } latest[2];
+    PyObject *type = (PyObject *)Py_TYPE(array);
+    for (int i = 0; i < GW_COUNT_OF(latest); i++)
+        if (latest[i].type == type)
+            return Py_NewRef(latest[i].library);
+    PyObject *library = METHOD(call, LIBRARY_OF, type);
+    if (library) {
+        const struct known oldest = latest[1];
+        latest[1] = latest[0];
+        latest[0] = (struct known){Py_NewRef(type), Py_NewRef(library)};
+        Py_XDECREF(oldest.type);
+        Py_XDECREF(oldest.library);
+    }
+    return library;
+}
+
+PyObject *gwpy_adapter_for(PyObject *call, PyObject *array) {
+    PyObject *library = gwpy_library_of(call, array);
+    PyObject *adapter = library ? METHOD(library, ADAPTER, array) : NULL;
+    Py_XDECREF(library);
+    return adapter;
+}
+
 static bool find_home(gwpy_call_object *self, PyObject *array, home *found) {
     found->gpu = GWPY_HOST;
-    found->library = METHOD(self, LIBRARY_OF, Py_TYPE(array));
+    found->library = gwpy_library_of((PyObject *)self, array);
     if (found->library && !is_ndarray(self, array))
         found->gpu = (int)take_integer(METHOD(found->library, GPU, array));
     return !PyErr_Occurred();
@@ -123,18 +148,9 @@ static PyObject *stream_to_order(gwpy_call_object *self, home where) {
 /* ---- Making and freeing ---- */
 
 static bool find_context(gwpy_call_object *self, PyObject *device, PyObject *threads) {
-    /* A change to what a new context would read is noticed. os.environ takes ten times as long. */
-    PyObject *settings = Py_BuildValue("(yyy)", getenv("GRIDWAVE_DEVICE"), getenv("GRIDWAVE_ISA"),
-                                       getenv("GRIDWAVE_MEMORY"));
-    PyObject *name = !settings           ? NULL
-                     : device == Py_None ? Py_NewRef(device)
-                                         : PyObject_Str(device);
-    if (name)
-        self->context_owner = METHOD(self, CONTEXT, name, threads, settings);
+    self->context_owner = gwpy_context_for((PyObject *)self, device, threads);
     if (self->context_owner)
         self->context = PyCapsule_GetPointer(self->context_owner, GWPY_CONTEXT_CAPSULE);
-    Py_XDECREF(name);
-    Py_XDECREF(settings);
     return self->context != NULL;
 }
 

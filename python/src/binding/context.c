@@ -28,6 +28,52 @@ static PyObject *context_create(PyObject *Py_UNUSED(module), PyObject *arguments
     return capsule;
 }
 
+/* What a new context would read. os.environ would take ten times as long as getenv(). */
+static const char *const variables[] = {"GRIDWAVE_DEVICE", "GRIDWAVE_ISA", "GRIDWAVE_MEMORY"};
+
+/* The latest call's device, threads, values of `variables` and context; used under the GIL. */
+static PyObject *latest;
+
+static bool has_values(PyObject *settings, const char *const *values) {
+    for (int i = 0; i < GW_COUNT_OF(variables); i++) {
+        PyObject *kept = PyTuple_GetItem(settings, i);
+        if (kept == Py_None ? values[i] != NULL
+                            : !values[i] || strcmp(values[i], PyBytes_AsString(kept)) != 0)
+            return false;
+    }
+    return true;
+}
+
+PyObject *gwpy_context_for(PyObject *call, PyObject *device, PyObject *threads) {
+    const char *values[GW_COUNT_OF(variables)];
+    for (int i = 0; i < GW_COUNT_OF(variables); i++)
+        values[i] = getenv(variables[i]);
+    if (latest && PyTuple_GetItem(latest, 0) == device && PyTuple_GetItem(latest, 1) == threads &&
+        has_values(PyTuple_GetItem(latest, 2), values))
+        return Py_NewRef(PyTuple_GetItem(latest, 3));
+    PyObject *settings = Py_BuildValue("(yyy)", values[0], values[1], values[2]);
+    PyObject *name = !settings           ? NULL
+                     : device == Py_None ? Py_NewRef(device)
+                                         : PyObject_Str(device);
+    PyObject *owner =
+        name ? PyObject_CallMethod(call, "_context", "OOO", name, threads, settings) : NULL;
+    if (owner) {
+        PyObject *before = latest;
+        latest = PyTuple_Pack(4, device, threads, settings, owner);
+        if (!latest)
+            Py_CLEAR(owner);
+        Py_XDECREF(before);
+    }
+    Py_XDECREF(name);
+    Py_XDECREF(settings);
+    return owner;
+}
+
+static PyObject *context_forget(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    Py_CLEAR(latest);
+    return gwpy_none(true);
+}
+
 static PyObject *describe_cpu(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const gwpy_call call = gwpy_begin(arguments);
     if (call.failed)
@@ -54,6 +100,7 @@ static PyObject *describe_gpu(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 PyMethodDef gwpy_context_methods[] = {
     {"context_create", context_create, METH_VARARGS, NULL},
+    {"context_forget", context_forget, METH_NOARGS, NULL},
     {"describe_cpu", describe_cpu, METH_VARARGS, NULL},
     {"count_gpus", count_gpus, METH_VARARGS, NULL},
     {"describe_gpu", describe_gpu, METH_VARARGS, NULL},

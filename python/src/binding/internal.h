@@ -52,6 +52,13 @@ extern PyMethodDef gwpy_context_methods[], gwpy_tracing_methods[];
 /* Once, before any Call is made. */
 bool gwpy_call_prepare(void);
 
+/* New references, from the caches that `call` names: a Call, or its class. */
+PyObject *gwpy_context_for(PyObject *call, PyObject *device, PyObject *threads);
+PyObject *gwpy_library_of(PyObject *call, PyObject *array);
+
+/* What the array's library says: the module that takes over a call with it, or None. */
+PyObject *gwpy_adapter_for(PyObject *call, PyObject *array);
+
 /* A View of a buffer or a DLPack capsule; and one of writable memory that `owner` holds. */
 PyObject *gwpy_view_new(const char *name, PyObject *source);
 PyObject *gwpy_view_wrap(const gw_view *view, PyObject *owner);

@@ -6,7 +6,7 @@ enum {
 };
 
 typedef struct search {
-    PyObject *ask, *ndarray;
+    PyObject *call, *ndarray;
 } search;
 
 static bool is_plain(const search *how, PyObject *value) {
@@ -34,7 +34,7 @@ static PyObject *find_in(const search *how, PyObject *value, int depth) {
         return Py_None;
     if (PyTuple_Check(value) || PyList_Check(value))
         return find_in_sequence(how, value, depth);
-    PyObject *found = PyObject_CallFunctionObjArgs(how->ask, value, NULL);
+    PyObject *found = gwpy_adapter_for(how->call, value);
     if (found == Py_None)
         Py_DECREF(found);
     return found;
@@ -43,7 +43,7 @@ static PyObject *find_in(const search *how, PyObject *value, int depth) {
 static PyObject *find_adapter(PyObject *Py_UNUSED(module), PyObject *const *given,
                               Py_ssize_t count) {
     if (count != 3 && (count != 4 || !PyDict_Check(given[3])))
-        return PyErr_Format(PyExc_TypeError, "give a function, a type, a value and maybe a dict");
+        return PyErr_Format(PyExc_TypeError, "give two types, a value and maybe a dict");
     const search how = {given[0], given[1]};
     PyObject *found = find_in(&how, given[2], 0), *value;
     Py_ssize_t at = 0;
