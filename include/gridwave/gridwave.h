@@ -2,6 +2,7 @@
 #ifndef GRIDWAVE_GRIDWAVE_H
 #define GRIDWAVE_GRIDWAVE_H
 
+#include "gridwave/adjoint.h"
 #include "gridwave/convolve.h"
 #include "gridwave/core.h"
 #include "gridwave/histogram.h"

@@ -8,6 +8,7 @@
 #ifndef GRIDWAVE_STENCIL_H
 #define GRIDWAVE_STENCIL_H
 
+#include "gridwave/adjoint.h"
 #include "gridwave/team.h"
 
 #ifdef __cplusplus
@@ -37,11 +38,20 @@ GW_API gw_status gw_stencil(gw_context *context, const gw_view *input, const gw_
                             int64_t steps, const gw_view *output, const gw_stencil_options *options,
                             const gw_call *call);
 
+/* The gradients of <gw_stencil(input), cotangent> in the input and in the coefficients, which are
+ * the operand. Complex data and the arrays are as for gridwave/adjoint.h, and results always repeat
+ * bit for bit. The gradient in the coefficients keeps up to 64 states: as many as fit 256 MiB but
+ * at least 6, within half of a memory budget. It recomputes the others. Refused for a team. */
+GW_API gw_status gw_stencil_adjoint(gw_context *context, const gw_adjoint_arrays *arrays,
+                                    int64_t steps, const gw_stencil_options *options,
+                                    const gw_call *call);
+
 /* Keeps the coefficients, and up to two arrays of the input's shape for the steps between. */
 typedef struct gw_stencil_plan gw_stencil_plan;
 
 /* `like` has the shape, type and device of the inputs to come; its data may be NULL. Coefficients
- * on a GPU are read on the default stream. */
+ * on a GPU are read on the default stream. If they have a shape but no data, each run must bring
+ * its own. */
 GW_API gw_status gw_stencil_plan_create(gw_context *context, const gw_view *like,
                                         const gw_view *coefficients, int64_t steps,
                                         const gw_stencil_options *options, gw_stencil_plan **plan);
@@ -50,6 +60,18 @@ GW_API void gw_stencil_plan_destroy(gw_stencil_plan *plan);
 /* The output may hold earlier steps while the run lasts. */
 GW_API gw_status gw_stencil_plan_run(gw_stencil_plan *plan, const gw_view *input,
                                      const gw_view *output, const gw_call *call);
+
+/* The same, with other coefficients of the plan's shape for this run. Those on the input's GPU are
+ * not read back, so they are not checked, and each step is a pass of its own. The first such run
+ * allocates. */
+GW_API gw_status gw_stencil_plan_run_with(gw_stencil_plan *plan, const gw_view *input,
+                                          const gw_view *coefficients, const gw_view *output,
+                                          const gw_call *call);
+
+/* gw_stencil_adjoint(), with coefficients as for gw_stencil_plan_run_with(). The first run of each
+ * kind allocates. */
+GW_API gw_status gw_stencil_plan_adjoint(gw_stencil_plan *plan, const gw_adjoint_arrays *arrays,
+                                         const gw_call *call);
 
 /* The device that computes, and the bytes that the plan now holds there. */
 GW_API gw_device gw_stencil_plan_device(const gw_stencil_plan *plan);

@@ -25,7 +25,8 @@ def stencil(
 
     With `coefficients` c[0] to c[R], for R from 1 to 10, a step sets each cell to c[0] times itself
     plus c[r] times each neighbour r away along an axis. A table with a row for each axis gives each
-    axis its own weights, and their c[0] add up.
+    axis its own weights, and their c[0] add up. Coefficients on the GPU of `a` are not read back;
+    those on the host are checked, and let several steps share a pass over memory.
 
     `boundary` is one rule or one for each axis: "fixed", under which the outer R cells keep their
     values, "constant" (`fill` lies outside), "clamp", "wrap", "symmetric" or "reflect101".
@@ -39,8 +40,9 @@ def stencil(
     """
     call = Call(a, device, threads, stream)
     source = call.input("a", a)
-    table = call.table("coefficients", coefficients)
+    table = call.input("coefficients", coefficients)
     result, target = call.output(source.shape, source.result_dtype, dtype, out)
-    plan = call.plan(_core.stencil_plan, source, table, steps, axes, boundary, fill, target.dtype)
-    _core.stencil_run(call, plan, source, target)
+    options = steps, axes, boundary, fill, target.dtype
+    plan = call.plan(_core.stencil_plan, source, table.shape or None, *options)
+    _core.stencil_run(call, plan, source, table, target)
     return result

@@ -35,9 +35,9 @@ static gw_status run_part(gw_job *job, gw_part_fn *run, void *operation, gw_part
     return run(job, operation, part, &from, &to);
 }
 
-static gw_status clear_imaginary_part(gw_job *job, const gw_view *output) {
+gw_status gw_clear_part(gw_job *job, const gw_view *output, gw_part which) {
     static const uint8_t zero = 0;
-    const gw_view part = gw_view_part(output, GW_IMAGINARY_PART);
+    const gw_view part = gw_view_part(output, which);
     gw_view zeros = {.dtype = GW_UINT8, .device = part.device, .ndim = part.ndim};
     memcpy(zeros.shape, part.shape, sizeof zeros.shape);
     /* To gw_cuda_convert(), no data means zeros. */
@@ -58,5 +58,5 @@ gw_status gw_run_parts(gw_job *job, gw_part_fn *run, void *operation, const gw_v
     job->progress_to = end;
     return gw_dtype_is_complex(input->dtype)
                ? run_part(job, run, operation, GW_IMAGINARY_PART, input, output)
-               : clear_imaginary_part(job, output);
+               : gw_clear_part(job, output, GW_IMAGINARY_PART);
 }

@@ -39,6 +39,9 @@ static inline double gw_part_fill(gw_part part, double fill) {
     return part == GW_IMAGINARY_PART ? 0 : fill;
 }
 
+/* Sets one part of an array on any device to 0, without waiting for a GPU. */
+gw_status gw_clear_part(gw_job *job, const gw_view *output, gw_part which);
+
 /* Calls `run` once or twice, sharing out the job's progress. A real input may have a complex
  * output, whose imaginary part becomes 0. */
 gw_status gw_run_parts(gw_job *job, gw_part_fn *run, void *operation, const gw_view *input,

@@ -170,8 +170,7 @@ gw_status gw_matrix_list_spread(const gw_matrix_list *list, const gw_view *outpu
     return GW_OK;
 }
 
-/* Drops the last axes of `spread` as far as layers share a matrix, and counts those layers. */
-static int64_t drop_shared_axes(gw_view *spread) {
+int64_t gw_drop_shared_axes(gw_view *spread) {
     int64_t layers = 1;
     while (spread->ndim > 0 && spread->strides[spread->ndim - 1] == 0)
         layers *= spread->shape[--spread->ndim];
@@ -185,7 +184,8 @@ gw_status gw_sampler_set_matrices(const gw_job *job, gw_sampler *sampler,
     if (gw_view_count(output) == 0)
         return GW_OK;
     gw_matrices *matrices = &sampler->work.matrices;
-    *matrices = (gw_matrices){.first = list->matrix[0], .layers_each = drop_shared_axes(&spread)};
+    *matrices =
+        (gw_matrices){.first = list->matrix[0], .layers_each = gw_drop_shared_axes(&spread)};
     int64_t size[3] = {1, 1, 1};
     for (int i = 0; i < list->dims; i++)
         size[3 - list->dims + i] = output->shape[sampler->axes.index[i]];
@@ -207,7 +207,7 @@ gw_status gw_sampler_queue_matrices(const gw_job *job, gw_sampler *sampler,
     gw_view spread, each = *given;
     GW_TRY(gw_matrix_list_spread(list, output, &sampler->axes, &spread));
     const int added = spread.ndim - list->leading.ndim;
-    const int64_t layers_each = drop_shared_axes(&spread);
+    const int64_t layers_each = gw_drop_shared_axes(&spread);
     gw_axes own = {.count = given->ndim - list->leading.ndim};
     each.ndim = spread.ndim + own.count;
     for (int axis = 0; axis < spread.ndim; axis++) {

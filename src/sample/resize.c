@@ -1,7 +1,6 @@
 /* gw_resize() and its plan. It is either a warp, or a pass with a table of filters along each axis,
  * one for each output cell. Only tables can widen a filter. */
-#include "sample/sampler.h"
-#include "sample/windows.h"
+#include "sample/resize.h"
 
 #include <stdlib.h>
 
@@ -28,51 +27,67 @@ static gw_status make_tables(const gw_job *job, gw_resize_plan *plan, const gw_p
     return GW_OK;
 }
 
-static gw_status make_warp(gw_resize_plan *plan, const gw_sample_options *options) {
-    const int dims = options->axes.count;
-    double rows[3 * 4] = {0};
+gw_view gw_resize_matrix(const gw_axis_scale scale[3], int dims, double rows[3 * 4]) {
+    memset(rows, 0, 3 * 4 * sizeof *rows);
     for (int i = 0; i < dims; i++) {
-        const gw_axis_scale *scale = &plan->scale[3 - dims + i];
-        const double ratio = (double)scale->from / (double)scale->to;
+        const double ratio = (double)scale[3 - dims + i].from / (double)scale[3 - dims + i].to;
         rows[i * (dims + 1) + i] = ratio;
         rows[i * (dims + 1) + dims] = (ratio - 1) / 2;
     }
-    const gw_view matrix = gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
+    return gw_view_dense(rows, GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
+}
+
+static gw_sample_options as_sampling(gw_axes axes, gw_filter filter) {
+    return (gw_sample_options){.size = sizeof(gw_sample_options),
+                               .axes = axes,
+                               .filter = filter == GW_FILTER_AREA ? GW_FILTER_LINEAR : filter,
+                               .boundary = {GW_BOUNDARY_CLAMP}};
+}
+
+static gw_status make_warp(gw_resize_plan *plan) {
+    const gw_sample_options options = as_sampling(plan->sampler.axes, plan->filter);
+    double rows[3 * 4];
+    const gw_view matrix = gw_resize_matrix(plan->scale, options.axes.count, rows);
     return gw_warp_plan_create(plan->sampler.context, &plan->sampler.like, &matrix, &plan->output,
-                               options, &plan->warp);
+                               &options, &plan->warp);
+}
+
+gw_status gw_resize_describe(gw_context *context, const gw_view *like, const gw_view *output_like,
+                             const gw_resize_options *options, gw_sampler *sampler,
+                             gw_axis_scale scale[3]) {
+    gw_resize_options full;
+    GW_TRY(gw_options_read("options", options, &full, sizeof full));
+    const int dims = full.axes.count ? full.axes.count : 2;
+    if (dims < 2 || dims > 3)
+        return GW_FAIL(GW_ERROR_VALUE, "axes names %d axes; resize works along 2 or 3", dims);
+    const gw_filter filter = full.filter ? full.filter : GW_FILTER_LINEAR;
+    const gw_sample_options shared = as_sampling(full.axes, filter);
+    GW_TRY(gw_sampler_init(sampler, context, like, dims, &shared, GW_BOUNDARY_CLAMP));
+    GW_TRY(gw_sampler_check_grid(sampler, output_like));
+    for (int along = GW_Z; along <= GW_X; along++) {
+        const int axis = gw_sampler_axis(sampler, along);
+        scale[along] = (gw_axis_scale){filter, axis < 0 ? 1 : like->shape[axis],
+                                       axis < 0 ? 1 : output_like->shape[axis]};
+    }
+    return GW_OK;
 }
 
 static gw_status prepare(gw_resize_plan *plan, gw_context *context, const gw_view *like,
                          const gw_view *output_like, const gw_resize_options *options) {
     gw_sampler *sampler = &plan->sampler;
-    gw_resize_options full;
     gw_job job;
-    GW_TRY(gw_options_read("options", options, &full, sizeof full));
-    const int dims = full.axes.count ? full.axes.count : 2;
-    if (dims < 2 || dims > 3)
-        return GW_FAIL(GW_ERROR_VALUE, "axes names %d axes; resize works along 2 or 3", dims);
-    const gw_filter filter = plan->filter = full.filter ? full.filter : GW_FILTER_LINEAR;
-    gw_sample_options shared = {.size = sizeof shared,
-                                .axes = full.axes,
-                                .filter = filter == GW_FILTER_AREA ? GW_FILTER_LINEAR : filter,
-                                .boundary = {GW_BOUNDARY_CLAMP}};
-    GW_TRY(gw_sampler_init(sampler, context, like, dims, &shared, GW_BOUNDARY_CLAMP));
-    GW_TRY(gw_sampler_check_grid(sampler, output_like));
+    GW_TRY(gw_resize_describe(context, like, output_like, options, sampler, plan->scale));
+    const gw_filter filter = plan->filter = plan->scale[GW_X].filter;
     plan->output = *output_like;
-    shared.axes = sampler->axes;
     GW_TRY(gw_sampler_place(sampler, gw_view_count(output_like), true));
     if (gw_view_count(output_like) == 0)
         return GW_OK;
     bool shrinks = false;
-    for (int along = GW_Z; along <= GW_X; along++) {
-        const int axis = gw_sampler_axis(&plan->sampler, along);
-        plan->scale[along] = (gw_axis_scale){filter, axis < 0 ? 1 : like->shape[axis],
-                                             axis < 0 ? 1 : output_like->shape[axis]};
+    for (int along = GW_Z; along <= GW_X; along++)
         shrinks |= plan->scale[along].to < plan->scale[along].from;
-    }
     if (filter == GW_FILTER_NEAREST || sampler->work.filter.order ||
         (!shrinks && filter <= GW_FILTER_CUBIC))
-        return make_warp(plan, &shared);
+        return make_warp(plan);
     if (like->device.kind == GW_DEVICE_CPU) /* it may go in pieces, with tables of their own */
         return GW_OK;
     GW_TRY(gw_job_begin(&job, context, sampler->device, NULL));

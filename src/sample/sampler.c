@@ -178,20 +178,23 @@ gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output) {
     return wide && !sampler->work.coarse ? GW_FLOAT64 : GW_FLOAT32;
 }
 
-static int64_t layer_run(const gw_sampling *work) {
+int64_t gw_sampling_layer_run(const gw_sampling *work) {
     const int64_t layers = work->output.layers;
     const int64_t sharing =
         work->matrices.table ? gw_min(work->matrices.layers_each, layers) : layers;
     return gw_common_divisor(sharing, gw_stack_layer_run(&work->input, &work->output));
 }
 
+void gw_sampling_widen_line(gw_sampling *work) {
+    work->input.size[GW_Y] = work->filter.taps;
+    work->margin[GW_Y] = gw_taps_before(work->filter.taps);
+    work->map.coords.layer_stride[0] = 0;
+}
+
 static gw_status run_backend(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
-    if (sampler->axes.count == 1) {
-        work->input.size[GW_Y] = work->filter.taps;
-        work->margin[GW_Y] = gw_taps_before(work->filter.taps);
-        work->map.coords.layer_stride[0] = 0;
-    }
-    work->run = layer_run(work);
+    if (sampler->axes.count == 1)
+        gw_sampling_widen_line(work);
+    work->run = gw_sampling_layer_run(work);
     work->rounds_away = work->mode && !gw_dtype_is_float(work->output.dtype);
     return GW_BACKEND(job->device, gw_sample)->sample(job, work, &sampler->scratch);
 }
@@ -219,7 +222,7 @@ static gw_status sample(gw_job *job, gw_sampler *sampler, gw_sampling *work) {
 typedef struct pass {
     gw_sampler *sampler;
     const gw_sampling *work;
-    const struct point_arrays *points;
+    const gw_point_arrays *points;
 } pass;
 
 /* ---- Through matrices ---- */
@@ -240,7 +243,7 @@ static gw_status warp_into(gw_job *job, gw_sampler *sampler, gw_sampling *work, 
     GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
     if (is_mask) {
         work->output = gw_stack_from_view(&staged, &sampler->axes);
-        work->run = layer_run(work);
+        work->run = gw_sampling_layer_run(work);
         GW_TRY(backend->mask(job, work));
     } else {
         GW_TRY(
@@ -253,7 +256,7 @@ gw_status gw_sampler_warp(gw_job *job, gw_sampler *sampler, const gw_view *outpu
                           const gw_view *mask) {
     gw_sampling work = sampler->work;
     work.real = gw_sampler_real(sampler, output);
-    work.slack = work.real == GW_FLOAT64 ? GW_SLACK_FLOAT64 : GW_SLACK_FLOAT32;
+    work.slack = gw_slack_of(work.real);
     job->progress_to = mask ? 0.8 : 1;
     GW_TRY(warp_into(job, sampler, &work, false, output));
     job->progress_from = job->progress_to;
@@ -264,18 +267,8 @@ gw_status gw_sampler_warp(gw_job *job, gw_sampler *sampler, const gw_view *outpu
 /* ---- At points ---- */
 
 enum {
-    COORDS,
-    OUTPUT,
-    PICKS,
-    POINT_ARRAYS,
     NARROW = 32 /* rows of fewer points leave lanes idle */
 };
-
-/* Arrays whose last `axes` axes are the points'. Without picks there are two. */
-typedef struct point_arrays {
-    gw_view view[POINT_ARRAYS];
-    int count, axes;
-} point_arrays;
 
 static void remove_axis(gw_view *view, int axis) {
     view->ndim--;
@@ -286,7 +279,7 @@ static void remove_axis(gw_view *view, int axis) {
 }
 
 /* Joins the axis that is `back` from the end to the one before it, if it runs on in every array. */
-static bool join_axis(point_arrays *points, int back) {
+static bool join_axis(gw_point_arrays *points, int back) {
     for (int i = 0; i < points->count; i++) {
         const gw_view *view = &points->view[i];
         const int axis = view->ndim - back;
@@ -306,16 +299,15 @@ static bool join_axis(point_arrays *points, int back) {
     return true;
 }
 
-/* A map keeps its grid where it can, since neighbours in it tend to read neighbouring cells. */
-static void join_axes(point_arrays *points) {
-    const gw_view *coords = &points->view[COORDS];
+void gw_points_join_axes(gw_point_arrays *points) {
+    const gw_view *coords = &points->view[GW_POINT_COORDS];
     while (points->axes > 1 && coords->shape[coords->ndim - 1] < NARROW && join_axis(points, 1))
         continue;
     for (int back = points->axes - 1; back >= 1 && points->axes > 3; back--)
         (void)join_axis(points, back);
 }
 
-static gw_stack point_stack(const point_arrays *points, int array) {
+gw_stack gw_points_stack(const gw_point_arrays *points, int array) {
     const gw_view *view = &points->view[array];
     gw_axes axes = {.count = points->axes};
     for (int i = 0; i < axes.count; i++)
@@ -325,18 +317,18 @@ static gw_stack point_stack(const point_arrays *points, int array) {
 
 /* A stack has three axes; any more are stepped through here. */
 static gw_status run_points(gw_job *job, gw_sampler *sampler, gw_sampling *work,
-                            const point_arrays *points) {
+                            const gw_point_arrays *points) {
     if (points->axes <= 3) {
-        work->map.coords = point_stack(points, COORDS);
-        work->output = point_stack(points, OUTPUT);
-        if (points->count > PICKS)
-            work->map.picks = point_stack(points, PICKS);
+        work->map.coords = gw_points_stack(points, GW_POINT_COORDS);
+        work->output = gw_points_stack(points, GW_POINT_OUTPUT);
+        if (points->count > GW_POINT_PICKS)
+            work->map.picks = gw_points_stack(points, GW_POINT_PICKS);
         return sample(job, sampler, work);
     }
-    const int64_t slices = points->view[COORDS].shape[1];
+    const int64_t slices = points->view[GW_POINT_COORDS].shape[1];
     const double from = job->progress_from, share = (job->progress_to - from) / (double)slices;
     for (int64_t index = 0; index < slices; index++) {
-        point_arrays slice = *points;
+        gw_point_arrays slice = *points;
         slice.axes--;
         for (int i = 0; i < points->count; i++) {
             gw_view *view = &slice.view[i];
@@ -355,21 +347,23 @@ static gw_status sample_part(gw_job *job, void *operation, gw_part part, const g
                              const gw_view *output) {
     const pass *all = operation;
     gw_sampling work = *all->work;
-    point_arrays points = *all->points;
+    gw_point_arrays points = *all->points;
     take_part(all->sampler, part, input, &work);
     /* The parts are layers, and so come before the points. */
-    points.view[OUTPUT] = part == GW_BOTH_PARTS ? gw_view_move_parts(output, points.axes) : *output;
-    join_axes(&points);
+    points.view[GW_POINT_OUTPUT] =
+        part == GW_BOTH_PARTS ? gw_view_move_parts(output, points.axes) : *output;
+    gw_points_join_axes(&points);
     return run_points(job, all->sampler, &work, &points);
 }
 
 gw_status gw_sampler_points(gw_job *job, gw_sampler *sampler, const gw_view *coords,
                             const gw_view *picks, const gw_view *output) {
-    point_arrays points = {.count = picks ? POINT_ARRAYS : PICKS, .axes = coords->ndim - 1};
+    gw_point_arrays points = {.count = picks ? GW_POINT_ARRAYS : GW_POINT_PICKS,
+                              .axes = coords->ndim - 1};
     gw_view staged;
-    GW_TRY(gw_stage_input(job, coords, &sampler->coords, &points.view[COORDS]));
+    GW_TRY(gw_stage_input(job, coords, &sampler->coords, &points.view[GW_POINT_COORDS]));
     if (picks)
-        GW_TRY(gw_stage_input(job, picks, &sampler->picks, &points.view[PICKS]));
+        GW_TRY(gw_stage_input(job, picks, &sampler->picks, &points.view[GW_POINT_PICKS]));
     GW_TRY(gw_stage_output(job, output, &sampler->output, &staged));
     gw_sampling work = sampler->work;
     work.real = gw_sampler_real(sampler, output);

@@ -108,6 +108,37 @@ gw_status gw_sampler_run_parts(gw_job *job, const gw_sampler *sampler, gw_part_f
 /* The type of the arithmetic. */
 gw_dtype gw_sampler_real(const gw_sampler *sampler, const gw_view *output);
 
+/* That of positions from a matrix. */
+static inline double gw_slack_of(gw_dtype real) {
+    return real == GW_FLOAT64 ? GW_SLACK_FLOAT64 : GW_SLACK_FLOAT32;
+}
+
+/* The `run` of work that has its stacks. */
+int64_t gw_sampling_layer_run(const gw_sampling *work);
+
+/* Gives a line as many equal rows as the filter has taps. */
+void gw_sampling_widen_line(gw_sampling *work);
+
+enum {
+    GW_POINT_COORDS,
+    GW_POINT_OUTPUT,
+    GW_POINT_PICKS,
+    GW_POINT_ARRAYS
+};
+
+/* Arrays whose last `axes` axes are the points'. Without picks there are two. */
+typedef struct gw_point_arrays {
+    gw_view view[GW_POINT_ARRAYS];
+    int count, axes;
+} gw_point_arrays;
+
+/* Joins axes, to three if they allow. A map keeps its grid where it can, since neighbours in it
+ * tend to read neighbouring cells. */
+void gw_points_join_axes(gw_point_arrays *points);
+
+/* For up to three axes. */
+gw_stack gw_points_stack(const gw_point_arrays *points, int array);
+
 /* Run the back end on work.input, with checked arrays on any device. `picks` has the points' shape;
  * it and `mask` may be NULL. */
 gw_status gw_sampler_points(gw_job *job, gw_sampler *sampler, const gw_view *coords,
@@ -145,6 +176,9 @@ void gw_matrix_list_release(gw_matrix_list *list);
 /* The list's shape broadcast to the layers of `output`, with strides in matrices. */
 gw_status gw_matrix_list_spread(const gw_matrix_list *list, const gw_view *output,
                                 const gw_axes *axes, gw_view *spread);
+
+/* Drops the last axes of `spread` as far as layers share a matrix, and counts those layers. */
+int64_t gw_drop_shared_axes(gw_view *spread);
 
 /* Gives each layer its matrix, for outputs like `output`. */
 gw_status gw_sampler_set_matrices(const gw_job *job, gw_sampler *sampler,

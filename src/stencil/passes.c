@@ -12,15 +12,13 @@ typedef struct run {
     gw_stack input, output;
     /* A stage is a pass, or a conversion before the first or after the last. */
     bool convert_input, convert_output;
-    int64_t passes, stages;
+    int64_t steps, passes, stages;
     /* Where the results of the last stage but one, and of the one before it, go; and so on in
      * turn. The second may be the output. */
     gw_stack between[2];
 } run;
 
-/* The plan's axes, the one with the largest stride in `view` first. A star is the same stencil in
- * any order of its axes, and the back ends are fastest with the smallest stride along x. */
-static void order_axes(const gw_axes *axes, const gw_view *view, int order[3]) {
+void gw_stencil_order_axes(const gw_axes *axes, const gw_view *view, int order[3]) {
     for (int i = 0; i < axes->count; i++) {
         int at = i;
         for (; at > 0 && llabs(view->strides[axes->index[order[at - 1]]]) <
@@ -47,7 +45,7 @@ static void orient(const gw_stencil_plan *plan, const gw_view *input, const gw_v
     const gw_star *given = &plan->star;
     gw_axes axes = {.count = given->axes};
     int order[3] = {0};
-    order_axes(&plan->axes, output, order);
+    gw_stencil_order_axes(&plan->axes, output, order);
     work->star = *given;
     work->star.border.rule[GW_Y] = GW_BOUNDARY_WRAP; /* in 2D, where it must freeze nothing */
     for (int i = 0; i < axes.count; i++) {
@@ -82,13 +80,14 @@ static bool is_real(const gw_stack *stack, const gw_star *star) {
 }
 
 static gw_status arrange(gw_stencil_plan *plan, const gw_job *job, const gw_view *input,
-                         const gw_view *output, bool may_grow, run *work) {
+                         const gw_view *output, int64_t steps, bool may_grow, run *work) {
     const gw_stencil_backend *backend = work->backend = GW_BACKEND(job->device, gw_stencil);
     const gw_star *star = &work->star;
     orient(plan, input, output, work);
     work->convert_output = backend->convert && !is_real(&work->output, star);
-    work->passes = gw_divide_up(plan->steps, backend->most_steps(job, star));
-    const int first_steps = (int)gw_divide_up(plan->steps, work->passes);
+    work->steps = steps;
+    work->passes = gw_divide_up(steps, backend->most_steps(job, star));
+    const int first_steps = (int)gw_divide_up(steps, work->passes);
     work->convert_input = backend->convert && !backend->reads(star, first_steps, &work->input);
     work->stages = work->convert_input + work->passes + work->convert_output;
     work->between[0] = work->between[1] = work->output;
@@ -111,7 +110,7 @@ static int64_t passes_per_wait(const gw_stencil_plan *plan) {
 
 static gw_status run_stages(gw_stencil_plan *plan, gw_job *job, const run *work, bool paced) {
     const gw_stack *from = &work->input;
-    int64_t steps_left = plan->steps, passes_left = work->passes;
+    int64_t steps_left = work->steps, passes_left = work->passes;
     const double start = job->progress_from,
                  share = (job->progress_to - start) / (double)work->stages;
     for (int64_t stage = 0; stage < work->stages; stage++) {
@@ -143,7 +142,7 @@ static gw_status run_part(gw_job *job, void *operation, gw_part part, const gw_v
                           const gw_view *output) {
     const manner *how = operation;
     run work;
-    GW_TRY(arrange(how->plan, job, input, output, how->may_grow, &work));
+    GW_TRY(arrange(how->plan, job, input, output, how->plan->steps, how->may_grow, &work));
     work.star.border.fill = gw_part_fill(part, work.star.border.fill);
     return run_stages(how->plan, job, &work, how->paced);
 }
@@ -154,19 +153,44 @@ gw_status gw_stencil_run_passes(gw_stencil_plan *plan, gw_job *job, const gw_vie
                         plan->star.border.fill);
 }
 
+gw_status gw_stencil_take_steps(gw_stencil_plan *plan, gw_job *job, int64_t steps, double fill,
+                                const gw_view *input, const gw_view *output) {
+    run work;
+    GW_TRY(arrange(plan, job, input, output, steps, false, &work));
+    work.star.border.fill = fill;
+    return run_stages(plan, job, &work, false);
+}
+
 gw_status gw_stencil_reserve_passes(gw_stencil_plan *plan, const gw_job *job, const gw_view *input,
                                     const gw_view *output) {
     const gw_part part = gw_first_part(input, output, plan->star.border.fill);
     const gw_view from = gw_view_part(input, part), to = gw_view_part(output, part);
     run work;
-    return arrange(plan, job, &from, &to, true, &work);
+    return arrange(plan, job, &from, &to, plan->steps, true, &work);
 }
 
+#define BUFFERS(plan)                                                                              \
+    {                                                                                              \
+        &(plan)->between[0], &(plan)->between[1], &(plan)->workspace, &(plan)->staged_input,       \
+            &(plan)->staged_output, &(plan)->band, &(plan)->band_scratch, &(plan)->sums,           \
+            &(plan)->staged_cotangent, &(plan)->staged_table                                       \
+    }
+
 void gw_stencil_release(gw_stencil_plan *plan) {
-    gw_buffer_release(&plan->between[0]);
-    gw_buffer_release(&plan->between[1]);
-    gw_buffer_release(&plan->workspace);
-    gw_buffer_release(&plan->staged_input);
-    gw_buffer_release(&plan->staged_output);
+    gw_buffer *buffers[] = BUFFERS(plan);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        gw_buffer_release(buffers[i]);
+    for (int i = 0; i < GW_GRIDS; i++)
+        gw_buffer_release(&plan->grids[i]);
     gw_pieces_release(&plan->pieces);
+}
+
+size_t gw_stencil_bytes(const gw_stencil_plan *plan) {
+    const gw_buffer *buffers[] = BUFFERS(plan);
+    size_t bytes = gw_pieces_bytes(&plan->pieces);
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        bytes += buffers[i]->bytes;
+    for (int i = 0; i < GW_GRIDS; i++)
+        bytes += plan->grids[i].bytes;
+    return bytes;
 }

@@ -18,7 +18,7 @@ static gw_status resolve_axes(const gw_view *like, const gw_axes *given, gw_axes
 }
 
 static gw_status check_table(const gw_view *table, int axes) {
-    GW_TRY(gw_view_check("coefficients", table));
+    GW_TRY(gw_view_check_form("coefficients", table));
     if (table->ndim != 1 && (table->ndim != 2 || table->shape[0] != axes))
         return GW_FAIL(GW_ERROR_VALUE,
                        "coefficients has shape %s; give one list, or a row for each of the %d axes",
@@ -38,6 +38,7 @@ static gw_status set_weights(gw_star *star, const double *values, int rows) {
         if (!(fabs(values[i]) <= (star->real == GW_FLOAT32 ? FLT_MAX : DBL_MAX)))
             return GW_FAIL(GW_ERROR_VALUE, "coefficients holds %g; each must be finite in %s",
                            values[i], gw_dtype_name(star->real));
+    star->centre = 0;
     for (int row = 0; row < rows; row++)
         star->centre += values[row * length];
     for (int i = 0; i < star->axes; i++)
@@ -49,9 +50,7 @@ static gw_status set_weights(gw_star *star, const double *values, int rows) {
 static gw_status read_weights(gw_context *context, const gw_view *table, const gw_call *call,
                               gw_star *star) {
     double *values;
-    GW_TRY(check_table(table, star->axes));
     GW_TRY(gw_view_read_doubles(context, "coefficients", table, call, &values));
-    star->radius = (int)table->shape[table->ndim - 1] - 1;
     const gw_status status = set_weights(star, values, table->ndim == 2 ? star->axes : 1);
     free(values);
     return status;
@@ -73,10 +72,9 @@ static gw_cost estimate(const gw_stencil_plan *plan) {
         .moved_bytes = cells * (gw_element_size(plan->like.dtype) + gw_element_size(plan->dtype))};
 }
 
-/* Fills in all of a plan but its buffers. */
+/* Fills in all of a plan but its buffers and the values of its coefficients. */
 static gw_status describe(gw_context *context, const gw_view *like, const gw_view *coefficients,
-                          int64_t steps, const gw_stencil_options *options, const gw_call *call,
-                          gw_stencil_plan *plan) {
+                          int64_t steps, const gw_stencil_options *options, gw_stencil_plan *plan) {
     GW_REQUIRE(context);
     GW_TRY(gw_data_check_form("input", like));
     if (steps < 0 || steps > GW_STENCIL_MAX_STEPS)
@@ -92,7 +90,9 @@ static gw_status describe(gw_context *context, const gw_view *like, const gw_vie
     star->real = gw_compute_type(like->dtype, plan->dtype);
     GW_TRY(gw_border_resolve(options->boundary, star->axes, GW_BOUNDARY_FIXED, options->fill,
                              &star->border));
-    GW_TRY(read_weights(context, coefficients, call, star));
+    GW_TRY(check_table(coefficients, star->axes));
+    plan->table = *coefficients;
+    star->radius = (int)coefficients->shape[coefficients->ndim - 1] - 1;
     for (int axis = 0; axis < 3; axis++) /* the same one cell out, and it lets steps be fused */
         if (star->radius == 1 && star->border.rule[axis] == GW_BOUNDARY_CLAMP)
             star->border.rule[axis] = GW_BOUNDARY_SYMMETRIC;
@@ -164,8 +164,21 @@ static gw_status run_job(gw_stencil_plan *plan, gw_job *job, const gw_view *inpu
     return gw_stage_finish(job, &to, output);
 }
 
-static gw_status check_and_run(gw_stencil_plan *plan, const gw_view *input, const gw_view *output,
-                               const gw_call *call, bool once) {
+/* Reads a run's coefficients into the star, unless they lie on the GPU of its input: then `unread`
+ * is they, and otherwise NULL. The caller restores the star. */
+static gw_status take_operand(gw_stencil_plan *plan, const gw_view *table, const gw_call *call,
+                              const gw_view **unread) {
+    GW_TRY(gw_view_check("coefficients", table));
+    GW_TRY(gw_view_check_shape("coefficients", table, plan->table.ndim, plan->table.shape));
+    const bool stays = table->device.kind == GW_DEVICE_CUDA && !plan->team.ranks &&
+                       gw_device_equal(table->device, plan->like.device);
+    *unread = stays ? table : NULL;
+    return stays ? GW_OK : read_weights(plan->context, table, call, &plan->star);
+}
+
+/* `unread` is NULL if the star has the coefficients. */
+static gw_status check_and_run(gw_stencil_plan *plan, const gw_view *input, const gw_view *unread,
+                               const gw_view *output, const gw_call *call, bool once) {
     gw_job job;
     GW_TRY(gw_view_check_like("input", input, &plan->like));
     GW_TRY(gw_data_check_form("output", output));
@@ -177,7 +190,21 @@ static gw_status check_and_run(gw_stencil_plan *plan, const gw_view *input, cons
         return GW_FAIL(GW_ERROR_TYPE, "output is %s; the options' dtype asks for %s",
                        gw_dtype_name(output->dtype), gw_dtype_name(plan->dtype));
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
+    if (unread && plan->steps > 0 && gw_view_count(input) > 0)
+        return gw_job_end(&job, gw_stencil_run_unread(plan, &job, input, unread, output));
     return gw_job_end(&job, run_job(plan, &job, input, output, once));
+}
+
+static gw_status run_adjoint(gw_stencil_plan *plan, const gw_adjoint_arrays *arrays,
+                             const gw_call *call) {
+    const gw_view *unread;
+    gw_job job;
+    if (plan->team.ranks)
+        return GW_FAIL(GW_ERROR_VALUE, "the options have a team, which the transposes do not take");
+    GW_TRY(gw_adjoint_arrays_check(arrays, "coefficients", &plan->like, &plan->like));
+    GW_TRY(take_operand(plan, arrays->operand, call, &unread));
+    GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
+    return gw_job_end(&job, gw_stencil_run_adjoint(plan, &job, arrays, unread));
 }
 
 /* Reserves what a run of the whole, from `like` to an array in C order, needs. */
@@ -209,8 +236,24 @@ gw_status gw_stencil(gw_context *context, const gw_view *input, const gw_view *c
     GW_TRY(gw_data_check_form("output", output));
     if (!full.dtype)
         full.dtype = output->dtype;
-    GW_TRY(describe(context, input, coefficients, steps, &full, call, &plan));
-    const gw_status status = check_and_run(&plan, input, output, call, true);
+    GW_TRY(describe(context, input, coefficients, steps, &full, &plan));
+    GW_TRY(read_weights(context, coefficients, call, &plan.star));
+    const gw_status status = check_and_run(&plan, input, NULL, output, call, true);
+    gw_stencil_release(&plan);
+    return status;
+}
+
+gw_status gw_stencil_adjoint(gw_context *context, const gw_adjoint_arrays *arrays, int64_t steps,
+                             const gw_stencil_options *options, const gw_call *call) {
+    gw_stencil_options full;
+    gw_adjoint_arrays given;
+    gw_stencil_plan plan;
+    GW_TRY(gw_options_read("options", options, &full, sizeof full));
+    GW_TRY(gw_adjoint_arrays_read(arrays, "coefficients", &given));
+    if (!full.dtype && gw_last_part(given.cotangent) == gw_last_part(given.input))
+        full.dtype = given.cotangent->dtype;
+    GW_TRY(describe(context, given.input, given.operand, steps, &full, &plan));
+    const gw_status status = run_adjoint(&plan, &given, call);
     gw_stencil_release(&plan);
     return status;
 }
@@ -223,7 +266,10 @@ gw_status gw_stencil_plan_create(gw_context *context, const gw_view *like,
     GW_REQUIRE(plan);
     *plan = NULL;
     GW_TRY(gw_options_read("options", options, &full, sizeof full));
-    GW_TRY(describe(context, like, coefficients, steps, &full, NULL, &described));
+    GW_TRY(describe(context, like, coefficients, steps, &full, &described));
+    described.weighted = coefficients->data != NULL;
+    if (described.weighted)
+        GW_TRY(read_weights(context, coefficients, NULL, &described.star));
     gw_stencil_plan *made = malloc(sizeof *made);
     if (!made)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a stencil plan");
@@ -245,7 +291,34 @@ void gw_stencil_plan_destroy(gw_stencil_plan *plan) {
 gw_status gw_stencil_plan_run(gw_stencil_plan *plan, const gw_view *input, const gw_view *output,
                               const gw_call *call) {
     GW_REQUIRE(plan);
-    return check_and_run(plan, input, output, call, false);
+    if (!plan->weighted)
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "the plan's coefficients had no data; use gw_stencil_plan_run_with()");
+    return check_and_run(plan, input, NULL, output, call, false);
+}
+
+gw_status gw_stencil_plan_run_with(gw_stencil_plan *plan, const gw_view *input,
+                                   const gw_view *coefficients, const gw_view *output,
+                                   const gw_call *call) {
+    const gw_view *unread;
+    GW_REQUIRE(plan);
+    const gw_star own = plan->star;
+    gw_status status = take_operand(plan, coefficients, call, &unread);
+    if (status == GW_OK)
+        status = check_and_run(plan, input, unread, output, call, false);
+    plan->star = own;
+    return status;
+}
+
+gw_status gw_stencil_plan_adjoint(gw_stencil_plan *plan, const gw_adjoint_arrays *arrays,
+                                  const gw_call *call) {
+    gw_adjoint_arrays given;
+    GW_REQUIRE(plan);
+    GW_TRY(gw_adjoint_arrays_read(arrays, "coefficients", &given));
+    const gw_star own = plan->star;
+    const gw_status status = run_adjoint(plan, &given, call);
+    plan->star = own;
+    return status;
 }
 
 gw_device gw_stencil_plan_device(const gw_stencil_plan *plan) {
@@ -253,6 +326,5 @@ gw_device gw_stencil_plan_device(const gw_stencil_plan *plan) {
 }
 
 size_t gw_stencil_plan_workspace_bytes(const gw_stencil_plan *plan) {
-    return plan->between[0].bytes + plan->between[1].bytes + plan->workspace.bytes +
-           plan->staged_input.bytes + plan->staged_output.bytes + gw_pieces_bytes(&plan->pieces);
+    return gw_stencil_bytes(plan);
 }

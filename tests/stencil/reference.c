@@ -36,7 +36,7 @@ static void add_axis(const problem *p, int i, const double *u, int64_t count, do
     }
 }
 
-static double *reference(const problem *p, const test_array *input) {
+double *reference(const problem *p, const test_array *input) {
     double *u = test_allocate(input->count, sizeof *u);
     memcpy(u, input->values, input->count * sizeof *u);
     for (int64_t step = 0; step < p->steps; step++) {

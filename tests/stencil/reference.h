@@ -16,6 +16,9 @@ typedef struct problem {
 
 gw_view table_view(const problem *p);
 
+/* The result in C order, to be freed. */
+double *reference(const problem *p, const test_array *input);
+
 /* Along the last `axes` axes, with weights that sum to about 1 and a rule for each axis. */
 problem make_problem(test_random *random, int ndim, const int64_t *shape, int axes, int radius,
                      int64_t steps);

@@ -1,7 +1,7 @@
 /* Brings taps to a GPU and into a method's table. The arrays are small, so launches bound it. */
 #include "convolve/cells.h"
 #include "convolve/cuda/bank.h"
-#include "convolve/cuda/block_sum.cuh"
+#include "cuda/block_sum.cuh"
 #include "cuda/tiling.cuh"
 
 enum {

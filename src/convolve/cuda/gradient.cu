@@ -4,10 +4,10 @@
  * leave partial sums, which a second launch adds in a fixed order. Memory bounds it up to 7x7, and
  * arithmetic beyond. */
 #include "convolve/cells.h"
-#include "convolve/cuda/block_sum.cuh"
 #include "convolve/cuda/quads.cuh"
 #include "convolve/cuda/sheet.cuh"
 #include "convolve/cuda/steps.h"
+#include "cuda/block_sum.cuh"
 
 enum {
     THREADS = 256,

@@ -7,17 +7,13 @@
  * collected one by one. All go through the same arithmetic. */
 #include "cpu/parallel.h"
 #include "cpu/simd_overflow.h"
-#include "sample/cpu/boxes.h"
-#include "sample/cpu/cpu.h"
+#include "sample/cpu/locate.h"
 
 #define ROWS GW_REAL_NAME(gw_point_rows)
-#define NARROW GW_SIMD_NAME(gw_narrow_rows)
 #define TILES GW_REAL_NAME(gw_tiles)
 
 enum {
-    TASK_CELLS = 1 << 17,
-    STORED_CELLS = 512,    /* of each layer at a time, so that stores overlap the arithmetic */
-    RESULT_CELLS = 1 << 15 /* of a whole tile, in all its layers */
+    STORED_CELLS = 512 /* of each layer at a time, so that stores overlap the arithmetic */
 };
 
 typedef struct scratch {
@@ -26,7 +22,7 @@ typedef struct scratch {
         double
             raw_taps[GW_POINT_ROW * GW_MOST_TAPS]; /* without a box: `taps` in the input's type */
     };
-    real results[RESULT_CELLS + GW_MOST_TILE_LAYERS * GW_LINE_CELLS];
+    real results[GW_SAMPLE_TILE_CELLS];
     real taps[GW_POINT_ROW * GW_MOST_TAPS]; /* point by point, in C order */
     int64_t tap_offsets[GW_POINT_ROW];
     real unheld_values[GW_POINT_ROW];
@@ -63,34 +59,14 @@ static int taps_per_point(const gw_sampling *work) {
     return work->filter.taps * work->filter.taps * (work->dims == 3 ? work->filter.taps : 1);
 }
 
-static gw_tap_source source_of(const gw_sampling *work, const int64_t origin[3],
-                               const int64_t size[3], const int64_t pitch[3]) {
-    gw_tap_source cells = {0};
-    for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
-        cells.pitch[axis] = pitch[axis];
-        cells.low[axis] = (double)(origin[axis] + gw_cells_before(work, axis));
-        cells.high[axis] = cells.low[axis] + (double)(size[axis] - work->filter.taps);
-        cells.start -= gw_min(pitch[axis], 0) * (size[axis] - work->filter.taps);
-    }
-    return cells;
-}
-
 static gw_tap_source load_box(const gw_sampling *work, const gw_sample_tile *at, real *boxes) {
     const gw_stack *input = &work->input;
     const gw_box *box = &at->box;
-    gw_tap_source cells =
-        source_of(work, box->origin, box->size, (int64_t[]){box->plane_pitch, box->row_pitch, 1});
-    cells.complete = work->matrices.bounded && !at->meets_limit;
-    for (int axis = 3 - work->dims; axis <= GW_X; axis++)
-        if (work->border.rule[axis] == GW_BOUNDARY_CONSTANT)
-            cells.complete &=
-                box->origin[axis] > -work->filter.taps &&
-                box->origin[axis] + box->size[axis] < input->size[axis] + work->filter.taps;
     if (at->pixels)
         gw_sample_copy_pixels(input, at, (char *)boxes);
     else
         TILES.load_box(input, gw_stack_layer(input, at->layer), &work->border, box, boxes);
-    return cells;
+    return gw_box_source(work, at);
 }
 
 /* ---- One row ---- */
@@ -107,32 +83,6 @@ static void read_picks(const pass *run, const int64_t first[3], scratch *own) {
         own->points.layer_offset[i] = exists ? own->picks[i] * pitch : -INFINITY;
         own->picks[i] = exists ? own->picks[i] : GW_OUTSIDE;
     }
-}
-
-/* Copies the taps of point i in C order. */
-static void collect_taps(const gw_sampling *work, const char *layer, const gw_points *points, int i,
-                         real *taps) {
-    const gw_stack *input = &work->input;
-    const int planes = work->dims == 3 ? work->filter.taps : 1;
-    int64_t index[3][GW_WIDEST_FILTER] = {{0}};
-    for (int axis = 3 - work->dims; axis <= GW_X; axis++) {
-        const gw_boundary rule = work->border.rule[axis];
-        const double cell =
-            floor(points->position[axis][i] + gw_cell_bias(work->filter.taps, work->slack));
-        const int64_t first =
-            gw_cell_index(cell, rule, input->size[axis]) - gw_cells_before(work, axis);
-        for (int tap = 0; tap < work->filter.taps; tap++)
-            index[axis][tap] = gw_boundary_index(rule, first + tap, input->size[axis]);
-    }
-    for (int k = 0; k < planes; k++)
-        for (int j = 0; j < work->filter.taps; j++)
-            for (int tap = 0; tap < work->filter.taps; tap++) {
-                const int64_t z = index[GW_Z][k], y = index[GW_Y][j], x = index[GW_X][tap];
-                *taps++ =
-                    (real)((z | y | x) < 0 ? work->border.fill
-                                           : gw_load_double(layer + gw_stack_offset(input, z, y, x),
-                                                            input->dtype, input->swapped));
-            }
 }
 
 static void blend(const gw_sampling *work, const gw_tap_source *cells, const real *base,
@@ -190,9 +140,8 @@ static void complete_row(const pass *run, int64_t layer, scratch *own, real *val
             continue;
         const char *from =
             gw_stack_layer(&work->input, run->picking ? (int64_t)own->picks[i] : layer);
-        collect_taps(work, from, points, i, own->taps + used);
         own->tap_offsets[i] = used;
-        used += taps_per_point(work);
+        used += gw_collect_taps(work, from, points, i, own->taps + used);
     }
     blend_taps(work, own, own->unheld_values);
     for (int i = 0; i < points->count; i++)
@@ -212,30 +161,16 @@ static void scale_row(const pass *run, int64_t layer, const scratch *own, real *
             values[i] = gain * values[i] + offset;
 }
 
-/* Returns whether any point is unheld or blank. */
-static bool locate_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
-                       const int64_t first[3], scratch *own) {
-    const gw_sampling *work = run->work;
-    const gw_located located =
-        run->narrow ? NARROW.locate(work, at->matrix, cells, first, &own->points) : GW_NOT_LOCATED;
-    if (located != GW_NOT_LOCATED)
-        return located == GW_SOME_BLANK;
-    const bool fixed_point = run->narrow && work->matrices.bounded && !at->meets_limit;
-    (fixed_point ? NARROW.position : ROWS.position)(work, at->matrix, first, &own->points);
-    if (at->meets_limit)
-        ROWS.limit(work, &own->points);
-    if (run->picking)
-        read_picks(run, first, own);
-    return ROWS.locate(work, cells, run->picking, &own->points);
-}
-
 /* Makes a row at `values`, its layers `pitch` apart. */
 static void sample_row(const pass *run, const gw_sample_tile *at, const gw_tap_source *cells,
                        const int64_t first[3], scratch *own, real *values, int64_t pitch) {
     const gw_sampling *work = run->work;
     gw_points *points = &own->points;
     const bool blank = at->kind == GW_TILE_BLANK;
-    const bool incomplete = !blank && locate_row(run, at, cells, first, own);
+    if (run->picking && !blank)
+        read_picks(run, first, own);
+    const bool incomplete =
+        !blank && gw_locate_row(work, run->narrow, at, cells, first, run->picking, points);
     if (incomplete)
         for (int i = 0, count = gw_points_padded(points, GW_LANES); i < count; i++)
             own->served[i] = gw_max(points->offset[i], 0);
@@ -283,9 +218,7 @@ static void sample_tile(const pass *run, const gw_sample_tile *at, const gw_samp
     if (next && next->kind == GW_TILE_BOXED)
         fetch = gw_prefetch_aim(&work->input, gw_stack_layer(&work->input, next->layer), &next->box,
                                 size[GW_Z] * size[GW_Y]);
-    own->points.count = (int)size[GW_X];
-    if (at->kind != GW_TILE_BLANK && run->narrow && work->matrices.bounded)
-        NARROW.begin_tile(work, at->matrix, origin[GW_X], &own->points);
+    gw_locate_tile(work, run->narrow, at, &own->points);
     const gw_box most = first_part(run, at);
     gw_box part = most;
     for (int64_t z = 0; z < size[GW_Z]; z += most.size[GW_Z])
@@ -334,24 +267,9 @@ static void sample_task(void *data, int64_t task, int worker) {
         sample_tiles(run, task, own);
 }
 
-static gw_partition cut_tiles(const gw_sampling *work) {
-    /* A longer row spreads the cost of each step; a squarer tile has a tighter box. Many layers
-     * take a smaller tile. */
-    static const int64_t TILE[][3] = {{1, 64, GW_POINT_ROW}, {1, 32, 64}, {16, 16, 32}, {8, 8, 32}};
-    const bool volume = work->dims == 3 && work->output.size[GW_Z] > 1;
-    const int64_t most =
-        gw_max(gw_partition_layers(&work->input, &work->output).layers, GW_MOST_COLOURS);
-    gw_partition partition = {
-        .run = work->run, .layers = gw_even_part(work->run, most), .aligns = true};
-    const bool many = partition.layers > GW_MOST_COLOURS;
-    memcpy(partition.tile, TILE[2 * volume + many], sizeof partition.tile);
-    gw_partition_cut(&partition, &work->output, TASK_CELLS / work->filter.taps);
-    return partition;
-}
-
 static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer) {
     const gw_stack *input = &work->input, *picks = &work->map.picks;
-    pass run = {.work = work, .partition = cut_tiles(work), .holds_taps = true};
+    pass run = {.work = work, .partition = gw_sample_partition(work, true), .holds_taps = true};
     run.plain = gw_stack_has_plain_rows(input, GW_REAL_DTYPE, GW_REAL_BYTES);
     int64_t pitch[3];
     for (int axis = GW_Z; axis <= GW_X; axis++) {
@@ -359,11 +277,8 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *buffer)
         run.holds_taps &= axis < 3 - work->dims || input->size[axis] >= work->filter.taps;
         pitch[axis] = input->stride[axis] / (run.plain ? GW_REAL_BYTES : 1);
     }
-    run.input = source_of(work, (int64_t[3]){0}, input->size, pitch);
-    const bool plain_map = work->map.coords.data && !work->map.scaled &&
-                           gw_stack_has_plain_rows(&work->map.coords, GW_FLOAT32, sizeof(float));
-    run.narrow = (work->matrices.bounded || plain_map) && !run.picking && !work->coarse &&
-                 GW_REAL_BYTES == 4;
+    run.input = gw_tap_source_of(work, (int64_t[3]){0}, input->size, pitch);
+    run.narrow = gw_locates_narrowly(work) && !run.picking;
     GW_TRY(gw_buffer_reserve(job, buffer, job->threads, sizeof(scratch)));
     run.scratch = buffer->data;
     return gw_parallel_for(job, run.partition.tasks, sample_task, &run);
@@ -376,9 +291,8 @@ static void mask_tile(const pass *run, const gw_sample_tile *at) {
     real inside[GW_POINT_ROW];
     points.count = (int)at->made.size[GW_X];
     for (int64_t row = 0; row < at->made.size[GW_Z] * at->made.size[GW_Y]; row++) {
-        const int64_t first[] = {at->made.origin[GW_Z] + row / at->made.size[GW_Y],
-                                 at->made.origin[GW_Y] + row % at->made.size[GW_Y],
-                                 at->made.origin[GW_X]};
+        int64_t first[3];
+        gw_tile_row(&at->made, row, first);
         ROWS.position(work, at->matrix, first, &points);
         for (int i = 0; i < points.count; i++)
             inside[i] = 1;
@@ -407,7 +321,7 @@ static void mask_task(void *data, int64_t task, int worker) {
 }
 
 static gw_status mask(gw_job *job, const gw_sampling *work) {
-    pass run = {.work = work, .partition = cut_tiles(work)};
+    pass run = {.work = work, .partition = gw_sample_partition(work, true)};
     return gw_parallel_for(job, run.partition.tasks, mask_task, &run);
 }
 

@@ -1,6 +1,6 @@
-/* A sum over a kernel's taps by one block, in a fixed order. */
-#ifndef GW_CONVOLVE_CUDA_BLOCK_SUM_CUH
-#define GW_CONVOLVE_CUDA_BLOCK_SUM_CUH
+/* Sums by one warp or one block, in a fixed order. */
+#ifndef GW_CUDA_BLOCK_SUM_CUH
+#define GW_CUDA_BLOCK_SUM_CUH
 
 #include "cuda/kernel.cuh"
 #include "gridwave/support.h"
@@ -13,7 +13,8 @@ static inline int gw_sum_threads(int64_t count) {
     return (int)gw_min(gw_round_up(gw_divide_up(count, 8), GW_WARP), GW_WARP * GW_WARP);
 }
 
-GW_DEVICE double gw_sum_of_warp(double value) {
+template <typename Real>
+GW_DEVICE Real gw_sum_of_warp(Real value) {
 #pragma unroll
     for (int apart = GW_WARP / 2; apart > 0; apart /= 2)
         value += __shfl_xor_sync(~0U, value, apart);
@@ -33,7 +34,7 @@ GW_DEVICE double gw_block_sum(int64_t count, Term term) {
         warps[threadIdx.x / GW_WARP] = sum;
     __syncthreads();
     const unsigned lane = threadIdx.x % GW_WARP;
-    return gw_sum_of_warp(lane < blockDim.x / GW_WARP ? warps[lane] : 0);
+    return gw_sum_of_warp(lane < blockDim.x / GW_WARP ? warps[lane] : 0.0);
 }
 
 #endif
