@@ -145,6 +145,9 @@ typedef struct gw_spacing {
  * per inch are for printing, and do not count. */
 GW_API gw_spacing gw_image_spacing(const gw_image *image, int axis);
 
+/* A spacing's size in metres; 0 if its unit is not a known length. */
+GW_API double gw_spacing_metres(gw_spacing spacing);
+
 /* How the stored picture is turned for showing: EXIF's and TIFF's 1 to 8, where 1 is not at all. */
 GW_API int gw_image_orientation(const gw_image *image);
 

@@ -272,6 +272,17 @@ static void a_series_is_put_in_the_order_of_its_key(void **state) {
     gw_table_free(&times);
 }
 
+static void a_spacing_is_told_in_metres(void **state) {
+    (void)state;
+    static const gw_spacing METRES[] = {{2e6, "µm"}, {2e6, "micron"}, {2e9, "nm"},
+                                        {2e10, "Å"}, {2e3, "mm"},     {2, "m"}};
+    static const gw_spacing OTHERS[] = {{2, ""}, {2, "deg"}, {2, "ms"}, {2, "m/s"}, {2, "Mm"}};
+    for (size_t i = 0; i < sizeof METRES / sizeof *METRES; i++)
+        assert_true(gw_spacing_metres(METRES[i]) == 2);
+    for (size_t i = 0; i < sizeof OTHERS / sizeof *OTHERS; i++)
+        assert_true(gw_spacing_metres(OTHERS[i]) == 0);
+}
+
 static void the_locale_changes_nothing(void **state) {
     (void)state;
     if (!setlocale(LC_NUMERIC, "de_DE.UTF-8"))
@@ -294,6 +305,7 @@ int main(void) {
                                        SCRATCH_TEST(units_are_converted_or_refused),
                                        SCRATCH_TEST(a_matrix_may_be_pasted_from_a_program),
                                        SCRATCH_TEST(a_series_is_put_in_the_order_of_its_key),
+                                       SCRATCH_TEST(a_spacing_is_told_in_metres),
                                        SCRATCH_TEST(the_locale_changes_nothing)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
-/* The unit of a table's column: "x (km)", "x_km", a row of units under the header, or a title. */
+/* The unit of a table's column: "x (km)", "x_km", a row of units under the header, or a title.
+ * An image's spacing has the same names for its unit. */
 #include "io/table/table.h"
 
 #include <ctype.h>
@@ -42,7 +43,7 @@ static const struct {
     {LENGTH, 1, 1e3, "mm|" METRE("milli")},
     {LENGTH, 1, 1e6, MICRO("m") "|micron|microns|" METRE("micro")},
     {LENGTH, 1, 1e9, "nm|" METRE("nano")},
-    {LENGTH, 1, 1e10, "angstrom|angstroms|\xC3\x85"},
+    {LENGTH, 1, 1e10, "angstrom|angstroms|\xC3\x85|\xE2\x84\xAB"},
     /* The international yard of 1959, and the US survey foot. */
     {LENGTH, 254, 1e4, "in|inch|inches"},
     {LENGTH, 3048, 1e4, "ft|foot|feet"},
@@ -93,6 +94,16 @@ static unit unit_at(const char *at, const char *end) {
     return per.quantity == TIME
                ? (unit){SPEED, found.times * per.over, found.over * per.times, found.name}
                : found;
+}
+
+double gw_spacing_metres(gw_spacing spacing) {
+    const size_t length = strnlen(spacing.unit, sizeof spacing.unit);
+    const unit found = simple_unit_at(spacing.unit, spacing.unit + length);
+    /* The list ignores case, but OME and FITS mean megametres by this. */
+    const bool mega = strncmp(spacing.unit, "Mm", 2) == 0;
+    return found.quantity == LENGTH && (size_t)found.name.length == length && !mega
+               ? spacing.size * found.times / found.over
+               : 0;
 }
 
 /* The unit that the next word is, known or not. False at the end. */
