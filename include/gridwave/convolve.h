@@ -51,6 +51,24 @@ GW_API gw_status gw_convolve_method_parse(const char *name, gw_convolve_method *
 GW_API gw_status gw_extent_parse(const char *name, gw_extent *extent);
 GW_API gw_status gw_nan_rule_parse(const char *name, gw_nan_rule *rule);
 
+/* The ways of SciPy's filters, as bits. None goes with leaving inputs out or with `normalize`, and
+ * the adjoints take no account of them. */
+typedef enum gw_convention {
+    /* An integer output is stored as gw_cast() stores it. A flat region keeps its value, and whole
+     * or equal taps give exact results. A kernel on a GPU is read back. */
+    GW_CONVOLVE_TRUNCATE = 1,
+    /* Factors are applied in their order. Each result is stored in the output's type, and has
+     * `fill` outside it. Needs GW_EXTENT_SAME. */
+    GW_CONVOLVE_STEPWISE = 2,
+    /* A non-finite input under a kernel's zero tap does not reach the output. Not for factors. */
+    GW_CONVOLVE_SKIP_ZEROS = 4,
+    /* The FFT method gives 0 for a result within its round-off of 0, as over a region of zeros. */
+    GW_CONVOLVE_FLUSH = 8
+} gw_convention;
+
+/* Reads any of "truncate", "stepwise", "skip_zeros" and "flush", with commas between. */
+GW_API gw_status gw_conventions_parse(const char *names, uint64_t *conventions);
+
 typedef enum gw_anchor_kind {
     GW_ANCHOR_CENTRE = 0, /* size / 2 along each axis, rounded down */
     GW_ANCHOR_INDEX,
@@ -86,6 +104,7 @@ typedef struct gw_convolve_options {
     gw_convolve_method method;
     gw_dtype dtype; /* of a plan's outputs; default: gw_convolve_dtype() */
     bool adjoint;   /* prepare a plan's adjoint now, so that its first use allocates nothing */
+    uint64_t conventions; /* bits of gw_convention */
 } gw_convolve_options;
 
 /* ---- One call ---- */

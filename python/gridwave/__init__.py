@@ -12,7 +12,7 @@ stream
     The CUDA stream to queue on. The default is the current stream of the array's library.
 """
 
-from gridwave import _core, kernels, ndimage
+from gridwave import _core, kernels, ndimage, signal
 from gridwave._cache import clear_cache
 from gridwave._contrast import binarize, equalize, stretch
 from gridwave._convert import convert
@@ -20,6 +20,7 @@ from gridwave._convolve import ConvolvePlan, convolve, correlate
 from gridwave._deconvolve import DeconvolvePlan, deconvolve
 from gridwave._devices import Device, devices
 from gridwave._histogram import Histogram, histogram
+from gridwave._patch import patch_scipy
 from gridwave._rank import closing, dilate, erode, median, opening, rank, top_hat
 from gridwave._regions import Measures, distance, fill_holes, label, measure
 from gridwave._sample import resize, rotate, sample, shift, warp
@@ -64,6 +65,7 @@ __all__ = [
     "median",
     "ndimage",
     "opening",
+    "patch_scipy",
     "rank",
     "resize",
     "ricker",
@@ -71,6 +73,7 @@ __all__ = [
     "sample",
     "separable",
     "shift",
+    "signal",
     "stencil",
     "stretch",
     "tone_burst",

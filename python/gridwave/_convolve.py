@@ -14,12 +14,12 @@ from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 Anchor: TypeAlias = int | Sequence[int] | str | None
 
-# axes, extent, correlate, boundary, fill, anchor, normalize, nan, min_weight and method, as the
-# binding reads them. A named tuple would add a fifth to the cost of a small call.
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}
 _PARTS = {whole: part for part, whole in _COMPLEX.items()}
 
-_Options: TypeAlias = tuple[Axes, str, bool, Boundary, float, Anchor, bool, str, float, str]
+# axes, extent, correlate, boundary, fill, anchor, normalize, nan, min_weight, method and
+# conventions, as the binding reads them. A named tuple would add a fifth to a small call's cost.
+_Options: TypeAlias = tuple[Axes, str, bool, Boundary, float, Anchor, bool, str, float, str, str]
 
 
 def result_dtype(source: View, *kernels: View) -> str:
@@ -64,6 +64,7 @@ def convolve(
     mask: Array = None,
     min_weight: float = 1e-3,
     method: str = "auto",
+    conventions: str = "",
     dtype: DType = None,
     out: Array = None,
     device: str | None = None,
@@ -93,13 +94,18 @@ def convolve(
         An output is NaN where less than this share of the kernel's sum is left.
     method
         "direct", "separable", "fft", or "auto" for the fastest. It changes only the speed.
+    conventions
+        Ways of SciPy's filters, with commas between: "truncate" for integer results that lose their
+        fraction and wrap, "skip_zeros" for zero taps that hide a NaN, "flush" for 0 in place of an
+        FFT's round-off, and in `separable`, "stepwise" for storing the result of each factor.
 
     >>> gw.convolve([2.0, 4.0, np.nan, 8.0], [1, 2, 1], normalize=True, nan="interpolate").round(2)
     array([2.5 , 3.33, 6.  , 8.  ])
     """
     if _dask.is_lazy(a):
         return _dask.convolve(convolve, **locals())
-    options = axes, extent, False, boundary, fill, anchor, normalize, nan, min_weight, method
+    placing = axes, extent, False, boundary, fill, anchor
+    options = *placing, normalize, nan, min_weight, method, conventions
     return _filter(Call(a, device, threads, stream), a, kernel, mask, dtype, out, options)
 
 
@@ -118,6 +124,7 @@ def correlate(
     mask: Array = None,
     min_weight: float = 1e-3,
     method: str = "auto",
+    conventions: str = "",
     dtype: DType = None,
     out: Array = None,
     device: str | None = None,
@@ -131,7 +138,8 @@ def correlate(
     """
     if _dask.is_lazy(a):
         return _dask.convolve(correlate, **locals())
-    options = axes, extent, True, boundary, fill, anchor, normalize, nan, min_weight, method
+    placing = axes, extent, True, boundary, fill, anchor
+    options = *placing, normalize, nan, min_weight, method, conventions
     return _filter(Call(a, device, threads, stream), a, kernel, mask, dtype, out, options)
 
 

@@ -60,12 +60,12 @@ def _for_each_axis(a: Array, axes: Axes, **arguments: Any) -> list[tuple[Any, ..
 
 
 @lru_cache(16, typed=True)
-def _bell(sigma: float, order: int, truncate: float) -> Array:
+def bell(sigma: float, order: int, truncate: float) -> Array:
     return np.frombuffer(_core.gaussian_factor(Call(None, "cpu"), sigma, order, truncate)[0])
 
 
 @lru_cache(16, typed=True)
-def _flat(size: int) -> Array:
+def flat(size: int) -> Array:
     return kernels.box(size, 1)
 
 
@@ -82,7 +82,7 @@ def _lazily(a: Array, factors: Sequence[Array], correlate: bool, keywords: dict[
 def _filter(a: Array, factors: Sequence[Array], correlate: bool, given: dict[str, Any]) -> Array:
     """`given` holds the keywords of `convolve`."""
     if _dask.is_lazy(a):
-        keywords = {name: given[name] for name in separable.__kwdefaults__ or ()}
+        keywords = {name: given[name] for name in separable.__kwdefaults__ or () if name in given}
         return _lazily(a, factors, correlate, keywords)
     call = Call(a, given["device"], given["threads"], given["stream"])
     source, axes, extent = call.input("a", a), given["axes"], given["extent"]
@@ -101,6 +101,7 @@ def _filter(a: Array, factors: Sequence[Array], correlate: bool, given: dict[str
         target.dtype,
         *(axes, extent, correlate, given["boundary"], given["fill"], given["anchor"]),
         *(given["normalize"], given["nan"], given["min_weight"], given["method"]),
+        given.get("conventions", ""),
     )
     if valid is None:
         _core.convolve_run(call, plan, source, target)
@@ -148,7 +149,7 @@ def gaussian(
     array([0. , 0.4, 1.9, 3.2, 1.9, 0.4, 0. ])
     """
     sigmas, orders = _for_each_axis(a, axes, sigma=sigma, order=order)
-    factors = list(map(_bell, sigmas, orders, (truncate,) * _MOST_AXES))
+    factors = list(map(bell, sigmas, orders, (truncate,) * _MOST_AXES))
     return _filter(a, factors, False, locals())
 
 
@@ -182,7 +183,7 @@ def box_mean(
     array([0., 2., 2., 3., 2.])
     """
     (sizes,) = _for_each_axis(a, axes, size=size)
-    factors = list(map(_flat, sizes))
+    factors = list(map(flat, sizes))
     return _filter(a, factors, True, locals())
 
 
@@ -201,6 +202,7 @@ def separable(
     mask: Array = None,
     min_weight: float = 1e-3,
     method: str = "auto",
+    conventions: str = "",
     dtype: DType = None,
     out: Array = None,
     device: str | None = None,

@@ -56,6 +56,10 @@ static gw_convolve_options read_options(gwpy_call *call, const gw_view *kernel) 
         options.min_weight = DBL_MIN;
     const char *method = gwpy_text(call, "method");
     (void)GWPY_CHECK(call, gw_convolve_method_parse(method, &options.method));
+    if (call->next < PyTuple_Size(call->arguments)) {
+        const char *conventions = gwpy_text(call, "conventions");
+        (void)GWPY_CHECK(call, gw_conventions_parse(conventions, &options.conventions));
+    }
     return options;
 }
 

@@ -28,6 +28,7 @@ static gw_convolve_method fastest(const gw_job *job, const gw_correlation *probl
     *seconds = INFINITY;
     for (gw_convolve_method method = GW_CONVOLVE_DIRECT; method <= GW_CONVOLVE_FFT; method++) {
         if ((asked && method != asked) || failed >> method & 1 ||
+            (method == GW_CONVOLVE_FFT && problem->bars_fft && !asked) ||
             (method != GW_CONVOLVE_DIRECT && problem->bank.taps && problem->bank.kernels > 1) ||
             !(method == GW_CONVOLVE_SEPARABLE ? problem->factors[0] != NULL
                                               : problem->taps || problem->bank.kernels))
@@ -140,7 +141,8 @@ gw_status gw_convolve_plan_open(gw_convolve_plan *plan, const gw_view *kernel, i
 #define BUFFERS_OF(plan)                                                                           \
     {                                                                                              \
         &(plan)->padded, &(plan)->mask_copy, &(plan)->mask_twin, &(plan)->input_twin,              \
-            &(plan)->output_twin, &(plan)->bank, &(plan)->gradient, &(plan)->gradient_scratch      \
+            &(plan)->output_twin, &(plan)->bank, &(plan)->gradient, &(plan)->gradient_scratch,     \
+            &(plan)->between                                                                       \
     }
 
 void gw_convolve_plan_release(gw_convolve_plan *plan) {
@@ -151,6 +153,8 @@ void gw_convolve_plan_release(gw_convolve_plan *plan) {
     gw_buffer_release(&plan->kernel_copy);
     gw_buffer_release(&plan->arriving);
     gw_convolve_plan_destroy(plan->each);
+    for (int i = 0; i < GW_COUNT_OF(plan->steps); i++)
+        gw_convolve_plan_destroy(plan->steps[i]);
     gw_complex_destroy(plan->parts);
     gw_pieces_release(&plan->pieces);
     gw_convolve_plan_destroy(plan->window);
@@ -158,6 +162,8 @@ void gw_convolve_plan_release(gw_convolve_plan *plan) {
 }
 
 gw_status gw_convolve_plan_prepare(gw_job *job, gw_convolve_plan *plan) {
+    if (plan->request.in_steps)
+        return gw_stepwise_prepare(job, plan);
     return create_correlator(job, plan, &plan->request.problem, &plan->forward);
 }
 
@@ -315,6 +321,8 @@ size_t gw_convolve_plan_workspace_bytes(const gw_convolve_plan *plan) {
         bytes += gw_convolve_plan_workspace_bytes(plan->window);
     if (plan->each)
         bytes += gw_convolve_plan_workspace_bytes(plan->each);
+    for (int i = 0; i < GW_COUNT_OF(plan->steps) && plan->steps[i]; i++)
+        bytes += gw_convolve_plan_workspace_bytes(plan->steps[i]);
     return bytes;
 }
 
@@ -351,25 +359,42 @@ gw_status gw_convolve_plan_forward(gw_job *job, gw_convolve_plan *plan,
     return plan->backend->mark_holes(&rest, &request->problem, arrays);
 }
 
-typedef gw_status stack_operation(gw_job *job, gw_convolve_plan *plan,
-                                  gw_correlation_arrays *arrays);
+gw_status gw_convolve_plan_filter(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
+                                  const gw_view *mask, const gw_view *output) {
+    const gw_axes *frame = &plan->request.frame;
+    if (plan->request.in_steps)
+        return gw_stepwise_run(job, plan, input, output);
+    gw_correlation_arrays arrays = {.input = gw_stack_from_view(input, frame),
+                                    .output = gw_stack_from_view(output, frame)};
+    arrays.output.nudge = plan->request.problem.nudge;
+    if (mask)
+        arrays.mask = gw_stack_from_view(mask, frame);
+    return gw_convolve_plan_forward(job, plan, &arrays);
+}
+
+/* The arrays lie on the job's device. */
+typedef gw_status staged_operation(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
+                                   const gw_view *output);
 
 /* A plan made for one call borrows the caller's mask. */
-static gw_status forward(gw_job *job, gw_convolve_plan *plan, gw_correlation_arrays *arrays) {
-    if (plan->request.problem.weighting.masked) {
-        gw_view mask;
+static gw_status forward(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
+                         const gw_view *output) {
+    const bool masked = plan->request.problem.weighting.masked;
+    gw_view mask;
+    if (masked)
         GW_TRY(gw_stage_input(job, &plan->mask, &plan->mask_twin, &mask));
-        arrays->mask = gw_stack_from_view(&mask, &plan->request.frame);
-    }
-    return gw_convolve_plan_forward(job, plan, arrays);
+    return gw_convolve_plan_filter(job, plan, input, masked ? &mask : NULL, output);
 }
 
-static gw_status backward(gw_job *job, gw_convolve_plan *plan, gw_correlation_arrays *arrays) {
+static gw_status backward(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
+                          const gw_view *output) {
+    const gw_stack from = gw_stack_from_view(input, &plan->request.frame);
+    const gw_stack to = gw_stack_from_view(output, &plan->request.frame);
     GW_TRY(gw_convolve_plan_prepare_adjoint(job, plan, false));
-    return gw_convolve_plan_gather(job, plan, &arrays->input, &arrays->output, NULL);
+    return gw_convolve_plan_gather(job, plan, &from, &to, NULL);
 }
 
-static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, stack_operation *operation,
+static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, staged_operation *operation,
                             const gw_view *input, const gw_view *output) {
     gw_view staged_input, staged_output;
     if (plan->parts)
@@ -380,18 +405,15 @@ static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, stack_operation
                                            (const gw_view *[]){input, output, NULL});
     if (plan->window && operation == forward)
         return gw_convolve_plan_run_pieces(job, plan, input, output);
-    if (!plan->forward.state) /* made for this call alone */
+    if (!plan->forward.state && !plan->steps[0]) /* made for this call alone */
         gw_stage_reserve_reordered(job, input, &plan->request.frame, &plan->input_twin);
     GW_TRY(gw_stage_reordered(job, input, &plan->request.frame, &plan->input_twin, &staged_input));
     GW_TRY(gw_stage_output(job, output, &plan->output_twin, &staged_output));
-    gw_correlation_arrays arrays = {
-        .input = gw_stack_from_view(&staged_input, &plan->request.frame),
-        .output = gw_stack_from_view(&staged_output, &plan->request.frame)};
-    GW_TRY(operation(job, plan, &arrays));
+    GW_TRY(operation(job, plan, &staged_input, &staged_output));
     return gw_stage_finish(job, &staged_output, output);
 }
 
-static gw_status apply(gw_convolve_plan *plan, stack_operation *operation, const gw_view *input,
+static gw_status apply(gw_convolve_plan *plan, staged_operation *operation, const gw_view *input,
                        const gw_view *output, const gw_call *call) {
     gw_job job;
     GW_TRY(gw_view_check_apart("output", output, input));

@@ -46,6 +46,28 @@ gw_status gw_product_expand(const gw_product *product, double **taps) {
     return GW_OK;
 }
 
+static bool is_bell(const double *taps, int64_t count) {
+    bool bell = count % 2 == 1 && taps[count / 2] < 1;
+    for (int64_t i = 0; i < count / 2; i++)
+        bell &= taps[i] == taps[count - 1 - i] && taps[i] >= 0 && taps[i] < taps[i + 1];
+    return bell;
+}
+
+/* From the middle outwards, each pair of taps makes up what it can of the others' rounding. */
+void gw_product_round(gw_product *product) {
+    for (int i = 0; i < product->count; i++) {
+        const int64_t middle = product->size[i] / 2;
+        double *taps = product->factor[i] + middle, lost = 0;
+        if (middle == 0 || !is_bell(product->factor[i], product->size[i]))
+            continue;
+        for (int64_t j = 0; j <= middle; j++) {
+            const double exact = taps[j], most = 2 * FLT_EPSILON * exact;
+            taps[j] = taps[-j] = (float)(exact + fmin(fmax(lost / 2, -most), most));
+            lost += (exact - taps[j]) * (j > 0 ? 2 : 1);
+        }
+    }
+}
+
 gw_status gw_product_normalize(gw_product *product) {
     for (int i = 0; i < gw_min(product->count, GW_MAX_SPATIAL_AXES); i++)
         GW_TRY(gw_taps_normalize(GW_FACTOR_NAMES[i], product->factor[i], product->size[i]));
@@ -125,7 +147,7 @@ void gw_factor_fold(gw_correlation *problem, int axis, double *factor) {
     memmove(factor, factor + first, *count * sizeof *factor);
 }
 
-void gw_factors_balance(const int64_t size[3], double gain, double *factors) {
+void gw_factors_balance(const int64_t size[3], double gain, bool with_ones, double *factors) {
     const int scaled = gw_taps_scaled_axis(size);
     double *keeper = factors;
     for (int axis = 0; axis < 3; factors += size[axis++]) {
@@ -134,8 +156,9 @@ void gw_factors_balance(const int64_t size[3], double gain, double *factors) {
             continue;
         }
         const double most = gw_taps_norms(factors, size[axis]).most;
+        const bool ones = with_ones || size[axis] == 1 || most == 0;
         const double unit =
-            gw_taps_are_equal(factors, size[axis]) ? factors[0] : ldexp(2, ilogb(most));
+            ones && gw_taps_are_equal(factors, size[axis]) ? factors[0] : ldexp(2, ilogb(most));
         for (int64_t i = 0; i < size[axis]; i++)
             factors[i] = unit != 0 ? factors[i] / unit : 1;
         gain *= unit;

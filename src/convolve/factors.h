@@ -22,6 +22,9 @@ void gw_product_release(gw_product *product);
 /* Every tap, in C order, for free(). */
 gw_status gw_product_expand(const gw_product *product, double **taps);
 
+/* Rounds the symmetric factors to float32 so that each keeps its sum, and so an image its flux. */
+void gw_product_round(gw_product *product);
+
 /* As the functions of convolve/taps.h. */
 gw_status gw_product_normalize(gw_product *product);
 gw_tap_norms gw_product_norms(const gw_product *product);
@@ -34,7 +37,8 @@ void gw_product_find_peak(const gw_product *product, int64_t *index);
 void gw_factor_fold(gw_correlation *problem, int axis, double *factor);
 
 /* Moves the scale of the (z, y, x) factors, and `gain`, into the last that is longer than 1, as
- * gw_taps_factorize() does. Whole numbers stay exact, and equal taps become ones. */
-void gw_factors_balance(const int64_t size[3], double gain, double *factors);
+ * gw_taps_factorize() does. Whole numbers stay exact. Equal taps become ones `with_ones`; without,
+ * only powers of two move, and each factor's sums round as they would alone. */
+void gw_factors_balance(const int64_t size[3], double gain, bool with_ones, double *factors);
 
 #endif

@@ -21,13 +21,9 @@ static void place_piece(const void *operation, const int64_t *step, gw_piece *pi
 static gw_status run_piece(gw_job *job, void *operation, const gw_piece *piece,
                            const gw_piece_arrays *arrays) {
     gw_convolve_plan *window = ((gw_convolve_plan *)operation)->window;
-    const gw_axes *frame = &window->request.frame;
-    gw_correlation_arrays stacks = {.input = gw_stack_from_view(&arrays->input[0], frame),
-                                    .output = gw_stack_from_view(&arrays->output[0], frame)};
+    const gw_view *mask = arrays->input[1].data ? &arrays->input[1] : NULL;
     (void)piece;
-    if (arrays->input[1].data)
-        stacks.mask = gw_stack_from_view(&arrays->input[1], frame);
-    return gw_convolve_plan_forward(job, window, &stacks);
+    return gw_convolve_plan_filter(job, window, &arrays->input[0], mask, &arrays->output[0]);
 }
 
 gw_piecework gw_convolve_piecework(gw_convolve_plan *plan) {
@@ -40,7 +36,9 @@ gw_piecework gw_convolve_piecework(gw_convolve_plan *plan) {
                           .shape = request->output_shape,
                           .input_bytes = gw_element_size(request->like.dtype) + mask_bytes,
                           .output_bytes = gw_element_size(request->options.dtype),
-                          .scratch_bytes = scratch_arrays * gw_element_size(problem->real),
+                          .scratch_bytes =
+                              scratch_arrays * gw_element_size(problem->real) +
+                              request->in_steps * gw_element_size(request->options.dtype),
                           .place = place_piece,
                           .run = run_piece};
 }

@@ -37,6 +37,9 @@ struct gw_convolve_plan {
     bool by_turns; /* several kernels go one at a time through `each` */
     gw_convolve_plan *each;
     gw_complex_plan *parts; /* if anything is complex (complex.h) */
+
+    gw_convolve_plan *steps[GW_MAX_SPATIAL_AXES]; /* if the request is `in_steps` */
+    gw_buffer between;
 };
 
 /* gw_convolve_plan_create() and gw_convolve(). `factors` is that of the request. */
@@ -105,6 +108,14 @@ gw_status gw_convolve_plan_needs_pieces(gw_job *job, gw_convolve_plan *plan, boo
 /* The correlation of stacks on the job's device, prepared first if need be. */
 gw_status gw_convolve_plan_forward(gw_job *job, gw_convolve_plan *plan,
                                    const gw_correlation_arrays *arrays);
+
+/* The same for views there, by steps if need be. `mask` may be NULL. */
+gw_status gw_convolve_plan_filter(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
+                                  const gw_view *mask, const gw_view *output);
+
+gw_status gw_stepwise_prepare(gw_job *job, gw_convolve_plan *plan);
+gw_status gw_stepwise_run(gw_job *job, gw_convolve_plan *plan, const gw_view *input,
+                          const gw_view *output);
 
 /* The adjoint of stacks on the job's device. `update` is that of gw_fold, or NULL. */
 gw_status gw_convolve_plan_gather(gw_job *job, gw_convolve_plan *plan, const gw_stack *input,

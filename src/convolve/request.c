@@ -7,9 +7,6 @@
 
 static const double DEFAULT_MIN_WEIGHT = 1e-3;
 
-/* A last axis shorter than this, such as colour, cannot fill a vector and stays a layer axis. */
-static const int64_t SHORTEST_ROW = 16;
-
 /* What is assumed of taps that are not read: a large sum, as headroom costs nothing, and a small
  * core, for which an FFT looks hardest at its inputs' contrast. */
 static const gw_tap_norms UNREAD_NORMS = {.sum = 0x1p12, .most = 0x1p12, .least = 0x1p12};
@@ -65,7 +62,7 @@ static gw_status check_options(const gw_convolve_options *options) {
     if (!(options->min_weight >= 0 && options->min_weight <= 1))
         return GW_FAIL(GW_ERROR_VALUE, "min_weight is %g; it must be from 0 to 1",
                        options->min_weight);
-    return GW_OK;
+    return gw_conventions_check(options);
 }
 
 static gw_status resolve_axes(const gw_convolve_request *request, const gw_view *kernel,
@@ -184,7 +181,7 @@ static gw_axes choose_frame(const gw_convolve_request *request, const gw_view *k
             continue;
         const int count = __builtin_popcount(taken);
         const bool last = taken >> axis == 0;
-        if (last ? count < 3 && like->shape[axis] >= SHORTEST_ROW
+        if (last ? count < 3 && like->shape[axis] >= GW_SHORTEST_ROW
                  : count < 2 && like->shape[axis] > 1)
             taken |= 1U << axis;
     }
@@ -335,7 +332,7 @@ static gw_status keep_taps(gw_context *context, const gw_view *placed,
 }
 
 /* All but the address of the taps. */
-static gw_status describe_bank(gw_convolve_request *request) {
+static void describe_bank(gw_convolve_request *request) {
     gw_correlation *problem = &request->problem;
     unsigned others = request->varying;
     problem->norms = UNREAD_NORMS;
@@ -348,12 +345,12 @@ static gw_status describe_bank(gw_convolve_request *request) {
     for (int axis = 0; axis < request->like.ndim; axis++)
         if (!(others >> axis & 1) && request->varying >> axis == 0)
             problem->bank.run *= request->like.shape[axis];
-    return GW_OK;
 }
 
 bool gw_request_needs_taps(const gw_convolve_request *request) {
     const gw_convolve_options *options = &request->options;
-    return options->anchor.kind == GW_ANCHOR_PEAK || options->method == GW_CONVOLVE_SEPARABLE;
+    return options->anchor.kind == GW_ANCHOR_PEAK || options->method == GW_CONVOLVE_SEPARABLE ||
+           gw_request_truncates(request);
 }
 
 bool gw_request_leaves_on_gpu(const gw_convolve_request *request, const gw_view *kernel) {
@@ -382,7 +379,8 @@ static gw_status keep_factors(const gw_product *product, const gw_axes *axes,
             gw_taps_reverse(kept, size[place]);
         gw_factor_fold(problem, place, kept);
     }
-    gw_factors_balance(size, gain, request->taps);
+    if (!request->halfway)
+        gw_factors_balance(size, gain, !request->options.conventions, request->taps);
     return GW_OK;
 }
 
@@ -394,7 +392,9 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, gw_pr
     GW_TRY(gw_dtype_check_real("output", options->dtype));
     request->problem.input_dtype = request->like.dtype;
     request->problem.output_dtype = options->dtype;
-    request->problem.real = gw_compute_type(request->like.dtype, options->dtype);
+    request->problem.real = gw_request_truncates(request)
+                                ? GW_FLOAT64 /* until its taps are known */
+                                : gw_compute_type(request->like.dtype, options->dtype);
     gw_border border;
     int64_t anchor[GW_MAX_SPATIAL_AXES] = {0};
     GW_TRY(gw_border_resolve(options->boundary, axes->count, GW_BOUNDARY_CLAMP, options->fill,
@@ -405,8 +405,14 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, gw_pr
     request->frame = choose_frame(request, taps, axes);
     const gw_view placed = place_axes(request, taps, axes, anchor, &border);
     if (request->unread)
-        return describe_bank(request);
-    return product ? keep_factors(product, axes, request) : keep_taps(context, &placed, request);
+        describe_bank(request);
+    else
+        GW_TRY(product ? keep_factors(product, axes, request)
+                       : keep_taps(context, &placed, request));
+    if (product)
+        gw_stepwise_resolve(request, product, &border);
+    gw_conventions_apply(request, product);
+    return GW_OK;
 }
 
 /* Frees `values`, which are the kernel's. */
@@ -422,11 +428,14 @@ static gw_status resolve_values(gw_context *context, const gw_view *kernel, doub
 static gw_status resolve_product(gw_context *context, const gw_view *form, gw_product *product,
                                  const gw_axes *axes, gw_convolve_request *request) {
     const gw_convolve_method method = request->options.method;
+    const gw_dtype real = gw_compute_type(request->like.dtype, request->options.dtype);
+    if (request->options.conventions && real == GW_FLOAT32 && !gw_request_truncates(request))
+        gw_product_round(product);
     bool whole = method == GW_CONVOLVE_DIRECT || method == GW_CONVOLVE_FFT;
     for (int i = 0; i < form->ndim; i++)
         whole |= form->shape[i] == gw_view_count(form) &&
                  form->shape[i] <= request->like.shape[axes->index[i]];
-    if (!whole)
+    if (!whole || (request->options.conventions & GW_CONVOLVE_STEPWISE && form->ndim > 1))
         return resolve_problem(context, form, product, axes, request);
     double *values;
     GW_TRY(gw_product_expand(product, &values));
@@ -464,6 +473,8 @@ gw_correlation gw_request_transpose(const gw_convolve_request *request, gw_fold_
     back.output_dtype = forward->real;
     back.border.fill = 0;
     back.bank.reversed = true;
+    back.nudge = 0;
+    back.skips_zeros = back.flushes = false;
     for (int axis = 0; axis < 3; axis++) {
         const gw_boundary rule = forward->border.rule[axis];
         const int64_t size = forward->input_size[axis], outputs = forward->output_size[axis];

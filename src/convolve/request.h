@@ -4,12 +4,19 @@
 
 #include "convolve/factors.h"
 
+enum {
+    /* A last axis shorter than this, such as colour, cannot fill a vector and stays a layer axis.
+     */
+    GW_SHORTEST_ROW = 16
+};
+
 typedef struct gw_convolve_request {
     gw_view like; /* the inputs' shape, type and device */
     gw_convolve_options options;
     const char *kernel_name; /* in messages */
     /* If set, the kernel's view has only a shape. Read only while the plan is made. */
     const gw_factors *factors;
+    bool halfway; /* they are the pair that ends a stepwise filter */
 
     /* Set by gw_request_resolve(), but for problem.deconvolving: */
     gw_axes axes;     /* the array's axes that a kernel lies along */
@@ -19,6 +26,7 @@ typedef struct gw_convolve_request {
     bool unread;
     gw_axes frame; /* the array's axes that are (z, y, x) */
     int64_t output_shape[GW_MAX_AXES];
+    bool in_steps, ends_in_pair; /* as stepwise.c has it */
     gw_correlation problem;
     double *taps; /* owns the problem's taps and factors; for free() */
 } gw_convolve_request;
@@ -41,5 +49,19 @@ gw_correlation gw_request_transpose(const gw_convolve_request *request, gw_fold_
 
 /* Reverses the taps and factors along every axis, in place. */
 void gw_request_reverse_taps(gw_convolve_request *request);
+
+/* ---- conventions.c, stepwise.c ---- */
+
+gw_status gw_conventions_check(const gw_convolve_options *options);
+
+/* Whether the outputs are stored by rules/truncate.h. */
+bool gw_request_truncates(const gw_convolve_request *request);
+
+/* Completes a problem. `product` is NULL unless it has only factors. */
+void gw_conventions_apply(gw_convolve_request *request, const gw_product *product);
+
+/* Sets `in_steps` and `ends_in_pair`. */
+void gw_stepwise_resolve(gw_convolve_request *request, const gw_product *product,
+                         const gw_border *border);
 
 #endif

@@ -109,6 +109,10 @@ GW_INLINE double gw_fft_faintest(double level, double share) {
         return observed - observed == 0 ? ratio : 1;                                               \
     }                                                                                              \
                                                                                                    \
+    GW_INLINE Real NAME(gw_flush, Real)(Real sum, Real roundoff) {                                 \
+        return (sum < roundoff) & (sum > -roundoff) ? 0 : sum;                                     \
+    }                                                                                              \
+                                                                                                   \
     /* `gathered` is A' of the ratios, and `coverage` is A'1. */                                   \
     GW_INLINE Real NAME(gw_deconvolve_update, Real)(Real estimate, Real gathered, Real coverage) { \
         const Real next = estimate * (gathered / coverage);                                        \

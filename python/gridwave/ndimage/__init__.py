@@ -4,6 +4,13 @@ They take SciPy's arguments and follow its conventions. A result is of the input
 its device.
 """
 
+from gridwave.ndimage._callbacks import generic_filter, generic_filter1d, vectorized_filter
+from gridwave.ndimage._fourier import (
+    fourier_ellipsoid,
+    fourier_gaussian,
+    fourier_shift,
+    fourier_uniform,
+)
 from gridwave.ndimage._interpolation import (
     affine_transform,
     geometric_transform,
@@ -13,6 +20,23 @@ from gridwave.ndimage._interpolation import (
     spline_filter,
     spline_filter1d,
     zoom,
+)
+from gridwave.ndimage._linear import (
+    convolve,
+    convolve1d,
+    correlate,
+    correlate1d,
+    gaussian_filter,
+    gaussian_filter1d,
+    gaussian_gradient_magnitude,
+    gaussian_laplace,
+    generic_gradient_magnitude,
+    generic_laplace,
+    laplace,
+    prewitt,
+    sobel,
+    uniform_filter,
+    uniform_filter1d,
 )
 from gridwave.ndimage._rank import (
     maximum_filter,
@@ -26,7 +50,24 @@ from gridwave.ndimage._rank import (
 
 __all__ = [
     "affine_transform",
+    "convolve",
+    "convolve1d",
+    "correlate",
+    "correlate1d",
+    "fourier_ellipsoid",
+    "fourier_gaussian",
+    "fourier_shift",
+    "fourier_uniform",
+    "gaussian_filter",
+    "gaussian_filter1d",
+    "gaussian_gradient_magnitude",
+    "gaussian_laplace",
+    "generic_filter",
+    "generic_filter1d",
+    "generic_gradient_magnitude",
+    "generic_laplace",
     "geometric_transform",
+    "laplace",
     "map_coordinates",
     "maximum_filter",
     "maximum_filter1d",
@@ -34,10 +75,15 @@ __all__ = [
     "minimum_filter",
     "minimum_filter1d",
     "percentile_filter",
+    "prewitt",
     "rank_filter",
     "rotate",
     "shift",
+    "sobel",
     "spline_filter",
     "spline_filter1d",
+    "uniform_filter",
+    "uniform_filter1d",
+    "vectorized_filter",
     "zoom",
 ]

@@ -45,6 +45,11 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for a plan");
     own->problem = *problem;
     own->method = method;
+    if (method == GW_CONVOLVE_FFT || problem->skips_zeros) {
+        GW_TRY(gw_buffer_fill(job, &own->exact_taps, problem->taps,
+                              gw_box_cells(problem->kernel_size) * (int64_t)sizeof(double)));
+        own->problem.taps = own->exact_taps.data;
+    }
     if (method != GW_CONVOLVE_FFT)
         return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_direct)->prepare(job, own);
     if (own->wide)
@@ -54,9 +59,6 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
         own->tiling = overlap_tiling(job, problem);
     GW_TRY(
         gw_buffer_reserve(job, &own->pending, gw_overlap_tiles(&own->tiling, problem->layers), 1));
-    GW_TRY(gw_buffer_fill(job, &own->exact_taps, problem->taps,
-                          gw_box_cells(problem->kernel_size) * (int64_t)sizeof(double)));
-    own->problem.taps = own->exact_taps.data;
     return GW_REAL_TABLE(job->isa, problem->real, gw_convolve_overlap)->prepare(job, own);
 }
 

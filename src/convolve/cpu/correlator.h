@@ -24,14 +24,15 @@ typedef struct gw_tiling {
 } gw_tiling;
 
 typedef struct gw_cpu_correlator {
-    gw_correlation problem; /* without its factors; only the FFT method keeps its taps */
+    gw_correlation problem; /* without its factors; keeps its taps for an FFT or to skip zeros */
     gw_convolve_method method;
     gw_tiling tiling;
     gw_buffer taps;    /* or the factors, or the spectrum */
     gw_buffer scratch; /* the workers' tiles */
+    gw_buffer exact_taps;
     /* For the FFT method: */
     gw_fft fft;
-    gw_buffer twiddles, exact_taps, pending;
+    gw_buffer twiddles, pending;
     struct gw_cpu_correlator *wide; /* the same tiles in float64, made when one first needs it */
 } gw_cpu_correlator;
 

@@ -217,6 +217,9 @@ static void separate_band(const march *box, real *channel, int64_t z, int64_t y,
     gw_band wide = band;
     wide.columns = gw_round_up(box->patch.box.size[GW_X] + size[GW_X] - 1, BLOCK_COLUMNS);
     gw_filter_plane(&along_y, &wide, in, channel + at->halfway, false);
+    for (int64_t row = 0; row < band.rows; row++)
+        gw_rows_truncate(channel + at->halfway + row * at->pitch, wide.columns,
+                         box->shared->correlator->problem.halfway_nudge);
     gw_filter_plane(&along_x, &band, channel + at->halfway, out, false);
 }
 

@@ -63,6 +63,14 @@ static inline void gw_rows_amplify(real *cells, int64_t count, real gain) {
         cells[i] *= gain;
 }
 
+/* The truncation of rules/truncate.h, for sums that stay within their type. */
+static inline void gw_rows_truncate(real *sums, int64_t count, float nudge) {
+    for (int64_t i = 0; i < count && nudge > 0; i++)
+        sums[i] = sizeof(real) == sizeof(float)
+                      ? (real)(int32_t)((float)sums[i] + copysignf(nudge, (float)sums[i]))
+                      : (real)trunc(sums[i] + copysign(nudge, sums[i]));
+}
+
 static inline void gw_rows_fill(real *cells, int64_t count, real value) {
     for (int64_t i = 0; i < count; i++)
         cells[i] = value;

@@ -1,7 +1,7 @@
 #include "convolve/cpu/rows.h"
 
 enum {
-    SEGMENT = 512 /* cells of observed data converted at a time */
+    SEGMENT = 512 /* cells of observed data converted, or of sums mended, at a time */
 };
 
 /* Taps that sum to 1 may come to this much more once they and their sum are rounded. */
@@ -171,10 +171,80 @@ static void take_ratios(const gw_correlation_arrays *arrays, const char *at, int
     }
 }
 
+/* Adds a row of up to SEGMENT taps, but for its zeros. `inputs` are those under its first. */
+static void add_without_zeros(const gw_rows *rows, gw_patch inputs, const double *taps,
+                              int64_t count, real *restrict sums) {
+    const int64_t width = inputs.box.size[GW_X];
+    real cells[2 * SEGMENT];
+    bool loaded = false;
+    inputs.box.size[GW_X] += count - 1;
+    for (int64_t i = 0; i < count; i++) {
+        if (taps[i] == 0)
+            continue;
+        if (!loaded)
+            gw_rows_load(rows, &inputs, cells);
+        loaded = true;
+        for (int64_t x = 0; x < width; x++)
+            sums[x] += (real)taps[i] * cells[x + i];
+    }
+}
+
+/* Forms the non-finite sums of up to SEGMENT outputs in a row again, without the zero taps. */
+static void mend_segment(const gw_rows *rows, gw_patch outputs, real *sums) {
+    const gw_correlation *problem = rows->problem;
+    const int64_t *size = problem->kernel_size;
+    int64_t first = 0, end = outputs.box.size[GW_X];
+    while (first < end && isfinite(sums[first]))
+        first++;
+    while (first < end && isfinite(sums[end - 1]))
+        end--;
+    real fresh[SEGMENT] = {0};
+    outputs.box.size[GW_X] = end - first;
+    for (int64_t row = 0; row < size[GW_Z] * size[GW_Y] && first < end; row++) {
+        for (int64_t i = 0; i < size[GW_X]; i += SEGMENT) {
+            const int64_t offset[3] = {row / size[GW_Y], row % size[GW_Y], first + i};
+            gw_patch inputs = outputs;
+            for (int axis = 0; axis < 3; axis++)
+                inputs.box.origin[axis] += problem->origin[axis] + offset[axis];
+            add_without_zeros(rows, inputs, problem->taps + row * size[GW_X] + i,
+                              gw_min(SEGMENT, size[GW_X] - i), fresh);
+        }
+    }
+    for (int64_t x = first; x < end; x++)
+        sums[x] = isfinite(sums[x]) ? sums[x] : fresh[x - first];
+}
+
+static void mend(const gw_rows *rows, const gw_patch *outputs, real *results) {
+    const gw_box *box = &outputs->box;
+    const int64_t *at = box->origin, *size = box->size;
+    for (int64_t row = 0; row < gw_max(box->layers, 1) * size[GW_Z] * size[GW_Y]; row++) {
+        const int64_t y = row % size[GW_Y], z = row / size[GW_Y] % size[GW_Z];
+        const int64_t layer = row / size[GW_Y] / size[GW_Z];
+        real *sums = results + layer * box->layer_pitch + z * box->plane_pitch + y * box->row_pitch;
+        for (int64_t x = 0; x < size[GW_X]; x += SEGMENT) {
+            const gw_box segment = {.origin = {at[GW_Z] + z, at[GW_Y] + y, at[GW_X] + x},
+                                    .size = {1, 1, gw_min(SEGMENT, size[GW_X] - x)}};
+            if (!isfinite(gw_rows_peak(&segment, sums + x)))
+                mend_segment(rows, (gw_patch){outputs->layer + layer, segment}, sums + x);
+        }
+    }
+}
+
+static void flush(const gw_box *box, real *results, real roundoff) {
+    FOR_EACH_ROW(at, box) {
+        for (int64_t x = 0; x < box->size[GW_X]; x++)
+            results[at + x] = RULE(gw_flush)(results[at + x], roundoff);
+    }
+}
+
 void gw_rows_store(const gw_rows *rows, const gw_patch *outputs, real *results, real roundoff) {
     const gw_stack *observed = &rows->arrays->observed, *output = &rows->arrays->output;
     const gw_box *box = &outputs->box;
     const int64_t *at = box->origin;
+    if (rows->problem->flushes && roundoff > 0)
+        flush(box, results, roundoff);
+    if (rows->problem->skips_zeros && !isfinite(gw_rows_peak(box, results)))
+        mend(rows, outputs, results);
     for (int layer = 0; observed->data && layer < box->layers; layer++)
         for (int64_t y = 0; y < box->size[GW_Y]; y++)
             take_ratios(rows->arrays,

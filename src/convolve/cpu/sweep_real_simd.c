@@ -131,6 +131,8 @@ static void sweep_plane(const strip *own, int64_t z, real *plane) {
                                        : own->memory + shared->results;
             const int64_t later =
                 gw_stack_offset(&shared->input, source_z, source_y + 1 + i, own->left + own->low);
+            gw_rows_truncate(down.memory + i * down.pitch, own->padded,
+                             shared->rows.problem->halfway_nudge);
             gw_line_along(&shared->line[GW_X], shared->colours, width, down.memory + i * down.pitch,
                           results,
                           (gw_upcoming){(uintptr_t)own->input + later, shared->input.stride[GW_X]});

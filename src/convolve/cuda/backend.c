@@ -2,6 +2,7 @@
 #include "convolve/cuda/bank.h"
 #include "convolve/cuda/direct.h"
 #include "convolve/cuda/fft.h"
+#include "convolve/cuda/mend.h"
 #include "convolve/cuda/steps.h"
 #include "cuda/runtime.h"
 
@@ -22,7 +23,8 @@ typedef struct gpu_plan {
     bool by_fft;
     gw_direct_plan direct;
     gw_fft_plan fft;
-    gw_buffer sums, flag, total;
+    gw_buffer sums, flag, total, taps;
+    gw_bank bank; /* for mending: the problem's, or `taps` */
     uint32_t stamp;
 } gpu_plan;
 
@@ -64,6 +66,16 @@ static double seconds(const gw_job *job, const gw_correlation *problem, gw_convo
     return gw_direct_seconds(job, &arranged.problem, method == GW_CONVOLVE_SEPARABLE);
 }
 
+static gw_status keep_bank(gw_job *job, const gw_correlation *problem, gpu_plan *plan) {
+    plan->bank = problem->bank;
+    if (plan->bank.taps)
+        return GW_OK;
+    const int64_t count = (int64_t)gw_cell_count(1, problem->kernel_size);
+    GW_TRY(gw_buffer_reserve(job, &plan->taps, count, sizeof(double)));
+    plan->bank = (gw_bank){.taps = plan->taps.data, .kernels = 1, .run = 1};
+    return gw_cuda_post(job, plan->taps.data, problem->taps, count * sizeof(double));
+}
+
 static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_method method,
                         void **state) {
     gpu_plan *plan = *state = *state ? *state : calloc(1, sizeof *plan);
@@ -81,6 +93,8 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
                            (int64_t)gw_cell_count(1, problem->kernel_size), plan->total.data));
         plan->arranged.problem.weighting.unit = plan->total.data;
     }
+    if (problem->skips_zeros)
+        GW_TRY(keep_bank(job, problem, plan));
     problem = &plan->arranged.problem;
     if (plan->by_fft)
         GW_TRY(gw_fft_create(job, problem, &plan->fft));
@@ -101,20 +115,21 @@ static gw_status run(gw_job *job, void *state, const gw_correlation_arrays *arra
                                                     : *output,
                             .weighting = problem->weighting,
                             .flag = plan->flag.data,
-                            .stamp = ++plan->stamp};
+                            .stamp = ++plan->stamp,
+                            .flushes = problem->flushes && plan->by_fft};
     for (int i = 0; i < plan->arranged.swaps; i++)
         gw_operands_swap_axes(&operands, plan->arranged.swapped[i], plan->arranged.swapped[i] + 1);
     operands.padding.border = problem->border;
     gw_operands_set_extent(&operands, problem);
-    if (plan->by_fft)
-        return gw_fft_run(job, &plan->fft, problem, &operands);
-    return gw_direct_run(job, &plan->direct, &operands);
+    GW_TRY(plan->by_fft ? gw_fft_run(job, &plan->fft, problem, &operands)
+                        : gw_direct_run(job, &plan->direct, &operands));
+    return problem->skips_zeros ? gw_cuda_mend(job, problem, &plan->bank, &operands) : GW_OK;
 }
 
 static size_t workspace_bytes(const void *state) {
     const gpu_plan *plan = state;
     return gw_direct_bytes(&plan->direct) + gw_fft_bytes(&plan->fft) + plan->sums.bytes +
-           plan->flag.bytes + plan->total.bytes;
+           plan->flag.bytes + plan->total.bytes + plan->taps.bytes;
 }
 
 static void destroy(void *state) {
@@ -124,6 +139,7 @@ static void destroy(void *state) {
     gw_buffer_release(&plan->sums);
     gw_buffer_release(&plan->flag);
     gw_buffer_release(&plan->total);
+    gw_buffer_release(&plan->taps);
     free(plan);
 }
 

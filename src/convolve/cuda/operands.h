@@ -27,6 +27,7 @@ typedef struct gw_operands {
      * may stay up, which costs only time. NULL counts as up. */
     uint32_t *flag;
     uint32_t stamp;
+    bool flushes; /* the problem does, and goes by FFT */
 } gw_operands;
 
 /* Blocks for a kernel that loops over `items`. One that mostly ends at once is given only as many

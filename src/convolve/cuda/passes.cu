@@ -265,7 +265,7 @@ GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_op
     unsigned *found = &contrast.findings->weights.negated_least;
     const unsigned known = weighs ? __ldcg(found) : 0;
     Real roundoff = 0, thinnest = INFINITY;
-    if (operands.arrays.observed.data)
+    if (operands.arrays.observed.data || operands.flushes)
         roundoff =
             (Real)(gw_fft_roundoff(GW_DTYPE_OF<Real>) * contrast.norm *
                    gw_magnitude<double>(min(__ldcg(&contrast.findings->range.most), now.cap)));

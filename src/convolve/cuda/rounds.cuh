@@ -47,7 +47,7 @@ GW_DEVICE bool gw_round_prepare(const gw_operands &operands, const gw_walk &walk
 /* Whether a round's sums go to the output as they are, and nowhere else. */
 template <typename Real>
 GW_DEVICE bool gw_stores_plainly(const gw_operands &operands, gw_round round) {
-    return round <= GW_ROUND_VALUES && !operands.arrays.observed.data &&
+    return round <= GW_ROUND_VALUES && !operands.arrays.observed.data && !operands.flushes &&
            gw_is_native<Real>(operands.arrays.output);
 }
 
@@ -97,6 +97,11 @@ GW_DEVICE bool gw_round_finish(const gw_operands &operands, const gw_walk &walk,
     if (operands.arrays.observed.data) {
         gw_store_ratios(operands.arrays, walk, count, roundoff, sums, step);
         return false;
+    }
+    if (operands.flushes && round <= GW_ROUND_VALUES) {
+#pragma unroll 4
+        for (int i = 0; i < count; i++)
+            sums[i * step] = gw_flush(sums[i * step], roundoff);
     }
     if (round == GW_ROUND_PLAIN || (round == GW_ROUND_VALUES && beside.data == output.data))
         return true;

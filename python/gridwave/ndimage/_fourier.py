@@ -1,0 +1,155 @@
+"""Filters that multiply an array's Fourier transform. They run on the host."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridwave._tracing import traceable
+from gridwave._types import Array
+from gridwave.ndimage._arguments import (
+    COMPLEX,
+    Output,
+    as_array,
+    dtype_of,
+    from_host,
+    is_array,
+    one_axis,
+    output_dtype,
+    per_axis,
+    to_host,
+)
+
+Lengths: TypeAlias = float | Sequence[float]
+Lines: TypeAlias = list[NDArray[np.float64]]
+# From each axis's frequencies, in cycles for each cell, times its length in cells.
+Response: TypeAlias = Callable[[Lines], NDArray[Any]]
+
+_MOST_KEPT_CELLS = 1 << 12  # of a response that is worth keeping for the next call
+
+
+def _outer(lines: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return reduce(np.multiply.outer, lines)
+
+
+def _gaussian(cycles: Lines) -> NDArray[Any]:
+    return _outer([np.exp(-2 * (np.pi * line) ** 2) for line in cycles])
+
+
+def _box(cycles: Lines) -> NDArray[Any]:
+    return _outer([np.sinc(line) for line in cycles])
+
+
+def _shift(cycles: Lines) -> NDArray[Any]:
+    return _outer([np.exp(-2j * np.pi * line) for line in cycles])
+
+
+def _disk(y: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+    """2 J1(r) / r, as a sum over the disk's chords. In the angle to a chord's end the midpoint rule
+    is exact to rounding once it has a little over r / 4 nodes."""
+    most = math.hypot(y[-1], x[-1])
+    count = math.ceil(most / 4 + 3 * most ** (1 / 3)) + 6
+    angles = (np.arange(count) + 0.5) * (np.pi / 2 / count)
+    across = np.cos(np.outer(y, np.cos(angles))) * (2 / count * np.sin(angles) ** 2)
+    disk: NDArray[Any] = across @ np.sinc(np.outer(np.sin(angles), x / np.pi))
+    return disk
+
+
+def _ball(*lines: NDArray[Any]) -> NDArray[Any]:
+    squares = reduce(np.add.outer, [line**2 for line in lines])
+    radii = np.sqrt(np.maximum(squares, 1e-4))
+    ball: NDArray[Any] = 3 * (np.sin(radii) - radii * np.cos(radii)) / radii**3
+    near = squares <= 1e-4  # where those terms cancel, and the series serves
+    ball[near] = 1 - squares[near] / 10 + squares[near] ** 2 / 280
+    return ball
+
+
+def _ellipsoid(cycles: Lines) -> NDArray[Any]:
+    """It is even along each axis, so only the magnitudes of the frequencies are worked out."""
+    if len(cycles) == 1:
+        return _box(cycles)
+    found = [np.unique(np.pi * abs(line), return_inverse=True) for line in cycles]
+    response = (_disk if len(cycles) == 2 else _ball)(*(line for line, _ in found))
+    for axis, (_, places) in reversed(list(enumerate(found))):
+        response = response.take(places, axis)
+    return response
+
+
+def _respond(
+    response: Response, shape: tuple[int, ...], lengths: tuple[float, ...], n: int, axis: int
+) -> NDArray[Any]:
+    frequencies = [np.fft.fftfreq(size) for size in shape]
+    if n >= 0:
+        frequencies[axis] = np.arange(shape[axis]) / n
+    return response([line * length for line, length in zip(frequencies, lengths, strict=True)])
+
+
+_respond_again = lru_cache(8)(_respond)
+
+
+def _multiply(
+    response: Response, input: Array, name: str, given: Lengths, n: int, axis: int, output: Output
+) -> Array:
+    input = as_array(input)
+    values, usual = to_host(input), dtype_of(input)
+    if usual not in COMPLEX:
+        usual = (
+            "complex128" if response is _shift else "float32" if usual == "float32" else "float64"
+        )
+    dtype = output_dtype(output, usual)
+    if dtype not in COMPLEX and "float" not in dtype:
+        raise RuntimeError(f"output is {dtype}; the output type is not supported, use floats")
+    axis, lengths = one_axis(axis, values.ndim), per_axis(name, given, values.ndim)
+    respond = _respond_again if values.size <= _MOST_KEPT_CELLS else _respond
+    weights = (
+        respond(response, values.shape, lengths, n, axis) if values.size else np.zeros(values.shape)
+    )
+    products = np.multiply(
+        values, weights, out=np.empty(values.shape, dtype if dtype != "bfloat16" else usual)
+    )
+    return from_host(products, input, output if is_array(output) else None, dtype)
+
+
+@traceable
+def fourier_gaussian(
+    input: Array, sigma: Lengths, n: int = -1, axis: int = -1, output: Output = None
+) -> Array:
+    """Multiplies a transform by that of a Gaussian.
+
+    If `n` is 0 or more, the input is the real transform of `n` cells along `axis`.
+    """
+    return _multiply(_gaussian, input, "sigma", sigma, n, axis, output)
+
+
+@traceable
+def fourier_uniform(
+    input: Array, size: Lengths, n: int = -1, axis: int = -1, output: Output = None
+) -> Array:
+    """Multiplies a transform by that of a box. `n` and `axis` are as for `fourier_gaussian`."""
+    return _multiply(_box, input, "size", size, n, axis, output)
+
+
+@traceable
+def fourier_ellipsoid(
+    input: Array, size: Lengths, n: int = -1, axis: int = -1, output: Output = None
+) -> Array:
+    """As `fourier_uniform`, for the ellipsoid of 1 to 3 axes that fills the box."""
+    input = as_array(input)
+    if input.ndim > 3:
+        raise NotImplementedError(f"input has {input.ndim} axes; an ellipsoid has 1, 2 or 3")
+    return _multiply(_ellipsoid, input, "size", size, n, axis, output)
+
+
+@traceable
+def fourier_shift(
+    input: Array, shift: Lengths, n: int = -1, axis: int = -1, output: Output = None
+) -> Array:
+    """Multiplies a transform by that of a shift. `n` and `axis` are as for `fourier_gaussian`.
+
+    >>> np.fft.ifft(gw.ndimage.fourier_shift(np.fft.fft([1, 2, 3]), 1)).real.round(9)
+    array([3., 1., 2.])
+    """
+    return _multiply(_shift, input, "shift", shift, n, axis, output)

@@ -1,0 +1,484 @@
+"""Correlation, smoothing and derivatives."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermeval
+
+from gridwave import _smooth
+from gridwave._tracing import traceable
+from gridwave._types import Array, Axes
+from gridwave.ndimage._arguments import (
+    Output,
+    anchor,
+    anchors,
+    as_array,
+    boundaries,
+    boundary,
+    dtype_of,
+    is_array,
+    listed_axes,
+    one_axis,
+    output_dtype,
+    per_axis,
+)
+from gridwave.ndimage._padded import MOST_AXES
+from gridwave.ndimage._weights import (
+    KEEPING_ZEROS,
+    SKIPPING_ZEROS,
+    Placing,
+    by_factors,
+    by_kernel,
+    check_fill,
+    fresh_output,
+    stored,
+)
+
+Modes: TypeAlias = str | Sequence[str]
+Origins: TypeAlias = int | Sequence[int]
+Sigmas: TypeAlias = float | Sequence[float]
+
+_NO_SIGMA = 1e-15  # and below, for which SciPy leaves an axis alone
+_DIFFERENCE = np.array([-1.0, 0, 1])
+_SECOND_DIFFERENCE = np.array([1.0, -2, 1])
+_SOBEL = np.array([1.0, 2, 1])
+_PREWITT = np.ones(3)
+
+# ---- Given weights ----
+
+
+def place_window(
+    name: str, ndim: int, axes: Axes, shape: tuple[int, ...], mode: str, origin: Origins
+) -> Placing:
+    """A window's axes rise. Its origins follow `axes` as listed, unless that lists them all."""
+    listed = listed_axes(axes, ndim)
+    if len(shape) != len(listed) or 0 in shape:
+        raise RuntimeError(
+            f"{name} has shape {shape}; {name}.ndim ({len(shape)}) must match "
+            f"len(axes) ({len(listed)}), and no axis be empty"
+        )
+    if axes is not None and len(listed) < ndim:
+        origins = sorted(zip(listed, per_axis("origin", origin, len(listed)), strict=True))
+        origin = [own for _, own in origins]
+    rising = listed if axes is None else tuple(sorted(listed))
+    return Placing(rising, (boundary(mode),) * len(listed), anchors(origin, shape))
+
+
+def _along_axes(
+    correlating: bool,
+    input: Array,
+    weights: Array,
+    output: Output,
+    mode: str,
+    cval: Any,
+    origin: Origins,
+    axes: Axes,
+) -> Array:
+    input, weights = as_array(input), as_array(weights, "weights")
+    placing = place_window("weights", input.ndim, axes, tuple(weights.shape), mode, origin)
+    return by_kernel(input, weights, output, placing, cval, correlating, SKIPPING_ZEROS)
+
+
+def _along_axis(
+    correlating: bool,
+    input: Array,
+    weights: Array,
+    axis: int,
+    output: Output,
+    mode: str,
+    cval: Any,
+    origin: int,
+) -> Array:
+    input, weights = as_array(input), as_array(weights, "weights")
+    if weights.ndim != 1 or weights.shape[0] == 0:
+        check_fill(input, cval)
+        raise RuntimeError(f"weights has shape {tuple(weights.shape)}; give one axis, not empty")
+    placing = Placing(
+        (one_axis(axis, input.ndim),), (boundary(mode),), (anchor(origin, weights.shape[0]),)
+    )
+    return by_kernel(input, weights, output, placing, cval, correlating, KEEPING_ZEROS)
+
+
+@traceable
+def correlate(
+    input: Array,
+    weights: Array,
+    output: Output = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: Origins = 0,
+    *,
+    axes: Axes = None,
+) -> Array:
+    """Sums the cells around each one, times `weights`. A zero weight hides even a NaN.
+
+    >>> gw.ndimage.correlate([[1, 2, 3], [4, 5, 6]], [[1, 0, -1]])
+    array([[-1, -2, -1],
+           [-1, -2, -1]])
+    """
+    return _along_axes(True, input, weights, output, mode, cval, origin, axes)
+
+
+@traceable
+def convolve(
+    input: Array,
+    weights: Array,
+    output: Output = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: Origins = 0,
+    *,
+    axes: Axes = None,
+) -> Array:
+    """`correlate` with the weights mirrored, and not conjugated."""
+    return _along_axes(False, input, weights, output, mode, cval, origin, axes)
+
+
+@traceable
+def correlate1d(
+    input: Array,
+    weights: Array,
+    axis: int = -1,
+    output: Output = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
+) -> Array:
+    """`correlate` along one axis. Here a NaN under a zero weight does spread."""
+    return _along_axis(True, input, weights, axis, output, mode, cval, origin)
+
+
+@traceable
+def convolve1d(
+    input: Array,
+    weights: Array,
+    axis: int = -1,
+    output: Output = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
+) -> Array:
+    """`correlate1d` with the weights mirrored, and not conjugated."""
+    return _along_axis(False, input, weights, axis, output, mode, cval, origin)
+
+
+# ---- Smoothing ----
+
+
+@lru_cache(32, typed=True)
+def _bell(sigma: float, order: int, truncate: float, radius: int | None) -> Array:
+    """Taps to correlate with. A derivative is the bell times a Hermite polynomial."""
+    reach = int(truncate * sigma + 0.5) if radius is None else radius
+    if not isinstance(reach, int | np.integer) or reach < 0:
+        raise ValueError(f"the radius is {reach}. Radius must be a nonnegative integer.")
+    if operator.index(order) < 0:
+        raise ValueError(f"order is {order}; order must be non-negative")
+    taps = _smooth.bell(sigma, 0, reach / sigma)
+    distances = np.arange(-reach, reach + 1) / sigma
+    return taps * hermeval(distances, [0] * order + [sigma**-order])
+
+
+@traceable
+def gaussian_filter1d(
+    input: Array,
+    sigma: float,
+    axis: int = -1,
+    order: int = 0,
+    output: Output = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    truncate: float = 4.0,
+    *,
+    radius: int | None = None,
+) -> Array:
+    """`gaussian_filter` along one axis."""
+    input, taps = as_array(input), _bell(float(sigma), order, float(truncate), radius)
+    placing = Placing((one_axis(axis, input.ndim),), (boundary(mode),), (len(taps) // 2,))
+    return by_factors(input, (taps,), output, placing, cval)
+
+
+@traceable
+def gaussian_filter(
+    input: Array,
+    sigma: Sigmas,
+    order: int | Sequence[int] = 0,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    truncate: float = 4.0,
+    *,
+    radius: int | Sequence[int] | None = None,
+    axes: Axes = None,
+) -> Array:
+    """Smooths with a Gaussian, or takes its derivatives of any `order`.
+
+    The taps reach `radius` cells each way, by default `truncate` times `sigma`.
+
+    >>> gw.ndimage.gaussian_filter(np.array([0, 0, 200, 0, 0], np.uint8), 1)
+    array([11, 48, 79, 48, 11], dtype=uint8)
+    """
+    input = as_array(input)
+    listed = listed_axes(axes, input.ndim)
+    count = len(listed)
+    sigmas, orders = per_axis("sigma", sigma, count), per_axis("order", order, count)
+    radii, rules = per_axis("radius", radius, count), boundaries(mode, count)
+    kept = [i for i in range(count) if sigmas[i] > _NO_SIGMA]
+    factors = [_bell(float(sigmas[i]), orders[i], float(truncate), radii[i]) for i in kept]
+    if len(kept) < count:
+        listed, rules = tuple(listed[i] for i in kept), tuple(rules[i] for i in kept)
+    middles = tuple([len(factor) // 2 for factor in factors])
+    return by_factors(input, factors, output, Placing(listed, rules, middles), cval)
+
+
+@traceable
+def uniform_filter1d(
+    input: Array,
+    size: int,
+    axis: int = -1,
+    output: Output = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
+) -> Array:
+    """`uniform_filter` along one axis."""
+    input, size = as_array(input), operator.index(size)
+    if size < 1:
+        raise RuntimeError(f"incorrect filter size: size is {size}; it must be 1 or more")
+    placing = Placing((one_axis(axis, input.ndim),), (boundary(mode),), (anchor(origin, size),))
+    return by_factors(input, (_smooth.flat(size),), output, placing, cval)
+
+
+@traceable
+def uniform_filter(
+    input: Array,
+    size: int | Sequence[int] = 3,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    origin: Origins = 0,
+    *,
+    axes: Axes = None,
+) -> Array:
+    """The mean over a box. Neither a NaN nor a huge value reaches past its window."""
+    input = as_array(input)
+    listed = listed_axes(axes, input.ndim)
+    count = len(listed)
+    sizes, origins = per_axis("size", size, count), per_axis("origin", origin, count)
+    rules = boundaries(mode, count)
+    kept = [i for i in range(count) if sizes[i] > 1]
+    if len(kept) < count:
+        listed, rules = tuple(listed[i] for i in kept), tuple(rules[i] for i in kept)
+    placing = Placing(listed, rules, tuple([anchor(origins[i], int(sizes[i])) for i in kept]))
+    return by_factors(input, [_smooth.flat(int(sizes[i])) for i in kept], output, placing, cval)
+
+
+# ---- Derivatives ----
+
+
+def _edges(
+    smoothing: Array, input: Array, axis: int, output: Output, mode: Modes, cval: Any
+) -> Array:
+    input = as_array(input)
+    ndim = input.ndim
+    first, rules = one_axis(axis, ndim), boundaries(mode, ndim)
+    axes = first, *range(first), *range(first + 1, ndim)
+    placing = Placing(axes, tuple([rules[i] for i in axes]), (1,) * ndim)
+    return by_factors(input, [_DIFFERENCE] + [smoothing] * (ndim - 1), output, placing, cval)
+
+
+@traceable
+def prewitt(
+    input: Array,
+    axis: int = -1,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+) -> Array:
+    """The central difference along `axis`, weighted 1, 1, 1 along each other axis."""
+    return _edges(_PREWITT, input, axis, output, mode, cval)
+
+
+@traceable
+def sobel(
+    input: Array,
+    axis: int = -1,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+) -> Array:
+    """The central difference along `axis`, weighted 1, 2, 1 along each other axis."""
+    return _edges(_SOBEL, input, axis, output, mode, cval)
+
+
+def _is_whole(dtype: str) -> bool:
+    return dtype == "bool" or "int" in dtype
+
+
+def _root(squares: Array, dtype: str) -> Array:
+    if type(squares) is np.ndarray:
+        return np.sqrt(squares, out=squares, casting="unsafe")
+    return stored(squares**0.5, dtype) if _is_whole(dtype) else squares**0.5
+
+
+def _sum_over_axes(
+    term: Callable[[Array, int, Output, str], Array],
+    input: Array,
+    output: Output,
+    mode: Modes,
+    axes: Axes,
+    in_squares: bool,
+) -> Array:
+    """The sum of `term(input, axis, output, mode)`, or their length, in the output's type."""
+    input = as_array(input)
+    listed = listed_axes(axes, input.ndim)
+    if not listed:
+        return stored(input, output)
+    dtype = output_dtype(output, dtype_of(input))
+    total = spare = None
+    for axis, own in zip(listed, per_axis("mode", mode, len(listed)), strict=True):
+        spare = fresh_output(input, dtype) if spare is None else spare
+        part = term(input, axis, spare, own)
+        part = spare if part is None else part
+        if not is_array(spare):
+            part = part * part if in_squares else part
+            total = part if total is None else total + part
+            continue
+        if part is not spare:
+            stored(part, spare)
+        if in_squares:
+            spare *= spare
+        if total is None:
+            total, spare = spare, None
+        else:
+            total += spare
+    total = _root(total, dtype) if in_squares else total
+    return stored(total, output) if is_array(output) else total
+
+
+def generic_laplace(
+    input: Array,
+    derivative2: Callable[..., Array],
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    extra_arguments: Iterable[Any] = (),
+    extra_keywords: Mapping[str, Any] | None = None,
+    *,
+    axes: Axes = None,
+) -> Array:
+    """The sum over the axes of `derivative2(input, axis, output, mode, cval, *extras)`."""
+
+    def term(*arguments: Any) -> Array:
+        return derivative2(*arguments, cval, *extra_arguments, **(extra_keywords or {}))
+
+    return _sum_over_axes(term, input, output, mode, axes, False)
+
+
+def generic_gradient_magnitude(
+    input: Array,
+    derivative: Callable[..., Array],
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    extra_arguments: Iterable[Any] = (),
+    extra_keywords: Mapping[str, Any] | None = None,
+    *,
+    axes: Axes = None,
+) -> Array:
+    """The length of the vector of `derivative(input, axis, output, mode, cval, *extras)`."""
+
+    def term(*arguments: Any) -> Array:
+        return derivative(*arguments, cval, *extra_arguments, **(extra_keywords or {}))
+
+    return _sum_over_axes(term, input, output, mode, axes, True)
+
+
+@lru_cache
+def _star(ndim: int) -> Array:
+    taps = np.zeros((3,) * ndim)
+    for axis in range(ndim):
+        taps[(1,) * axis + (slice(None),) + (1,) * (ndim - 1 - axis)] += _SECOND_DIFFERENCE
+    return taps
+
+
+def laplace(
+    input: Array,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: Axes = None,
+) -> Array:
+    """The sum of the second differences along the axes."""
+    input = as_array(input)
+    listed = listed_axes(axes, input.ndim)
+    count, given = len(listed), dtype_of(input)
+    dtype = output_dtype(output, given)
+    # One kernel serves, unless each difference has a fraction to lose in the output's type.
+    truncates = _is_whole(dtype) and not (_is_whole(given) and cval.real % 1 == 0)
+    if truncates or dtype == "bool" or not 1 <= count <= MOST_AXES:
+        return _sum_over_axes(
+            lambda a, axis, to, own: correlate1d(a, _SECOND_DIFFERENCE, axis, to, own, cval),
+            *(input, output, mode, axes, False),
+        )
+    placing = Placing(listed, boundaries(mode, count), (1,) * count)
+    placing = placing if axes is None else placing.only(np.argsort(listed).tolist())
+    to = output if is_array(output) else dtype
+    return by_kernel(input, _star(count), to, placing, cval, True, SKIPPING_ZEROS)
+
+
+def _gaussian_terms(
+    order: int,
+    input: Array,
+    sigma: Sigmas,
+    output: Output,
+    mode: Modes,
+    cval: Any,
+    axes: Axes,
+    keywords: dict[str, Any],
+) -> Array:
+    input = as_array(input)
+    listed = listed_axes(axes, input.ndim)
+
+    # SciPy's gradient smooths along every axis, and a sigma for every axis is in their own order.
+    everywhere = np.size(sigma) == input.ndim if np.ndim(sigma) else order == 1
+    smoothed = range(input.ndim) if everywhere else listed
+    along = dict(zip(smoothed, per_axis("sigma", sigma, len(smoothed)), strict=True))
+    sigmas = [along.get(axis, 0) for axis in range(input.ndim)]
+
+    def term(a: Array, axis: int, to: Output, own: str) -> Array:
+        orders = [order * (other == axis) for other in range(a.ndim)]
+        return gaussian_filter(a, sigmas, orders, to, own, cval, **keywords)
+
+    return _sum_over_axes(term, input, output, mode, listed, order == 1)
+
+
+def gaussian_laplace(
+    input: Array,
+    sigma: Sigmas,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: Axes = None,
+    **kwargs: Any,
+) -> Array:
+    """The sum of a Gaussian's second derivatives. `kwargs` go to `gaussian_filter`."""
+    return _gaussian_terms(2, input, sigma, output, mode, cval, axes, kwargs)
+
+
+def gaussian_gradient_magnitude(
+    input: Array,
+    sigma: Sigmas,
+    output: Output = None,
+    mode: Modes = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: Axes = None,
+    **kwargs: Any,
+) -> Array:
+    """The length of the vector of a Gaussian's first derivatives. See `gaussian_laplace`."""
+    return _gaussian_terms(1, input, sigma, output, mode, cval, axes, kwargs)
