@@ -3,6 +3,7 @@
 #define GRIDWAVE_GRIDWAVE_H
 
 #include "gridwave/adjoint.h"
+#include "gridwave/binary.h"
 #include "gridwave/convolve.h"
 #include "gridwave/core.h"
 #include "gridwave/histogram.h"

@@ -48,12 +48,29 @@ typedef struct gw_rank_options {
      * window that holds a NaN gives NaN. */
     bool omit_nan;
     gw_dtype dtype; /* of a plan's outputs; default: its inputs' type */
+    /* A window that is not flat, for GW_RANK_NTH with n of 0 or -1: an array of the shape of its
+     * cells, which is added to the values under them. Not for 16-bit floats. As in SciPy, an
+     * integer or bool wraps around before it is compared, except under the first cell, and after.
+     */
+    const gw_view *offsets;
 } gw_rank_options;
 
 /* The input has any type that is not complex. The output has its shape. */
 GW_API gw_status gw_rank_filter(gw_context *context, const gw_view *input, gw_rank_kind kind,
                                 const gw_window *window, int64_t n, const gw_view *output,
                                 const gw_rank_options *options, const gw_call *call);
+
+/* The arithmetic of morphological gradients, Laplacians and top-hats that do not saturate. */
+typedef enum gw_rank_update {
+    GW_RANK_ADD = 0,      /* total + term */
+    GW_RANK_SUBTRACT,     /* total - term */
+    GW_RANK_SUBTRACT_FROM /* term - total */
+} gw_rank_update;
+
+/* Updates `total` where it lies. `term` has its shape and type. Integers wrap around, and bools
+ * are set where they differ. */
+GW_API gw_status gw_rank_accumulate(gw_context *context, const gw_view *term, gw_rank_update update,
+                                    const gw_view *total, const gw_call *call);
 
 /* Keeps the window, and up to two arrays of the input's shape for the steps between. */
 typedef struct gw_rank_plan gw_rank_plan;

@@ -15,18 +15,26 @@ extern "C" {
 
 typedef struct gw_regions_options {
     size_t size;
-    gw_axes axes; /* 1 to 3; default: the last 3, or all if there are fewer */
+    /* Default: the last 3, or all if there are fewer. Holes are filled along at most 3. */
+    gw_axes axes;
     /* The most axes along which two neighbours may differ: from 1, the default, to that of `axes`.
      * In gw_fill_holes() it is the background's. */
     int connectivity;
     /* The distance between cells along each of `axes`. An entry left at 0 follows the first, whose
      * default is 1. */
-    double spacing[GW_MAX_SPATIAL_AXES];
+    double spacing[GW_MAX_AXES];
+    /* In place of `connectivity`, but not for holes: an array with a side of 3 for each of `axes`,
+     * which must then rise and default to all. Its non-zero cells are the middle one's neighbours.
+     */
+    const gw_view *structure;
+    /* Wherever the first cell in C order is named below, take the first in Fortran order. */
+    bool fortran_order;
 } gw_regions_options;
 
 /* Numbers the regions from 1, by the first cell of each in C order, running on from layer to layer.
  * The background is 0. `labels` has the input's shape, and is int64 or gw_label_dtype(input).
- * `count` may be NULL; asking for it waits for the GPU. */
+ * `count` may be NULL; asking for it waits for the GPU. A structure must be symmetric about its
+ * middle. Over 3 axes, or a structure that no connectivity describes, are labelled on the host. */
 GW_API gw_status gw_label(gw_context *context, const gw_view *input, const gw_view *labels,
                           int64_t *count, const gw_regions_options *options, const gw_call *call);
 
@@ -45,8 +53,36 @@ GW_API gw_status gw_distance(gw_context *context, const gw_view *input, const gw
                              const gw_view *indices, const gw_regions_options *options,
                              const gw_call *call);
 
-/* Where gw_measure() writes: arrays of any real type, or NULL for what is not wanted. Row i is for
- * label i + 1. A label that no cell has gets 0 cells, a sum of 0, a box of zeros, and otherwise
+/* The fewest steps between neighbours from each cell to a 0 of its layer, or -1, found on the host
+ * by one sweep forward and one back. The output has any real type. `nearest` is NULL, or an int64
+ * array that takes the number in C order of that 0, or else the cell's own. Of zeros equally near,
+ * it names the one that reached the cell first, unless the `last` in C order is asked for. */
+GW_API gw_status gw_chamfer(gw_context *context, const gw_view *input, const gw_view *output,
+                            const gw_view *nearest, bool last, const gw_regions_options *options,
+                            const gw_call *call);
+
+/* Gives each cell the non-zero marker from which it can be reached with the lowest greatest step
+ * in value, on the host. The input is uint8 or uint16, and `markers` holds integers. Among equal
+ * paths, positive markers spread before negative ones. The output has any real type. */
+GW_API gw_status gw_watershed(gw_context *context, const gw_view *input, const gw_view *markers,
+                              const gw_view *output, const gw_regions_options *options,
+                              const gw_call *call);
+
+/* Sorts the cells by label, on the host. Those of label `first` + i are cells[starts[i]] up to
+ * cells[starts[i + 1]], as rising numbers in C order. `starts` has one axis and sets how many
+ * labels are listed; `cells` has one entry for each cell of `labels`. Both are int64. */
+GW_API gw_status gw_group(gw_context *context, const gw_view *labels, int64_t first,
+                          const gw_view *starts, const gw_view *cells, const gw_call *call);
+
+/* Which label each row of the measures is for. */
+typedef enum gw_rows {
+    GW_ROWS_FROM_1 = 0, /* row i is for label i + 1, and a negative label is an error */
+    GW_ROWS_FROM_FIRST, /* row i is for label `first` + i, which may be 0 or negative */
+    GW_ROWS_POSITIVE    /* row 0 is for all positive labels together */
+} gw_rows;
+
+/* Where gw_measure() writes: arrays of any real type, or NULL for what is not wanted.
+ * A label that no cell has gets 0 cells, a sum of 0, a box of zeros, and otherwise
  * NaN. */
 typedef struct gw_measures {
     size_t size;
@@ -56,11 +92,17 @@ typedef struct gw_measures {
     /* (count), of `values`. The variance divides by the number of cells. A NaN makes all five NaN.
      */
     const gw_view *sum, *mean, *variance, *min, *max;
+    /* (count): the number in C order of the first cell that holds `min` or `max`, or -1. */
+    const gw_view *min_at, *max_at;
+    const gw_view *centre_of_mass; /* (count, ndim): the centroid, weighted by `values` */
+    gw_rows rows;
+    int64_t first;
 } gw_measures;
 
-/* Measures labels 1 to `count` along all the axes of `labels`, which holds integers. Higher labels
- * are left out, and a negative one is an error, so this waits for the GPU. `values` is NULL, or
- * broadcasts to the shape of `labels`. */
+/* Measures `count` labels along all the axes of `labels`, which holds integers. Others are left
+ * out. This waits for the GPU, to learn of a negative one. `values` is NULL, or
+ * broadcasts to the shape of `labels`. Without `labels`, all of `values` has label 1, and takes
+ * their place as a plan's `like`. */
 GW_API gw_status gw_measure(gw_context *context, const gw_view *labels, const gw_view *values,
                             int64_t count, const gw_measures *measures, const gw_call *call);
 

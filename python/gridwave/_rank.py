@@ -7,6 +7,7 @@ import numpy as np
 
 from gridwave import _core, _dask
 from gridwave._call import Call
+from gridwave._family import member
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Boundary, DType, Stream
 
@@ -76,7 +77,7 @@ def _filter(
     cells, size, sizes = _sort_window(window)
     table = None if cells is None else call.table("window", cells)
     result, target = call.output(source.shape, source.dtype, dtype, out)
-    options = target.dtype, kind, n, axes, boundary, fill, anchor, nan
+    options = target.dtype, kind, n, axes, boundary, fill, anchor, nan, None
     plan = call.plan(_core.rank_plan, source, table, size, sizes, *options)
     _core.rank_run(call, plan, source, target)
     return result
@@ -149,8 +150,9 @@ def rank(
     return _filter(NTH, a, window, rank, *options)
 
 
-@traceable
-def erode(
+def _morphology(
+    kind: int,
+    /,
     a: Array,
     window: Window,
     iterations: int = 1,
@@ -167,120 +169,63 @@ def erode(
     stream: Stream = None,
     progress: Callable[[float], object] | None = None,
 ) -> Array:
+    options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
+    return _filter(kind, a, window, iterations, *options)
+
+
+erode = member(
+    _morphology,
+    _ERODE,
+    "erode",
     """The least value in each window, `iterations` times over, with the arguments of `median`.
 
     >>> gw.erode([5, 1, 4, 2, 3], 3)
     array([1, 1, 1, 2, 2])
-    """
-    options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
-    return _filter(_ERODE, a, window, iterations, *options)
+    """,
+)
 
-
-@traceable
-def dilate(
-    a: Array,
-    window: Window,
-    iterations: int = 1,
-    *,
-    axes: Axes = None,
-    boundary: Boundary = "clamp",
-    fill: float = 0,
-    anchor: Anchor = None,
-    nan: str = "propagate",
-    dtype: DType = None,
-    out: Array = None,
-    device: str | None = None,
-    threads: int | None = None,
-    stream: Stream = None,
-    progress: Callable[[float], object] | None = None,
-) -> Array:
+dilate = member(
+    _morphology,
+    _DILATE,
+    "dilate",
     """The greatest value in each mirrored window, with the arguments of `erode`.
 
     >>> gw.dilate([0, 0, 0, 7, 0, 0, 0], 3, iterations=2)
     array([0, 7, 7, 7, 7, 7, 0])
-    """
-    options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
-    return _filter(_DILATE, a, window, iterations, *options)
+    """,
+)
 
-
-@traceable
-def opening(
-    a: Array,
-    window: Window,
-    iterations: int = 1,
-    *,
-    axes: Axes = None,
-    boundary: Boundary = "clamp",
-    fill: float = 0,
-    anchor: Anchor = None,
-    nan: str = "propagate",
-    dtype: DType = None,
-    out: Array = None,
-    device: str | None = None,
-    threads: int | None = None,
-    stream: Stream = None,
-    progress: Callable[[float], object] | None = None,
-) -> Array:
+opening = member(
+    _morphology,
+    _OPENING,
+    "opening",
     """`erode`, then `dilate`: removes what is bright and too small to hold the window.
 
     >>> gw.opening([0, 9, 0, 5, 5, 5, 0], 3)
     array([0, 0, 0, 5, 5, 5, 0])
-    """
-    options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
-    return _filter(_OPENING, a, window, iterations, *options)
+    """,
+)
 
-
-@traceable
-def closing(
-    a: Array,
-    window: Window,
-    iterations: int = 1,
-    *,
-    axes: Axes = None,
-    boundary: Boundary = "clamp",
-    fill: float = 0,
-    anchor: Anchor = None,
-    nan: str = "propagate",
-    dtype: DType = None,
-    out: Array = None,
-    device: str | None = None,
-    threads: int | None = None,
-    stream: Stream = None,
-    progress: Callable[[float], object] | None = None,
-) -> Array:
+closing = member(
+    _morphology,
+    _CLOSING,
+    "closing",
     """`dilate`, then `erode`: fills what is dark and too small to hold the window.
 
     >>> gw.closing([5, 0, 5, 1, 1, 1, 5], 3)
     array([5, 5, 5, 1, 1, 1, 5])
-    """
-    options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
-    return _filter(_CLOSING, a, window, iterations, *options)
+    """,
+)
 
-
-@traceable
-def top_hat(
-    a: Array,
-    window: Window,
-    iterations: int = 1,
-    *,
-    axes: Axes = None,
-    boundary: Boundary = "clamp",
-    fill: float = 0,
-    anchor: Anchor = None,
-    nan: str = "propagate",
-    dtype: DType = None,
-    out: Array = None,
-    device: str | None = None,
-    threads: int | None = None,
-    stream: Stream = None,
-    progress: Callable[[float], object] | None = None,
-) -> Array:
+top_hat = member(
+    _morphology,
+    _TOP_HAT,
+    "top_hat",
     """`a` less its `opening`: what is bright and small, without its background.
 
     The difference saturates to 0 and the type's maximum. For bool it is `a & ~opening`.
 
     >>> gw.top_hat([2, 9, 2, 5, 5, 5, 2], 3)
     array([0, 7, 0, 0, 0, 0, 0])
-    """
-    options = axes, boundary, fill, anchor, nan, dtype, out, device, threads, stream, progress
-    return _filter(_TOP_HAT, a, window, iterations, *options)
+    """,
+)

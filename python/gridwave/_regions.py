@@ -1,7 +1,7 @@
 """Connected regions, their holes and measures, and distances to the background."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +11,20 @@ from gridwave import _core
 from gridwave._call import Call
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, DType, Stream
+
+# The values of gw_rows.
+FROM_1, FROM_FIRST, POSITIVE = range(3)
+
+# The arrays of gw_measures in their order: each one's type, and its axes of (count, ndim, 2).
+MEASURES = {
+    "size": ("int64", 1),
+    "centroid": ("float64", 2),
+    "box": ("int64", 3),
+    **dict.fromkeys(["sum", "mean", "variance", "min", "max"], ("float64", 1)),
+    "min_at": ("int64", 1),
+    "max_at": ("int64", 1),
+    "centre_of_mass": ("float64", 2),
+}
 
 
 @traceable
@@ -28,7 +42,7 @@ def label(
 ) -> tuple[Array, int]:
     """Numbers the connected regions of non-zero cells, and returns the labels and their count.
 
-    `axes` are 1 to 3, by default the last 3. `connectivity` is the most axes along which two
+    `axes` are by default the last 3. `connectivity` is the most axes along which two
     neighbours may differ. Labels go from 1 by each region's first cell in C order, and run on from
     layer to layer. They are int32, or int64 for over 2^31 cells.
 
@@ -38,7 +52,7 @@ def label(
     """
     call = Call(a, device, threads, stream, progress)
     source = call.input("a", a)
-    plan = call.plan(_core.regions_plan, source, axes, connectivity, 1)
+    plan = call.plan(_core.regions_plan, source, axes, connectivity, 1, None, False)
     labels, target = call.output(source.shape, _core.label_dtype(call, source), dtype, out)
     return labels, _core.label(call, plan, source, target)
 
@@ -58,14 +72,14 @@ def fill_holes(
 ) -> Array:
     """A bool mask of the non-zero cells, and of the zeros that have no path to the border.
 
-    `axes` are as in `label`, and `connectivity` is that of the zeros.
+    `axes` are 1 to 3, by default the last 3, and `connectivity` is that of the zeros.
 
     >>> gw.fill_holes([0, 5, 0, 0, 7, 0])
     array([False,  True,  True,  True,  True, False])
     """
     call = Call(a, device, threads, stream, progress)
     source = call.input("a", a)
-    plan = call.plan(_core.regions_plan, source, axes, connectivity, 1)
+    plan = call.plan(_core.regions_plan, source, axes, connectivity, 1, None, False)
     filled, target = call.output(source.shape, "bool", dtype, out)
     _core.fill_holes(call, plan, source, target)
     return filled
@@ -96,7 +110,7 @@ def distance(
     """
     call = Call(a, device, threads, stream, progress)
     source = call.input("a", a)
-    plan = call.plan(_core.regions_plan, source, axes, 1, spacing)
+    plan = call.plan(_core.regions_plan, source, axes, 1, spacing, None, False)
     distances, target = call.output(source.shape, source.result_dtype, dtype, out)
     if not return_indices:
         _core.distance(call, plan, source, target, None)
@@ -153,7 +167,7 @@ def measure(
     call = Call(labels, device, threads, stream, progress)
     source = call.input("labels", labels)
     measured = None if values is None else call.input("values", values)
-    plan = call.plan(_core.regions_plan, source, None, 1, 1)
+    plan = call.plan(_core.regions_plan, source, None, 1, 1, None, False)
     if count is None:
         count = _core.highest_label(call, plan, source)
     elif not isinstance(count, Integral):
@@ -161,13 +175,11 @@ def measure(
     elif count < 0:
         raise ValueError(f"count is {count}; it must be 0 or more")
     rows = int(count)
-    forms: list[tuple[tuple[int, ...], str]] = [
-        ((rows,), "int64"),
-        ((rows, source.ndim), "float64"),
-        ((rows, source.ndim, 2), "int64"),
-    ]
-    if measured is not None:
-        forms += [((rows,), "float64")] * 5
-    arrays, views = zip(*(call.output(*form) for form in forms), strict=True)
-    _core.measure(call, plan, source, measured, rows, *views)
-    return Measures(*arrays)
+    names = [field.name for field in fields(Measures)][: 3 if measured is None else None]
+    results = {
+        name: call.output((rows, source.ndim, 2)[: MEASURES[name][1]], MEASURES[name][0])
+        for name in names
+    }
+    views = [results[name][1] if name in results else None for name in MEASURES]
+    _core.measure(call, plan, source, measured, rows, FROM_1, 0, *views)
+    return Measures(*(array for array, _ in results.values()))

@@ -58,6 +58,7 @@ static PyObject *rank_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (gwpy_given(&call))
         options.anchor_count = gwpy_int64s(&call, "anchor", options.anchor, GW_MAX_SPATIAL_AXES);
     options.omit_nan = read_omit(&call);
+    options.offsets = gwpy_given(&call) ? gwpy_view(&call) : NULL;
     gw_rank_plan *plan = NULL;
     const bool made = GWPY_RUN(
         &call, gw_rank_plan_create(call.context, like, filter, &window, n, &options, &plan));
@@ -72,5 +73,16 @@ static PyObject *rank_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return gwpy_none(GWPY_RUN(&call, gw_rank_plan_run(plan, input, output, &call.how)));
 }
 
-PyMethodDef gwpy_rank_methods[] = {
-    {"rank_plan", rank_plan, METH_VARARGS, NULL}, {"rank_run", rank_run, METH_VARARGS, NULL}, {0}};
+static PyObject *rank_accumulate(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *term = gwpy_view(&call);
+    const gw_rank_update update = (gw_rank_update)gwpy_int(&call, "update");
+    const gw_view *total = gwpy_view(&call);
+    return gwpy_none(
+        GWPY_RUN(&call, gw_rank_accumulate(call.context, term, update, total, &call.how)));
+}
+
+PyMethodDef gwpy_rank_methods[] = {{"rank_plan", rank_plan, METH_VARARGS, NULL},
+                                   {"rank_run", rank_run, METH_VARARGS, NULL},
+                                   {"rank_accumulate", rank_accumulate, METH_VARARGS, NULL},
+                                   {0}};

@@ -2,6 +2,7 @@
 #include "binding/binding.h"
 
 #include <gridwave/regions.h>
+#include <gridwave/support.h>
 
 static void destroy(void *plan) {
     gw_regions_plan_destroy(plan);
@@ -24,7 +25,7 @@ static void read_options(gwpy_call *call, const gw_view *like, gw_regions_option
     if (options->connectivity == 0)
         gwpy_fail(call, PyExc_ValueError,
                   "connectivity is 0; it must be from 1 to the number of axes");
-    const int given = gwpy_doubles(call, "spacing", options->spacing, GW_MAX_SPATIAL_AXES);
+    const int given = gwpy_doubles(call, "spacing", options->spacing, GW_MAX_AXES);
     const int usual = like && like->ndim < GW_MAX_SPATIAL_AXES ? like->ndim : GW_MAX_SPATIAL_AXES;
     const int axes = options->axes.count ? options->axes.count : usual;
     if (given > 1 && given != axes)
@@ -33,6 +34,8 @@ static void read_options(gwpy_call *call, const gw_view *like, gw_regions_option
     for (int i = 0; i < given; i++)
         if (options->spacing[i] == 0)
             gwpy_fail(call, PyExc_ValueError, "spacing holds 0; each must be positive");
+    options->structure = optional_view(call);
+    options->fortran_order = gwpy_bool(call, "fortran_order");
 }
 
 static PyObject *regions_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -80,6 +83,51 @@ static PyObject *distance(PyObject *Py_UNUSED(module), PyObject *arguments) {
         GWPY_RUN(&call, gw_regions_plan_distance(plan, input, output, indices, &call.how)));
 }
 
+/* Of an array that is not empty, on any device. */
+static PyObject *first_cell(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *array = gwpy_view(&call);
+    double value = 0;
+    const gw_view to = gw_view_dense(&value, GW_FLOAT64, 0, NULL);
+    gw_view from = array ? *array : to;
+    from.ndim = 0;
+    const bool done = GWPY_RUN(&call, gw_copy(call.context, &from, &to, &call.how));
+    return done ? PyFloat_FromDouble(value) : NULL;
+}
+
+static PyObject *chamfer(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_options options = {.size = sizeof options};
+    const gw_view *input = gwpy_view(&call);
+    options.structure = gwpy_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    const gw_view *nearest = optional_view(&call);
+    const bool last = gwpy_bool(&call, "last");
+    return gwpy_none(GWPY_RUN(
+        &call, gw_chamfer(call.context, input, output, nearest, last, &options, &call.how)));
+}
+
+static PyObject *watershed(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_regions_options options = {.size = sizeof options};
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *markers = gwpy_view(&call);
+    options.structure = gwpy_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    return gwpy_none(
+        GWPY_RUN(&call, gw_watershed(call.context, input, markers, output, &options, &call.how)));
+}
+
+static PyObject *group(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *labels = gwpy_view(&call);
+    const int64_t first = gwpy_int64(&call, "index");
+    const gw_view *starts = gwpy_view(&call);
+    const gw_view *cells = gwpy_view(&call);
+    return gwpy_none(
+        GWPY_RUN(&call, gw_group(call.context, labels, first, starts, cells, &call.how)));
+}
+
 static PyObject *highest_label(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     gw_regions_plan *plan = gwpy_plan(&call, &kind);
@@ -94,13 +142,17 @@ static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     gw_measures measures = {.size = sizeof measures};
     gw_regions_plan *plan = gwpy_plan(&call, &kind);
-    const gw_view *labels = gwpy_view(&call);
+    const gw_view *labels = optional_view(&call);
     const gw_view *values = optional_view(&call);
     const int64_t count = gwpy_int64(&call, "count");
-    const gw_view **results[] = {&measures.cells, &measures.centroid, &measures.box, &measures.sum,
-                                 &measures.mean,  &measures.variance, &measures.min, &measures.max};
-    for (int i = 0; i < (values ? 8 : 3); i++)
-        *results[i] = gwpy_view(&call);
+    measures.rows = (gw_rows)gwpy_int(&call, "rows");
+    measures.first = gwpy_int64(&call, "index");
+    const gw_view **results[] = {&measures.cells,  &measures.centroid,      &measures.box,
+                                 &measures.sum,    &measures.mean,          &measures.variance,
+                                 &measures.min,    &measures.max,           &measures.min_at,
+                                 &measures.max_at, &measures.centre_of_mass};
+    for (int i = 0; i < GW_COUNT_OF(results); i++)
+        *results[i] = optional_view(&call);
     return gwpy_none(GWPY_RUN(
         &call, gw_regions_plan_measure(plan, labels, values, count, &measures, &call.how)));
 }
@@ -110,6 +162,10 @@ PyMethodDef gwpy_regions_methods[] = {{"regions_plan", regions_plan, METH_VARARG
                                       {"label", label, METH_VARARGS, NULL},
                                       {"fill_holes", fill_holes, METH_VARARGS, NULL},
                                       {"distance", distance, METH_VARARGS, NULL},
+                                      {"first_cell", first_cell, METH_VARARGS, NULL},
+                                      {"chamfer", chamfer, METH_VARARGS, NULL},
+                                      {"watershed", watershed, METH_VARARGS, NULL},
+                                      {"group", group, METH_VARARGS, NULL},
                                       {"highest_label", highest_label, METH_VARARGS, NULL},
                                       {"measure", measure, METH_VARARGS, NULL},
                                       {0}};

@@ -1,4 +1,4 @@
-/* Gathering a bit from each of 64 bytes. */
+/* Gathering a bit from each of 64 bytes, and the reverse. */
 #ifndef GW_CPU_SIMD_SIGNS_H
 #define GW_CPU_SIMD_SIGNS_H
 
@@ -24,6 +24,22 @@ GW_INLINE uint64_t vsigns(const uint8_t bytes[64]) {
     }
 #endif
     return signs;
+}
+
+/* Sets bytes[i] to bit i, 0 or 1, for i below `count`, which is from 1 to 64. */
+GW_INLINE void vspread(uint64_t bits, int count, uint8_t *bytes) {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_epi8(bytes, UINT64_MAX >> (64 - count), _mm512_maskz_set1_epi8(bits, 1));
+#else
+    uint8_t part[64], *to = count < 64 ? part : bytes;
+    for (int i = 0; i < 64; i += 8) {
+        const uint64_t ones = 0x0101010101010101, own = (bits >> i & 255) * ones;
+        const uint64_t eight = ((own & 0x8040201008040201) + 127 * ones) >> 7 & ones;
+        memcpy(to + i, &eight, sizeof eight);
+    }
+    if (count < 64)
+        memcpy(bytes, part, count);
+#endif
 }
 
 #endif

@@ -54,6 +54,10 @@ typedef struct gw_rank_pass {
     int route; /* the back end's own, as is the table */
     gw_buffer table;
     int64_t entries;
+
+    /* An extreme of a window that is not flat has a gw_raised_cell for each cell in its table. */
+    bool raised;
+    double first_offset;
 } gw_rank_pass;
 
 /* What a back end allows a tile, in cells. */
@@ -76,13 +80,15 @@ typedef enum gw_network {
 
 typedef struct gw_rank_backend {
     gw_tile_limits (*fold_limits)(const gw_job *job, gw_dtype dtype);
-    /* Chooses the route and tile of a pass without folds. */
+    /* Chooses the route and tile of a pass without folds, and fills its table unless it is raised.
+     */
     gw_status (*prepare)(const gw_job *job, gw_rank_pass *pass);
     /* Both stacks have the pass's type. `workspace` lasts as long as the plan. */
     gw_status (*run)(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                      const gw_stack *output, gw_buffer *workspace);
-    /* Sets the output to gw_rank_excess(input, output). */
-    gw_status (*subtract)(gw_job *job, const gw_stack *input, const gw_stack *output);
+    /* Sets the output to gw_rank_updated(update, input, output). */
+    gw_status (*accumulate)(gw_job *job, gw_rank_update update, const gw_stack *input,
+                            const gw_stack *output);
 } gw_rank_backend;
 
 GW_BEGIN_C

@@ -4,6 +4,7 @@
 #ifndef GW_RANK_KEYS_H
 #define GW_RANK_KEYS_H
 
+#include "gridwave/rank.h"
 #include "rules/order.h"
 
 typedef struct gw_rank_keys {
@@ -68,6 +69,61 @@ GW_INLINE gw_element gw_rank_excess(gw_element a, gw_element b, gw_dtype dtype) 
         gw_rank_bits(gw_element_from_double(high <= low ? 0 : high - low, dtype), dtype);
     const bool overflows = bits == order.most - order.sign && high < INFINITY && low > -INFINITY;
     return gw_element_of_bits(bits - overflows, dtype);
+}
+
+/* In place of a gw_rank_update: gw_rank_excess(). */
+#define GW_RANK_EXCESS ((gw_rank_update)(GW_RANK_SUBTRACT_FROM + 1))
+
+#define GW_RANK_UPDATED(update, term, total)                                                       \
+    ((update) == GW_RANK_ADD        ? (total) + (term)                                             \
+     : (update) == GW_RANK_SUBTRACT ? (total) - (term)                                             \
+                                    : (term) - (total))
+
+GW_INLINE gw_element gw_rank_updated(gw_rank_update update, gw_element term, gw_element total,
+                                     gw_dtype dtype) {
+    if (update == GW_RANK_EXCESS)
+        return gw_rank_excess(term, total, dtype);
+    if (dtype == GW_BOOL)
+        return gw_element_of_bits(!term.u8 != !total.u8, dtype);
+    if (!gw_dtype_is_float(dtype))
+        return gw_element_of_bits(
+            GW_RANK_UPDATED(update, gw_rank_bits(term, dtype), gw_rank_bits(total, dtype)), dtype);
+    if (dtype == GW_FLOAT64)
+        return gw_element_from_double(GW_RANK_UPDATED(update, term.f64, total.f64), dtype);
+    return gw_element_from_float(GW_RANK_UPDATED(update, gw_element_to_float(term, dtype),
+                                                 gw_element_to_float(total, dtype)),
+                                 dtype);
+}
+
+/* ---- Windows that are not flat. Their bools are bytes. ---- */
+
+typedef struct gw_raised_cell {
+    int32_t at[3]; /* in the window */
+    uint64_t bits; /* of its offset, in the input's type */
+} gw_raised_cell;
+
+/* An integer's bits for a number: its whole part, wrapped around. */
+GW_INLINE uint64_t gw_rank_wrapped(double value) {
+    return (uint64_t)(int64_t)(value > 0x1p62 ? 0x1p62 : value > -0x1p62 ? value : -0x1p62);
+}
+
+/* The bits of a value plus an offset. */
+GW_INLINE uint64_t gw_rank_raised(uint64_t value, uint64_t offset, gw_dtype dtype) {
+    return gw_rank_bits(gw_rank_updated(GW_RANK_ADD, gw_element_of_bits(offset, dtype),
+                                        gw_element_of_bits(value, dtype), dtype),
+                        dtype);
+}
+
+/* The bits of the extreme of an integer window, from those of the value under its first cell and
+ * of the extreme under the `rest`, if it is not `alone`. */
+GW_INLINE uint64_t gw_rank_with_first(uint64_t first, double offset, uint64_t rest, bool alone,
+                                      bool greatest, gw_dtype dtype) {
+    const double sum = gw_element_to_double(gw_element_of_bits(first, dtype), dtype) + offset;
+    const double other = gw_element_to_double(gw_element_of_bits(rest, dtype), dtype);
+    if (gw_element_size(dtype) < 8 || fabs(sum) < 0x1p52)
+        return alone || (greatest ? sum > other : sum < other) ? gw_rank_wrapped(sum) : rest;
+    const uint64_t exact = first + gw_rank_wrapped(offset), sign = gw_order_of(dtype, true).sign;
+    return alone || ((exact ^ sign) > (rest ^ sign)) == greatest ? exact : rest;
 }
 
 #endif

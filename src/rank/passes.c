@@ -141,6 +141,21 @@ static gw_status add_extreme(planner *p, const gw_footprint *window, bool greate
 
 /* ---- Whole filters ---- */
 
+static gw_status add_raised(planner *p, const gw_job *job) {
+    gw_rank_plan *plan = p->plan;
+    const gw_rank_request *request = &plan->request;
+    p->pass.dtype = request->like.dtype == GW_BOOL ? GW_UINT8 : request->like.dtype;
+    p->pass.keys = gw_rank_keys_of(p->pass.dtype, request->greatest, false);
+    p->pass.window = request->window;
+    p->pass.raised = true;
+    p->pass.first_offset = request->first_offset;
+    begin_stage(plan, 1);
+    GW_TRY(append(plan, &p->pass));
+    GW_TRY(GW_BACKEND(job->device, gw_rank)->prepare(job, plan->passes));
+    return gw_buffer_fill(job, &plan->passes->table, request->raised,
+                          request->window.count * (int64_t)sizeof *request->raised);
+}
+
 static gw_status add_rank(planner *p, const gw_job *job) {
     gw_rank_plan *plan = p->plan;
     const gw_rank_request *request = &plan->request;
@@ -159,6 +174,8 @@ static gw_status add_filter(planner *p, const gw_job *job) {
     const gw_rank_request *request = &p->plan->request;
     const gw_rank_kind kind = request->kind;
     const gw_footprint mirror = gw_footprint_mirror(&request->window);
+    if (request->raised)
+        return add_raised(p, job);
     if (kind <= GW_RANK_NTH)
         return add_rank(p, job);
     if (request->iterations == 0)
@@ -252,6 +269,6 @@ gw_status gw_rank_run_passes(gw_rank_plan *plan, gw_job *job, const gw_view *inp
                                 gw_stack_from_view(&between, frame)};
     GW_TRY(run_stages(plan, job, &source, targets));
     if (plan->request.kind == GW_RANK_TOP_HAT)
-        GW_TRY(GW_BACKEND(job->device, gw_rank)->subtract(job, &source, targets));
+        GW_TRY(GW_BACKEND(job->device, gw_rank)->accumulate(job, GW_RANK_EXCESS, &source, targets));
     return converts ? gw_job_copy(job, &result, output) : GW_OK;
 }

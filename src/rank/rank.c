@@ -21,6 +21,8 @@ static gw_cost estimate(const gw_rank_request *request) {
     double work = bytes * (0.1 + (window->cells ? 0.02 * rows : 0)) * (double)steps_of(request);
     if (ranks && gw_rank_network(&(gw_rank_pass){.window = *window, .rank = request->rank}))
         work = 0.02 * bytes * count;
+    else if (request->raised)
+        work = 1 + 0.02 * bytes * count;
     else if (ranks)
         work = fmin(0.05 * bytes * bytes * count, 30 + 2 * rows);
     return (gw_cost){.cpu_seconds = 1e-9 * cells * work,
@@ -87,6 +89,9 @@ static gw_status build(gw_rank_plan *plan, const gw_call *call) {
     plan->device = gw_device_choose(plan->context, &plan->request.like, estimate(&plan->request));
     if (gw_view_count(&plan->request.like) == 0)
         return GW_OK;
+    GW_TRY(gw_rank_plan_bits(plan));
+    if (plan->bits[0])
+        return GW_OK;
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
     return gw_job_end(&job, prepare(plan, &job));
 }
@@ -130,6 +135,9 @@ void gw_rank_plan_destroy(gw_rank_plan *plan) {
     gw_buffer_release(&plan->staged_input);
     gw_buffer_release(&plan->staged_output);
     gw_pieces_release(&plan->pieces);
+    gw_binary_plan_destroy(plan->bits[0]);
+    gw_binary_plan_destroy(plan->bits[1]);
+    free(plan->request.raised);
     free(plan->passes);
     free(plan->request.cells);
     free(plan);
@@ -161,6 +169,8 @@ gw_status gw_rank_plan_run(gw_rank_plan *plan, const gw_view *input, const gw_vi
                        gw_dtype_name(output->dtype), gw_dtype_name(plan->request.dtype));
     if (gw_view_count(input) == 0)
         return GW_OK;
+    if (plan->bits[0])
+        return gw_rank_run_bits(plan, input, output, call);
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
     return gw_job_end(&job, run_job(plan, &job, input, output));
 }
@@ -180,12 +190,46 @@ gw_status gw_rank_filter(gw_context *context, const gw_view *input, gw_rank_kind
     return status;
 }
 
+static gw_status accumulate(gw_job *job, const gw_view *term, gw_rank_update update,
+                            const gw_view *total, gw_buffer *buffer) {
+    gw_view from, to = *total;
+    GW_TRY(gw_stage_input(job, term, buffer, &from));
+    gw_order_copy(&from, &to);
+    gw_axes last;
+    GW_TRY(gw_axes_resolve(&(gw_axes){0}, to.ndim, (int)gw_min(to.ndim, 2), &last));
+    const gw_stack stacks[] = {gw_stack_from_view(&from, &last), gw_stack_from_view(&to, &last)};
+    return GW_BACKEND(job->device, gw_rank)->accumulate(job, update, stacks, stacks + 1);
+}
+
+gw_status gw_rank_accumulate(gw_context *context, const gw_view *term, gw_rank_update update,
+                             const gw_view *total, const gw_call *call) {
+    gw_job job;
+    gw_buffer staged = {0};
+    GW_TRY(gw_view_check("term", term));
+    GW_TRY(gw_view_check_output("total", total, term->ndim, term->shape));
+    GW_TRY(gw_view_check_apart("total", total, term));
+    if (total->dtype != term->dtype)
+        return GW_FAIL(GW_ERROR_TYPE, "total is %s; it must be %s, as term is",
+                       gw_dtype_name(total->dtype), gw_dtype_name(term->dtype));
+    if ((unsigned)update > GW_RANK_SUBTRACT_FROM)
+        return GW_FAIL(GW_ERROR_VALUE, "update is %d; use a gw_rank_update", (int)update);
+    if (gw_view_count(term) == 0)
+        return GW_OK;
+    GW_TRY(gw_job_begin(&job, context, total->device, call));
+    const gw_status status = accumulate(&job, term, update, total, &staged);
+    gw_buffer_release(&staged);
+    return gw_job_end(&job, status);
+}
+
 gw_device gw_rank_plan_device(const gw_rank_plan *plan) {
     return plan->device;
 }
 
 size_t gw_rank_plan_workspace_bytes(const gw_rank_plan *plan) {
-    return plan->between.bytes + plan->unconverted.bytes + plan->workspace.bytes +
+    size_t bits = 0;
+    for (int i = 0; i < 2 && plan->bits[i]; i++)
+        bits += gw_binary_plan_workspace_bytes(plan->bits[i]);
+    return bits + plan->between.bytes + plan->unconverted.bytes + plan->workspace.bytes +
            plan->staged_input.bytes + plan->staged_output.bytes + gw_pieces_bytes(&plan->pieces) +
            (plan->pass_count ? plan->passes->table.bytes : 0);
 }

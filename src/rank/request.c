@@ -122,6 +122,47 @@ static void place_window(const given_window *given, const gw_border *border,
     gw_footprint_trim(window);
 }
 
+static void raise_cells(const given_window *given, const double *offsets, int64_t volume,
+                        gw_rank_request *request) {
+    const gw_axes *frame = &request->frame;
+    const gw_dtype dtype = request->like.dtype;
+    gw_raised_cell *next = request->raised;
+    for (int64_t cell = 0; cell < volume; cell++) {
+        if (!request->cells[cell])
+            continue;
+        int64_t rest = cell;
+        for (int i = given->axes.count - 1; i >= 0; rest /= given->size[i--])
+            for (int nth = 0, place = 3 - frame->count; nth < frame->count; nth++, place++)
+                if (frame->index[nth] == given->axes.index[i])
+                    next->at[place] = (int32_t)(rest % given->size[i] - given->anchor[i] -
+                                                request->window.origin[place]);
+        request->first_offset = next == request->raised ? offsets[cell] : request->first_offset;
+        next++->bits = gw_dtype_is_float(dtype)
+                           ? gw_rank_bits(gw_element_from_double(offsets[cell], dtype), dtype)
+                           : gw_rank_wrapped(offsets[cell]);
+    }
+}
+
+static gw_status read_offsets(gw_context *context, const gw_view *offsets, const gw_view *cells,
+                              const given_window *given, const gw_call *call,
+                              gw_rank_request *request) {
+    const gw_dtype dtype = request->like.dtype;
+    double *values;
+    GW_TRY(gw_view_check_shape("offsets", offsets, cells->ndim, cells->shape));
+    if (gw_dtype_is_float(dtype) && gw_element_size(dtype) == 2)
+        return GW_FAIL(GW_ERROR_TYPE, "input is %s; with offsets, convert it to float32",
+                       gw_dtype_name(dtype));
+    if ((double)gw_view_count(cells) > MOST_RANKED_CELLS)
+        return GW_FAIL(GW_ERROR_VALUE, "window spans %s; with offsets it takes up to 2^27 cells",
+                       gw_shape_text(cells->ndim, cells->shape).text);
+    GW_TRY(gw_view_read_doubles(context, "offsets", offsets, call, &values));
+    request->raised = calloc(request->window.count, sizeof *request->raised);
+    if (request->raised)
+        raise_cells(given, values, gw_view_count(cells), request);
+    free(values);
+    return request->raised ? GW_OK : GW_FAIL(GW_ERROR_MEMORY, "out of memory for the offsets");
+}
+
 static gw_status resolve_rank(int64_t n, gw_rank_request *request) {
     const int64_t count = request->window.count, *size = request->window.size;
     const bool nth = request->kind == GW_RANK_NTH;
@@ -136,6 +177,7 @@ static gw_status resolve_rank(int64_t n, gw_rank_request *request) {
         return GW_FAIL(GW_ERROR_VALUE, "window spans %s; a median or rank takes up to 2^27 cells",
                        gw_shape_text(request->frame.count, size + 3 - request->frame.count).text);
     request->iterations = 1;
+    request->greatest = nth && n == -1;
     return GW_OK;
 }
 
@@ -166,6 +208,11 @@ gw_status gw_rank_resolve(gw_context *context, const gw_view *like, gw_rank_kind
     if (request->window.count == 0)
         return GW_FAIL(GW_ERROR_VALUE, "window is empty: its %s cells are all 0; set at least one",
                        gw_shape_text(given.axes.count, given.size).text);
+    if (options->offsets && (kind != GW_RANK_NTH || (n != 0 && n != -1) || !window->cells))
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "offsets is given; it needs a window of cells, and rank 0 or -1");
+    if (options->offsets)
+        GW_TRY(read_offsets(context, options->offsets, window->cells, &given, call, request));
     if (kind <= GW_RANK_NTH)
         return resolve_rank(n, request);
     if (n < 0 || n > GW_RANK_MAX_ITERATIONS)

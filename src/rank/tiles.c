@@ -189,7 +189,8 @@ double gw_rank_fit_folds(const gw_tile_limits *limits, int steps, gw_rank_pass *
 
 gw_network gw_rank_network(const gw_rank_pass *pass) {
     const int64_t *size = pass->window.size, side = size[GW_X];
-    if (pass->window.cells || pass->rank != pass->window.count / 2 || size[GW_Y] != side)
+    if (pass->raised || pass->window.cells || pass->rank != pass->window.count / 2 ||
+        size[GW_Y] != side)
         return GW_NETWORK_NONE;
     if (size[GW_Z] > 1)
         return size[GW_Z] == 3 && side == 3 ? GW_NETWORK_3X3X3 : GW_NETWORK_NONE;

@@ -7,7 +7,7 @@ enum {
     MASK,
     OUTPUT,
     INDICES, /* one for each pass */
-    OPERANDS = INDICES + GW_MAX_SPATIAL_AXES
+    OPERANDS = INDICES + GW_MAX_AXES
 };
 
 /* Distances are counted in the least spacing, so that equal ones give weights of 1. */
@@ -19,7 +19,8 @@ static void describe_passes(const gw_regions_plan *plan, gw_dtype real, gw_trans
     bool whole = true;
     int64_t inner = 1, outer = mask->rows * mask->size[GW_X];
     for (int i = 0; i < mask->axes; i++) {
-        const int64_t length = mask->size[GW_X - i];
+        const int64_t length =
+            plan->axes.count ? plan->like.shape[plan->axes.index[mask->axes - 1 - i]] : 1;
         const double weight = gw_step_cost(1, plan->spacing[mask->axes - 1 - i] / scale);
         outer /= length;
         work->passes[i] =
@@ -34,13 +35,13 @@ static void describe_passes(const gw_regions_plan *plan, gw_dtype real, gw_trans
     }
 }
 
-/* Gives each pass its arrays. The first of three borrows the output, if that is wide enough. */
+/* Gives each pass its arrays. The last but two borrows the output, if that is wide enough. */
 static void connect_passes(gw_transform *work, const gw_operand *operands, gw_carving *carving) {
     const int count = work->mask.axes;
     const int64_t cells = work->mask.rows * work->mask.size[GW_X];
     for (int i = 0; i < count; i++) {
         gw_pass *pass = &work->passes[i];
-        const bool borrows = i + 3 == count && pass->to_bytes <= work->passes[2].to_bytes;
+        const bool borrows = i + 3 == count && pass->to_bytes <= pass[2].to_bytes;
         pass->from = i > 0 ? pass[-1].to : NULL;
         pass->to = pass->last || borrows ? operands[OUTPUT].dense.data
                                          : gw_carve(carving, cells, pass->to_bytes);
@@ -100,6 +101,8 @@ gw_status gw_regions_plan_distance(gw_regions_plan *plan, const gw_view *input,
                                    const gw_call *call) {
     gw_job job;
     GW_TRY(gw_regions_check(plan, input, "output", output));
+    if (plan->has_structure)
+        return GW_FAIL(GW_ERROR_VALUE, "structure is given, but a Euclidean distance takes none");
     if (indices)
         GW_TRY(check_indices(plan, input, output, indices));
     if (gw_view_count(input) == 0)

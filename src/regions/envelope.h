@@ -34,8 +34,9 @@ typedef struct gw_pass {
 
 typedef struct gw_transform {
     gw_mask mask;
-    gw_pass passes[3];   /* mask.axes of them */
-    int32_t *nearest[3]; /* the coordinates along each pass's axis, if the passes have sites */
+    gw_pass passes[GW_MAX_AXES]; /* mask.axes of them */
+    int32_t *
+        nearest[GW_MAX_AXES]; /* the coordinates along each pass's axis, if the passes have sites */
 } gw_transform;
 
 /* A product that is never fused with a sum, which a GPU's compiler would do and the CPU's not. */
@@ -158,9 +159,10 @@ GW_INLINE void gw_trace_nearest(const gw_transform *work, int64_t cell, int64_t 
     int64_t via = cell;
     int32_t site = 0;
     for (int i = work->mask.axes - 1; i >= 0; i--) {
-        site = site < 0 ? -1 : work->passes[i].sites[via];
+        const gw_pass *pass = &work->passes[i];
+        site = site < 0 ? -1 : pass->sites[via];
         work->nearest[i][cell] = site;
-        via += (site - (i == 2 ? z : y)) * work->passes[i].inner;
+        via += (site - (i > 2 ? cell / pass->inner % pass->length : i == 2 ? z : y)) * pass->inner;
     }
 }
 

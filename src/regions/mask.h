@@ -11,7 +11,7 @@ typedef struct gw_mask {
     const char *data;
     int bytes;            /* of a cell */
     uint64_t significant; /* the bits that make a cell non-zero: not a float's sign */
-    int axes;             /* the last so many of (z, y, x) are worked along */
+    int axes;             /* the last so many of (z, y, x) are worked along, or of more */
     int64_t size[3];
     int64_t rows; /* of all layers */
 } gw_mask;
@@ -23,10 +23,22 @@ typedef struct gw_labelling {
      * that stands for the outside. */
     int output_bytes;
     void *output;
+    /* Instead, the output holds seeds, and gains each run of the foreground that is joined to one.
+     * The runs that hold a seed join the outside. */
+    bool floods;
 } gw_labelling;
 
 GW_INLINE bool gw_fills_holes(const gw_labelling *work) {
-    return work->output_bytes == 1;
+    return work->output_bytes == 1 && !work->floods;
+}
+
+/* The output of a flood. */
+GW_INLINE gw_mask gw_seeds_of(const gw_labelling *work) {
+    gw_mask seeds = work->mask;
+    seeds.data = (const char *)work->output;
+    seeds.bytes = 1;
+    seeds.significant = UINT8_MAX;
+    return seeds;
 }
 
 GW_INLINE bool gw_row_is_on_border(const gw_mask *mask, int64_t z, int64_t y) {

@@ -12,20 +12,23 @@ enum {
 typedef struct request {
     gw_operand operands[GW_MOST_OPERANDS];
     gw_tally tally;
-    int sweeps;
+    gw_sweep sweeps[GW_NO_SWEEP + GW_MAX_AXES];
+    int sweep_count;
     uint64_t strays[GW_HIGHEST + 1];
 } request;
 
-static gw_status read_labels(const gw_regions_plan *plan, const gw_view *labels, request *asked) {
+/* Unless it `has_labels`, the array gives only their shape. */
+static gw_status read_labels(const gw_regions_plan *plan, const gw_view *labels, bool has_labels,
+                             request *asked) {
     GW_REQUIRE(plan);
     GW_TRY(gw_view_check_like("labels", labels, &plan->like));
-    if (gw_dtype_is_float(labels->dtype))
-        return GW_FAIL(GW_ERROR_TYPE, "labels is %s; it must hold integers",
-                       gw_dtype_name(labels->dtype));
-    *asked =
-        (request){.sweeps = 1, .tally = {.labels = NULL, .planes = 1, .height = 1, .width = 1}};
+    *asked = (request){.sweeps = {GW_SWEEP_EXTENT},
+                       .sweep_count = 1,
+                       .tally = {.planes = 1, .height = 1, .width = 1, .moment_axis = -1}};
+    if (has_labels)
+        GW_TRY(gw_labels_operand(labels, &asked->operands[LABELS]));
     gw_tally *tally = &asked->tally;
-    tally->long_labels = labels->dtype != GW_INT32 && gw_element_size(labels->dtype) >= 4;
+    tally->long_labels = asked->operands[LABELS].dtype == GW_INT64;
     tally->ndim = labels->ndim;
     tally->record_words = 1 + GW_AXIS_WORDS * labels->ndim;
     for (int axis = 0; axis < labels->ndim; axis++) {
@@ -38,8 +41,6 @@ static gw_status read_labels(const gw_regions_plan *plan, const gw_view *labels,
                            "2^65",
                            gw_shape_text(labels->ndim, labels->shape).text);
     }
-    asked->operands[LABELS] =
-        (gw_operand){.given = *labels, .dtype = tally->long_labels ? GW_INT64 : GW_INT32};
     return GW_OK;
 }
 
@@ -52,29 +53,52 @@ static gw_status read_values(const gw_view *labels, const gw_view *values, reque
     return GW_OK;
 }
 
+static void list_sweeps(const gw_measures *wanted, request *asked) {
+    gw_sweep *next = asked->sweeps + 1;
+    if (wanted->sum || wanted->mean || wanted->variance || wanted->centre_of_mass)
+        *next++ = GW_SWEEP_SUM;
+    if (wanted->variance)
+        *next++ = GW_SWEEP_SPREAD;
+    if (wanted->min_at || wanted->max_at)
+        *next++ = GW_SWEEP_PLACE;
+    for (int axis = 0; axis < asked->tally.ndim && wanted->centre_of_mass; axis++)
+        *next++ = GW_SWEEP_MOMENT;
+    asked->sweep_count = (int)(next - asked->sweeps);
+}
+
 static gw_status read_results(const gw_measures *measures, const gw_view *labels,
                               const gw_view *values, request *asked) {
-    static const char *const names[] = {"cells", "centroid", "box", "sum",
-                                        "mean",  "variance", "min", "max"};
+    static const char *const names[] = {"cells",  "centroid", "box",           "sum",
+                                        "mean",   "variance", "min",           "max",
+                                        "min_at", "max_at",   "centre_of_mass"};
     gw_measures full;
     GW_TRY(gw_options_read("measures", measures, &full, sizeof full));
-    const gw_view *views[] = {full.cells, full.centroid, full.box, full.sum,
-                              full.mean,  full.variance, full.min, full.max};
+    const gw_view *views[] = {full.cells,  full.centroid, full.box,           full.sum,
+                              full.mean,   full.variance, full.min,           full.max,
+                              full.min_at, full.max_at,   full.centre_of_mass};
     const int64_t shape[] = {asked->tally.count, labels->ndim, 2};
     for (int i = 0; i < GW_MEASURES; i++) {
         if (!views[i])
             continue;
         if (i >= GW_OF_SUM && !values)
             return GW_FAIL(GW_ERROR_VALUE, "%s is asked for, but values is NULL", names[i]);
-        const int ndim = i == GW_OF_BOX ? 3 : i == GW_OF_CENTROID ? 2 : 1;
+        const int ndim = i == GW_OF_BOX                                     ? 3
+                         : i == GW_OF_CENTROID || i == GW_OF_CENTRE_OF_MASS ? 2
+                                                                            : 1;
         GW_TRY(gw_view_check_output(names[i], views[i], ndim, shape));
         GW_TRY(gw_view_check_apart(names[i], views[i], labels));
         if (values)
             GW_TRY(gw_view_check_apart(names[i], views[i], values));
-        const gw_dtype dtype = i == GW_OF_CELLS || i == GW_OF_BOX ? GW_INT64 : GW_FLOAT64;
+        const bool whole =
+            i == GW_OF_CELLS || i == GW_OF_BOX || i == GW_OF_MIN_AT || i == GW_OF_MAX_AT;
+        const gw_dtype dtype = whole ? GW_INT64 : GW_FLOAT64;
         asked->operands[i] = (gw_operand){.given = *views[i], .dtype = dtype, .written = true};
     }
-    asked->sweeps = full.variance ? 3 : full.sum || full.mean ? 2 : 1;
+    if ((unsigned)full.rows > GW_ROWS_POSITIVE)
+        return GW_FAIL(GW_ERROR_VALUE, "rows is %d; use a gw_rows", (int)full.rows);
+    asked->tally.rows = full.rows;
+    asked->tally.first = full.first;
+    list_sweeps(&full, asked);
     return GW_OK;
 }
 
@@ -100,10 +124,12 @@ static gw_status run_job(gw_regions_plan *plan, gw_job *job, request *asked) {
     tally->values = asked->operands[VALUES].dense.data;
     for (int i = 0; i < GW_MEASURES; i++)
         tally->results[i] = asked->operands[i].dense.data;
-    for (int sweep = 0; sweep < asked->sweeps; sweep++) {
-        job->progress_from = (double)sweep / asked->sweeps;
-        job->progress_to = (sweep + 1.0) / asked->sweeps;
-        GW_TRY(backend->sweep(job, tally, (gw_sweep)sweep));
+    for (int i = 0; i < asked->sweep_count; i++) {
+        job->progress_from = (double)i / asked->sweep_count;
+        job->progress_to = (i + 1.0) / asked->sweep_count;
+        tally->next = i + 1 < asked->sweep_count ? asked->sweeps[i + 1] : GW_NO_SWEEP;
+        tally->moment_axis += asked->sweeps[i] == GW_SWEEP_MOMENT;
+        GW_TRY(backend->sweep(job, tally, asked->sweeps[i]));
     }
     job->progress_from = 1;
     GW_TRY(read_strays(job, asked));
@@ -113,7 +139,8 @@ static gw_status run_job(gw_regions_plan *plan, gw_job *job, request *asked) {
 static gw_status run(gw_regions_plan *plan, request *asked, const gw_call *call) {
     const int bytes = (int)gw_dtype_size(asked->tally.value_dtype);
     gw_job job;
-    GW_TRY(gw_regions_begin(plan, &job, SWEEP_SECONDS * asked->sweeps, bytes, bytes + 16, call));
+    GW_TRY(
+        gw_regions_begin(plan, &job, SWEEP_SECONDS * asked->sweep_count, bytes, bytes + 16, call));
     return gw_job_end(&job, run_job(plan, &job, asked));
 }
 
@@ -121,7 +148,9 @@ gw_status gw_regions_plan_measure(gw_regions_plan *plan, const gw_view *labels,
                                   const gw_view *values, int64_t count, const gw_measures *measures,
                                   const gw_call *call) {
     request asked;
-    GW_TRY(read_labels(plan, labels, &asked));
+    const bool has_labels = labels != NULL;
+    labels = has_labels ? labels : values;
+    GW_TRY(read_labels(plan, labels, has_labels, &asked));
     if (count < 0 || count > MOST_LABELS)
         return GW_FAIL(GW_ERROR_VALUE, "count is %lld; it must be from 0 to 2^48",
                        (long long)count);
@@ -136,7 +165,7 @@ gw_status gw_regions_plan_highest_label(gw_regions_plan *plan, const gw_view *la
                                         int64_t *highest, const gw_call *call) {
     request asked;
     GW_REQUIRE(highest);
-    GW_TRY(read_labels(plan, labels, &asked));
+    GW_TRY(read_labels(plan, labels, true, &asked));
     GW_TRY(run(plan, &asked, call));
     *highest = (int64_t)asked.strays[GW_HIGHEST];
     return GW_OK;
@@ -145,7 +174,7 @@ gw_status gw_regions_plan_highest_label(gw_regions_plan *plan, const gw_view *la
 gw_status gw_measure(gw_context *context, const gw_view *labels, const gw_view *values,
                      int64_t count, const gw_measures *measures, const gw_call *call) {
     gw_regions_plan plan;
-    GW_TRY(gw_regions_describe(context, labels, NULL, &plan));
+    GW_TRY(gw_regions_describe(context, labels ? labels : values, NULL, &plan));
     return gw_regions_release(
         &plan, gw_regions_plan_measure(&plan, labels, values, count, measures, call));
 }

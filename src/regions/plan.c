@@ -13,17 +13,15 @@ static const int64_t UNCHECKED_BYTES = 16 << 20;
 /* Sorts the axes, since the order of the labels is the array's. */
 static gw_status read_axes(const gw_regions_options *options, gw_regions_plan *plan) {
     gw_axes given;
-    if (options->axes.count > GW_MAX_SPATIAL_AXES)
-        return GW_FAIL(GW_ERROR_VALUE, "axes has length %d; regions span 1 to 3 axes",
-                       options->axes.count);
-    GW_TRY(gw_axes_resolve(&options->axes, plan->like.ndim,
-                           (int)gw_min(plan->like.ndim, GW_MAX_SPATIAL_AXES), &given));
+    const int most = options->structure ? GW_MAX_AXES : GW_MAX_SPATIAL_AXES;
+    GW_TRY(gw_axes_resolve(&options->axes, plan->like.ndim, (int)gw_min(plan->like.ndim, most),
+                           &given));
     plan->axes.count = given.count;
     const double first = options->spacing[0] != 0 ? options->spacing[0] : 1;
     for (int i = 0; i < given.count; i++) {
         int place = 0;
         for (int other = 0; other < given.count; other++)
-            place += given.index[other] < given.index[i];
+            place += other != i && (given.index[other] < given.index[i]) != options->fortran_order;
         const double spacing = options->spacing[i] != 0 ? options->spacing[i] : first;
         if (!(spacing >= 1 / SPACING_LIMIT && spacing <= SPACING_LIMIT))
             return GW_FAIL(GW_ERROR_VALUE, "spacing holds %g; each must be from %g to %g", spacing,
@@ -32,6 +30,65 @@ static gw_status read_axes(const gw_regions_options *options, gw_regions_plan *p
         plan->given_as[place] = i;
         plan->spacing[place] = spacing;
     }
+    return GW_OK;
+}
+
+/* The axes along which a cell of a structure is off its middle, as bits; -1 if by over one. */
+static int axes_off_middle(int64_t cell, int ndim, const int64_t *shape) {
+    int off = 0;
+    for (int axis = ndim - 1; axis >= 0; cell /= shape[axis--]) {
+        const int64_t step = cell % shape[axis] - shape[axis] / 2;
+        off |= step == 0 ? 0 : llabs(step) == 1 && shape[axis] > 2 ? 1 << axis : -1;
+    }
+    return off;
+}
+
+int gw_connectivity_of(const double *cells, const int64_t *shape, gw_axes *axes) {
+    int64_t count = 1;
+    int used = 0, connectivity = 0;
+    for (int axis = 0; axis < axes->count; axis++)
+        count *= shape[axis];
+    for (int64_t cell = 0; cell < count; cell++) {
+        const int off = cells[cell] != 0 ? axes_off_middle(cell, axes->count, shape) : 0;
+        used |= off;
+        connectivity = (int)gw_max(connectivity, __builtin_popcount(off));
+    }
+    for (int64_t cell = 0; cell < count && used > 0; cell++) {
+        const int off = axes_off_middle(cell, axes->count, shape);
+        if (cells[cell] == 0 && off != 0 && !(off & ~used) &&
+            __builtin_popcount(off) <= connectivity)
+            return 0;
+    }
+    if (used <= 0)
+        return 0;
+    const gw_axes all = *axes;
+    axes->count = 0;
+    for (int i = 0; i < all.count; i++)
+        if (used >> i & 1)
+            axes->index[axes->count++] = all.index[i];
+    return connectivity;
+}
+
+/* Axes without links become layers only if they come first, which keeps the order of labels. */
+static gw_status read_structure(const gw_view *structure, gw_regions_plan *plan) {
+    const int ndim = plan->axes.count;
+    static const int64_t SIDES[GW_MAX_AXES] = {3, 3, 3, 3, 3, 3, 3, 3};
+    double *cells;
+    GW_TRY(gw_view_check_shape("structure", structure, ndim, SIDES));
+    for (int i = 0; i < ndim; i++)
+        if (plan->given_as[i] != i)
+            return GW_FAIL(GW_ERROR_VALUE, "axes are not in order; with a structure they must be");
+    GW_TRY(gw_view_read_doubles(plan->context, "structure", structure, NULL, &cells));
+    gw_axes linked = plan->axes;
+    plan->has_structure = true;
+    plan->connectivity = gw_connectivity_of(cells, SIDES, &linked);
+    if (plan->connectivity && linked.index[0] == plan->axes.index[ndim - linked.count])
+        plan->axes = linked;
+    else
+        plan->connectivity = 0;
+    for (int64_t cell = 0; cell < gw_view_count(structure); cell++)
+        plan->links[cell / 8] |= (cells[cell] != 0) << cell % 8;
+    free(cells);
     return GW_OK;
 }
 
@@ -49,6 +106,8 @@ gw_status gw_regions_describe(gw_context *context, const gw_view *like,
                               .spacing = {1, 1, 1},
                               .connectivity = full.connectivity ? full.connectivity : 1};
     GW_TRY(read_axes(&full, plan));
+    if (full.structure)
+        return read_structure(full.structure, plan);
     const int most = (int)gw_max(plan->axes.count, 1);
     if (plan->connectivity < 1 || plan->connectivity > most)
         return GW_FAIL(GW_ERROR_VALUE,
@@ -65,23 +124,30 @@ gw_status gw_regions_check(const gw_regions_plan *plan, const gw_view *input, co
     return gw_view_check_apart(name, output, input);
 }
 
-gw_status gw_regions_begin(const gw_regions_plan *plan, gw_job *job, double cell_seconds,
-                           int moved_bytes, int held_bytes, const gw_call *call) {
+gw_device gw_regions_device(const gw_regions_plan *plan, double cell_seconds, int moved_bytes,
+                            int held_bytes) {
     const double cells = (double)gw_view_count(&plan->like);
     const int bytes = gw_element_size(plan->like.dtype);
     const gw_cost cost = {.cpu_seconds = cells * cell_seconds,
                           .gpu_seconds = cells * cell_seconds / 100,
                           .moved_bytes = cells * (bytes + moved_bytes),
                           .held_bytes = cells * (bytes + held_bytes)};
-    return gw_job_begin(job, plan->context, gw_device_choose(plan->context, &plan->like, cost),
-                        call);
+    return gw_device_choose(plan->context, &plan->like, cost);
+}
+
+gw_status gw_regions_begin(const gw_regions_plan *plan, gw_job *job, double cell_seconds,
+                           int moved_bytes, int held_bytes, const gw_call *call) {
+    return gw_job_begin(job, plan->context,
+                        gw_regions_device(plan, cell_seconds, moved_bytes, held_bytes), call);
 }
 
 gw_view gw_layers_first(const gw_regions_plan *plan, const gw_view *view) {
     gw_view turned = *view;
-    for (int axis = 0, worked = 0; axis < view->ndim; axis++) {
-        const bool is_worked = worked < plan->axes.count && plan->axes.index[worked] == axis;
-        const int place = is_worked ? view->ndim - plan->axes.count + worked++ : axis - worked;
+    for (int axis = 0, layered = 0; axis < view->ndim; axis++) {
+        int nth = 0;
+        while (nth < plan->axes.count && plan->axes.index[nth] != axis)
+            nth++;
+        const int place = nth < plan->axes.count ? view->ndim - plan->axes.count + nth : layered++;
         turned.shape[place] = view->shape[axis];
         turned.strides[place] = view->strides[axis];
     }
@@ -96,11 +162,20 @@ gw_operand gw_mask_operand(const gw_regions_plan *plan, const gw_view *input, gw
                       .significant = gw_dtype_is_float(input->dtype) ? ~sign : UINT64_MAX,
                       .axes = (int)gw_max(plan->axes.count, 1),
                       .size = {1, 1, 1}};
-    for (int i = 0; i < plan->axes.count; i++)
+    for (int i = (int)gw_max(plan->axes.count - 3, 0); i < plan->axes.count; i++)
         mask->size[3 - plan->axes.count + i] = input->shape[plan->axes.index[i]];
     mask->rows = gw_view_count(input) / mask->size[GW_X];
     operand.given.swapped = false; /* only the sign's place depends on it */
     return operand;
+}
+
+gw_status gw_labels_operand(const gw_view *labels, gw_operand *operand) {
+    if (gw_dtype_is_float(labels->dtype))
+        return GW_FAIL(GW_ERROR_TYPE, "labels is %s; it must hold integers",
+                       gw_dtype_name(labels->dtype));
+    const bool is_long = labels->dtype != GW_INT32 && gw_element_size(labels->dtype) >= 4;
+    *operand = (gw_operand){.given = *labels, .dtype = is_long ? GW_INT64 : GW_INT32};
+    return GW_OK;
 }
 
 /* 0 if the operand needs no twin. */
@@ -156,7 +231,7 @@ gw_status gw_operands_stage(gw_regions_plan *plan, gw_job *job, gw_operand *oper
         operand->dense =
             gw_view_dense(plan->twins[i].data, operand->dtype, given->ndim, given->shape);
         operand->dense.device = job->device;
-        if (!operand->written)
+        if (!operand->written || operand->read_first)
             GW_TRY(gw_job_copy(job, given, &operand->dense));
     }
     job->progress_to = 1;

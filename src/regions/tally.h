@@ -2,16 +2,20 @@
  * by integer sums and maxima, so the order of the cells cannot matter.
  *
  * Values are therefore summed in fixed point. The first sweep finds each label's extremes, which
- * set its scale; the second sums its values, and the third their squared deviations. */
+ * set its scale; later ones sum its values, their squared deviations or their moments. */
 #ifndef GW_REGIONS_TALLY_H
 #define GW_REGIONS_TALLY_H
 
+#include "gridwave/regions.h"
 #include "rules/order.h"
 
 typedef enum gw_sweep {
     GW_SWEEP_EXTENT,
     GW_SWEEP_SUM,
-    GW_SWEEP_SPREAD
+    GW_SWEEP_SPREAD,
+    GW_SWEEP_MOMENT, /* along one axis */
+    GW_SWEEP_PLACE,  /* finds the cells that hold the extremes */
+    GW_NO_SWEEP
 } gw_sweep;
 
 /* A record holds its count of cells, then these for each axis, then those for the values. A minimum
@@ -28,9 +32,10 @@ enum {
     GW_MOST,
     GW_HIGH_SUM,
     GW_LOW_SUM,
-    GW_SUM_SCALE, /* this and the next two are doubles, which the sweep before has set */
+    GW_SUM_SCALE, /* the rest are doubles, which an earlier sweep has set */
     GW_LOW_SCALE,
     GW_CENTRE,
+    GW_MASS,
     GW_VALUE_WORDS
 };
 
@@ -53,24 +58,30 @@ enum {
     GW_OF_VARIANCE,
     GW_OF_MIN,
     GW_OF_MAX,
+    GW_OF_MIN_AT,
+    GW_OF_MAX_AT,
+    GW_OF_CENTRE_OF_MASS,
     GW_MEASURES
 };
 
 /* All arrays are in C order on the job's device. */
 typedef struct gw_tally {
-    const void *labels;
-    bool long_labels; /* int64, not int32 */
+    const void *labels; /* NULL for 1 everywhere */
+    bool long_labels;   /* int64, not int32 */
     const char *values;
     gw_dtype value_dtype; /* GW_DTYPE_DEFAULT without values */
     int ndim;
     int64_t shape[GW_MAX_AXES];
     int64_t planes, height, width; /* the same, with all axes but the last two as one */
-    int64_t count;
+    gw_rows rows;
+    int64_t first, count;
+    gw_sweep next;   /* after the one in hand */
+    int moment_axis; /* of the sweep in hand, if it is one of moments; else -1 */
     int record_words;
     int copies;       /* of a record, so that threads seldom meet in one */
     bool only_common; /* other labels have just the first */
     uint64_t *words;
-    void *results[GW_MEASURES]; /* int64 cells and box, else float64; NULL if not wanted */
+    void *results[GW_MEASURES]; /* int64 cells, box and places, else float64; NULL if not wanted */
 } gw_tally;
 
 /* Cells of one label in one plane, which a thread gathers before it touches the record. */
@@ -79,7 +90,7 @@ typedef struct gw_batch {
     uint64_t cells, x_sum, y_sum;
     int64_t left, right, top, bottom; /* all included */
     uint64_t value[2];                /* the two words that the sweep gathers */
-    double scale, low_scale, centre;
+    double scale, low_scale, centre;  /* the first two are the extremes in a sweep of places */
 } gw_batch;
 
 GW_INLINE void gw_word_add(uint64_t *word, uint64_t amount, bool shared) {
@@ -110,8 +121,31 @@ GW_INLINE void gw_word_raise(uint64_t *word, uint64_t least, bool shared) {
 }
 
 GW_INLINE int64_t gw_label_at(const gw_tally *tally, int64_t cell) {
-    return tally->long_labels ? ((const int64_t *)tally->labels)[cell]
-                              : ((const int32_t *)tally->labels)[cell];
+    return !tally->labels       ? 1
+           : tally->long_labels ? ((const int64_t *)tally->labels)[cell]
+                                : ((const int32_t *)tally->labels)[cell];
+}
+
+/* From here on a label is the number of its row, from 1. This gives 0 for one that is left out. */
+GW_INLINE int64_t gw_row_of(const gw_tally *tally, int64_t label) {
+    const uint64_t row = (uint64_t)label - (uint64_t)tally->first;
+    return tally->rows == GW_ROWS_FROM_1     ? label
+           : tally->rows == GW_ROWS_POSITIVE ? label > 0
+           : row < (uint64_t)tally->count    ? (int64_t)row + 1
+                                             : 0;
+}
+
+/* What a sweep wants to know of a cell's place: its number, or its coordinate along an axis. */
+GW_INLINE int64_t gw_place_of(const gw_tally *tally, gw_sweep sweep, int64_t plane, int64_t y,
+                              int64_t x) {
+    const int axis = tally->moment_axis;
+    if (sweep != GW_SWEEP_MOMENT)
+        return (plane * tally->height + y) * tally->width + x;
+    if (axis >= tally->ndim - 2)
+        return axis == tally->ndim - 1 ? x : y;
+    for (int later = tally->ndim - 3; later > axis; later--)
+        plane /= tally->shape[later];
+    return axis ? plane % tally->shape[axis] : plane;
 }
 
 /* The records in each copy but the first. */
@@ -169,14 +203,23 @@ GW_INLINE void gw_batch_add_run(gw_batch *batch, int64_t y, int64_t x, int64_t c
 }
 
 /* The scales are powers of two, so fusing a product with a sum changes nothing here. */
-GW_INLINE void gw_batch_add_value(gw_batch *batch, gw_sweep sweep, double value) {
+GW_INLINE void gw_batch_add_value(gw_batch *batch, gw_sweep sweep, double value, int64_t place) {
     if (sweep == GW_SWEEP_EXTENT) {
         const uint64_t bits = gw_double_word(value), key = GW_ORDER_KEY(bits, 1ULL << 63, true);
         batch->value[0] = ~key > batch->value[0] ? ~key : batch->value[0];
         batch->value[1] = key > batch->value[1] ? key : batch->value[1];
+    } else if (sweep == GW_SWEEP_PLACE) { /* a NaN is both extremes */
+        const uint64_t key = ~(uint64_t)place;
+        if ((value == batch->scale || value != value) && key > batch->value[0])
+            batch->value[0] = key;
+        if ((value == batch->low_scale || value != value) && key > batch->value[1])
+            batch->value[1] = key;
     } else if (batch->scale != 0) {
         const double off = value - batch->centre;
-        const double scaled = (sweep == GW_SWEEP_SUM ? value : off * off) * batch->scale;
+        const double term = sweep == GW_SWEEP_SUM      ? value
+                            : sweep == GW_SWEEP_SPREAD ? off * off
+                                                       : value * (double)place;
+        const double scaled = term * batch->scale;
         const int64_t high = (int64_t)scaled;
         batch->value[0] += (uint64_t)high;
         batch->value[1] += (uint64_t)(int64_t)((scaled - (double)high) * batch->low_scale);
@@ -227,114 +270,11 @@ GW_INLINE void gw_batch_end(const gw_tally *tally, gw_sweep sweep, const gw_batc
     for (int i = 0; i < 2 && tally->value_dtype; i++) {
         if (sweep == GW_SWEEP_EXTENT)
             gw_word_raise(words + GW_NOT_LEAST + i, batch->value[i], shared);
+        else if (sweep == GW_SWEEP_PLACE && batch->value[i] != 0)
+            gw_word_raise(words + GW_HIGH_SUM + i, batch->value[i], shared);
         else if (batch->value[i] != 0)
             gw_word_add(words + GW_HIGH_SUM + i, batch->value[i], shared);
     }
-}
-
-/* ---- After a sweep, for each label ---- */
-
-/* Merges the copies of a word of the first. */
-GW_INLINE uint64_t gw_word_merge(const gw_tally *tally, int64_t label, const uint64_t *word,
-                                 bool sums) {
-    const int64_t place = word - gw_record(tally, 0, label);
-    uint64_t merged = *word;
-    for (int copy = gw_copies_of(tally, label) - 1; copy > 0; copy--) {
-        const uint64_t part = gw_record(tally, copy, label)[place];
-        merged = sums ? merged + part : part > merged ? part : merged;
-    }
-    return merged;
-}
-
-GW_INLINE void gw_result_store(const gw_tally *tally, int which, int64_t place, uint64_t bits) {
-    if (tally->results[which])
-        ((uint64_t *)tally->results[which])[place] = bits;
-}
-
-GW_INLINE void gw_result_store_real(const gw_tally *tally, int which, int64_t place, double value) {
-    gw_result_store(tally, which, place, gw_double_word(value == value ? value : NAN));
-}
-
-GW_INLINE void gw_settle_place(const gw_tally *tally, int64_t label) {
-    uint64_t *record = gw_record(tally, 0, label);
-    const uint64_t cells = *record = gw_word_merge(tally, label, record, true);
-    gw_result_store(tally, GW_OF_CELLS, label - 1, cells);
-    for (int axis = 0; axis < tally->ndim; axis++) {
-        const uint64_t *words = record + 1 + GW_AXIS_WORDS * axis;
-        const int64_t place = (label - 1) * tally->ndim + axis;
-        const uint64_t sum = gw_word_merge(tally, label, words + GW_COORDINATE_SUM, true);
-        const uint64_t start = ~gw_word_merge(tally, label, words + GW_NOT_START, false);
-        gw_result_store_real(tally, GW_OF_CENTROID, place, (double)sum / (double)cells);
-        gw_result_store(tally, GW_OF_BOX, 2 * place, cells ? start : 0);
-        gw_result_store(tally, GW_OF_BOX, 2 * place + 1,
-                        gw_word_merge(tally, label, words + GW_STOP, false));
-    }
-}
-
-/* Prepares to sum `cells` terms of at most `bound`. Each word takes as many bits of a term as
- * cannot overflow it: 52 for up to 1,023 cells, and 30 for 2^31. A scale of 0 sums nothing. */
-GW_INLINE void gw_set_scales(uint64_t *words, uint64_t cells, double bound) {
-    int cell_bits, exponent;
-    const bool sums = bound > 0 && bound < INFINITY;
-    (void)frexp((double)cells, &cell_bits);
-    (void)frexp(sums ? bound : 1, &exponent);
-    const int bits = (int)gw_min(62 - cell_bits, 52);
-    words[GW_SUM_SCALE] = gw_double_word(sums ? ldexp(1.0, (int)gw_min(bits - exponent, 1023)) : 0);
-    words[GW_LOW_SCALE] = gw_double_word(ldexp(1.0, bits));
-}
-
-/* The sweep's sum over `divisor`. */
-GW_INLINE double gw_sum_over(const gw_tally *tally, int64_t label, double divisor) {
-    const uint64_t *words = gw_value_words(tally, 0, label);
-    const int64_t high = (int64_t)gw_word_merge(tally, label, words + GW_HIGH_SUM, true);
-    const int64_t low = (int64_t)gw_word_merge(tally, label, words + GW_LOW_SUM, true);
-    const double sum = (double)high + (double)low / gw_word_double(words[GW_LOW_SCALE]);
-    return sum == 0 ? 0 : sum / divisor / gw_word_double(words[GW_SUM_SCALE]);
-}
-
-GW_INLINE void gw_settle_values(const gw_tally *tally, gw_sweep sweep, int64_t label) {
-    const uint64_t cells = *gw_record(tally, 0, label);
-    uint64_t *words = gw_value_words(tally, 0, label);
-    for (int i = GW_NOT_LEAST; i <= GW_MOST && sweep == GW_SWEEP_EXTENT; i++)
-        words[i] = gw_word_merge(tally, label, words + i, false);
-    double least = gw_order_element(~words[GW_NOT_LEAST], GW_FLOAT64).f64;
-    double most = gw_order_element(words[GW_MOST], GW_FLOAT64).f64;
-    if (cells == 0 || least != least || most != most)
-        least = most = NAN;
-    const bool finite = least > -INFINITY && most < INFINITY;
-    if (sweep == GW_SWEEP_EXTENT) {
-        gw_result_store_real(tally, GW_OF_MIN, label - 1, least);
-        gw_result_store_real(tally, GW_OF_MAX, label - 1, most);
-        gw_set_scales(words, cells, fmax(-least, most));
-        return;
-    }
-    const double share = gw_sum_over(tally, label, (double)cells);
-    const double mean = finite ? fmin(fmax(share, least), most) : least + most;
-    const double centre = sweep == GW_SWEEP_SUM ? mean : gw_word_double(words[GW_CENTRE]);
-    const double reach = fmax(most - centre, centre - least), bound = reach * reach;
-    if (sweep == GW_SWEEP_SPREAD) {
-        gw_result_store_real(tally, GW_OF_VARIANCE, label - 1,
-                             !finite            ? NAN
-                             : bound < INFINITY ? share
-                                                : bound);
-        return;
-    }
-    gw_result_store_real(tally, GW_OF_SUM, label - 1,
-                         finite || cells == 0 ? gw_sum_over(tally, label, 1) : mean);
-    gw_result_store_real(tally, GW_OF_MEAN, label - 1, mean);
-    words[GW_CENTRE] = gw_double_word(mean);
-    gw_set_scales(words, cells, finite ? bound : 0);
-    for (int copy = gw_copies_of(tally, label) - 1; copy >= 0; copy--) {
-        words = gw_value_words(tally, copy, label);
-        words[GW_HIGH_SUM] = words[GW_LOW_SUM] = 0;
-    }
-}
-
-GW_INLINE void gw_settle(const gw_tally *tally, gw_sweep sweep, int64_t label) {
-    if (sweep == GW_SWEEP_EXTENT)
-        gw_settle_place(tally, label);
-    if (tally->value_dtype)
-        gw_settle_values(tally, sweep, label);
 }
 
 #endif

@@ -79,3 +79,9 @@ def sample_image(data):
         return np.asarray(pytest.importorskip("PIL.Image").open(path))
 
     return read
+
+
+@pytest.fixture
+def on_device(device, monkeypatch):
+    """Computes host arrays on each device in turn, for functions that have no device=."""
+    monkeypatch.setenv("GRIDWAVE_DEVICE", device)

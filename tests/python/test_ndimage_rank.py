@@ -11,9 +11,7 @@ TYPES = ["bool", "uint8", "int8", "uint16", "int16", "int32", "uint64", "float32
 SHAPES = [(5000,), (150, 131), (12, 40, 37), (5, 6, 11, 13), (4, 4, 4, 5, 6)]
 
 
-@pytest.fixture(autouse=True)
-def on_device(device, monkeypatch):
-    monkeypatch.setenv("GRIDWAVE_DEVICE", device)
+pytestmark = pytest.mark.usefixtures("on_device")
 
 
 def values(rng, shape, dtype):
@@ -41,7 +39,9 @@ def window(rng, ndim):
 
 
 def assert_same(name, a, *arguments, **options):
-    if a.ndim == 1 and "footprint" in options:  # SciPy 1.17 ranks a signal without its holes
+    if (
+        a.ndim == 1 and "footprint" in options and name not in GREY
+    ):  # SciPy 1.17 ranks a signal without its holes
         expected = getattr(theirs, name)(a[:, None], *arguments, **options)[:, 0]
     else:
         expected = getattr(theirs, name)(a, *arguments, **options)
@@ -96,3 +96,42 @@ def test_falling_axes_match_scipy(rng, name, shape):
     a = values(rng, shape, "uint8")
     for form in {"size": (3, 5)}, {"footprint": np.ones((3, 5))}, {"footprint": np.tri(3, 5)}:
         assert_same(name, a, axes=(1, 0), origin=(1, 0), **form)
+
+
+GREY = [
+    "grey_erosion",
+    "grey_dilation",
+    "grey_opening",
+    "grey_closing",
+    "white_tophat",
+    "black_tophat",
+    "morphological_gradient",
+    "morphological_laplace",
+]
+
+
+@pytest.mark.parametrize("flat", [True, False])
+@pytest.mark.parametrize("shape", [*SHAPES[:4], (60, 70, 3)], ids=str)
+def test_grey_morphology_matches_scipy(rng, shape, flat):
+    for dtype in TYPES:
+        a = values(rng, shape, dtype)
+        for name in rng.choice(GREY[: 4 if dtype == "bool" else 8], 3):
+            options = window(rng, a.ndim)[0]
+            if not flat:
+                sizes = options.pop("size", None) or options["footprint"].shape
+                options["structure"] = rng.integers(-20, 20, sizes)
+            # SciPy reads uint64 as float64, which loses the digits of one that has wrapped around.
+            # Its sum under the first cell wraps later than the others, and is the only one to
+            # depend on the order of over three axes.
+            if not flat and (dtype == "uint64" or len(options["axes"]) > 3):
+                a = a.astype("float64")
+            assert_same(name, a, **options)
+
+
+def test_colours_are_filtered_as_they_lie(rng):
+    for channels, dtype in (3, "uint8"), (2, "int16"), (4, "float32"):
+        a = values(rng, (2, 70, 300, channels), dtype)
+        for size in 3, 5, (2, 3):
+            assert_same("median_filter", a, size, axes=(1, 2), mode="mirror")
+        assert_same("maximum_filter", a, (5, 9), axes=(1, 2), mode="constant", cval=90)
+        assert_same("grey_erosion", a, structure=np.eye(3), axes=(1, 2))

@@ -54,7 +54,7 @@ static void minima_are_folded(void **state) {
     check_layouts(target, p, "folded minimum");
     p = (problem){
         .kind = GW_RANK_TOP_HAT, .n = 1, .shape = {7, 20, 30}, .window = {2, 2, 9}, .density = 0.9};
-    check_layouts(target, p, "top-hat subtraction");
+    check_layouts(target, p, "sum or difference");
 }
 
 int main(void) {

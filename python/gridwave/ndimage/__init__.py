@@ -4,12 +4,36 @@ They take SciPy's arguments and follow its conventions. A result is of the input
 its device.
 """
 
+from gridwave.ndimage._binary import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_fill_holes,
+    binary_hit_or_miss,
+    binary_opening,
+    binary_propagation,
+)
 from gridwave.ndimage._callbacks import generic_filter, generic_filter1d, vectorized_filter
+from gridwave.ndimage._distances import (
+    distance_transform_bf,
+    distance_transform_cdt,
+    distance_transform_edt,
+)
 from gridwave.ndimage._fourier import (
     fourier_ellipsoid,
     fourier_gaussian,
     fourier_shift,
     fourier_uniform,
+)
+from gridwave.ndimage._grey import (
+    black_tophat,
+    grey_closing,
+    grey_dilation,
+    grey_erosion,
+    grey_opening,
+    morphological_gradient,
+    morphological_laplace,
+    white_tophat,
 )
 from gridwave.ndimage._interpolation import (
     affine_transform,
@@ -20,6 +44,13 @@ from gridwave.ndimage._interpolation import (
     spline_filter,
     spline_filter1d,
     zoom,
+)
+from gridwave.ndimage._labels import (
+    find_objects,
+    label,
+    labeled_comprehension,
+    value_indices,
+    watershed_ift,
 )
 from gridwave.ndimage._linear import (
     convolve,
@@ -47,13 +78,43 @@ from gridwave.ndimage._rank import (
     percentile_filter,
     rank_filter,
 )
+from gridwave.ndimage._statistics import (
+    center_of_mass,
+    extrema,
+    histogram,
+    maximum,
+    maximum_position,
+    mean,
+    median,
+    minimum,
+    minimum_position,
+    standard_deviation,
+    sum,
+    sum_labels,
+    variance,
+)
+from gridwave.ndimage._structures import generate_binary_structure, iterate_structure
 
 __all__ = [
     "affine_transform",
+    "binary_closing",
+    "binary_dilation",
+    "binary_erosion",
+    "binary_fill_holes",
+    "binary_hit_or_miss",
+    "binary_opening",
+    "binary_propagation",
+    "black_tophat",
+    "center_of_mass",
     "convolve",
     "convolve1d",
     "correlate",
     "correlate1d",
+    "distance_transform_bf",
+    "distance_transform_cdt",
+    "distance_transform_edt",
+    "extrema",
+    "find_objects",
     "fourier_ellipsoid",
     "fourier_gaussian",
     "fourier_shift",
@@ -62,18 +123,35 @@ __all__ = [
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
     "gaussian_laplace",
+    "generate_binary_structure",
     "generic_filter",
     "generic_filter1d",
     "generic_gradient_magnitude",
     "generic_laplace",
     "geometric_transform",
+    "grey_closing",
+    "grey_dilation",
+    "grey_erosion",
+    "grey_opening",
+    "histogram",
+    "iterate_structure",
+    "label",
+    "labeled_comprehension",
     "laplace",
     "map_coordinates",
+    "maximum",
     "maximum_filter",
     "maximum_filter1d",
+    "maximum_position",
+    "mean",
+    "median",
     "median_filter",
+    "minimum",
     "minimum_filter",
     "minimum_filter1d",
+    "minimum_position",
+    "morphological_gradient",
+    "morphological_laplace",
     "percentile_filter",
     "prewitt",
     "rank_filter",
@@ -82,8 +160,15 @@ __all__ = [
     "sobel",
     "spline_filter",
     "spline_filter1d",
+    "standard_deviation",
+    "sum",
+    "sum_labels",
     "uniform_filter",
     "uniform_filter1d",
+    "value_indices",
+    "variance",
     "vectorized_filter",
+    "watershed_ift",
+    "white_tophat",
     "zoom",
 ]

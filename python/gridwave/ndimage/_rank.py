@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes
-from gridwave.ndimage._arguments import Output, as_array, begin, one_axis
-from gridwave.ndimage._windows import Mode, Origin, Size, refuse_complex, select, window_of
+from gridwave.ndimage._arguments import Output, as_array, one_axis
+from gridwave.ndimage._windows import Mode, Origin, Size, begin_real, select, window_of
 
 
 def _extreme(
@@ -20,8 +20,7 @@ def _extreme(
     origin: Origin,
     axes: Axes,
 ) -> Array:
-    call, source, result, target = begin(as_array(input), output)
-    refuse_complex(source)
+    call, source, result, target = begin_real(input, output)
     window = window_of(source.ndim, size, footprint, mode, origin, axes, True)
     select(call, source, target, window, rank, cval)
     return result
@@ -39,8 +38,7 @@ def _ranked(
     axes: Axes,
 ) -> Array:
     """`choose` gives the rank among so many values."""
-    call, source, result, target = begin(as_array(input), output)
-    refuse_complex(source)
+    call, source, result, target = begin_real(input, output)
     window = window_of(source.ndim, size, footprint, mode, origin, axes)
     count = window.area
     rank = choose(count)

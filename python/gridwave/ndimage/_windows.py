@@ -16,11 +16,16 @@ from gridwave._rank import NTH
 from gridwave._types import Array
 from gridwave.ndimage._arguments import (
     COMPLEX,
+    Output,
     anchors,
+    apart,
+    as_array,
     boundaries,
     boundary,
     cast,
+    dtype_of,
     listed_axes,
+    output_array,
     per_axis,
     to_host,
 )
@@ -66,9 +71,20 @@ class Window(NamedTuple):
         return type(self)(self.axes, self.sizes, indices, self.rules, *tables)
 
 
-def refuse_complex(source: View) -> None:
-    if source.dtype in COMPLEX:
-        raise TypeError(f"input is {source.dtype}; complex numbers are not supported here")
+def real_input(input: Array) -> tuple[Call, View]:
+    """A call, and the view of its input, which must not be complex."""
+    input = as_array(input)
+    if dtype_of(input) in COMPLEX:
+        raise TypeError(f"input is {input.dtype}; complex numbers are not supported here")
+    call = Call(input)
+    return call, call.input("input", input)
+
+
+def begin_real(input: Array, output: Output) -> tuple[Call, View, Array, View]:
+    """`begin`, for an input that must not be complex."""
+    call, source = real_input(input)
+    result, target = output_array(call, output, source.shape, source.dtype)
+    return call, apart(call, source, target) if result is output else source, result, target
 
 
 def laid(
@@ -149,6 +165,8 @@ def select(call: Call, source: View, target: View, window: Window, rank: int, cv
     if separable and "constant" in window.rules and target.dtype.startswith("float"):
         # SciPy's passes along single axes keep the whole of such a `cval`.
         source = converted(call, source, np.promote_types(source.dtype, target.dtype).name)
+    if window.offsets is not None and (source.dtype != target.dtype or "float16" in source.dtype):
+        source = converted(call, source, "float64")
     if source.dtype != target.dtype:
         selected = call.output(source.shape, source.dtype)[1]
         _select(call, source, selected, window, rank, _fill(cval, source.dtype, not separable))
@@ -160,13 +178,14 @@ def select(call: Call, source: View, target: View, window: Window, rank: int, cv
 def _select(call: Call, source: View, target: View, window: Window, rank: int, fill: float) -> None:
     if len(window.axes) > _MOST_AXES:
         window = window.along([i for i, side in enumerate(window.sizes) if side > 1] or [0])
-    axes, sizes, indices, rules, cells, _ = window
+    axes, sizes, indices, rules, cells, offsets = window
     if not axes:
         _core.copy(call, source, target)
     elif len(axes) <= _MOST_AXES:
         box = sizes if cells is None else None
         table = None if cells is None else call.table("footprint", cells)
-        options = None, NTH, rank, axes, rules, fill, indices, "propagate"
+        added = None if offsets is None else call.table("structure", offsets)
+        options = None, NTH, rank, axes, rules, fill, indices, "propagate", added
         plan = call.plan(_core.rank_plan, source, table, None, box, *options)
         _core.rank_run(call, plan, source, target)
     elif cells is None and rank in (0, -1):

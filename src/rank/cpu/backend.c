@@ -6,7 +6,8 @@
 enum {
     NETWORK,
     COUNTING,
-    SLIDING
+    SLIDING,
+    RAISING
 };
 
 enum {
@@ -47,7 +48,8 @@ static int choose_route(const gw_job *job, const gw_rank_pass *pass, int64_t cho
     /* Cycles for an output. */
     const double counting = 8 * bytes * cells * bytes / vector;
     const double sliding = 60 + 12 * bytes + 6 * (double)chords;
-    return gw_rank_network(pass)                             ? NETWORK
+    return pass->raised                                      ? RAISING
+           : gw_rank_network(pass)                           ? NETWORK
            : cells <= GW_MOST_COUNTED && counting <= sliding ? COUNTING
                                                              : SLIDING;
 }
@@ -61,7 +63,7 @@ static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
         limits.least_pitch = 64;
         limits.pitch_step = 1;
         cells = gw_max(SLIDING_CELLS, 6 * window[GW_Z] * window[GW_Y] * window[GW_X]);
-    } else if (pass->route == COUNTING || window[GW_Z] > 1) {
+    } else if (pass->route != NETWORK || window[GW_Z] > 1) {
         limits.least_pitch /= 8;
     } else if (gw_rank_network(pass) == GW_NETWORK_3X3 &&
                pass->size[GW_Y] * pass->size[GW_X] >=
@@ -80,6 +82,8 @@ static gw_status prepare(const gw_job *job, gw_rank_pass *pass) {
         chords++;
     pass->route = choose_route(job, pass, chords);
     choose_tile(job, pass);
+    if (pass->raised)
+        return GW_OK;
     pass->entries = pass->route == SLIDING ? 2 * chords : pass->window.count;
     GW_TRY(gw_buffer_reserve(job, &pass->table, pass->entries, sizeof(int32_t)));
     int32_t *entry = pass->table.data;
@@ -103,9 +107,12 @@ typedef struct work {
     const gw_rank_slider *slider;
     const gw_stack *input, *output;
     gw_partition partition;
+    gw_folds folds; /* the pass's, in keys */
     char *memory;
     int64_t worker_bytes, buffer_bytes;
-    int bytes;
+    int bytes;   /* of a key */
+    int colours; /* layers that share a tile, with their keys side by side */
+    gw_rank_update update;
 } work;
 
 /* Sets cells from..end of a tile's row, which stand at x + from and on, one at a time. `line` is
@@ -116,11 +123,13 @@ static void load_margin(const work *w, const char *line, int64_t x, int64_t from
     const gw_element fill = gw_element_of_bits(w->pass->fill, input->dtype);
     for (int64_t i = from; i < end; i++) {
         const int64_t at = gw_boundary_index(w->pass->border.rule[GW_X], x + i, input->size[GW_X]);
-        gw_element_write(
-            row + i * w->bytes, input->dtype, false,
-            !line || at == GW_OUTSIDE
-                ? fill
-                : gw_element_read(line + at * input->stride[GW_X], input->dtype, input->swapped));
+        for (int64_t colour = 0; colour < w->colours; colour++)
+            gw_element_write(
+                row + (i * w->colours + colour) * w->bytes, input->dtype, false,
+                !line || at == GW_OUTSIDE
+                    ? fill
+                    : gw_element_read(line + at * input->stride[GW_X] + colour * w->bytes,
+                                      input->dtype, input->swapped));
     }
 }
 
@@ -129,16 +138,17 @@ static void load(const work *w, const char *layer, const gw_box *box, char *row)
     const gw_rank_pass *pass = w->pass;
     const gw_stack *input = w->input;
     const int64_t *origin = pass->window.origin, x = box->origin[GW_X] + origin[GW_X];
+    const int64_t bytes = (int64_t)w->bytes * w->colours;
     const int64_t width = box->size[GW_X] + pass->window.size[GW_X] - 1;
     const int64_t first = gw_clamp(-x, 0, width),
                   end = gw_clamp(input->size[GW_X] - x, first, width);
     for (int64_t plane = 0; plane < pass->tile.planes; plane++) {
         const int64_t z = gw_boundary_index(
             pass->border.rule[GW_Z], box->origin[GW_Z] + origin[GW_Z] + plane, input->size[GW_Z]);
-        for (int64_t i = 0; i < pass->tile.rows; i++, row += pass->tile.pitch * w->bytes) {
+        for (int64_t i = 0; i < pass->tile.rows; i++, row += pass->tile.pitch * bytes) {
             const int64_t y = gw_boundary_index(
                 pass->border.rule[GW_Y], box->origin[GW_Y] + origin[GW_Y] + i, input->size[GW_Y]);
-            memset(row + width * w->bytes, 0, (pass->tile.pitch - width) * w->bytes);
+            memset(row + width * bytes, 0, (pass->tile.pitch - width) * bytes);
             if (z == GW_OUTSIDE || y == GW_OUTSIDE) {
                 load_margin(w, NULL, 0, 0, width, row);
                 continue;
@@ -146,8 +156,9 @@ static void load(const work *w, const char *layer, const gw_box *box, char *row)
             const char *line = layer + gw_stack_offset(input, z, y, 0);
             load_margin(w, line, x, 0, first, row);
             if (end > first)
-                w->kernels->gather(row + first * w->bytes, line + (x + first) * input->stride[GW_X],
-                                   input->stride[GW_X], end - first, input->swapped);
+                w->kernels->gather(row + first * bytes, line + (x + first) * input->stride[GW_X],
+                                   input->stride[GW_X] / w->colours, (end - first) * w->colours,
+                                   input->swapped);
             load_margin(w, line, x, end, width, row);
         }
     }
@@ -157,12 +168,12 @@ static void load(const work *w, const char *layer, const gw_box *box, char *row)
 static void store(const work *w, char *layer, const gw_box *box, char *result, char *spare) {
     const gw_rank_pass *pass = w->pass;
     const gw_stack *output = w->output;
-    const int64_t width = box->size[GW_X], stride = output->stride[GW_X];
-    const int64_t whole_vectors =
-        gw_min(gw_round_up(width, GW_LINE_BYTES / w->bytes), pass->tile.pitch);
+    const int64_t width = box->size[GW_X] * w->colours, pitch = pass->tile.pitch * w->colours;
+    const int64_t stride = output->stride[GW_X] / w->colours;
+    const int64_t whole_vectors = gw_min(gw_round_up(width, GW_LINE_BYTES / w->bytes), pitch);
     for (int64_t z = 0; z < box->size[GW_Z]; z++)
         for (int64_t y = 0; y < box->size[GW_Y]; y++) {
-            char *row = result + (z * pass->tile.rows + y) * pass->tile.pitch * w->bytes;
+            char *row = result + (z * pass->tile.rows + y) * pitch * w->bytes;
             char *at = layer + gw_stack_offset(output, box->origin[GW_Z] + z, box->origin[GW_Y] + y,
                                                box->origin[GW_X]);
             if (pass->merges) {
@@ -178,7 +189,7 @@ static void store(const work *w, char *layer, const gw_box *box, char *result, c
 }
 
 static void fold_tile(const work *w, char *layer, const gw_box *box, char *tile) {
-    const gw_folds *folds = &w->pass->folds;
+    const gw_folds *folds = &w->folds;
     int32_t first = 0, to = 0;
     for (const gw_fold_step *step = folds->step; step < folds->step + folds->count; step++) {
         w->kernels->fold(tile, folds->tap + first, step->end - first, step->to, step->count);
@@ -186,7 +197,7 @@ static void fold_tile(const work *w, char *layer, const gw_box *box, char *tile)
         to = step->to;
     }
     store(w, layer, box, tile + (int64_t)to * w->bytes,
-          to ? tile : tile + w->pass->tile.cells * w->bytes);
+          to ? tile : tile + w->pass->tile.cells * w->colours * w->bytes);
 }
 
 static void rank_tile(const work *w, char *layer, const gw_box *box, char *tile, bool has_nan) {
@@ -194,10 +205,12 @@ static void rank_tile(const work *w, char *layer, const gw_box *box, char *tile,
     char *result = tile + w->buffer_bytes;
     if (pass->route == SLIDING)
         w->slider->slide(pass, box->size, tile, result, result + w->buffer_bytes);
+    else if (pass->route == RAISING)
+        w->kernels->raise(pass, w->colours, box->size, tile, result);
     else if (pass->route == NETWORK && !has_nan)
-        w->kernels->network(pass, box->size, tile, result);
+        w->kernels->network(pass, w->colours, box->size, tile, result);
     else
-        w->kernels->count(pass, box->size, has_nan, tile, result);
+        w->kernels->count(pass, w->colours, box->size, has_nan, tile, result);
     store(w, layer, box, result, NULL);
 }
 
@@ -208,16 +221,39 @@ static void run_task(void *data, int64_t task, int worker) {
     for (int64_t i = task * w->partition.per_task; i < gw_partition_end(&w->partition, task); i++) {
         gw_box box;
         const int64_t first = gw_partition_tile(&w->partition, i, &box);
-        for (int64_t layer = first; layer < first + box.layers; layer++) {
+        for (int64_t layer = first; layer < first + box.layers; layer += w->colours) {
             load(w, gw_stack_layer(w->input, layer), &box, tile);
-            const bool has_nan = w->kernels->encode(&w->pass->keys, tile,
-                                                    shape->planes * shape->rows * shape->pitch);
+            const bool has_nan =
+                !w->pass->raised &&
+                w->kernels->encode(&w->pass->keys, tile,
+                                   shape->planes * shape->rows * shape->pitch * w->colours);
             if (w->pass->folds.count)
                 fold_tile(w, gw_stack_layer(w->output, layer), &box, tile);
             else
                 rank_tile(w, gw_stack_layer(w->output, layer), &box, tile, has_nan);
         }
     }
+}
+
+/* Interleaved colours are filtered as they lie, as one row whose neighbours are some keys apart. */
+static int shared_colours(const work *w) {
+    const int colours = (int)w->partition.run;
+    const gw_stack *stacks[] = {w->input, w->output};
+    for (int i = 0; i < 2; i++)
+        if (w->partition.run > GW_MOST_COLOURS || gw_stack_layer_step(stacks[i]) != w->bytes ||
+            stacks[i]->stride[GW_X] != colours * w->bytes)
+            return 1;
+    return w->partition.layers == colours ? colours : 1;
+}
+
+static gw_folds scaled(gw_folds folds, int colours) {
+    for (int i = 0; i < folds.count; i++) {
+        folds.step[i].to *= colours;
+        folds.step[i].count *= colours;
+    }
+    for (int i = 0; folds.count && i < folds.step[folds.count - 1].end; i++)
+        folds.tap[i] *= colours;
+    return folds;
 }
 
 static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
@@ -231,9 +267,11 @@ static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *inpu
               .output = output,
               .partition = gw_partition_layers(input, output),
               .bytes = gw_element_size(pass->dtype)};
+    w.colours = slides ? 1 : shared_colours(&w);
+    w.folds = scaled(pass->folds, w.colours);
     /* With room for what the kernels overrun. */
     w.buffer_bytes =
-        gw_round_up(tile->cells + tile->pitch + GW_FOLD_CELLS, GW_LINE_BYTES) * w.bytes;
+        gw_round_up(tile->cells + tile->pitch + GW_FOLD_CELLS, GW_LINE_BYTES) * w.bytes * w.colours;
     w.worker_bytes = gw_max(pass->folds.buffers, 2) * w.buffer_bytes +
                      (slides ? gw_round_up(gw_rank_slide_bytes(tile), GW_LINE_BYTES) : 0);
     GW_TRY(gw_buffer_reserve(job, workspace, job->threads, w.worker_bytes));
@@ -244,9 +282,9 @@ static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *inpu
     return gw_parallel_for(job, w.partition.tasks, run_task, &w);
 }
 
-/* ---- Top-hats ---- */
+/* ---- Sums and differences ---- */
 
-static void subtract_task(void *data, int64_t task, int worker) {
+static void accumulate_task(void *data, int64_t task, int worker) {
     const work *w = data;
     const gw_stack *input = w->input, *output = w->output;
     uint64_t a[SUBTRACTED_CELLS] = {0}, b[SUBTRACTED_CELLS] = {0};
@@ -262,20 +300,22 @@ static void subtract_task(void *data, int64_t task, int worker) {
                        gw_stack_offset(output, at[GW_Z], at[GW_Y], at[GW_X]);
             w->kernels->gather(a, from, input->stride[GW_X], width, input->swapped);
             w->kernels->gather(b, to, output->stride[GW_X], width, output->swapped);
-            w->kernels->subtract(input->dtype, a, b, width);
+            w->kernels->accumulate(w->update, input->dtype, a, b, width);
             w->kernels->scatter(b, to, output->stride[GW_X], width, output->swapped);
         }
     }
 }
 
-static gw_status subtract(gw_job *job, const gw_stack *input, const gw_stack *output) {
-    work w = {.kernels = kernels_of(job, input->dtype),
+static gw_status accumulate(gw_job *job, gw_rank_update update, const gw_stack *input,
+                            const gw_stack *output) {
+    work w = {.update = update,
+              .kernels = kernels_of(job, input->dtype),
               .input = input,
               .output = output,
               .partition = gw_partition_layers(input, output)};
     memcpy(w.partition.tile, (const int64_t[]){1, 1, SUBTRACTED_CELLS}, sizeof w.partition.tile);
     gw_partition_cut(&w.partition, output, TASK_CELLS);
-    return gw_parallel_for(job, w.partition.tasks, subtract_task, &w);
+    return gw_parallel_for(job, w.partition.tasks, accumulate_task, &w);
 }
 
-const gw_rank_backend gw_rank_cpu = {fold_limits, prepare, run, subtract};
+const gw_rank_backend gw_rank_cpu = {fold_limits, prepare, run, accumulate};

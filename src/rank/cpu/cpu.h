@@ -10,23 +10,28 @@ enum {
 };
 
 /* `tile` has pass->tile.cells cells, as has `result`, which takes each output where its window's
- * first corner was. `size` counts the outputs. Both may be overrun by GW_FOLD_CELLS. */
+ * first corner was. `size` counts the outputs. Both may be overrun by GW_FOLD_CELLS. A cell is
+ * `colours` keys side by side, except to the first three functions. */
 typedef struct gw_rank_kernels {
     /* In place. The first returns whether it met a NaN. */
     bool (*encode)(const gw_rank_keys *keys, void *cells, int64_t count);
     void (*decode)(const gw_rank_keys *keys, void *cells, int64_t count);
     void (*fold)(void *memory, const int32_t *taps, int tap_count, int32_t to, int32_t count);
     /* For tiles without NaNs. Reads one row more if the outputs' are odd. */
-    void (*network)(const gw_rank_pass *pass, const int64_t size[3], const void *tile,
+    void (*network)(const gw_rank_pass *pass, int colours, const int64_t size[3], const void *tile,
                     void *result);
     /* The pass's table holds the offset of each of the window's cells. */
-    void (*count)(const gw_rank_pass *pass, const int64_t size[3], bool has_nan, const void *tile,
+    void (*count)(const gw_rank_pass *pass, int colours, const int64_t size[3], bool has_nan,
+                  const void *tile, void *result);
+    /* From a tile that is not encoded, to keys. */
+    void (*raise)(const gw_rank_pass *pass, int colours, const int64_t size[3], const void *tile,
                   void *result);
     /* `count` cells between a row of a tile and an array's, which are `stride` bytes apart. */
     void (*gather)(void *row, const char *at, int64_t stride, int64_t count, bool swapped);
     void (*scatter)(const void *row, char *at, int64_t stride, int64_t count, bool swapped);
-    /* b = gw_rank_excess(a, b) */
-    void (*subtract)(gw_dtype dtype, const void *a, void *b, int64_t count);
+    /* b = gw_rank_updated(update, a, b) */
+    void (*accumulate)(gw_rank_update update, gw_dtype dtype, const void *a, void *b,
+                       int64_t count);
 } gw_rank_kernels;
 
 GW_SIMD_DECLARE(gw_rank_kernels, gw_rank_keys8);

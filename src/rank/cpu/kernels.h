@@ -11,7 +11,8 @@ typedef vkey lanes;
 
 enum {
     LANES = GW_KEY_LANES,
-    TOGETHER = 4 /* vectors that share each tap's look-up */
+    RAISED_CELLS = 4096 / sizeof(key), /* whose extremes stay in the first cache */
+    TOGETHER = 4                       /* vectors that share each tap's look-up */
 };
 
 static const key ALL = (key)-1;
@@ -82,29 +83,44 @@ static void scatter(const void *row, char *at, int64_t stride, int64_t count, bo
     }
 }
 
-GW_INLINE void subtract_as(gw_dtype dtype, const key *a, key *b, int64_t count) {
+GW_INLINE void accumulate_as(gw_rank_update update, gw_dtype dtype, const key *a, key *b,
+                             int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        b[i] = (key)gw_rank_bits(
-            gw_rank_excess(gw_element_of_bits(a[i], dtype), gw_element_of_bits(b[i], dtype), dtype),
-            dtype);
+        b[i] = (key)gw_rank_bits(gw_rank_updated(update, gw_element_of_bits(a[i], dtype),
+                                                 gw_element_of_bits(b[i], dtype), dtype),
+                                 dtype);
 }
 
-static void subtract(gw_dtype dtype, const void *a, void *b, int64_t count) {
+/* Types as wide as a key. The second stands for any integer where the sign does not matter. */
+#define FLOAT_TYPE (GW_KEY_BITS == 32 ? GW_FLOAT32 : GW_FLOAT64)
+#define UNSIGNED_TYPE GW_JOIN(GW_UINT, GW_KEY_BITS, )
+#define SIGNED_TYPE GW_JOIN(GW_INT, GW_KEY_BITS, )
+
+/* gw_rank_excess() in whole vectors; a bool is first brought down to 1. */
+static void exceed(gw_rank_keys keys, const key *high, key *low, int64_t count) {
+    const key sign = (key)keys.sign, most = keys.is_bool ? 1 : (key)~sign;
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vkey cap = (vkey){0} + (key)(keys.is_bool ? most : ALL);
+        const vkey x = vkey_min(vkey_load(high + i), cap) ^ sign, y = vkey_load(low + i) ^ sign;
+        vkey_store(low + i, vkey_min(vkey_max(x, y) - y, (vkey){0} + most));
+    }
+}
+
+static void accumulate(gw_rank_update update, gw_dtype dtype, const void *a, void *b,
+                       int64_t count) {
     const gw_rank_keys keys = gw_rank_keys_of(dtype, false, false);
-    const key *high = a, sign = (key)keys.sign, most = keys.is_bool ? 1 : (key)~sign;
-    key *low = b;
-    if (GW_KEY_BITS == 32 && keys.is_float)
-        subtract_as(GW_FLOAT32, a, b, count);
-    else if (GW_KEY_BITS == 64 && keys.is_float)
-        subtract_as(GW_FLOAT64, a, b, count);
+    if (GW_KEY_BITS >= 32 && keys.is_float && update == GW_RANK_EXCESS)
+        accumulate_as(GW_RANK_EXCESS, FLOAT_TYPE, a, b, count);
+    else if (GW_KEY_BITS >= 32 && keys.is_float)
+        accumulate_as(update, FLOAT_TYPE, a, b, count);
     else if (GW_KEY_BITS == 16 && keys.is_float)
-        subtract_as(dtype, a, b, count);
-    else /* the same rule in whole vectors; a bool is first brought down to 1 */
-        for (int64_t i = 0; i < count; i += LANES) {
-            const vkey cap = (vkey){0} + (key)(keys.is_bool ? most : ALL);
-            const vkey x = vkey_min(vkey_load(high + i), cap) ^ sign, y = vkey_load(low + i) ^ sign;
-            vkey_store(low + i, vkey_min(vkey_max(x, y) - y, (vkey){0} + most));
-        }
+        accumulate_as(update, dtype, a, b, count);
+    else if (update == GW_RANK_EXCESS)
+        exceed(keys, a, b, count);
+    else if (GW_KEY_BITS == 8 && keys.is_bool)
+        accumulate_as(GW_RANK_ADD, GW_BOOL, a, b, count);
+    else
+        accumulate_as(update, UNSIGNED_TYPE, a, b, count);
 }
 
 /* ---- Minima ---- */
@@ -128,38 +144,38 @@ static void fold(void *memory, const int32_t *taps, int tap_count, int32_t to, i
 
 /* ---- Small medians ---- */
 
-#define READ(y, i) vkey_load(from + (y)*pitch + (i) / side * plane + (i) % side)
+#define READ(y, i) vkey_load(from + (y)*pitch + (i) / side * plane + (i) % side * colours)
 #define WRITE(y, value) vkey_store(to + (y)*pitch, value)
 
-GW_INLINE void march(int side, int count, const key *from, key *to, int64_t pitch, int64_t plane,
-                     int rows) {
+GW_INLINE void march(int side, int count, int colours, const key *from, key *to, int64_t pitch,
+                     int64_t plane, int rows) {
     GW_NETWORK_MARCH(side, count, rows, READ, WRITE);
 }
 
-static void network(const gw_rank_pass *pass, const int64_t size[3], const void *tile,
+static void network(const gw_rank_pass *pass, int colours, const int64_t size[3], const void *tile,
                     void *result) {
-    const int64_t pitch = pass->tile.pitch, plane = pass->tile.rows * pitch;
+    const int64_t pitch = pass->tile.pitch * colours, plane = pass->tile.rows * pitch;
     const gw_network shape = gw_rank_network(pass);
     const int rows = (int)size[GW_Y];
     for (int64_t z = 0; z < size[GW_Z]; z++)
-        for (int64_t x = 0; x < size[GW_X]; x += LANES) {
+        for (int64_t x = 0; x < size[GW_X] * colours; x += LANES) {
             const key *from = (const key *)tile + z * plane + x;
             key *to = (key *)result + z * plane + x;
             if (shape == GW_NETWORK_3X3)
-                march(3, 3, from, to, pitch, plane, rows);
+                march(3, 3, colours, from, to, pitch, plane, rows);
             else if (shape == GW_NETWORK_5X5)
-                march(5, 5, from, to, pitch, plane, rows);
+                march(5, 5, colours, from, to, pitch, plane, rows);
             else if (shape == GW_NETWORK_7X7)
-                march(7, 7, from, to, pitch, plane, rows);
+                march(7, 7, colours, from, to, pitch, plane, rows);
             else
-                march(3, 9, from, to, pitch, plane, rows);
+                march(3, 9, colours, from, to, pitch, plane, rows);
         }
 }
 
 /* ---- Any rank of a small window ---- */
 
 /* How many of each window's values are below its bound. */
-GW_INLINE void count_below(const key *at, const int32_t *offsets, int cells,
+GW_INLINE void count_below(const key *at, const int32_t *offsets, int cells, int colours,
                            const vkey bound[TOGETHER], vkey below[TOGETHER]) {
     GW_UNROLL
     for (int i = 0; i < TOGETHER; i++)
@@ -167,15 +183,15 @@ GW_INLINE void count_below(const key *at, const int32_t *offsets, int cells,
     for (int cell = 0; cell < cells; cell++) {
         GW_UNROLL
         for (int i = 0; i < TOGETHER; i++)
-            below[i] =
-                vkey_count_less(below[i], vkey_load(at + offsets[cell] + i * LANES), bound[i]);
+            below[i] = vkey_count_less(
+                below[i], vkey_load(at + offsets[cell] * colours + i * LANES), bound[i]);
     }
 }
 
 /* Finds each result a bit at a time: the greatest key with at most `rank` values below it. Only
  * the bits in `varying` are sought; `common` has the others. */
-static void bisect(const gw_rank_pass *pass, bool has_nan, key varying, key common, const key *from,
-                   key *to) {
+static void bisect(const gw_rank_pass *pass, int colours, bool has_nan, key varying, key common,
+                   const key *from, key *to) {
     const int cells = (int)pass->window.count;
     vkey rank[TOGETHER], found[TOGETHER], bound[TOGETHER], below[TOGETHER];
     for (int i = 0; i < TOGETHER; i++) {
@@ -184,7 +200,7 @@ static void bisect(const gw_rank_pass *pass, bool has_nan, key varying, key comm
         bound[i] = (vkey){0} + ALL;
     }
     if (GW_KEY_BITS > 8 && has_nan) { /* a rank past the last number finds a NaN */
-        count_below(from, pass->table.data, cells, bound, below);
+        count_below(from, pass->table.data, cells, colours, bound, below);
         for (int i = 0; i < TOGETHER; i++)
             rank[i] = pass->omits ? below[i] >> 1 : rank[i] | (vkey)(below[i] != (key)cells);
     }
@@ -194,7 +210,7 @@ static void bisect(const gw_rank_pass *pass, bool has_nan, key varying, key comm
         GW_UNROLL
         for (int i = 0; i < TOGETHER; i++)
             bound[i] = found[i] | bit;
-        count_below(from, pass->table.data, cells, bound, below);
+        count_below(from, pass->table.data, cells, colours, bound, below);
         GW_UNROLL
         for (int i = 0; i < TOGETHER; i++)
             found[i] |= (vkey)(below[i] <= rank[i]) & bit;
@@ -203,9 +219,9 @@ static void bisect(const gw_rank_pass *pass, bool has_nan, key varying, key comm
         vkey_store(to + i * LANES, found[i]);
 }
 
-static void count(const gw_rank_pass *pass, const int64_t size[3], bool has_nan, const void *tile,
-                  void *result) {
-    const int64_t pitch = pass->tile.pitch, plane = pass->tile.rows * pitch;
+static void count(const gw_rank_pass *pass, int colours, const int64_t size[3], bool has_nan,
+                  const void *tile, void *result) {
+    const int64_t pitch = pass->tile.pitch * colours, plane = pass->tile.rows * pitch;
     const key *cells = tile;
     key any = 0, every = ALL;
     for (int64_t i = 0; i < pass->tile.planes * plane; i++) {
@@ -213,12 +229,60 @@ static void count(const gw_rank_pass *pass, const int64_t size[3], bool has_nan,
         every &= cells[i];
     }
     for (int64_t z = 0; z < size[GW_Z]; z++) {
-        const int64_t end = z * plane + (size[GW_Y] - 1) * pitch + size[GW_X];
+        const int64_t end = z * plane + (size[GW_Y] - 1) * pitch + size[GW_X] * colours;
         for (int64_t at = z * plane; at < end; at += TOGETHER * LANES)
-            bisect(pass, has_nan, any ^ every, every, cells + at, (key *)result + at);
+            bisect(pass, colours, has_nan, any ^ every, every, cells + at, (key *)result + at);
+    }
+}
+
+/* ---- Windows that are not flat ---- */
+
+GW_INLINE void raise_as(gw_dtype dtype, const gw_rank_pass *pass, int colours, const key *from,
+                        key *restrict to, int64_t count) {
+    const gw_rank_keys keys = pass->keys;
+    const gw_raised_cell *cells = pass->table.data;
+    const bool is_float = gw_dtype_is_float(dtype), alone = pass->window.count == 1;
+    const double first_offset = pass->first_offset;
+    memset(to, 0xff, count * sizeof *to);
+    for (int64_t nth = pass->window.count - 1; nth >= 0; nth--) {
+        const int32_t *at = cells[nth].at;
+        const key *under =
+            from +
+            ((at[GW_Z] * pass->tile.rows + at[GW_Y]) * pass->tile.pitch + at[GW_X]) * colours;
+        const key offset = (key)cells[nth].bits;
+        for (int64_t i = 0; i < count && (nth || is_float); i++) {
+            const key sum = (key)gw_rank_raised(under[i], offset, dtype);
+            const key own =
+                is_float ? GW_RANK_FLOAT_KEY(key, keys, sum) : GW_RANK_INTEGER_KEY(key, keys, sum);
+            to[i] = own < to[i] ? own : to[i];
+        }
+        for (int64_t i = 0; i < count && !(nth || is_float); i++) {
+            const key rest = GW_RANK_INTEGER_KEY(key, keys, to[i]);
+            const key bits =
+                (key)gw_rank_with_first(under[i], first_offset, rest, alone, keys.invert, dtype);
+            to[i] = GW_RANK_INTEGER_KEY(key, keys, bits);
+        }
+    }
+}
+
+static void raise_tile(const gw_rank_pass *pass, int colours, const int64_t size[3],
+                       const void *tile, void *result) {
+    const int64_t pitch = pass->tile.pitch * colours, plane = pass->tile.rows * pitch;
+    for (int64_t z = 0; z < size[GW_Z]; z++) {
+        const int64_t end = z * plane + (size[GW_Y] - 1) * pitch + size[GW_X] * colours;
+        for (int64_t at = z * plane; at < end; at += RAISED_CELLS) {
+            const key *from = (const key *)tile + at;
+            const int64_t count = gw_min(end - at, RAISED_CELLS);
+            if (GW_KEY_BITS >= 32 && pass->keys.is_float)
+                raise_as(FLOAT_TYPE, pass, colours, from, (key *)result + at, count);
+            else if (pass->keys.sign)
+                raise_as(SIGNED_TYPE, pass, colours, from, (key *)result + at, count);
+            else
+                raise_as(UNSIGNED_TYPE, pass, colours, from, (key *)result + at, count);
+        }
     }
 }
 
 #define NAME_OF(name) GW_SIMD_NAME(name)
 const gw_rank_kernels NAME_OF(GW_JOIN(gw_rank_keys, GW_KEY_BITS, )) = {
-    encode, decode, fold, network, count, gather, scatter, subtract};
+    encode, decode, fold, network, count, raise_tile, gather, scatter, accumulate};

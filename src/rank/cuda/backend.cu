@@ -1,4 +1,4 @@
-/* The rank filters' GPU back end: the choice of kernel, and a top-hat's subtraction. */
+/* The rank filters' GPU back end: the choice of kernel, and sums and differences. */
 #include "rank/cuda/gpu.cuh"
 
 enum {
@@ -34,12 +34,16 @@ gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_sta
 }
 
 static gw_status prepare(const gw_job *job, gw_rank_pass *pass) {
-    return gw_rank_network_prepare(job, pass) ? GW_OK : gw_rank_radix_prepare(job, pass);
+    if (pass->raised)
+        gw_rank_raise_prepare(pass);
+    return pass->raised || gw_rank_network_prepare(job, pass) ? GW_OK
+                                                              : gw_rank_radix_prepare(job, pass);
 }
 
 static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                      const gw_stack *output, gw_buffer *) {
-    return (pass->folds.count                   ? gw_rank_fold
+    return (pass->raised                        ? gw_rank_raise
+            : pass->folds.count                 ? gw_rank_fold
             : pass->route == GW_RANK_BY_NETWORK ? gw_rank_network_run
                                                 : gw_rank_radix_run)(job, pass, input, output);
 }
@@ -47,7 +51,7 @@ static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *inpu
 template <gw_dtype DTYPE>
 static __global__ void GW_BOUNDS(GW_RANK_THREADS, 4)
     subtract_kernel(GW_PARAMETER gw_stack input, GW_PARAMETER gw_stack output,
-                    GW_PARAMETER gw_tiling tiling, int64_t first_layer) {
+                    GW_PARAMETER gw_tiling tiling, gw_rank_update update, int64_t first_layer) {
     gw_corner at = gw_block_corner(tiling, first_layer);
     at.x += threadIdx.x;
     if (at.x >= output.size[GW_X])
@@ -65,18 +69,19 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, 4)
     for (int i = 0; i < SUBTRACTED_ROWS; i++)
         if (i < rows)
             gw_element_write(to + i * output.stride[GW_Y], DTYPE, output.swapped,
-                             gw_rank_excess(a[i], b[i], DTYPE));
+                             gw_rank_updated(update, a[i], b[i], DTYPE));
 }
 
-static gw_status subtract(gw_job *job, const gw_stack *input, const gw_stack *output) {
+static gw_status accumulate(gw_job *job, gw_rank_update update, const gw_stack *input,
+                            const gw_stack *output) {
     const int64_t step[] = {1, SUBTRACTED_ROWS, GW_RANK_THREADS};
     const gw_tiling tiling = gw_tiling_make(output->size, step);
     auto kernel = subtract_kernel<GW_BOOL>;
 #define CHOOSE(type, ...) kernel = input->dtype == type ? subtract_kernel<type> : kernel;
     GW_TYPE_TABLE(CHOOSE)
 #undef CHOOSE
-    return gw_launch_layers(job, "top-hat subtraction", kernel, tiling, input->layers,
-                            GW_RANK_THREADS, 0, *input, *output, tiling);
+    return gw_launch_layers(job, "sum or difference", kernel, tiling, input->layers,
+                            GW_RANK_THREADS, 0, *input, *output, tiling, update);
 }
 
-const gw_rank_backend gw_rank_cuda = {gw_rank_fold_limits, prepare, run, subtract};
+const gw_rank_backend gw_rank_cuda = {gw_rank_fold_limits, prepare, run, accumulate};

@@ -43,6 +43,10 @@ gw_tile_limits gw_rank_fold_limits(const gw_job *job, gw_dtype dtype);
 gw_status gw_rank_fold(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                        const gw_stack *output);
 
+void gw_rank_raise_prepare(gw_rank_pass *pass);
+gw_status gw_rank_raise(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                        const gw_stack *output);
+
 /* Each `_prepare` sets the route and the tile; the first is false if the pass has no network. */
 bool gw_rank_network_prepare(const gw_job *job, gw_rank_pass *pass);
 gw_status gw_rank_network_run(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,

@@ -16,4 +16,7 @@ const gw_regions_backend gw_regions_cpu = {.label_bytes = gw_cpu_label_bytes,
                                            .distance_bytes = gw_cpu_distance_bytes,
                                            .distance = gw_cpu_distance,
                                            .choose_copies = gw_cpu_choose_copies,
-                                           .sweep = gw_cpu_sweep};
+                                           .sweep = gw_cpu_sweep,
+                                           .pack = gw_cpu_pack,
+                                           .unpack = gw_cpu_unpack,
+                                           .fold = gw_cpu_fold};

@@ -44,10 +44,24 @@ typedef struct gw_forest {
 
 /* Tasks. The first takes a gw_bits, and the others a gw_forest. */
 typedef struct gw_run_kernels {
-    gw_task *pack, *count, *number, *join_slab, *join_seam, *flatten, *name, *paint;
+    gw_task *pack, *count, *number, *join_slab, *join_seam, *join_seeds, *flatten, *name, *paint;
 } gw_run_kernels;
 
 GW_SIMD_DECLARE(gw_run_kernels, gw_runs);
+
+/* Moving a mask to or from a string of bits. */
+typedef struct gw_packing {
+    gw_bits bits; /* its words are the string's */
+    const gw_bit_rows *rows;
+} gw_packing;
+
+typedef struct gw_bit_kernels {
+    gw_task *pack, *unpack; /* take a gw_packing */
+    /* A part of a fold. Returns where a last one changed bits. */
+    gw_bit_range (*fold)(const gw_bit_fold *fold, uint64_t *words, gw_bit_range part);
+} gw_bit_kernels;
+
+GW_SIMD_DECLARE(gw_bit_kernels, gw_bit_strings);
 
 enum {
     GW_SEARCH_LINES = 64, /* searched at once */
@@ -81,5 +95,8 @@ int64_t gw_cpu_distance_bytes(const gw_job *job, const gw_transform *work);
 gw_status gw_cpu_distance(gw_job *job, const gw_transform *work, void *workspace);
 void gw_cpu_choose_copies(const gw_job *job, gw_tally *tally);
 gw_status gw_cpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep);
+gw_status gw_cpu_pack(gw_job *job, const gw_bit_rows *rows, void *bits);
+gw_status gw_cpu_unpack(gw_job *job, const gw_bit_rows *rows, const void *bits);
+gw_status gw_cpu_fold(gw_job *job, const gw_bit_fold *fold, void *bits, gw_bit_range *changed);
 
 #endif

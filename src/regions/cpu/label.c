@@ -50,6 +50,8 @@ gw_status gw_cpu_label(gw_job *job, const gw_labelling *work, void *workspace, g
     GW_TRY(gw_cpu_share(job, 0.2, 0.25, tasks, kernels->number, &forest));
     GW_TRY(gw_cpu_share(job, 0.25, 0.45, slabs, kernels->join_slab, &forest));
     GW_TRY(gw_cpu_share(job, 0.45, 0.5, slabs, kernels->join_seam, &forest));
+    if (work->floods)
+        GW_TRY(gw_cpu_share(job, 0.5, 0.5, tasks, kernels->join_seeds, &forest));
     GW_TRY(gw_cpu_share(job, 0.5, 0.55, tasks, kernels->flatten, &forest));
     const int64_t regions = add_up(&forest) - 1;
     forest.parents[0] = ~(int64_t)0;

@@ -41,46 +41,52 @@ GW_INLINE int64_t run_end(const void *labels, bool is_long, int64_t cell, int64_
     return cell;
 }
 
-GW_INLINE void add_values(gw_batch *batch, gw_sweep sweep, const double *values, int64_t count) {
-    for (int64_t i = 0; i < count && sweep == GW_SWEEP_EXTENT; i++)
-        gw_batch_add_value(batch, GW_SWEEP_EXTENT, values[i]);
-    for (int64_t i = 0; i < count && sweep != GW_SWEEP_EXTENT; i++)
-        gw_batch_add_value(batch, sweep, values[i]);
+/* Of a run that starts at (plane, y, x). */
+GW_INLINE void add_values(const gw_tally *tally, gw_sweep sweep, gw_batch *batch,
+                          const double *values, int64_t count, const int64_t at[3]) {
+    const int64_t place = gw_place_of(tally, sweep, at[0], at[1], at[2]);
+    const int step = sweep != GW_SWEEP_MOMENT || tally->moment_axis == tally->ndim - 1;
+    for (int64_t i = 0; i < count; i++)
+        gw_batch_add_value(batch, sweep, values[i], place + i * step);
 }
 
 /* Cells of one plane. */
-GW_INLINE void sweep_cells(const sweeping *all, bool is_long, int64_t plane, int64_t cell,
-                           int64_t end, int copy) {
+GW_INLINE void sweep_cells(const sweeping *all, gw_sweep sweep, bool is_long, int64_t plane,
+                           int64_t cell, int64_t end, int copy) {
     const gw_tally *tally = &all->tally;
     const int bytes = (int)gw_dtype_size(tally->value_dtype);
     const gw_stack values = {.dtype = tally->value_dtype, .stride[GW_X] = bytes};
     double segment[SEGMENT];
-    gw_batch batch = gw_batch_begin(tally, all->sweep, 0);
+    gw_batch batch = gw_batch_begin(tally, sweep, 0);
     while (cell < end) {
         const int64_t first = cell, x = cell % tally->width;
         const int64_t y = cell / tally->width - plane * tally->height;
         const int64_t stop = gw_min(end, first + gw_min(tally->width - x, SEGMENT));
-        if (bytes)
-            all->tiles->load_row(&values, tally->values + first * bytes, stop - first, segment);
+        bool converted = bytes == 0;
         for (int64_t next; cell < stop; cell = next) {
-            const int64_t label = label_at(tally->labels, is_long, cell);
-            next = run_end(tally->labels, is_long, cell, stop);
+            const void *labels = tally->labels;
+            const int64_t label = gw_row_of(tally, labels ? label_at(labels, is_long, cell) : 1);
+            next = labels ? run_end(labels, is_long, cell, stop) : stop;
             if (label == 0)
                 continue;
+            if (!converted)
+                all->tiles->load_row(&values, tally->values + first * bytes, stop - first, segment);
+            converted = true;
             if (label != batch.label) {
-                gw_batch_end(tally, all->sweep, &batch, plane, copy, all->shared);
-                batch = gw_batch_begin(tally, all->sweep, label);
+                gw_batch_end(tally, sweep, &batch, plane, copy, all->shared);
+                batch = gw_batch_begin(tally, sweep, label);
             }
             gw_batch_add_run(&batch, y, x + cell - first, next - cell);
             if (bytes)
-                add_values(&batch, all->sweep, segment + (cell - first), next - cell);
+                add_values(tally, sweep, &batch, segment + (cell - first), next - cell,
+                           (const int64_t[]){plane, y, x + cell - first});
         }
     }
-    gw_batch_end(tally, all->sweep, &batch, plane, copy, all->shared);
+    gw_batch_end(tally, sweep, &batch, plane, copy, all->shared);
 }
 
-static void sweep_task(void *data, int64_t task, int worker) {
-    const sweeping all = *(const sweeping *)data;
+GW_INLINE void sweep_part(const sweeping *given, gw_sweep sweep, int64_t task, int worker) {
+    const sweeping all = *given;
     const int64_t area = all.tally.height * all.tally.width;
     const int64_t end = gw_min((task + 1) * TASK_CELLS, all.tally.planes * area);
     const int copy = all.tally.copies > 1 ? worker : 0;
@@ -88,9 +94,19 @@ static void sweep_task(void *data, int64_t task, int worker) {
         const int64_t plane = cell / area;
         stop = gw_min(end, (plane + 1) * area);
         if (all.tally.long_labels)
-            sweep_cells(&all, true, plane, cell, stop, copy);
+            sweep_cells(&all, sweep, true, plane, cell, stop, copy);
         else
-            sweep_cells(&all, false, plane, cell, stop, copy);
+            sweep_cells(&all, sweep, false, plane, cell, stop, copy);
+    }
+}
+
+static void sweep_task(void *data, int64_t task, int worker) {
+    const sweeping *all = data;
+    switch (all->sweep) {
+    case GW_SWEEP_EXTENT: sweep_part(all, GW_SWEEP_EXTENT, task, worker); break;
+    case GW_SWEEP_SUM: sweep_part(all, GW_SWEEP_SUM, task, worker); break;
+    case GW_SWEEP_PLACE: sweep_part(all, GW_SWEEP_PLACE, task, worker); break;
+    default: sweep_part(all, all->sweep, task, worker);
     }
 }
 

@@ -1,60 +1,14 @@
 /* Packing a mask, joining its runs and painting them. Between the first and the last, the work goes
  * with the words and the runs, not with the cells. */
-#include "cpu/simd_signs.h"
-#include "regions/cpu/cpu.h"
-
-/* A word of a task's share, and the cells under it. */
-typedef struct cursor {
-    int64_t word, end, cell, x;
-    int cells;
-} cursor;
-
-GW_INLINE cursor cursor_begin(const gw_bits *bits, int64_t task) {
-    const int64_t word = task * GW_TASK_WORDS, width = bits->mask.size[GW_X];
-    const int64_t x = word % bits->per_row * GW_WORD_CELLS;
-    return (cursor){word, gw_min(word + GW_TASK_WORDS, bits->count),
-                    word / bits->per_row * width + x, x, (int)gw_min(width - x, GW_WORD_CELLS)};
-}
-
-GW_INLINE void cursor_advance(cursor *at, int64_t width) {
-    at->word++;
-    at->cell += at->cells;
-    at->x = at->x + at->cells < width ? at->x + at->cells : 0;
-    at->cells = (int)gw_min(width - at->x, GW_WORD_CELLS);
-}
-
-#define EACH_WORD(at, bits, task)                                                                  \
-    for (cursor at = cursor_begin(bits, task); (at).word < (at).end;                               \
-         cursor_advance(&(at), (bits)->mask.size[GW_X]))
+#include "regions/cpu/words.h"
 
 /* ---- Packing ---- */
 
-#define FLAG_CELLS(type)                                                                           \
-    for (int i = 0; i < GW_WORD_CELLS; i++)                                                        \
-    flags[i] = ((const type *)cells)[i] & (type)mask->significant ? UINT8_MAX : 0
-
-GW_INLINE uint64_t pack_word(const gw_mask *mask, const void *cells) {
-    uint8_t flags[GW_WORD_CELLS];
-    switch (mask->bytes) {
-    case 1: FLAG_CELLS(uint8_t); break;
-    case 2: FLAG_CELLS(uint16_t); break;
-    case 4: FLAG_CELLS(uint32_t); break;
-    default: FLAG_CELLS(uint64_t);
-    }
-    return vsigns(flags);
-}
-
 static void pack(void *data, int64_t task, int worker) {
     const gw_bits bits = *(const gw_bits *)data;
-    const int64_t total = bits.mask.rows * bits.mask.size[GW_X];
-    uint64_t last[GW_WORD_CELLS] = {0};
     (void)worker;
     EACH_WORD(at, &bits, task) {
-        const void *cells = bits.mask.data + at.cell * bits.mask.bytes;
-        if (at.cell + GW_WORD_CELLS > total)
-            cells = memcpy(last, cells, at.cells * bits.mask.bytes);
-        const uint64_t word = pack_word(&bits.mask, cells);
-        bits.words[at.word] = (bits.of_zeros ? ~word : word) & UINT64_MAX >> (64 - at.cells);
+        bits.words[at.word] = read_word(&bits.mask, &at, bits.of_zeros);
     }
 }
 
@@ -180,6 +134,21 @@ static void join_seam(void *data, int64_t slab, int worker) {
     join(&forest, slab, true);
 }
 
+static void join_seeds(void *data, int64_t task, int worker) {
+    const gw_forest forest = *(const gw_forest *)data;
+    const gw_mask seeds = gw_seeds_of(forest.work);
+    (void)worker;
+    EACH_WORD(at, &forest.bits, task) {
+        const uint64_t *word = forest.bits.words + at.word;
+        const uint64_t starts = *word & ~left_of(word, at.x == 0);
+        uint64_t seeded = *word & read_word(&seeds, &at, false);
+        for (seeded &= ~(seeded << 1); seeded; seeded &= seeded - 1) {
+            const int so_far = __builtin_popcountll(starts & (seeded ^ (seeded - 1)));
+            unite(forest.parents, forest.runs_before[at.word] - 1 + so_far, 0, true);
+        }
+    }
+}
+
 /* ---- Naming the regions ---- */
 
 GW_INLINE int64_t first_run(const gw_forest *forest, int64_t task) {
@@ -225,15 +194,12 @@ GW_INLINE uint64_t lowest_run(uint64_t word) {
     return word & ~(word + (word & (0 - word)));
 }
 
-GW_INLINE void paint_filled(const int64_t *parents, int64_t run, uint64_t word, char *to) {
-    uint64_t filled = ~word;
+/* The bits of the runs that are joined to the outside. */
+GW_INLINE uint64_t outside_of(const int64_t *parents, int64_t run, uint64_t word) {
+    uint64_t outside = 0;
     for (; word; word ^= lowest_run(word))
-        filled |= label_of(parents, run++) ? lowest_run(word) : 0;
-    for (int i = 0; i < GW_WORD_CELLS; i += 8) {
-        const uint64_t ones = 0x0101010101010101, own = (filled >> i & 255) * ones;
-        const uint64_t bytes = ((own & 0x8040201008040201) + 127 * ones) >> 7 & ones;
-        memcpy(to + i, &bytes, sizeof bytes);
-    }
+        outside |= label_of(parents, run++) ? 0 : lowest_run(word);
+    return outside;
 }
 
 GW_INLINE void paint_labels(const int64_t *parents, int64_t run, uint64_t word, char *to) {
@@ -264,17 +230,22 @@ GW_INLINE void paint_long_labels(const int64_t *parents, int64_t run, uint64_t w
 static void paint(void *data, int64_t task, int worker) {
     const gw_forest forest = *(const gw_forest *)data;
     const int bytes = forest.work->output_bytes;
+    const gw_mask seeds = gw_seeds_of(forest.work);
     _Alignas(GW_LINE_BYTES) char part[GW_WORD_CELLS * sizeof(int64_t)];
     (void)worker;
     EACH_WORD(at, &forest.bits, task) {
         const uint64_t *word = forest.bits.words + at.word;
         const int64_t run =
             forest.runs_before[at.word] - (int64_t)(*word & left_of(word, at.x == 0) & 1);
+        if (bytes == 1) {
+            const uint64_t outside = outside_of(forest.parents, run, *word);
+            write_word(forest.work->output, &at,
+                       forest.work->floods ? outside | read_word(&seeds, &at, false) : ~outside);
+            continue;
+        }
         char *output = (char *)forest.work->output + at.cell * bytes;
         char *to = at.cells < GW_WORD_CELLS ? part : output;
-        if (bytes == 1)
-            paint_filled(forest.parents, run, *word, to);
-        else if (bytes == 4)
+        if (bytes == 4)
             paint_labels(forest.parents, run, *word, to);
         else
             paint_long_labels(forest.parents, run, *word, to);
@@ -283,5 +254,5 @@ static void paint(void *data, int64_t task, int worker) {
     }
 }
 
-const gw_run_kernels GW_SIMD_NAME(gw_runs) = {pack,      count,   number, join_slab,
-                                              join_seam, flatten, name,   paint};
+const gw_run_kernels GW_SIMD_NAME(gw_runs) = {pack,       count,   number, join_slab, join_seam,
+                                              join_seeds, flatten, name,   paint};

@@ -5,4 +5,8 @@ const gw_regions_backend gw_regions_cuda = {.label_bytes = gw_gpu_label_bytes,
                                             .distance_bytes = gw_gpu_distance_bytes,
                                             .distance = gw_gpu_distance,
                                             .choose_copies = gw_gpu_choose_copies,
-                                            .sweep = gw_gpu_sweep};
+                                            .sweep = gw_gpu_sweep,
+                                            .pack = gw_gpu_pack,
+                                            .unpack = gw_gpu_unpack,
+                                            .fold = gw_gpu_fold,
+                                            .fuse = gw_gpu_fuse};

@@ -13,6 +13,10 @@ int64_t gw_gpu_distance_bytes(const gw_job *job, const gw_transform *work);
 gw_status gw_gpu_distance(gw_job *job, const gw_transform *work, void *workspace);
 void gw_gpu_choose_copies(const gw_job *job, gw_tally *tally);
 gw_status gw_gpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep);
+gw_status gw_gpu_pack(gw_job *job, const gw_bit_rows *rows, void *bits);
+gw_status gw_gpu_unpack(gw_job *job, const gw_bit_rows *rows, const void *bits);
+gw_status gw_gpu_fold(gw_job *job, const gw_bit_fold *fold, void *bits, gw_bit_range *changed);
+gw_status gw_gpu_fuse(gw_job *job, const gw_bit_fold *fold, void *bits, int64_t *steps);
 
 GW_END_C
 

@@ -21,6 +21,7 @@ struct forest {
     uint32_t *roots;
     Node *totals; /* of each block: first its roots, then those of the blocks before it */
     int64_t *count;
+    uint32_t *seeds; /* a flood's, as words */
 
     __device__ __forceinline__ Node first_node(int64_t word) const {
         return (Node)(word + 1) << shift;
@@ -159,6 +160,20 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
         unite(all, node_at(all, a, __ffs((int)border) - 1), (Node)0);
 }
 
+template <typename Node>
+static __global__ void __launch_bounds__(GW_WORD_THREADS)
+    seed_kernel(GW_PARAMETER forest<Node> all) {
+    const gw_word_place at = gw_own_word(all.words);
+    const uint32_t word = at.cells ? all.words.bits[at.word] : 0;
+    const uint32_t seeds = gw_pack_word(gw_seeds_of(&all.work), at, false);
+    uint32_t seeded = word & seeds;
+    if (at.cells)
+        all.seeds[at.word] = seeds;
+    for (seeded &= ~(seeded << 1); seeded; seeded &= seeded - 1)
+        unite(all, all.first_node(at.word) + nodes_through(word, __ffs((int)seeded) - 1) - 1,
+              (Node)0);
+}
+
 /* The sum of `own` over the block's threads before this one. */
 template <int THREADS, typename Number>
 GW_DEVICE Number sum_before(Number own) {
@@ -254,7 +269,7 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
         outside |= settled_root(all, node) == 0 ? rest ^ later : 0;
         rest = later;
     }
-    filled[threadIdx.x] = ~outside;
+    filled[threadIdx.x] = all.work.floods && at.cells ? outside | all.seeds[at.word] : ~outside;
     gw_unpack_words<8>(all.words.mask, at, (uint8_t *)all.work.output,
                        [&](int thread, int bit) { return (uint8_t)(filled[thread] >> bit & 1); });
 }
@@ -269,6 +284,7 @@ static forest<Node> carve(const gw_labelling &work, gw_carving *carving) {
     all.roots = (uint32_t *)gw_carve(carving, all.words.count, sizeof(uint32_t));
     all.totals = (Node *)gw_carve(carving, all.words.blocks, sizeof(Node));
     all.count = (int64_t *)gw_carve(carving, 1, sizeof(int64_t));
+    all.seeds = (uint32_t *)gw_carve(carving, work.floods ? all.words.count : 0, sizeof(uint32_t));
     return all;
 }
 
@@ -277,8 +293,10 @@ static gw_status label(gw_job *job, const char *packing, const forest<Node> &all
     const int64_t words = all.words.count;
     GW_TRY(gw_launch_each(job, packing, pack_kernel<Node>, words, all));
     GW_TRY(gw_launch_each(job, "joining of runs", join_kernel<Node>, words, all));
+    if (all.work.floods)
+        GW_TRY(gw_launch_each(job, "joining of seeds", seed_kernel<Node>, words, all));
     GW_TRY(gw_launch_each(job, "flattening of runs", flatten_kernel<Node>, words, all));
-    if (gw_fills_holes(&all.work))
+    if (all.work.output_bytes == 1)
         return gw_launch_each(job, "filling of holes", fill_kernel<Node>, words, all);
     GW_TRY(gw_launch(job, "count of regions", scan_kernel<Node>, 1, SCAN_THREADS, 0, all));
     GW_TRY(gw_launch_each(job, "painting of labels",

@@ -21,7 +21,7 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS)
     sample_kernel(GW_PARAMETER gw_tally tally) {
     const uint64_t cell = __umul64hi(gw_thread_item() * 0x9E3779B97F4A7C15ULL,
                                      tally.planes * tally.height * tally.width);
-    const long long label = gw_label_at(&tally, cell);
+    const long long label = gw_row_of(&tally, gw_label_at(&tally, cell));
     if (__popc(__match_any_sync(GW_ALL_LANES, label)) > 1 && label > 0)
         *gw_common_word(&tally, label) = label;
 }
@@ -42,7 +42,7 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS) sweep_kernel(GW_PARAME
         int64_t cell = (plane * tally.height + top) * tally.width + x,
                 ahead = gw_label_at(&tally, cell);
         for (int row = 0; row < count; row++, cell += tally.width) {
-            const int64_t label = ahead;
+            const int64_t label = gw_row_of(&tally, ahead);
             ahead = row + 1 < count ? gw_label_at(&tally, cell + tally.width) : 0;
             if (label == 0)
                 continue;
@@ -54,7 +54,8 @@ static __global__ void __launch_bounds__(GW_WORD_THREADS) sweep_kernel(GW_PARAME
                 batch = gw_batch_begin(&tally, SWEEP, label);
             }
             gw_batch_add_run(&batch, top + row, x, 1);
-            gw_batch_add_value(&batch, SWEEP, value);
+            gw_batch_add_value(&batch, SWEEP, value,
+                               gw_place_of(&tally, SWEEP, plane, top + row, x));
         }
     }
     if (batch.label)
@@ -85,9 +86,11 @@ gw_status gw_gpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep) {
     if (sweep == GW_SWEEP_EXTENT && tally->only_common)
         GW_TRY(gw_launch_each(job, "sample of labels", sample_kernel, SAMPLES, *tally));
     GW_TRY(gw_launch_each(job, "sweep of labels",
-                          sweep == GW_SWEEP_EXTENT ? sweep_kernel<GW_SWEEP_EXTENT>
-                          : sweep == GW_SWEEP_SUM  ? sweep_kernel<GW_SWEEP_SUM>
-                                                   : sweep_kernel<GW_SWEEP_SPREAD>,
+                          sweep == GW_SWEEP_EXTENT   ? sweep_kernel<GW_SWEEP_EXTENT>
+                          : sweep == GW_SWEEP_SUM    ? sweep_kernel<GW_SWEEP_SUM>
+                          : sweep == GW_SWEEP_SPREAD ? sweep_kernel<GW_SWEEP_SPREAD>
+                          : sweep == GW_SWEEP_MOMENT ? sweep_kernel<GW_SWEEP_MOMENT>
+                                                     : sweep_kernel<GW_SWEEP_PLACE>,
                           tally->planes * along * across * GW_WARP, all));
     return gw_launch_each(job, "settling of labels", settle_kernel, tally->count, *tally, sweep);
 }

@@ -1,0 +1,251 @@
+"""Statistics of the values within labels.
+
+`index` is one label or an array of them. Without it all positive labels count as one, and without
+`labels` all cells do. A NumPy array without labels is left to NumPy's own reductions.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gridwave import _histogram
+from gridwave._libraries import numpy_name
+from gridwave._types import Array
+from gridwave.ndimage._arguments import COMPLEX, as_array, dtype_of, from_host, to_host
+from gridwave.ndimage._labels import labeled_comprehension
+from gridwave.ndimage._rows import (
+    alike,
+    chosen_cells,
+    coordinates,
+    grouped,
+    measured,
+    on_host_alike,
+    rows_of,
+)
+
+_EXACT = 2.0**53  # float64 holds all whole numbers below this
+
+
+def _is_plain(input: Array, labels: Array) -> bool:
+    return labels is None and type(input) is np.ndarray
+
+
+def _returned(values: Any, like: Array) -> Array:
+    return values if type(like) is np.ndarray else from_host(np.asarray(values), like)
+
+
+def _one_measure(name: str, input: Array, labels: Array, index: Any) -> Any:
+    if dtype_of(input) in COMPLEX and name in ("sum", "mean"):
+        real, imaginary = (_one_measure(name, x, labels, index) for x in (input.real, input.imag))
+        return real + 1j * imaginary
+    values, labels = alike(input, labels)
+    return measured(values, rows_of(labels, index), name)[0]
+
+
+def sum_labels(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The sum within each label of `index`; 0 for one that is absent.
+
+    >>> gw.ndimage.sum_labels([4, 5, 6], [1, 2, 2], [1, 2])
+    array([ 4., 11.])
+    """
+    input = as_array(input)
+    if _is_plain(input, labels):
+        return input.sum()
+    sums = _one_measure("sum", input, labels, index)
+    if sums.ndim:
+        return _returned(sums, input)
+    kind = np.zeros(0, numpy_name(dtype_of(input))).sum().dtype
+    if kind.kind in "iu" and abs(sums) >= _EXACT:
+        values, labels = on_host_alike(input, labels)
+        sums = values.ravel()[chosen_cells(labels, index)].sum()
+    return _returned(kind.type(sums), input)
+
+
+def sum(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The older name of `sum_labels`.
+
+    >>> print(gw.ndimage.sum([4, 5, 6], [0, 2, 2]))
+    11
+    """
+    return sum_labels(input, labels, index)
+
+
+def mean(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The mean within each label of `index`; NaN for one that is absent.
+
+    >>> gw.ndimage.mean([4, 5, 6], [1, 2, 2], [1, 2])
+    array([4. , 5.5])
+    """
+    input = as_array(input)
+    if _is_plain(input, labels):
+        return input.sum() / np.float64(input.size)
+    return _returned(_one_measure("mean", input, labels, index), input)
+
+
+def variance(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The mean squared deviation within each label of `index`.
+
+    >>> gw.ndimage.variance([4, 5, 6], [1, 2, 2], [1, 2])
+    array([0.  , 0.25])
+    """
+    input = as_array(input)
+    return _returned(_one_measure("variance", input, labels, index), input)
+
+
+def standard_deviation(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The root of `variance`.
+
+    >>> gw.ndimage.standard_deviation([4, 5, 6], [1, 2, 2], [1, 2])
+    array([0. , 0.5])
+    """
+    input = as_array(input)
+    return _returned(np.sqrt(_one_measure("variance", input, labels, index)), input)
+
+
+def center_of_mass(input: Array, labels: Array = None, index: Any = None) -> Any:
+    """The mean of each label's coordinates, weighted by its values: a tuple, or a list of them.
+
+    >>> print(*gw.ndimage.center_of_mass([[0, 1], [0, 3]]))
+    0.75 1.0
+    """
+    centres = _one_measure("centre_of_mass", as_array(input), labels, index)
+    if centres.ndim == 1:
+        return tuple(centres)
+    return list(zip(*centres.reshape(-1, centres.shape[-1]).T, strict=True))
+
+
+def _sorted_within(input: Array, labels: Array, index: Any) -> tuple[Any, Any, Any, Any]:
+    """The values, their cells by label and then by value, and each label's range of those."""
+    values, labels = on_host_alike(input, labels)
+    if labels is None or index is None:
+        labels, index = np.ones(values.shape, bool) if labels is None else labels > 0, 1
+    rows, values = rows_of(labels, index), values.ravel()
+    order = np.argsort(values)
+    starts, cells = grouped(rows._replace(labels=rows.labels.ravel()[order]))
+    return values, order[cells], starts[:-1][rows.picks], starts[1:][rows.picks]
+
+
+def median(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The median within each label of `index`, found on the host; NaN for one that is absent.
+
+    >>> gw.ndimage.median([4, 5, 6], [1, 2, 2], [1, 2])
+    array([4. , 5.5])
+    """
+    input = as_array(input)
+    if labels is None or index is None or np.ndim(index) == 0:
+        values, labels = on_host_alike(input, labels)
+        return _returned(np.median(values.ravel()[chosen_cells(labels, index)]), input)
+    values, cells, first, end = _sorted_within(input, labels, index)
+    medians = np.full(first.shape, np.nan, values.dtype if values.dtype.kind == "f" else float)
+    twice = (first + end)[end > first]
+    low, high = (values[cells[at // 2]].astype(medians.dtype) for at in (twice - 1, twice))
+    medians[end > first] = (low + high) / 2
+    return _returned(medians, input)
+
+
+def _extremes_by_sorting(input: Array, labels: Array, index: Any) -> dict[str, Any]:
+    values, cells, first, end = _sorted_within(input, labels, index)
+    found = {}
+    for name, at in ("min", first), ("max", end - 1):
+        found[f"{name}_at"] = cells[np.clip(at, 0, cells.size - 1)]
+        found[name] = values[found[f"{name}_at"]]
+    return found
+
+
+def _extremes(input: Array, labels: Array, index: Any, *names: str) -> list[Any]:
+    """Some of min, max, min_at and max_at. An absent label has 0 for each."""
+    input = as_array(input)
+    if _is_plain(input, labels):
+        methods = {"min_at": "argmin", "max_at": "argmax"}
+        found = {name: getattr(input, methods.get(name, name))() for name in names}
+        return [_positions(found[n], input.shape) if n in methods else found[n] for n in names]
+    values, labels = alike(input, labels)
+    asked = "size", "min", "max", *(name for name in names if name.endswith("_at"))
+    found = dict(zip(asked, measured(values, rows_of(labels, index), *asked), strict=True))
+    present, dtype = found["size"] > 0, numpy_name(dtype_of(input))
+    if present.ndim == 0 and not present:
+        raise ValueError(f"index is {index}, which selects no cell; an extreme needs one")
+    reach = np.maximum(-found["min"], found["max"])[present]
+    # With a list of labels SciPy sorts a NaN last, and float64 cannot tell all integers apart.
+    if (present.ndim and np.isnan(reach).any()) or ("int64" in dtype and (reach >= _EXACT).any()):
+        found = _extremes_by_sorting(values, labels, index)
+    kept = {name: np.where(present, found[name], 0) for name in names}
+    return [
+        _positions(table, values.shape)
+        if name.endswith("_at")
+        else _returned(table.astype(dtype)[()], input)
+        for name, table in kept.items()
+    ]
+
+
+def _positions(cells: Any, shape: tuple[int, ...]) -> Any:
+    if cells.ndim == 0:
+        return tuple(coordinates(cells[()], shape))
+    return list(zip(*coordinates(cells.ravel(), shape), strict=True))
+
+
+def minimum(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The least value within each label of `index`.
+
+    >>> gw.ndimage.minimum([4, 5, 6], [1, 2, 2], [1, 2])
+    array([4, 5])
+    """
+    return _extremes(input, labels, index, "min")[0]
+
+
+def maximum(input: Array, labels: Array = None, index: Any = None) -> Array:
+    """The greatest value within each label of `index`.
+
+    >>> gw.ndimage.maximum([4, 5, 6], [1, 2, 2], [1, 2])
+    array([4, 6])
+    """
+    return _extremes(input, labels, index, "max")[0]
+
+
+def minimum_position(input: Array, labels: Array = None, index: Any = None) -> Any:
+    """The coordinates of each label's first least value: a tuple, or a list of them.
+
+    >>> print(*gw.ndimage.minimum_position([[4, 2], [2, 9]]))
+    0 1
+    """
+    return _extremes(input, labels, index, "min_at")[0]
+
+
+def maximum_position(input: Array, labels: Array = None, index: Any = None) -> Any:
+    """The coordinates of each label's first greatest value: a tuple, or a list of them.
+
+    >>> print(*gw.ndimage.maximum_position([[4, 2], [2, 9]]))
+    1 1
+    """
+    return _extremes(input, labels, index, "max_at")[0]
+
+
+def extrema(input: Array, labels: Array = None, index: Any = None) -> tuple[Any, ...]:
+    """`minimum`, `maximum`, `minimum_position` and `maximum_position` at once.
+
+    >>> gw.ndimage.extrema([4, 5, 6], [1, 2, 2], [1, 2])[:2]
+    (array([4, 5]), array([4, 6]))
+    """
+    return tuple(_extremes(input, labels, index, "min", "max", "min_at", "max_at"))
+
+
+def histogram(
+    input: Array, min: float, max: float, bins: int, labels: Array = None, index: Any = None
+) -> Any:
+    """Counts in `bins` equal bins from `min` to `max`, for each label of `index`, or None.
+
+    With labels it works on the host.
+
+    >>> gw.ndimage.histogram([4, 5, 6], 4, 6, 2)
+    array([1, 2])
+    """
+    input, edges = as_array(input), np.linspace(min, max, bins + 1)
+    if labels is None and index is None:
+        return _histogram.histogram(input, edges).counts
+
+    def count(values: Any) -> Array:
+        places = np.sort(values).searchsorted(limits)
+        return _returned(places[1:] - places[:-1], input)
+
+    limits = np.append(edges[:-1], np.nextafter(edges[-1], np.inf))  # the last bin has both ends
+    return labeled_comprehension(to_host(input), labels, index, count, object, None)
