@@ -31,7 +31,8 @@ GW_INLINE gw_grid_place gw_grid_locate(const gw_sampling *work, int axis, int64_
     gw_grid_place place = {0, 0, true};
     if (isnan(at))
         return place;
-    const double cell = floor(at + (taps == 1 ? 0.5 : work->slack));
+    const double cell =
+        floor(at + (taps == 1 && work->mode ? 0.5 : gw_cell_bias(taps, work->slack)));
     place.first = (int64_t)cell - gw_cells_before(work, axis);
     place.fraction = gw_cell_fraction(at, cell, work->slack);
     place.blank = work->border.rule[axis] == GW_BOUNDARY_CONSTANT &&

@@ -186,6 +186,20 @@ def test_halved_bytes_round_half_to_even(device, rng, filter, colours):
         assert_array_equal(got, np.rint(sums[1::2, 1::2]))
 
 
+@pytest.mark.parametrize("dtype", ["u1", ">u2", "f4", "i8"])
+@pytest.mark.parametrize("colours", [1, 2, 3, 4])
+def test_the_nearest_filter_copies_pixels(device, rng, dtype, colours):
+    """Halving puts every position on a tie, and so do some of the other ratios."""
+    a = rng.integers(0, 256, (3, 60, 90, colours)).astype(dtype)
+    for shape in (30, 45), (130, 201), (36, 135), (7, 20, 27):
+        axes, wanted = tuple(range(3 - len(shape), 3)), a
+        for axis, size in zip(axes, shape, strict=True):
+            wanted = wanted.take((2 * np.arange(size) + 1) * a.shape[axis] // (2 * size), axis)
+        out = np.empty(wanted.shape, dtype)
+        gw.resize(a, shape, axes=axes, filter="nearest", out=out, device=device)
+        assert_array_equal(out, wanted)
+
+
 @pytest.mark.parametrize("filter", ["area", "lanczos3"])
 def test_resizing_volumes(device, rng, filter):
     a = rng.random((9, 10, 11))

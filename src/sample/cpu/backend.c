@@ -3,7 +3,10 @@
 
 static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *scratch) {
     bool done;
-    GW_TRY(GW_REAL_TABLE(job->isa, work->real, gw_sample_grid)->sample(job, work, scratch, &done));
+    GW_TRY(gw_sample_pick(job, work, scratch, &done));
+    if (!done)
+        GW_TRY(
+            GW_REAL_TABLE(job->isa, work->real, gw_sample_grid)->sample(job, work, scratch, &done));
     return done ? GW_OK
                 : GW_REAL_TABLE(job->isa, work->real, gw_sample_tiles)->sample(job, work, scratch);
 }

@@ -109,6 +109,9 @@ typedef struct gw_row_resize_kernels {
     gw_status (*resize)(gw_job *job, const gw_resizing *work, bool *done);
 } gw_row_resize_kernels;
 
+/* The nearest filter as a plain copy of pixels. It sets `done` if it served. */
+gw_status gw_sample_pick(gw_job *job, const gw_sampling *work, gw_buffer *scratch, bool *done);
+
 GW_SIMD_DECLARE(gw_row_resize_kernels, gw_halve);
 GW_SIMD_DECLARE(gw_row_resize_kernels, gw_row_resize);
 GW_SIMD_DECLARE(gw_narrow_kernels, gw_narrow_rows);
