@@ -5,7 +5,9 @@
 #include <string.h>
 
 enum {
-    BATCHES = 1 << 8 /* a table that goes by the operands */
+    /* Tables that go by the operands. */
+    WRITES = 1 << 8,
+    BATCHES = 1 << 9
 };
 
 static const struct {
@@ -25,6 +27,7 @@ static const struct {
      {"preview", "FILE",
       "also draw the middle layer, with its contrast stretched, in this PNG file",
       .kind = CLI_OUTPUT}},
+    {WRITES, {"compress", NULL, "write an HDF5 output in compressed chunks", .kind = CLI_MANNER}},
     {BATCHES,
      {"output-dir", "DIR",
       "take any number of inputs and no OUT, and write each under its own name in this folder; "
@@ -73,7 +76,9 @@ const cli_option *cli_option_at(const cli_command *command, int index) {
     for (const cli_option *option = command->options; option && option->name; option++)
         if (index-- == 0)
             return option;
-    const unsigned tables = command->shared | (cli_takes_batches(command) ? BATCHES : 0);
+    const unsigned tables = command->shared |
+                            (command->operands[1] || command->joins_inputs ? WRITES : 0) |
+                            (cli_takes_batches(command) ? BATCHES : 0);
     for (int i = 0; i < GW_COUNT_OF(shared_options); i++)
         if ((!shared_options[i].table || shared_options[i].table & tables) && index-- == 0)
             return &shared_options[i].option;

@@ -27,8 +27,8 @@ gw_status cli_claim_memory(cli_run *run, const char *path, const gw_view *view) 
     const size_t room = state->budget ? state->budget - state->claimed : gw_memory_available();
     if (bytes > room)
         return GW_FAIL(GW_ERROR_MEMORY,
-                       "%s needs %s of memory, and %s is %s; only NPY, raw and TIFF files are "
-                       "streamed",
+                       "%s needs %s of memory, and %s is %s; only NPY, raw, TIFF, MRC and HDF5 "
+                       "files are streamed",
                        path, gw_bytes_text((double)bytes).text, gw_bytes_text((double)room).text,
                        state->budget ? "left of the budget" : "free");
     if (state->budget && path == run->operands[0]) /* which is held to the end */

@@ -16,7 +16,7 @@ static void release_table(void *table) {
 static gw_status check_readable(cli_run *run, const char *path, const gw_read_options *options) {
     gw_image form;
     GW_TRY(gw_image_read_header(path, options, &form));
-    const bool maps = options->map_bytes && strstr("NPY raw TIFF", gw_image_format(&form));
+    const bool maps = options->map_bytes && strstr("NPY raw TIFF MRC HDF5", gw_image_format(&form));
     const gw_status status = maps ? GW_OK : cli_claim_memory(run, path, &form.view);
     gw_image_free(&form);
     return status;
@@ -142,7 +142,8 @@ gw_status cli_read_table(cli_run *run, const char *path, gw_table_options option
 
 gw_status cli_read_array(cli_run *run, const char *path, gw_image **image) {
     const gw_read_options options = {.size = sizeof options,
-                                     .map_bytes = cli_least_mapped_bytes(run)};
+                                     .map_bytes = cli_least_mapped_bytes(run),
+                                     .threads = gw_context_threads(run->context)};
     if (!cli_names_a_table(path))
         return blame_flag(run, read_image(run, path, options, image));
     *image = cli_allocate(run, 1, sizeof **image);

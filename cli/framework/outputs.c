@@ -53,6 +53,8 @@ static gw_write_options options_for(cli_run *run, const char *path, const gw_wri
     options.note = side ? NULL : cli_pass_note;
     options.note_data = options.progress_data = run;
     options.progress = is_stopped;
+    options.compress = !side && cli_text(run, "compress");
+    options.threads = gw_context_threads(run->context);
     return options;
 }
 
@@ -113,7 +115,8 @@ gw_status cli_check_output(cli_run *run, const gw_image *output, const gw_write_
     const char *preview = cli_text(run, "preview");
     gw_image form = *output;
     form.view.data = NULL;
-    GW_TRY(gw_image_check_write(run->operands[1], &form, options));
+    const gw_write_options full = options_for(run, run->operands[1], options);
+    GW_TRY(gw_image_check_write(run->operands[1], &form, &full));
     return preview ? cli_write_preview(run, preview, &form) : GW_OK;
 }
 

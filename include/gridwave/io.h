@@ -73,10 +73,10 @@ typedef struct gw_read_options {
     gw_dtype raw_dtype;
     bool raw_swapped;   /* the byte order is not this machine's */
     const char *layout; /* a letter for each axis, such as "TCYX", in place of the file's own */
-    /* An NPY, raw or TIFF array of this many bytes or more is mapped instead of read: it stays in
-     * the file, read-only, with the file's strides and byte order, and the file must not shrink
-     * meanwhile. A TIFF whose planes do not lie plainly one after another is first unpacked into
-     * a temporary file. Default: none is. */
+    /* An NPY, raw, TIFF, MRC or HDF5 array of this many bytes or more is mapped instead of read: it
+     * stays in the file, read-only, with the file's strides and byte order, and the file must not
+     * shrink meanwhile. One whose values do not lie plainly one after another is first unpacked
+     * into a temporary file. Default: none is. */
     size_t map_bytes;
     gw_note_fn *note; /* of other series, pages, extensions and files */
     void *note_data;
@@ -141,8 +141,8 @@ typedef struct gw_spacing {
     char unit[32]; /* such as "µm" or "deg", in the file's own words; may be empty */
 } gw_spacing;
 
-/* The distance between cells along an axis, counted from 0, of a TIFF, NIfTI or FITS image. Dots
- * per inch are for printing, and do not count. */
+/* The distance between cells along an axis, counted from 0, of a TIFF, NIfTI, FITS, MRC or HDF5
+ * image. Dots per inch are for printing, and do not count. */
 GW_API gw_spacing gw_image_spacing(const gw_image *image, int axis);
 
 /* A spacing's size in metres; 0 if its unit is not a known length. */
@@ -179,7 +179,7 @@ typedef struct gw_write_options {
     const double *source;    /* one position, or NULL */
     const double *receivers; /* one position for each trace, or NULL */
     /* What was done since the metadata was read. */
-    const char *history; /* in words, for FITS's HISTORY cards; or NULL */
+    const char *history; /* in words, for FITS's HISTORY and MRC's labels; or NULL */
     bool filtered;       /* neighbours were mixed, so a recorded beam is stale */
     bool rescaled;       /* the values have lost their unit and calibration */
     gw_note_fn *note;    /* of metadata that the file leaves out, or that is stale */
@@ -188,6 +188,8 @@ typedef struct gw_write_options {
      * is GW_ERROR_CANCELLED. */
     gw_progress_fn *progress;
     void *progress_data;
+    bool compress; /* HDF5 only: in chunks, shuffled and deflated */
+    int threads;   /* that compress; default 1 */
 } gw_write_options;
 
 /* Writes a host array of any strides and byte order, in the format that the path's extension
@@ -217,8 +219,10 @@ GW_API gw_status gw_output_open(const char *path, gw_output **output, FILE **str
 
 /* Opens an output that holds `image` but for its values, and points `image->view`, which must be
  * in C order, at their place in the file. They can then be written, in any order, until the output
- * is committed or discarded. Only NPY, raw and TIFF files allow that, and no pipe: otherwise the
- * status is GW_ERROR_TYPE. The options' `progress` is asked once, by the commit. */
+ * is committed or discarded. Only NPY, raw, TIFF, MRC and HDF5 files allow that, and no pipe:
+ * otherwise the status is GW_ERROR_TYPE. The options' `progress` is asked by the commit.
+ * For the last two, the metadata and what the options point to must last until then, and values
+ * that the file compresses or widens wait in a temporary file. */
 GW_API gw_status gw_output_open_image(const char *path, gw_image *image,
                                       const gw_write_options *options, gw_output **output);
 

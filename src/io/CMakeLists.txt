@@ -1,9 +1,10 @@
-# The file library. NPY, raw, PNM, SEG-Y and number tables need nothing else; a format that does is
-# an option, on when its library is found.
+# The file library. NPY, raw, PNM, MRC, SEG-Y and number tables need nothing else; a format that
+# does is an option, on when its library is found.
 
 add_library(gridwave_io_objects OBJECT
             axes.c block.c bytes.c crop.c feed.c formats.c mapping.c metadata.c notes.c npy.c
             output.c parts.c picture.c pnm.c raw.c read.c sink.c source.c text.c write.c
+            mrc/mrc.c mrc/warp.c mrc/write.c
             segy/segy.c segy/warp.c segy/write.c
             table/brackets.c table/columns.c table/number.c table/rows.c table/table.c table/text.c
             table/units.c)
@@ -57,6 +58,30 @@ find_path(CFITSIO_INCLUDE_DIR fitsio.h PATH_SUFFIXES cfitsio)
 add_format(FITS FOUND CFITSIO_INCLUDE_DIR PACKAGE libcfitsio-dev
            SOURCES fits/fits.c fits/cards.c fits/header.c fits/warp.c
            LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${CFITSIO_INCLUDE_DIR})
+
+# The same for libhdf5. A package that brings its own copy gives that name here.
+find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial)
+find_library(HDF5_LIBRARY NAMES hdf5_serial hdf5)
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h)
+find_library(DEFLATE_LIBRARY deflate)
+set(GRIDWAVE_HDF5_SONAME "" CACHE STRING "The name to load libhdf5 by (default: the found one's)")
+if(HDF5_INCLUDE_DIR AND HDF5_LIBRARY AND DEFLATE_INCLUDE_DIR AND DEFLATE_LIBRARY)
+  set(hdf5_found TRUE)
+  # libhdf5.so.103 serves for any libhdf5.so.103.x.y.
+  file(REAL_PATH ${HDF5_LIBRARY} hdf5_name)
+  get_filename_component(hdf5_name ${hdf5_name} NAME)
+  string(REGEX REPLACE "(\\.so\\.[0-9]+).*" "\\1" hdf5_name ${hdf5_name})
+  if(GRIDWAVE_HDF5_SONAME)
+    set(hdf5_name ${GRIDWAVE_HDF5_SONAME})
+  endif()
+  set_source_files_properties(hdf5/library.c PROPERTIES
+                              COMPILE_DEFINITIONS GW_HDF5_SONAME="${hdf5_name}")
+endif()
+add_format(HDF5 FOUND hdf5_found PACKAGE "libhdf5-dev and libdeflate-dev"
+           SOURCES hdf5/attributes.c hdf5/chunks.c hdf5/datasets.c hdf5/filters.c hdf5/hdf5.c
+                   hdf5/library.c hdf5/write.c
+           LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS} Threads::Threads
+           INCLUDES ${HDF5_INCLUDE_DIR} ${DEFLATE_INCLUDE_DIR})
 
 find_path(NIFTI_INCLUDE_DIR nifti2_io.h PATH_SUFFIXES nifti)
 find_library(NIFTI_LIBRARY nifti2)

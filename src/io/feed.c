@@ -7,9 +7,13 @@ enum {
 static const gw_context_options ONE_THREAD = {
     .size = sizeof ONE_THREAD, .device = {GW_DEVICE_CPU, 0}, .threads = 1};
 
+gw_status gw_io_context(gw_context **context) {
+    return gw_context_create(&ONE_THREAD, context);
+}
+
 gw_status gw_io_copy(const gw_view *input, const gw_view *output) {
     gw_context *context;
-    GW_TRY(gw_context_create(&ONE_THREAD, &context));
+    GW_TRY(gw_io_context(&context));
     const gw_status status = gw_copy(context, input, output, NULL);
     gw_context_destroy(context);
     return status;
@@ -39,7 +43,7 @@ gw_status gw_feed_open(const gw_sink *sink, const gw_view *view, int row_axes, g
         form.shape[0] = gw_min(form.shape[0], gw_max(CHUNK_BYTES / slice_bytes, 1));
     GW_TRY(gw_view_allocate(form.device, dtype, form.ndim, form.shape, &feed->chunk));
     feed->chunk.swapped = big_endian != GW_HOST_BIG_ENDIAN && gw_dtype_size(dtype) > 1;
-    return gw_context_create(&ONE_THREAD, &feed->context);
+    return gw_io_context(&feed->context);
 }
 
 void gw_feed_close(gw_feed *feed) {

@@ -25,6 +25,9 @@ void gw_feed_close(gw_feed *feed);
 gw_status gw_feed_chunk(gw_feed *feed, uint8_t **data, int64_t *bytes);
 gw_status gw_feed_row(gw_feed *feed, uint8_t **row);
 
+/* One that works on the calling thread. */
+gw_status gw_io_context(gw_context **context);
+
 /* gw_copy() between host arrays, on the calling thread. */
 gw_status gw_io_copy(const gw_view *input, const gw_view *output);
 

@@ -30,7 +30,9 @@ typedef struct gw_writer {
     gw_image image;         /* every axis has a letter; `check` may rearrange it by strides */
     const gw_metadata *own; /* its metadata, if that is this format's and has as many axes */
     gw_sink sink;
-    gw_list lost; /* what `write` leaves out of `own` */
+    bool recodes;    /* set by `check`: the file will not hold the values as they are in memory */
+    bool keeps_size; /* set by `write`: it has another format's voxel size */
+    gw_list lost;    /* what `write` leaves out of `own` */
     gw_notes notes;
 } gw_writer;
 
@@ -47,8 +49,10 @@ typedef struct gw_codec {
     size_t state_bytes;
     bool compact; /* a file may be smaller than its array */
     bool holds_complex;
-    bool crops;    /* `pixels` reads just the box; otherwise it is handed the whole array */
-    bool for_show; /* holds an orientation and a colour profile, and says which sample is alpha */
+    bool compresses; /* if the options ask */
+    bool summarises; /* the header has figures of the values, so it is written again after them */
+    bool crops;      /* `pixels` reads just the box; otherwise it is handed the whole array */
+    bool for_show;   /* holds an orientation and a colour profile, and says which sample is alpha */
     /* Declares the array, once it is sure that the file can hold it. */
     gw_status (*header)(gw_reader *reader);
     gw_status (*pixels)(gw_reader *reader);
@@ -67,7 +71,7 @@ typedef struct gw_codec {
 
 typedef struct gw_format {
     const char *name;
-    const char *extensions[6];
+    const char *extensions[10];
     bool (*sniff)(const gw_reader *reader);
     const gw_codec *codec; /* NULL if left out of the build */
     const char *library;   /* what it would need */
@@ -142,7 +146,8 @@ static inline gw_dtype gw_common_dtype(gw_dtype dtype) {
     return dtype == GW_FLOAT16 ? GW_FLOAT32 : gw_number_dtype(dtype);
 }
 
-extern const gw_codec gw_fits_codec, gw_jpeg_codec, gw_nifti_codec, gw_npy_codec, gw_png_codec,
-    gw_pnm_codec, gw_raw_codec, gw_segy_codec, gw_text_codec, gw_tiff_codec;
+extern const gw_codec gw_fits_codec, gw_hdf5_codec, gw_jpeg_codec, gw_mrc_codec, gw_nifti_codec,
+    gw_npy_codec, gw_png_codec, gw_pnm_codec, gw_raw_codec, gw_segy_codec, gw_text_codec,
+    gw_tiff_codec;
 
 #endif

@@ -1,4 +1,5 @@
 /* The table of formats. The sniffers are here so that a format left out is still known by name. */
+#include "io/mrc/mrc.h"
 #include "io/nifti/nifti.h"
 #include "io/segy/segy.h"
 
@@ -29,6 +30,19 @@ static bool sniff_jpeg(const gw_reader *reader) {
 
 static bool sniff_fits(const gw_reader *reader) {
     return STARTS_WITH(reader, "SIMPLE  =");
+}
+
+/* A block of the user's, such as MATLAB's own header, may come first. */
+static bool sniff_hdf5(const gw_reader *reader) {
+    for (int at = 0; at < GW_HEAD_BYTES; at = at ? 2 * at : 512)
+        if (memcmp(reader->head + at, "\x89HDF\r\n\x1A\n", 8) == 0)
+            return true;
+    return false;
+}
+
+static bool sniff_mrc(const gw_reader *reader) {
+    const gw_format *named = find_by_extension(reader->path);
+    return gw_mrc_sniff(reader, named && named->codec == &gw_mrc_codec);
 }
 
 static bool sniff_nifti(const gw_reader *reader) {
@@ -79,6 +93,18 @@ static const gw_format FORMATS[] = {
      sniff_fits,
      GW_WITH_FITS ? &gw_fits_codec : NULL,
      "cfitsio",
+     true},
+    {"HDF5",
+     {".h5", ".hdf5", ".hdf"},
+     sniff_hdf5,
+     GW_WITH_HDF5 ? &gw_hdf5_codec : NULL,
+     "libhdf5 and libdeflate",
+     false},
+    {"MRC",
+     {".mrc", ".mrcs", ".map", ".ccp4", ".rec", ".st", ".ali", ".mrc.gz", ".map.gz"},
+     sniff_mrc,
+     &gw_mrc_codec,
+     NULL,
      true},
     {"NIfTI",
      {".nii", ".nii.gz"},

@@ -50,11 +50,19 @@ gw_status gw_mapping_open(int file, int64_t offset, int64_t bytes, bool writable
     return GW_OK;
 }
 
+const char *gw_temporary_folder(void) {
+    const char *named = getenv("TMPDIR");
+    return named && *named ? named : "/var/tmp";
+}
+
+int gw_temporary_file(char *path) {
+    (void)snprintf(path, PATH_MAX, "%s/gridwave-XXXXXX", gw_temporary_folder());
+    return mkostemp(path, O_CLOEXEC);
+}
+
 gw_status gw_mapping_open_temporary(int64_t bytes, gw_mapping *mapping, void **data) {
-    const char *named = getenv("TMPDIR"), *folder = named && *named ? named : "/var/tmp";
     char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/gridwave-XXXXXX", folder);
-    const int file = mkostemp(path, O_CLOEXEC);
+    const int file = gw_temporary_file(path);
     gw_status status = file < 0 ? gw_write_failure() : gw_disk_require(file, bytes);
     if (file >= 0) {
         unlink(path);
@@ -63,7 +71,7 @@ gw_status gw_mapping_open_temporary(int64_t bytes, gw_mapping *mapping, void **d
         close(file);
     }
     if (status != GW_OK)
-        return GW_FAIL(status, "is unpacked into %s ($TMPDIR), where %s%s", folder,
+        return GW_FAIL(status, "is unpacked into %s ($TMPDIR), where %s%s", gw_temporary_folder(),
                        status == GW_ERROR_FILE ? "it " : "", gw_last_error());
     return GW_OK;
 }

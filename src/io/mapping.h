@@ -19,8 +19,14 @@ gw_status gw_disk_require(int file, int64_t bytes);
 gw_status gw_mapping_open(int file, int64_t offset, int64_t bytes, bool writable,
                           gw_mapping *mapping, void **data);
 
-/* The same in a new file without a name, in $TMPDIR or else /var/tmp. */
+/* The same in a new file without a name, in the temporary folder. */
 gw_status gw_mapping_open_temporary(int64_t bytes, gw_mapping *mapping, void **data);
+
+/* $TMPDIR, or else /var/tmp. */
+const char *gw_temporary_folder(void);
+
+/* Opens a new file there, or returns -1. `path` has room for PATH_MAX bytes. */
+int gw_temporary_file(char *path);
 
 /* Hands the pages touched so far back to the file. */
 void gw_mapping_evict(const gw_mapping *mapping);

@@ -34,6 +34,25 @@ gw_spacing gw_image_spacing(const gw_image *image, int axis) {
     return isnormal(spacing.size) ? spacing : (gw_spacing){0};
 }
 
+void gw_metadata_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing) {
+    const char *letters = "XYZ", *letter = strchr(letters, metadata->axes[axis]);
+    if (!letter || !metadata->length_unit)
+        return;
+    spacing->size = metadata->pixel_size[letter - letters];
+    (void)snprintf(spacing->unit, sizeof spacing->unit, "%s", metadata->length_unit);
+}
+
+bool gw_metadata_metres(const gw_metadata *metadata, double metres[GW_SIZES]) {
+    const gw_image image = {.metadata = (gw_metadata *)metadata};
+    const int depth = metadata ? gw_metadata_lettered_axis(metadata, 'Z') : -1;
+    for (int i = 0; i < GW_SIZES; i++) {
+        const int axis = metadata ? gw_metadata_axis(metadata, i) : -1;
+        metres[i] = gw_spacing_metres(
+            gw_image_spacing(&image, i == GW_SIZE_Z && depth >= 0 ? depth : axis));
+    }
+    return metres[GW_SIZE_X] > 0 && metres[GW_SIZE_Y] > 0;
+}
+
 int gw_image_orientation(const gw_image *image) {
     const int code = image && image->metadata ? image->metadata->orientation : 0;
     return code >= 1 && code <= 8 ? code : 1;

@@ -30,6 +30,7 @@ struct gw_metadata {
     /* These stay within the format. */
     double pixel_size[GW_SIZES]; /* along the last axes and Z; 0 if not known */
     int resolution_unit;         /* of X and Y, in the format's own code */
+    const char *length_unit;     /* of the pixel size, in a format that has just one; else NULL */
     void *detail;                /* one block, for free() */
 
     /* For a write's note. */
@@ -59,6 +60,13 @@ int gw_metadata_axis(const gw_metadata *metadata, int rank);
 
 /* The index of the axis that the file gives this letter, or -1. */
 int gw_metadata_lettered_axis(const gw_metadata *metadata, char letter);
+
+/* A codec's `spacing`, for metadata with a `length_unit`. */
+void gw_metadata_spacing(const gw_metadata *metadata, int axis, gw_spacing *spacing);
+
+/* The voxel size of any format that gives one as lengths, with 0 for a side that it leaves out.
+ * False unless it has both X and Y. `metadata` may be NULL. */
+bool gw_metadata_metres(const gw_metadata *metadata, double metres[GW_SIZES]);
 
 /* Gives `detail` room for `bytes`, and keeps what it holds. */
 gw_status gw_metadata_resize_detail(gw_metadata *metadata, size_t bytes);

@@ -1,8 +1,6 @@
 /* Files that appear whole or not at all: written beside their place, then renamed into it. */
 #include "io/output.h"
 
-#include "io/mapping.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -27,6 +25,8 @@ struct gw_output {
     struct stat old;
     gw_mapping mapping;
     gw_watch watch;
+    gw_finish_fn *finish;
+    void *work;
 };
 
 static int folder_length(const char *path) {
@@ -166,6 +166,15 @@ gw_status gw_output_map(gw_output *output, int64_t offset, int64_t bytes, void *
     return gw_mapping_open(fileno(output->stream), offset, bytes, true, &output->mapping, data);
 }
 
+gw_status gw_output_map_temporary(gw_output *output, int64_t bytes, void **data) {
+    return gw_mapping_open_temporary(bytes, &output->mapping, data);
+}
+
+void gw_output_defer(gw_output *output, gw_finish_fn *finish, void *work) {
+    output->finish = finish;
+    output->work = work;
+}
+
 static bool name_draft(gw_output *output) {
     char open_file[32];
     (void)snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", fileno(output->stream));
@@ -174,6 +183,8 @@ static bool name_draft(gw_output *output) {
 }
 
 static gw_status put_in_place(gw_output *output) {
+    if (output->finish)
+        GW_TRY(output->finish(output->work, &output->mapping));
     gw_mapping_close(&output->mapping);
     if (fflush(output->stream) != 0 || ferror(output->stream))
         return gw_write_failure();
@@ -208,5 +219,6 @@ void gw_output_discard(gw_output *output) {
         (void)fclose(output->stream);
     if (output->named)
         unlink(output->draft);
+    free(output->work);
     free(output);
 }

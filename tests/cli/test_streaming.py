@@ -127,7 +127,7 @@ def test_resident_memory_follows_the_budget(tool):
     ("words", "status", "cause"),
     [
         ("convert in.npy out.fits --dtype float32 --memory 1M", 1, "needs 1.717 MiB"),
-        ("convert in.nii out.npy --memory 100K", 1, "only NPY, raw and TIFF"),
+        ("convert in.nii out.npy --memory 100K", 1, "only NPY, raw, TIFF"),
         ("stencil in.npy out.npy --coefficients 1,1 --steps 99 --memory 1M", 1, "the work needs"),
         (
             "deconvolve in.npy out.npy --psf box:3 --memory 1M --dtype float64 --threads 1",

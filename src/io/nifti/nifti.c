@@ -163,7 +163,7 @@ static gw_status open_files(gw_reader *reader) {
                            state->block.swapped, metadata, &bytes));
     header.vox_offset = bytes;
     *(nifti_2_header *)metadata->detail = header;
-    gw_list_add(&metadata->held, "the NIfTI header with its affine and voxel size");
+    gw_list_add(&metadata->held, "the NIfTI header with its affine");
     if (bytes > 0)
         gw_list_add(&metadata->held, GW_NIFTI_EXTENSIONS);
     if (single || given_values)

@@ -59,7 +59,7 @@ gw_status gw_tiff_page_dtype(const gw_tiff_page *page, gw_dtype *dtype) {
     const bool floating = page->sample_format == SAMPLEFORMAT_IEEEFP;
     if (page->sample_format >= SAMPLEFORMAT_COMPLEXINT)
         return GW_BAD_FILE(
-            "holds complex values, which are read only from NPY, NIfTI and raw files");
+            "holds complex values, which are read only from NPY, NIfTI, HDF5, MRC and raw files");
     *dtype = (floating                                  ? FLOATS
               : page->sample_format == SAMPLEFORMAT_INT ? SIGNED
                                                         : UNSIGNED)[rank];

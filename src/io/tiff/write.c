@@ -240,7 +240,7 @@ static gw_status write_file(tiff_plan *plan, gw_sink *sink) {
     return GW_OK;
 }
 
-gw_status gw_tiff_write(gw_writer *writer) {
+static gw_status plan_and_write(gw_writer *writer) {
     const gw_view *view = &writer->image.view;
     const int page_end = view->ndim - (strchr(writer->image.axes, 'S') != NULL);
     tiff_plan plan = {.writer = writer,
@@ -266,5 +266,26 @@ gw_status gw_tiff_write(gw_writer *writer) {
     GW_TRY(gw_tiff_describe(writer, dialect, &plan.description));
     const gw_status status = write_file(&plan, &writer->sink);
     free(plan.description);
+    return status;
+}
+
+/* The voxel size of an MRC or HDF5 file is written as if it had come from ImageJ. */
+gw_status gw_tiff_write(gw_writer *writer) {
+    const gw_metadata *source = writer->image.metadata;
+    gw_metadata adopted = {.resolution_unit = RESUNIT_NONE};
+    if (!source || !source->length_unit || !gw_metadata_metres(source, adopted.pixel_size))
+        return plan_and_write(writer);
+    GW_TRY(gw_io_allocate(1, sizeof(gw_tiff_detail), &adopted.detail));
+    gw_tiff_detail *detail = adopted.detail;
+    const bool fine = adopted.pixel_size[GW_SIZE_X] < 1e-8;
+    detail->dialect = GW_TIFF_IMAGEJ;
+    (void)snprintf(detail->units[GW_SIZE_X], GW_TIFF_WORD_BYTES, "%s", fine ? "nm" : "micron");
+    for (int axis = 0; axis < GW_SIZES; axis++)
+        adopted.pixel_size[axis] *= fine ? 1e9 : 1e6;
+    writer->own = &adopted;
+    writer->keeps_size = true;
+    const gw_status status = plan_and_write(writer);
+    writer->own = NULL;
+    free(detail);
     return status;
 }
