@@ -16,8 +16,8 @@ struct mending {
     gw_tiling tiling;
 };
 
-static GW_RARELY double sum_without_zeros(const mending &work, int64_t layer, int64_t z, int64_t y,
-                                          int64_t x) {
+GW_RARELY double sum_without_zeros(const mending &work, int64_t layer, int64_t z, int64_t y,
+                                   int64_t x) {
     const gw_stack &input = work.input;
     const int64_t *size = work.kernel_size, kernel = layer / work.bank.run % work.bank.kernels;
     const double *taps = work.bank.taps + kernel * size[GW_Z] * size[GW_Y] * size[GW_X];
