@@ -34,6 +34,12 @@ GW_BEGIN_C
 extern const gw_histogram_backend gw_histogram_cpu, gw_histogram_cuda;
 GW_END_C
 
+/* Equalizes one layer, sorting no more than curves->entries of its keys at once, in `room`. The
+ * scans are those that fitting and mapping would take. */
+gw_status gw_cpu_equalize_in_bands(gw_job *job, const gw_scan *read, const gw_scan *written,
+                                   const gw_curves *curves, const gw_buffer *room,
+                                   gw_buffer *scratch);
+
 /* Where a layer's slot is kept; NULL if it is not. */
 GW_INLINE void *gw_slot_address(const gw_tallies *tallies, int64_t layer, int slot) {
     const int bins = (int)tallies->counts.size[GW_X];

@@ -10,6 +10,7 @@ enum {
     MOST_DIGIT_BITS = 11,       /* both ranks' counters fit in an L1 cache or in shared memory */
     CHANNEL_COUNTERS = 1 << 15, /* layers that alternate in memory are counted together, */
     CHANNEL_DIGIT_BITS = 6,     /* which is worth the further passes of digits this small */
+    LEAST_BAND = 1 << 16,       /* keys */
     CELLS_PER_DIGIT = 16 /* smaller digits for small layers, so that counts never outweigh data */
 };
 
@@ -23,7 +24,8 @@ typedef enum method {
     COUNT_VALUES, /* a bin for each */
     COUNT_DIGITS, /* radix selection: three passes for float32, whatever its outliers */
     COUNT_BINS,   /* even ones over the range of the data */
-    SORT
+    SORT,
+    SORT_BANDS /* of values, one after another, where a layer's keys exceed the memory */
 } method;
 
 enum {
@@ -53,6 +55,29 @@ struct gw_contrast_plan {
     gw_buffer buffers[BUFFERS];
 };
 
+/* ---- Checks ---- */
+
+gw_status gw_contrast_read_white(double *white) {
+    if (!(*white >= 0 && isfinite(*white)))
+        return GW_FAIL(GW_ERROR_VALUE, "white is %g; it must be finite and positive", *white);
+    *white = *white > 0 ? *white : 1;
+    return GW_OK;
+}
+
+gw_status gw_contrast_check_arrays(const gw_view *like, const gw_view *input, const gw_view *mask,
+                                   const gw_view *output, gw_view whole[GW_OPERANDS]) {
+    GW_TRY(gw_view_check_like("input", input, like));
+    GW_TRY(gw_view_check_output("output", output, input->ndim, input->shape));
+    GW_TRY(gw_view_check_apart("output", output, input));
+    whole[GW_VALUES] = *input;
+    whole[GW_MASK] = (gw_view){0};
+    whole[GW_PAIRED] = *output;
+    if (!mask)
+        return GW_OK;
+    GW_TRY(gw_view_check("mask", mask));
+    return gw_view_broadcast("mask", mask, input->ndim, input->shape, &whole[GW_MASK]);
+}
+
 /* ---- Plans ---- */
 
 static gw_cost cost_of(const gw_view *like, gw_contrast_kind kind) {
@@ -80,10 +105,26 @@ static gw_status measure_entries(const gw_job *job, const gw_contrast_plan *plan
                                  int64_t *bytes) {
     const int64_t entries = plan->curves.entries;
     GW_TRY(gw_size_product(layers * entries, 2 * sizeof(gw_element), bytes)); /* none is larger */
-    if (plan->method == SORT)
+    if (plan->method >= SORT)
         return GW_BACKEND(job->device, gw_histogram)
             ->sort_bytes(plan->like.dtype, layers, entries, bytes);
     *bytes /= 2;
+    return GW_OK;
+}
+
+/* The keys and their copy take up to half of the room. */
+static gw_status choose_bands(const gw_job *job, gw_contrast_plan *plan) {
+    gw_curves *curves = &plan->curves;
+    size_t room;
+    if (plan->method != SORT || curves->kind != GW_CONTRAST_EQUALIZE ||
+        job->device.kind != GW_DEVICE_CPU || curves->entries <= LEAST_BAND)
+        return GW_OK;
+    GW_TRY(gw_job_room(job, &room));
+    const int64_t band = gw_max((int64_t)(room / 4 / gw_sort_key_bytes(curves->dtype)), LEAST_BAND);
+    if (band < curves->entries) {
+        plan->method = SORT_BANDS;
+        curves->entries = band;
+    }
     return GW_OK;
 }
 
@@ -101,7 +142,11 @@ static gw_status prepare(const gw_job *job, gw_contrast_plan *plan) {
     curves->entries = plan->method == SORT           ? cells
                       : plan->method == COUNT_DIGITS ? 2 << plan->digit_bits
                                                      : plan->bins.bins;
+    GW_TRY(choose_bands(job, plan));
     GW_TRY(measure_entries(job, plan, 1, &bytes));
+    bytes = plan->method == SORT_BANDS
+                ? INT64_MAX /* so that a group is one layer */
+                : bytes + gw_staged_layer_bytes(job, &plan->like, &plan->bins.axes);
     plan->groups = gw_groups_make(job->context, job->device, &plan->like, &plan->bins.axes, bytes);
     const int64_t layers = plan->groups.layers;
     GW_TRY(measure_entries(job, plan, layers, &bytes));
@@ -129,9 +174,7 @@ gw_status gw_contrast_plan_create(gw_context *context, const gw_view *like, gw_c
     if (kind < GW_CONTRAST_STRETCH || kind > GW_CONTRAST_BINARIZE)
         return GW_FAIL(GW_ERROR_VALUE, "kind is %d; use a gw_contrast_kind", kind);
     GW_TRY(gw_options_read("options", given, &options, sizeof options));
-    if (!(options.white >= 0 && isfinite(options.white)))
-        return GW_FAIL(GW_ERROR_VALUE, "white is %g; it must be finite and positive",
-                       options.white);
+    GW_TRY(gw_contrast_read_white(&options.white));
     GW_TRY(gw_view_check_form("like", like));
     gw_histogram_options bins;
     GW_TRY(gw_bins_read(like, &(gw_histogram_options){sizeof bins, .axes = options.axes}, &bins));
@@ -140,9 +183,8 @@ gw_status gw_contrast_plan_create(gw_context *context, const gw_view *like, gw_c
     gw_contrast_plan *made = malloc(sizeof *made);
     if (!made)
         return gw_job_end(&job, GW_FAIL(GW_ERROR_MEMORY, "no memory for a contrast plan"));
-    *made = (gw_contrast_plan){
-        context, device, *like, bins,
-        .curves = {kind, like->dtype, .white = options.white > 0 ? options.white : 1}};
+    *made = (gw_contrast_plan){context, device, *like, bins,
+                               .curves = {kind, like->dtype, .white = options.white}};
     const gw_status status = gw_view_count(like) > 0 ? prepare(&job, made) : GW_OK;
     if (status == GW_OK)
         *plan = made;
@@ -247,48 +289,63 @@ static gw_status fit(gw_job *job, gw_contrast_plan *plan, const gw_scan *scan,
 
 /* ---- Running ---- */
 
-/* `arrays` lie on the job's device. */
-static gw_status adjust_group(gw_job *job, gw_contrast_plan *plan, const gw_view *arrays,
-                              const gw_histogram_options *bins, int64_t index) {
-    const double share = 1 / (double)plan->groups.count, from = (double)index * share;
-    gw_view group[GW_OPERANDS] = {0};
-    for (int i = 0; i < GW_OPERANDS; i++)
-        if (arrays[i].data)
-            group[i] = gw_groups_view(&plan->groups, &arrays[i], index);
+/* `group` lies on the job's device. */
+static gw_status adjust(gw_job *job, gw_contrast_plan *plan, const gw_view *group,
+                        const gw_histogram_options *bins) {
     const gw_view read[GW_OPERANDS] = {group[GW_VALUES], group[GW_MASK]};
+    const gw_view paired[GW_OPERANDS] = {group[GW_VALUES], [GW_PAIRED] = group[GW_PAIRED]};
     const gw_scan scan = gw_scan_make(read, GW_VALUES, &bins->axes);
-    gw_job fitting = stage_of(job, from, from + share * FIT_SHARE);
+    const gw_scan written = gw_scan_make(paired, GW_PAIRED, &bins->axes);
+    if (plan->method == SORT_BANDS)
+        return gw_cpu_equalize_in_bands(job, &scan, &written, &plan->curves,
+                                        &plan->buffers[ENTRIES], &plan->buffers[SCRATCH]);
+    gw_job fitting = stage_of(job, 0, FIT_SHARE);
     GW_TRY(fit(&fitting, plan, &scan, bins));
-
-    group[GW_MASK].data = NULL;
-    const gw_scan written = gw_scan_make(group, GW_PAIRED, &bins->axes);
     job->reported_at = fitting.reported_at;
-    gw_job mapping = stage_of(job, from + share * FIT_SHARE, from + share);
+    gw_job mapping = stage_of(job, FIT_SHARE, 1);
     GW_TRY(GW_BACKEND(job->device, gw_histogram)->map(&mapping, &written, &plan->curves));
     job->reported_at = mapping.reported_at;
     return GW_OK;
 }
 
-static gw_status run(gw_job *job, gw_contrast_plan *plan, const gw_view *input, const gw_view *mask,
-                     const gw_view *output) {
-    gw_buffer *buffers = plan->buffers;
-    gw_histogram_options bins = plan->bins;
+/* Host arrays go to a GPU a group at a time. */
+static gw_status adjust_group(gw_job *job, gw_contrast_plan *plan, const gw_view *whole,
+                              const gw_histogram_options *bins, int64_t index) {
+    const double share = 1 / (double)plan->groups.count, from = (double)index * share;
+    const gw_view target = gw_groups_view(&plan->groups, &whole[GW_PAIRED], index);
+    gw_view group[GW_OPERANDS];
+    gw_job stage = stage_of(job, from, from);
+    GW_TRY(
+        gw_groups_stage(&stage, &plan->groups, whole, index, &plan->buffers[STAGED_INPUT], group));
+    stage.progress_to = stage_of(job, from, from + share).progress_to;
+    GW_TRY(adjust(&stage, plan, group, bins));
+    stage.progress_from = stage.progress_to;
+    GW_TRY(gw_stage_finish(&stage, &group[GW_PAIRED], &target));
+    job->reported_at = stage.reported_at;
+    return GW_OK;
+}
+
+/* The range of all layers is found where they lie. */
+static gw_status measure_bins(gw_job *job, gw_contrast_plan *plan, const gw_view *whole,
+                              gw_histogram_options *bins) {
+    const gw_view *mask = whole[GW_MASK].data ? &whole[GW_MASK] : NULL;
+    gw_job there = stage_of(job, 0, FIT_SHARE / 3);
     gw_view arrays[GW_OPERANDS] = {0};
-    GW_TRY(gw_stage_masked(job, input, mask, &buffers[STAGED_INPUT], arrays));
-    if (gw_view_count(input) == 0)
-        return GW_OK;
-    if (plan->method == COUNT_BINS) {
-        job->progress_to = FIT_SHARE / 3;
-        GW_TRY(gw_bins_measure(job, arrays, &buffers[EXTREMES], &bins));
-        GW_TRY(gw_binning_make(job, input->dtype, &bins, &buffers[TABLE], &plan->binning));
-        job->progress_from = job->progress_to;
-        job->progress_to = 1;
-    }
-    GW_TRY(gw_stage_output(job, output, &buffers[STAGED_OUTPUT], &arrays[GW_PAIRED]));
+    there.device = plan->like.device;
+    GW_TRY(gw_stage_masked(&there, whole, mask, &plan->buffers[STAGED_INPUT], arrays));
+    GW_TRY(gw_bins_measure(&there, arrays, &plan->buffers[EXTREMES], bins));
+    job->progress_from = there.progress_to;
+    job->reported_at = there.reported_at;
+    return gw_binning_make(job, whole->dtype, bins, &plan->buffers[TABLE], &plan->binning);
+}
+
+static gw_status run(gw_job *job, gw_contrast_plan *plan, const gw_view *whole) {
+    gw_histogram_options bins = plan->bins;
+    if (plan->groups.count > 0 && plan->method == COUNT_BINS)
+        GW_TRY(measure_bins(job, plan, whole, &bins));
     for (int64_t i = 0; i < plan->groups.count; i++)
-        GW_TRY(adjust_group(job, plan, arrays, &bins, i));
-    job->progress_from = 1;
-    return gw_stage_finish(job, &arrays[GW_PAIRED], output);
+        GW_TRY(adjust_group(job, plan, whole, &bins, i));
+    return GW_OK;
 }
 
 gw_status gw_contrast_plan_run(gw_contrast_plan *plan, const gw_view *input, const gw_view *mask,
@@ -300,13 +357,12 @@ gw_status gw_contrast_plan_run(gw_contrast_plan *plan, const gw_view *input, con
         return GW_FAIL(GW_ERROR_VALUE,
                        "low and high are %g and %g; give percentiles with 0 <= low < high <= 100",
                        low, high);
-    GW_TRY(gw_view_check_like("input", input, &plan->like));
-    GW_TRY(gw_view_check_output("output", output, input->ndim, input->shape));
-    GW_TRY(gw_view_check_apart("output", output, input));
+    gw_view whole[GW_OPERANDS];
+    GW_TRY(gw_contrast_check_arrays(&plan->like, input, mask, output, whole));
     plan->curves.q[0] = low;
     plan->curves.q[1] = high;
     GW_TRY(gw_job_begin(&job, plan->context, plan->device, call));
-    return gw_job_end(&job, run(&job, plan, input, mask, output));
+    return gw_job_end(&job, run(&job, plan, whole));
 }
 
 static gw_status run_once(gw_context *context, gw_contrast_kind kind, const gw_view *input,

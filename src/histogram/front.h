@@ -55,4 +55,21 @@ gw_groups gw_groups_make(const gw_context *context, gw_device device, const gw_v
 /* One group of any array that has those layers. */
 gw_view gw_groups_view(const gw_groups *groups, const gw_view *view, int64_t index);
 
+/* What a layer and its result take on the job's device if they lie elsewhere, else 0. */
+int64_t gw_staged_layer_bytes(const gw_job *job, const gw_view *like, const gw_axes *axes);
+
+/* Stages one group of an input, its mask and an output, each in a buffer of its own. */
+gw_status gw_groups_stage(gw_job *job, const gw_groups *groups, const gw_view whole[GW_OPERANDS],
+                          int64_t index, gw_buffer buffers[GW_OPERANDS],
+                          gw_view group[GW_OPERANDS]);
+
+/* ---- contrast.c ---- */
+
+/* Checks the value, and replaces 0 by the default. */
+gw_status gw_contrast_read_white(double *white);
+
+/* Checks a run's arrays, and lists them with the mask broadcast. */
+gw_status gw_contrast_check_arrays(const gw_view *like, const gw_view *input, const gw_view *mask,
+                                   const gw_view *output, gw_view whole[GW_OPERANDS]);
+
 #endif

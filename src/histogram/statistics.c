@@ -36,6 +36,27 @@ gw_view gw_groups_view(const gw_groups *groups, const gw_view *view, int64_t ind
     return gw_view_region(view, &piece.kept);
 }
 
+int64_t gw_staged_layer_bytes(const gw_job *job, const gw_view *like, const gw_axes *axes) {
+    int64_t bytes = gw_element_size(like->dtype) + gw_element_size(gw_dtype_result(like->dtype));
+    for (int i = 0; i < axes->count; i++)
+        bytes *= like->shape[axes->index[i]];
+    return gw_device_equal(like->device, job->device) ? 0 : bytes;
+}
+
+gw_status gw_groups_stage(gw_job *job, const gw_groups *groups, const gw_view whole[GW_OPERANDS],
+                          int64_t index, gw_buffer buffers[GW_OPERANDS],
+                          gw_view group[GW_OPERANDS]) {
+    for (int i = 0; i < GW_OPERANDS; i++) {
+        group[i] = (gw_view){0};
+        if (!whole[i].data)
+            continue;
+        const gw_view part = gw_groups_view(groups, &whole[i], index);
+        GW_TRY((i == GW_PAIRED ? gw_stage_output : gw_stage_input)(job, &part, &buffers[i],
+                                                                   &group[i]));
+    }
+    return GW_OK;
+}
+
 /* ---- One layer ---- */
 
 /* The power of two that brings a size near 1, which changes no digit. */
