@@ -149,6 +149,44 @@ GW_API gw_status gw_contrast_plan_run(gw_contrast_plan *plan, const gw_view *inp
 GW_API void gw_contrast_plan_destroy(gw_contrast_plan *plan);
 GW_API size_t gw_contrast_plan_workspace_bytes(const gw_contrast_plan *plan);
 
+/* ---- Local contrast ----
+ *
+ * Contrast-limited adaptive histogram equalisation, as OpenCV defines it, into 0..1. Each tile's
+ * histogram is clipped, and what was cut off is spread evenly. A value becomes the share of that
+ * histogram up to its bin, interpolated between the tiles around it. If any size is not a multiple
+ * of its tiles, all grow by reflection to the next one.
+ *
+ * NaN stays NaN. Neither it nor a value that the mask leaves out is counted, and a tile with
+ * nothing to count takes a flat histogram. */
+
+typedef struct gw_clahe_options {
+    size_t size;
+    gw_axes axes;                       /* 1 to 3; default: the last 2 */
+    int tile_count;                     /* of `tiles`: one for all axes, or one for each */
+    int64_t tiles[GW_MAX_SPATIAL_AXES]; /* along an axis; default: 8 */
+    double
+        clip; /* the most in a bin, over the mean of the bins; default: 2; INFINITY for no limit */
+    /* Default: 256. They span the type's range if it has 8 bits or no more values than bins, and
+     * otherwise the finite values of the layer that the mask lets through. */
+    int64_t bins;
+    double white; /* as in gw_contrast_options */
+} gw_clahe_options;
+
+GW_API gw_status gw_clahe(gw_context *context, const gw_view *input, const gw_view *mask,
+                          const gw_view *output, const gw_clahe_options *options,
+                          const gw_call *call);
+
+/* The same for many inputs of one shape, type and device. On GPU arrays a run neither allocates nor
+ * waits. */
+typedef struct gw_clahe_plan gw_clahe_plan;
+
+GW_API gw_status gw_clahe_plan_create(gw_context *context, const gw_view *like,
+                                      const gw_clahe_options *options, gw_clahe_plan **plan);
+GW_API gw_status gw_clahe_plan_run(gw_clahe_plan *plan, const gw_view *input, const gw_view *mask,
+                                   const gw_view *output, const gw_call *call);
+GW_API void gw_clahe_plan_destroy(gw_clahe_plan *plan);
+GW_API size_t gw_clahe_plan_workspace_bytes(const gw_clahe_plan *plan);
+
 #ifdef __cplusplus
 }
 #endif

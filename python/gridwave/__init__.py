@@ -14,7 +14,7 @@ stream
 
 from gridwave import _core, kernels, ndimage, signal
 from gridwave._cache import clear_cache
-from gridwave._contrast import binarize, equalize, stretch
+from gridwave._contrast import binarize, clahe, equalize, stretch
 from gridwave._convert import convert
 from gridwave._convolve import ConvolvePlan, convolve, correlate
 from gridwave._deconvolve import DeconvolvePlan, deconvolve
@@ -23,6 +23,7 @@ from gridwave._histogram import Histogram, histogram
 from gridwave._patch import patch_scipy
 from gridwave._rank import closing, dilate, erode, median, opening, rank, top_hat
 from gridwave._regions import Measures, distance, fill_holes, label, measure
+from gridwave._register import combine, register
 from gridwave._sample import resize, rotate, sample, shift, warp
 from gridwave._smooth import box_mean, gaussian, separable
 from gridwave._stencil import stencil
@@ -45,8 +46,10 @@ __all__ = [
     "WaveSimulation",
     "binarize",
     "box_mean",
+    "clahe",
     "clear_cache",
     "closing",
+    "combine",
     "convert",
     "convolve",
     "correlate",
@@ -67,6 +70,7 @@ __all__ = [
     "opening",
     "patch_scipy",
     "rank",
+    "register",
     "resize",
     "ricker",
     "rotate",

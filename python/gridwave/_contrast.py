@@ -1,6 +1,8 @@
 """Contrast adjustments, which map each layer's values into 0..1."""
 
-from gridwave import _core
+from collections.abc import Callable, Sequence
+
+from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._histogram import optional
 from gridwave._libraries import HOST
@@ -99,3 +101,41 @@ def binarize(
     """
     call = Call(a, device, threads, stream)
     return _adjust(call, _BINARIZE, a, axes, mask, dtype, out)
+
+
+@traceable
+def clahe(
+    a: Array,
+    tiles: int | Sequence[int] = 8,
+    clip: float = 2.0,
+    *,
+    bins: int | None = None,
+    axes: Axes = None,
+    mask: Array = None,
+    dtype: DType = None,
+    out: Array = None,
+    device: str | None = None,
+    threads: int | None = None,
+    stream: Stream = None,
+    progress: Callable[[float], object] | None = None,
+) -> Array:
+    """Contrast-limited adaptive histogram equalisation into 0..1, as OpenCV defines it.
+
+    `axes` are 1 to 3, by default the last 2. `tiles` counts the tiles along each, as one number or
+    one for each axis. No bin of a tile's histogram keeps more than `clip` times the bins' mean; 0
+    sets no limit. The 256 `bins` span the type's range if it has 8 bits or no more values than
+    bins, and otherwise each layer's finite values. NaN stays NaN, and neither it nor a value where
+    `mask` is false is counted.
+
+    >>> gw.clahe([[10.0, 11.0], [12.0, 900.0]], tiles=1, clip=0)
+    array([[0.75, 0.75],
+           [0.75, 1.  ]])
+    """
+    if _dask.is_lazy(a):
+        return _dask.by_layers(clahe, **locals())
+    call = Call(a, device, threads, stream, progress)
+    source = call.input("a", a)
+    plan = call.plan(_core.clahe_plan, source, tiles, clip, bins, axes)
+    result, target = call.output(source.shape, source.result_dtype, dtype, out)
+    _core.clahe_run(call, plan, source, optional(call, "mask", mask), target)
+    return result

@@ -29,10 +29,17 @@ def stand_in(a: Array) -> Array:
     return _stand_in(a, a.shape)
 
 
-def _for_chunks(a: Array, keywords: Keywords) -> Keywords:
+def refuse_placing(keywords: Keywords) -> None:
+    """Takes out the keywords that say where a result goes, which must be None."""
     for name in "out", "stream":
         if keywords.pop(name, None) is not None:
             raise TypeError(f"{name}= does not go with a Dask array; store the result instead")
+
+
+def _for_chunks(a: Array, keywords: Keywords) -> Keywords:
+    refuse_placing(keywords)
+    if keywords.pop("progress", None) is not None:
+        raise TypeError("progress= does not go with a Dask array; use Dask's own progress bar")
     _check_sizes(a)
     # Dask already runs a chunk on each core.
     return keywords | {"threads": keywords["threads"] or 1}
@@ -119,8 +126,6 @@ def overlapped(
     """
     import dask.array as da
 
-    if keywords.pop("progress", None) is not None:
-        raise TypeError("progress= does not go with a Dask array; use Dask's own progress bar")
     keywords = _for_chunks(a, keywords)
     dtype = function(_stand_in(a, (0,) * a.ndim), **keywords).dtype
     if a.size == 0:
@@ -236,6 +241,39 @@ def sample(function: Callable[..., Array], a: Array, coords: Array, **keywords: 
     layout = {"new_axes": points, "concatenate": True, "dtype": dtype}
     source = a.rechunk(dict.fromkeys(axes, -1))
     return da.blockwise(on_chunk, (*layers, *points), source, tuple(range(a.ndim)), **layout)
+
+
+def _along(
+    function: Callable[..., Array], a: Array, axes: Sequence[int], keywords: Keywords, **layout: Any
+) -> Array:
+    """Each chunk holds the whole of `axes`, and is cut along the others to the usual size."""
+    import dask.array as da
+
+    mask = keywords.pop("mask")
+    if any(a.numblocks[axis] > 1 for axis in axes) and a.size:
+        a = a.rechunk(tuple(-1 if axis in axes else "auto" for axis in range(a.ndim)))
+    inputs = [a] if mask is None else [a, _alike("mask", mask, a)]
+
+    def on_chunk(block: Array, valid: Array = None) -> Array:
+        return function(block, mask=valid, **keywords)
+
+    return da.map_blocks(on_chunk, *inputs, **layout)
+
+
+def by_layers(function: Callable[..., Array], a: Array, **keywords: Any) -> Array:
+    """For a function of whole layers, which by default have the last two axes."""
+    keywords = _for_chunks(a, keywords)
+    trial = function(_stand_in(a, (0,) * a.ndim), **keywords | {"mask": None})
+    axes = _resolve(keywords["axes"], a.ndim, min(a.ndim, 2))
+    return _along(function, a, axes, keywords, meta=trial)
+
+
+def reduce(function: Callable[..., Array], frames: Array, **keywords: Any) -> Array:
+    """For a function that takes `axis` away."""
+    keywords = _for_chunks(frames, keywords)
+    trial = function(_stand_in(frames, (0,) * frames.ndim), **keywords | {"mask": None})
+    axes = _resolve(keywords["axis"], frames.ndim, 1)
+    return _along(function, frames, axes, keywords, meta=trial, drop_axis=axes)
 
 
 def _extremes(block: Array, valid: Array = True) -> Array:

@@ -144,6 +144,41 @@ static PyObject *contrast_run(PyObject *Py_UNUSED(module), PyObject *arguments) 
         GWPY_RUN(&call, gw_contrast_plan_run(plan, input, mask, low, high, output, &call.how)));
 }
 
+static void destroy_clahe(void *plan) {
+    gw_clahe_plan_destroy(plan);
+}
+
+static size_t clahe_bytes(const void *plan) {
+    return gw_clahe_plan_workspace_bytes(plan);
+}
+
+static const gwpy_plan_kind clahe_kind = {destroy_clahe, clahe_bytes};
+
+/* A clip of 0 is no limit, as in OpenCV; to the library it would be the default. */
+static PyObject *clahe_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_clahe_options options = {.size = sizeof options};
+    const gw_view *like = gwpy_view(&call);
+    options.tile_count = gwpy_int64s(&call, "tiles", options.tiles, GW_MAX_SPATIAL_AXES);
+    if ((options.clip = gwpy_double(&call, "clip")) == 0)
+        options.clip = INFINITY;
+    if (gwpy_given(&call) && (options.bins = gwpy_int64(&call, "bins")) == 0)
+        gwpy_fail(&call, PyExc_ValueError, "bins is 0; use 1 or more");
+    options.axes = gwpy_axes(&call);
+    gw_clahe_plan *plan = NULL;
+    const bool made = GWPY_RUN(&call, gw_clahe_plan_create(call.context, like, &options, &plan));
+    return gwpy_plan_new(&call, &clahe_kind, plan, made);
+}
+
+static PyObject *clahe_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    gw_clahe_plan *plan = gwpy_plan(&call, &clahe_kind);
+    const gw_view *input = gwpy_view(&call);
+    const gw_view *mask = optional_view(&call);
+    const gw_view *output = gwpy_view(&call);
+    return gwpy_none(GWPY_RUN(&call, gw_clahe_plan_run(plan, input, mask, output, &call.how)));
+}
+
 PyMethodDef gwpy_histogram_methods[] = {
     {"histogram_resolve", histogram_resolve, METH_VARARGS, NULL},
     {"histogram_edges", histogram_edges, METH_VARARGS, NULL},
@@ -153,4 +188,6 @@ PyMethodDef gwpy_histogram_methods[] = {
     {"histogram_otsu", histogram_otsu, METH_VARARGS, NULL},
     {"contrast_plan", contrast_plan, METH_VARARGS, NULL},
     {"contrast_run", contrast_run, METH_VARARGS, NULL},
+    {"clahe_plan", clahe_plan, METH_VARARGS, NULL},
+    {"clahe_run", clahe_run, METH_VARARGS, NULL},
     {0}};

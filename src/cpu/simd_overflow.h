@@ -11,6 +11,7 @@
 
 #include <fenv.h>
 #include <float.h>
+#include <math.h>
 
 /* Clears the thread's flag. The arithmetic to be watched must lie behind a call through a pointer,
  * or store its results, so that the compiler cannot move it. */
@@ -25,6 +26,10 @@ GW_INLINE bool gw_overflow_seen(void) {
 
 GW_INLINE vreal vabs(vreal values) {
     return (vreal)((vint)values & ~(vint)vsplat((real)-0.0));
+}
+
+GW_INLINE vint vis_number(vreal values) {
+    return values <= (real)INFINITY;
 }
 
 GW_INLINE vint vis_finite(vreal values) {

@@ -18,12 +18,14 @@ WITH_OUT = {
     "rotate": lambda a, **keywords: gw.rotate(a, 20, **keywords),
     "shift": lambda a, **keywords: gw.shift(a, (1.5, -2), filter="cubic", **keywords),
     "stencil": lambda a, **keywords: gw.stencil(a, (0.6, 0.1), 3, **keywords),
+    "clahe": lambda a, **keywords: gw.clahe(a, 3, **keywords),
     "distance": lambda a, **keywords: gw.distance(a, **keywords),
     "fill_holes": lambda a, **keywords: gw.fill_holes(a, dtype="float32", **keywords),
 }
 QUEUED = {
     **WITH_OUT,
     "resize": lambda a, **keywords: gw.resize(a, (17, 90), **keywords),
+    "combine": lambda a, **keywords: gw.combine(a, "clipped", **keywords),
     "histogram": lambda a, **keywords: gw.histogram(a, 9, (0, 99), **keywords).counts,
 }
 # The others wait for the GPU.

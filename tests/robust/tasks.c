@@ -157,6 +157,29 @@ static gw_status run_fill_holes(task *work, const gw_call *call) {
     return gw_fill_holes(work->context, &work->input.view, &work->output.view, NULL, call);
 }
 
+static gw_status create_clahe(task *work) {
+    return gw_clahe_plan_create(work->context, &work->input.view, NULL, &work->clahe);
+}
+
+static gw_status run_clahe(task *work, const gw_call *call) {
+    return gw_clahe_plan_run(work->clahe, &work->input.view, NULL, &work->output.view, call);
+}
+
+static gw_status create_combine(task *work) {
+    return gw_combine_plan_create(work->context, &work->input.view, GW_COMBINE_CLIPPED, NULL,
+                                  &work->combine);
+}
+
+static gw_status run_combine(task *work, const gw_call *call) {
+    return gw_combine_plan_run(work->combine, &work->input.view, NULL, &work->output.view, call);
+}
+
+static gw_status run_register(task *work, const gw_call *call) {
+    const gw_register_options options = {.size = sizeof options, .reference = GW_REFERENCE_MEAN};
+    return gw_register(work->context, &work->input.view, NULL, &work->output.view, NULL, &options,
+                       call);
+}
+
 /* The input is the velocity, in km/s. */
 static gw_status run_wave(task *work, const gw_call *call) {
     const double position[] = {10, 21, 32};
@@ -211,6 +234,9 @@ const task_kind task_kinds[] = {
     {"top-hat", create_rank, run_rank, GW_RANK_TOP_HAT},
     {"stencil", create_stencil, run_stencil, 0},
     {"fill holes", NULL, run_fill_holes, 0},
+    {"clahe", create_clahe, run_clahe, 0},
+    {"combine", create_combine, run_combine, 0},
+    {"register", NULL, run_register, 0},
     {"wave", NULL, run_wave, 0},
     {"wave gradient", NULL, run_wave, 1},
 };
@@ -223,6 +249,10 @@ static test_array make_output(const task_kind *kind, const test_target *home,
     if (kind->run == run_complex)
         return test_array_make(home, GW_FLOAT32, 3, (int64_t[]){LAYERS, shape[1], shape[2] / 2 * 2},
                                TEST_DENSE);
+    if (kind->run == run_combine)
+        return test_array_make(home, GW_FLOAT32, 2, shape + 1, TEST_DENSE);
+    if (kind->run == run_register)
+        return test_array_make(home, GW_FLOAT32, 2, (int64_t[]){LAYERS, 2}, TEST_DENSE);
     if (kind->run == run_resize)
         return test_array_make(home, GW_FLOAT32, 3, (int64_t[]){LAYERS, 5, 7}, TEST_DENSE);
     if (kind->run == run_wave && !kind->variant)
@@ -267,6 +297,8 @@ void task_destroy(task *work) {
     gw_resize_plan_destroy(work->resize), work->resize = NULL;
     gw_texture_destroy(work->texture), work->texture = NULL;
     gw_rank_plan_destroy(work->rank), work->rank = NULL;
+    gw_clahe_plan_destroy(work->clahe), work->clahe = NULL;
+    gw_combine_plan_destroy(work->combine), work->combine = NULL;
     gw_stencil_plan_destroy(work->stencil), work->stencil = NULL;
 }
 

@@ -36,6 +36,8 @@ struct task {
     gw_texture *texture;
     gw_stencil_plan *stencil;
     gw_rank_plan *rank;
+    gw_clahe_plan *clahe;
+    gw_combine_plan *combine;
 };
 
 /* Makes arrays of (3, side, side + 4) cells where `home` keeps them, for work in its context. */

@@ -166,6 +166,8 @@ OPERATIONS = {
     ),
     **dict.fromkeys(("median", "rank", "erode", "dilate", "opening", "closing", "top_hat"), _RANK),
     **dict.fromkeys(("stretch", "equalize", "binarize"), _CONTRAST),
-    **dict.fromkeys(("convert", "deconvolve", "fill_holes"), Operation(keeps_shape=_always)),
+    **dict.fromkeys(
+        ("clahe", "convert", "deconvolve", "fill_holes"), Operation(keeps_shape=_always)
+    ),
     **{f"{home}.{name}": _SCIPY for home, names in _SCIPY_LINEAR.items() for name in names.split()},
 }

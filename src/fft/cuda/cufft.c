@@ -67,8 +67,8 @@ static gw_status open_library(const gw_job *job, gw_dtype real, gw_cufft *cufft)
         library = dlopen(path, flags);
     if (!library)
         return GW_FAIL(GW_ERROR_DEVICE,
-                       "method fft needs cuFFT on the GPU for a kernel this long (%s); install it "
-                       "or add its folder to LD_LIBRARY_PATH",
+                       "registration, and method fft with a long kernel, need cuFFT on the GPU "
+                       "(%s); install it or add its folder to LD_LIBRARY_PATH",
                        dlerror());
     cufft->library = library;
     GW_TRY(find(library, "cufftCreate", (void *)&cufft->create));
