@@ -15,6 +15,8 @@
     DO(deconvolve)                                                                                 \
     DO(filter)                                                                                     \
     DO(warp)                                                                                       \
+    DO(align)                                                                                      \
+    DO(stack)                                                                                      \
     DO(label)                                                                                      \
     DO(distance)                                                                                   \
     DO(stencil)                                                                                    \

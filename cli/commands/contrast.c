@@ -8,7 +8,8 @@
 enum {
     STRETCH,
     EQUALIZE,
-    OTSU
+    OTSU,
+    CLAHE
 };
 
 /* An integer type's largest value, and 1 for floats. */
@@ -90,11 +91,14 @@ typedef struct request {
     int way;
     double q[2];
     gw_contrast_options options;
+    gw_clahe_options local;
 } request;
 
 static gw_status adjust(cli_run *run, const request *asked, gw_view from, const gw_view *mask,
                         gw_view to) {
     const gw_contrast_options *options = &asked->options;
+    if (asked->way == CLAHE)
+        return gw_clahe(run->context, &from, mask, &to, &asked->local, &run->call);
     if (asked->way == STRETCH)
         return gw_stretch(run->context, &from, mask, asked->q[0], asked->q[1], &to, options,
                           &run->call);
@@ -121,11 +125,37 @@ static gw_status adjust_around_alpha(cli_run *run, const request *asked, const g
     return carry_alpha(run, &alpha, &carried);
 }
 
+static gw_status read_local_flags(cli_run *run, gw_clahe_options *local) {
+    if (!cli_text(run, "clahe") && (cli_text(run, "tiles") || cli_text(run, "bins")))
+        return CLI_USAGE(run, "--tiles and --bins go only with --clahe");
+    GW_TRY(cli_number(run, "clahe", &local->clip));
+    if (!(local->clip >= 0))
+        return CLI_USAGE(run, "--clahe is %s; give a positive limit, such as 2, or 0 for none",
+                         cli_text(run, "clahe"));
+    local->clip = local->clip > 0 ? local->clip : INFINITY;
+    GW_TRY(cli_integers(run, "tiles", 1, GW_MAX_SPATIAL_AXES, local->tiles, &local->tile_count));
+    for (int i = 0; i < local->tile_count; i++)
+        if (local->tiles[i] < 1)
+            return CLI_USAGE(run, "--tiles is %s; each must be 1 or more", cli_text(run, "tiles"));
+    return cli_integer(run, "bins", 1, 1 << 16, &local->bins);
+}
+
+/* Each plane has its own tiles, unless --tiles or --axes speaks of three axes. */
+static gw_status choose_axes(cli_run *run, const gw_image *input, request *asked) {
+    const int count = asked->local.tile_count;
+    if (asked->way != CLAHE)
+        return cli_axes(run, input, 1, GW_MAX_AXES, &asked->options.axes);
+    return cli_axes(run, input, count > 1 ? count : 1,
+                    count > 1 ? count : 2 + (cli_text(run, "axes") != NULL), &asked->local.axes);
+}
+
 static gw_status run_contrast(cli_run *run) {
-    static const char *const ways[] = {"stretch", "equalize", "otsu"};
-    request asked = {.q = {0, 100}, .options.size = sizeof asked.options};
+    static const char *const ways[] = {"stretch", "equalize", "otsu", "clahe"};
+    request asked = {
+        .q = {0, 100}, .options.size = sizeof asked.options, .local.size = sizeof asked.local};
     double *q = asked.q;
     GW_TRY(cli_one_of(run, ways, GW_COUNT_OF(ways), &asked.way));
+    GW_TRY(read_local_flags(run, &asked.local));
     GW_TRY(cli_numbers(run, "stretch", 2, 2, q, NULL));
     if (!(q[0] >= 0 && q[0] < q[1] && q[1] <= 100))
         return CLI_USAGE(
@@ -134,10 +164,10 @@ static gw_status run_contrast(cli_run *run) {
     gw_image *input, output;
     const gw_view *mask;
     GW_TRY(cli_read_input(run, &input));
-    GW_TRY(cli_axes(run, input, 1, GW_MAX_AXES, &asked.options.axes));
+    GW_TRY(choose_axes(run, input, &asked));
     GW_TRY(cli_read_companion(run, "mask", input, &mask));
     GW_TRY(make_output(run, input, &output));
-    asked.options.white = white_of(output.view.dtype);
+    asked.options.white = asked.local.white = white_of(output.view.dtype);
     GW_TRY(find_alpha(input) < 0 ? adjust(run, &asked, input->view, mask, output.view)
                                  : adjust_around_alpha(run, &asked, input, mask, &output.view));
     return cli_write_output(run, &output, NULL);
@@ -147,6 +177,11 @@ static const cli_option options[] = {
     {.name = "stretch", .value = "LOW,HIGH", .help = "make these percentiles black and white"},
     {.name = "equalize", .help = "make every brightness equally common"},
     {.name = "otsu", .help = "make values above Otsu's threshold white, and the rest black"},
+    {.name = "clahe",
+     .value = "CLIP",
+     .help = "equalize each neighbourhood, raising its contrast about CLIP times at most"},
+    {.name = "tiles", .value = "N[,N[,N]]", .help = "--clahe's tiles along each axis (default 8)"},
+    {.name = "bins", .value = "N", .help = "the bins of --clahe's histograms (default 256)"},
     {.name = "mask",
      .value = "FILE",
      .help = "take the statistics only where this array is not 0",
@@ -162,9 +197,11 @@ const cli_command cli_contrast_command = {
         "Maps the values to 0..1, or to the whole positive range of an integer output such as "
         "a PNG's. Each colour, channel and time point is adjusted on its own; --axes YX does "
         "that for each plane of a volume too, and --axes YXS keeps a photo's colour balance. "
+        "--clahe takes each plane on its own, or a volume with --axes ZYX. "
         "Opacity is kept, and transparent pixels are not counted. NaN stays NaN, or is black in an "
         "integer output.",
     .example = "gridwave contrast sky.fits sky.png --stretch 0.5,99.5\n"
+               "gridwave contrast cells.tif even.tif --clahe 2\n"
                "gridwave contrast cells.tif mask.tif --otsu --dtype uint8",
     .options = options,
     .shared = CLI_FILTER,
