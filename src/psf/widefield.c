@@ -37,6 +37,7 @@ typedef struct model {
     int64_t size[3];
     double spacing[3];
     double k, widest;  /* the wavenumber, and the aperture's half angle */
+    double critical;   /* the widest angle that enters the sample */
     double ring, step; /* the finest detail, and the table's spacing */
     int64_t rays, radii;
     /* s of each ray; its weighted wave as [ray][re, im][plane]; the intensity as [radius][plane];
@@ -49,15 +50,25 @@ static double node_of(int64_t i, int64_t count) {
     return ((double)panel + NODE[i % NODES]) * NODES / (double)count;
 }
 
+/* A ray's angle and weight. The path in the sample has a square root's kink at the critical angle,
+ * so the rays on either side crowd towards that, as squares do. */
+static double angle_of(const model *psf, int64_t ray, double *weight) {
+    const int64_t count = psf->critical < psf->widest ? psf->rays / 2 : psf->rays;
+    const double span = ray < count ? -psf->critical : psf->widest - psf->critical;
+    const double u = node_of(ray < count ? ray : ray - count, count);
+    *weight = WEIGHT[ray % NODES] * fabs(span) * u;
+    return psf->critical + span * u * u;
+}
+
 /* The ray's wave, times its weight. Beyond the critical angle it is evanescent in the sample. */
 static void wave_of(const model *psf, int64_t ray, double z, double *re, double *im) {
     const gw_optics *optics = &psf->optics;
-    const double angle = psf->widest * node_of(ray, psf->rays);
+    double weight;
+    const double angle = angle_of(psf, ray, &weight);
     const double s = optics->index * sin(angle), axial = optics->index * cos(angle);
     const double squared = optics->sample_index * optics->sample_index - s * s;
     const double phase = psf->k * (optics->depth * sqrt(fmax(squared, 0)) - z * axial);
-    const double size =
-        WEIGHT[ray % NODES] * s * axial * exp(-psf->k * optics->depth * sqrt(fmax(-squared, 0)));
+    const double size = weight * s * axial * exp(-psf->k * optics->depth * sqrt(fmax(-squared, 0)));
     *re = size * cos(phase);
     *im = size * sin(phase);
 }
@@ -107,8 +118,8 @@ static void tabulate(model *psf) {
     const int64_t planes = psf->size[0], middle = planes / 2;
     const double focus = best_focus(psf);
     for (int64_t ray = 0; ray < psf->rays; ray++) {
-        double *wave = psf->waves + 2 * planes * ray;
-        psf->s[ray] = psf->optics.index * sin(psf->widest * node_of(ray, psf->rays));
+        double *wave = psf->waves + 2 * planes * ray, weight;
+        psf->s[ray] = psf->optics.index * sin(angle_of(psf, ray, &weight));
         for (int64_t z = 0; z < planes; z++)
             wave_of(psf, ray, focus + (double)(z - middle) * psf->spacing[0], &wave[z],
                     &wave[planes + z]);
@@ -161,7 +172,7 @@ static void integrate_pixel(const model *psf, int64_t y, int64_t x, double *taps
     }
 }
 
-/* A panel of rays spans at most half a turn of phase. */
+/* A panel of rays spans at most a turn of phase. */
 static gw_status choose_steps(model *psf) {
     const gw_optics *optics = &psf->optics;
     double half[3], points = 1;
@@ -171,7 +182,8 @@ static gw_status choose_steps(model *psf) {
     }
     const double radius = hypot(half[1], half[2]), range = focal_range(optics);
     const double path = optics->index * psf->widest * (radius + half[0] + 2 * range);
-    const double rays = NODES * ceil(16 + 2 * path / optics->wavelength);
+    const double sides = psf->critical < psf->widest ? 2 : 1;
+    const double rays = sides * NODES * ceil(16 + 2 * path / optics->wavelength);
     const double radii = radius / psf->step + 4, scanned = 16 * range / depth_of_field(optics);
     /* A Bessel function or a wave costs some 100 terms. */
     if (!((rays * radii + 4 * points) * ((double)psf->size[0] + 100) + 100 * rays * scanned <=
@@ -231,6 +243,7 @@ static gw_status open_model(int ndim, const int64_t *shape, const double *spacin
     }
     psf->k = 2 * M_PI / psf->optics.wavelength;
     psf->widest = asin(psf->optics.na / psf->optics.index);
+    psf->critical = asin(fmin(psf->optics.na, psf->optics.sample_index) / psf->optics.index);
     psf->ring = psf->optics.wavelength / (2 * psf->optics.na);
     psf->step = psf->ring / RADII_PER_RING;
     return GW_OK;

@@ -130,7 +130,7 @@ def test_resident_memory_follows_the_budget(tool):
         ("convert in.nii out.npy --memory 100K", 1, "only NPY, raw, TIFF"),
         ("stencil in.npy out.npy --coefficients 1,1 --steps 99 --memory 1M", 1, "the work needs"),
         (
-            "deconvolve in.npy out.npy --psf box:3 --memory 1M --dtype float64 --threads 1",
+            "deconvolve in.npy out.npy --psf box:31 --ndim 3 --memory 1M --threads 1",
             1,
             "the work needs",
         ),

@@ -68,10 +68,10 @@ static int64_t layer_of(const problem *task, int64_t index) {
 
 /* The taps sum to 1. */
 static double *richardson_lucy(const problem *task, const double *data, int64_t count,
-                               int iterations, double background) {
-    double *x = test_allocate(count, sizeof *x), *memory = test_allocate(5 * count, sizeof *x);
+                               int iterations, double background, bool accelerate) {
+    double *x = test_allocate(count, sizeof *x), *memory = test_allocate(6 * count, sizeof *x);
     double *sum = memory, *cells = sum + count, *coverage = cells + count;
-    double *ratio = coverage + count, *gathered = ratio + count;
+    double *ratio = coverage + count, *gathered = ratio + count, *previous = gathered + count;
     for (int64_t i = 0; i < count; i++) {
         const int64_t layer = layer_of(task, i);
         sum[layer] += fmax(data[i], 0);
@@ -82,6 +82,11 @@ static double *richardson_lucy(const problem *task, const double *data, int64_t 
     for (int64_t i = 0; i < count; i++)
         x[i] = sum[layer_of(task, i)] / fmax(cells[layer_of(task, i)], 1);
     for (int step = 0; step < iterations; step++) {
+        for (int64_t i = 0; i < count && accelerate; i++) {
+            const double now = x[i];
+            x[i] = fmax(now + step / (step + 3.0) * (now - previous[i]), now / 2);
+            previous[i] = now;
+        }
         reference_apply(task, x, ratio);
         for (int64_t i = 0; i < count; i++) {
             const double divisor = ratio[i] + background;
@@ -105,7 +110,8 @@ static void normalize_taps(problem *task) {
 }
 
 static void check_deconvolution(const test_target *target, problem *task, const test_array *input,
-                                test_array *output, int iterations, double background) {
+                                test_array *output, int iterations, double background,
+                                bool accelerate) {
     const gw_convolve_options *blur = &task->options;
     const gw_deconvolve_options options = {
         .size = sizeof options,
@@ -113,12 +119,14 @@ static void check_deconvolution(const test_target *target, problem *task, const 
         .boundary = {blur->boundary[0], blur->boundary[1], blur->boundary[2]},
         .anchor = blur->anchor,
         .background = background,
+        .accelerate = accelerate,
         .method = blur->method};
     const gw_view psf = problem_kernel(task);
     assert_ok(gw_deconvolve(target->context, &input->view, &psf, iterations, &output->view,
                             &options, NULL));
     normalize_taps(task);
-    double *wanted = richardson_lucy(task, input->values, input->count, iterations, background);
+    double *wanted =
+        richardson_lucy(task, input->values, input->count, iterations, background, accelerate);
     const double error = test_relative_error(test_array_read(output), wanted, output->count);
     if (!(error < (output->view.dtype == GW_FLOAT64 ? 1e-11 : 1e-4)))
         problem_fail(task, "deconvolution", error);
@@ -145,7 +153,8 @@ static void deconvolution_matches_a_plain_loop(void **state) {
         task.options.correlate = false;
         task.options.method = any_method(&random, &task);
         /* A background keeps the ratios moderate where the model is dark for lack of taps. */
-        check_deconvolution(target, &task, &input, &output, round % 5, round % 2 ? 3 : 10);
+        check_deconvolution(target, &task, &input, &output, round % 5, round % 2 ? 3 : 10,
+                            round % 7 < 3);
         free(values);
         test_array_free(&input);
         test_array_free(&output);
@@ -168,7 +177,7 @@ static void a_blurred_phantom_is_restored(void **state) {
     reference_apply(&task, phantom, phantom + input.count);
     test_array_set(&input, phantom + input.count);
     task.options.method = GW_CONVOLVE_FFT;
-    check_deconvolution(target, &task, &input, &output, 25, 0);
+    check_deconvolution(target, &task, &input, &output, 25, 0, false);
     assert_true(input.values[bead] < 50 && output.values[bead] > 800);
     assert_true(output.values[cells + bead] == 0);
     free(phantom);
