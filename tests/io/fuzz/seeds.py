@@ -2,8 +2,10 @@
 
 import io
 import sys
+import zlib
 from pathlib import Path
 
+import mrcfile
 import nibabel
 import numpy as np
 import segyio
@@ -13,6 +15,7 @@ from PIL import Image
 
 VALUES = np.arange(2 * 3 * 16 * 16, dtype=np.uint16).reshape(2, 3, 16, 16)
 SMALL = VALUES[0, 0, :3, :5]
+CHOICES = [b"@@@1:,:-1\n0", b"@@@X=1,y=-2:", b"@@@:,0:1,1:2\n\nTYX", b"@@@1:2\nSCI,2"]
 
 
 def npy(folder):
@@ -75,6 +78,48 @@ def cards(folder):
         fits.writeto(folder / f"{i}.fits", SMALL, header, overwrite=True)
 
 
+def mrc(folder):
+    forms = [
+        ("i1", {}),
+        (">i2", {"mapc": 3, "maps": 1, "nxstart": 4, "ispg": 19, "cellb": (90, 94, 90)}),
+        ("f4", {"ispg": 401, "mz": 1, "origin": (1, 2, 3)}),
+        ("f2", {"ispg": 0, "mz": 1, "exttyp": b"FEI1"}),
+        ("u2", {"exttyp": b"SERI"}),
+        ("c8", {"mode": 3}),
+        ("f4", {"mode": 16}),
+        ("i1", {"mode": 101}),
+    ]
+    for i, (dtype, fields) in enumerate(forms):
+        with mrcfile.new(folder / f"{i}.mrc", VALUES[0, :, :3, :5].astype(dtype)) as file:
+            file.set_extended_header(np.full(6 * ("exttyp" in fields), 8, "i4"))
+            file.voxel_size = 1.5
+            for name, value in fields.items():
+                file.header[name] = value
+        (folder / f"{i}").write_bytes((folder / f"{i}.mrc").read_bytes() + CHOICES[i % 3])
+
+
+def hdf5(folder):
+    """Recipes, as fuzz_hdf5.c reads them."""
+    shuffled = bytes(range(32))
+    chunks = [shuffled, zlib.compress(shuffled), b"\1ab\xe0\x15\1", shuffled + b"\0\0\0\0"]
+    tags = b'{"key": "z"}, {"key": "y"}, {"key": "x"}'
+    for i, filters in enumerate([0, 1, 2, 0o23, 4, 0o43, 5, 0o523]):
+        chunk = chunks[(0, 0, 1, 1, 2, 2, 3, 1)[i]]
+        recipe = bytes([3, 2, 3, 5, 2, 2, 4, 2 + i % 2, *filters.to_bytes(2, "little"), i])
+        texts = b"".join(bytes([len(text)]) + text for text in (b"a/b", b"time", tags, chunk))
+        (folder / f"{i}").write_bytes(recipe + texts + CHOICES[i % 3])
+
+
+def choice(folder):
+    """The other parsers' files, with a crop, a part and a layout."""
+    images = [fits.ImageHDU(SMALL, name="SCI", ver=version) for version in (1, 2)]
+    fits.HDUList([fits.PrimaryHDU(), *images]).writeto(folder.parent / "cards/parts.fits")
+    for i, path in enumerate(sorted(folder.parent.glob("*/*.*"))):
+        for j in 0, 3 if path.suffix == ".fits" else 1 + i % 2:
+            if path.parent.name != "table":
+                (folder / f"{i}-{j}").write_bytes(path.read_bytes() + CHOICES[j])
+
+
 def exif(folder):
     tags = Image.Exif()
     tags[274] = 6
@@ -97,7 +142,7 @@ def table(folder):
     (folder / "wide.txt").write_bytes(texts[2].encode("utf-16"))
 
 
-for write in (npy, pnm, segy, tiff, nifti, cards, exif, table):
+for write in (npy, pnm, segy, tiff, nifti, cards, mrc, hdf5, exif, table, choice):
     place = Path(sys.argv[1]) / write.__name__
     place.mkdir(parents=True, exist_ok=True)
     write(place)
