@@ -52,6 +52,31 @@ static void gaussians_and_boxes_match_their_dense_kernels(void **state) {
     }
 }
 
+/* Rows are long enough to be read where they lie, and the last few do not fill a group. */
+static void small_squares_match_their_dense_kernels(void **state) {
+    const test_target *target = test_begin(state);
+    const gw_dtype types[] = {GW_FLOAT32, GW_FLOAT64, GW_FLOAT32, GW_UINT16};
+    test_random random = {17};
+    for (int round = 0; round < 32; round++) {
+        const int64_t side = 3 + round / 4 * 2, size[3] = {round % 3 ? 1 : 2, side, side};
+        const int64_t shape[3] = {2, test_integer(&random, 9, 14), test_integer(&random, 150, 260)};
+        problem task = problem_make(&random, 3, shape, 3, size, test_boundary(&random), true);
+        const gw_dtype type = types[round % 4];
+        const gw_view kernel = problem_kernel(&task);
+        task.options.fill = 5;
+        task.options.method = GW_CONVOLVE_SEPARABLE;
+        test_array input = test_array_make(target, type, 3, shape, TEST_DENSE);
+        test_array output = test_array_make(target, gw_dtype_result(type), 3, shape, TEST_DENSE);
+        test_array_fill(&input, &random, 0, 100);
+        assert_ok(
+            gw_convolve(target->context, &input.view, &kernel, &output.view, &task.options, NULL));
+        check_outputs(&task, &input, NULL, &output);
+        test_array_free(&input);
+        test_array_free(&output);
+        problem_free(&task);
+    }
+}
+
 /* The factor along z is longer than twice its axis. */
 static void a_plan_of_factors_has_an_adjoint(void **state) {
     const test_target *target = test_begin(state);
@@ -86,6 +111,7 @@ static void a_plan_of_factors_has_an_adjoint(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gaussians_and_boxes_match_their_dense_kernels),
+        cmocka_unit_test(small_squares_match_their_dense_kernels),
         cmocka_unit_test(a_plan_of_factors_has_an_adjoint),
     };
     return TEST_ON_EVERY_TARGET(tests);

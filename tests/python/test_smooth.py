@@ -224,3 +224,13 @@ def test_complex_data_and_kept_holes(device):
     assert_allclose(got, ndimage.gaussian_filter(a, 2, mode="nearest"), rtol=3e-6)
     holed = np.where(a.real < 20, np.nan, 5)
     assert_allclose(gw.box_mean(holed, (4, 200), nan="preserve", device=device), holed)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("sigma", [0.3, 0.5, 1, 2])
+def test_the_bits_do_not_depend_on_where_the_rows_start(dtype, sigma, rng):
+    a = rng.random((30, 4500)).astype(dtype)
+    whole = gw.gaussian(a, sigma, device="cpu")[10:, 30:]
+    for y, x in (1, 5), (2, 21):
+        part = gw.gaussian(a[y:, x:], sigma, device="cpu")
+        np.testing.assert_array_equal(part[10 - y :, 30 - x :], whole)

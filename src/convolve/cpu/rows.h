@@ -63,12 +63,20 @@ static inline void gw_rows_amplify(real *cells, int64_t count, real gain) {
         cells[i] *= gain;
 }
 
-/* The truncation of rules/truncate.h, for sums that stay within their type. */
+/* The truncation of rules/truncate.h, for sums that stay within their type. Those of float32 fit an
+ * int32; those of float64 may be anything, but are whole from 2^52 on. */
+GW_INLINE vreal vtruncate(vreal sums, float nudge) {
+    const vint sign = (vint)sums & (vint)vsplat((real)-0.0);
+    const vreal nudged = sums + (vreal)(sign | (vint)vsplat(nudge));
+    const vint fits = GW_REAL_BYTES == 8 ? (vreal)((vint)sums ^ sign) < (real)0x1p52 : ~(vint){0};
+    const vint whole = __builtin_convertvector((vreal)((vint)nudged & fits), vint);
+    return vselect(fits, __builtin_convertvector(whole, vreal), sums);
+}
+
+/* Runs on to a whole vector. */
 static inline void gw_rows_truncate(real *sums, int64_t count, float nudge) {
-    for (int64_t i = 0; i < count && nudge > 0; i++)
-        sums[i] = sizeof(real) == sizeof(float)
-                      ? (real)(int32_t)((float)sums[i] + copysignf(nudge, (float)sums[i]))
-                      : (real)trunc(sums[i] + copysign(nudge, sums[i]));
+    for (int64_t x = 0; x < count && nudge > 0; x += GW_LANES)
+        vstore(sums + x, vtruncate(vload(sums + x), nudge));
 }
 
 static inline void gw_rows_fill(real *cells, int64_t count, real value) {

@@ -2,18 +2,22 @@
  *
  * A task sweeps down a strip. Its rows stream through the factor along y, and each that comes out
  * is filtered along x while it is in L1. In 3D, the planes that result stream through the factor
- * along z in the same way. Interleaved colours stay so, as a row whose taps lie a pixel apart. */
+ * along z in the same way. Interleaved colours stay so, as a row whose taps lie a pixel apart.
+ * A small square filter takes both passes at once, and reads plain rows where they lie. */
 #include "convolve/cpu/sweep.h"
 
 #include "base/colours.h"
 #include "convolve/cpu/line.h"
 #include "convolve/cpu/rows.h"
+#include "convolve/cpu/square.h"
 #include "cpu/cells.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_overflow.h"
 
 enum {
     SHORTEST_ROW = 2 * GW_LANES,
+    END_VECTORS = 3,      /* of inputs, that cover the outputs beside a square filter's middle */
+    MOST_LYING_ROWS = 12, /* the ways of L1: rows a multiple of 4 KB apart share one set */
 
     ROWS_BYTES = 256 << 10, /* the ring along y, to stay in L2 */
     LEAST_STRIP_CELLS = 1024 / GW_REAL_BYTES,
@@ -30,7 +34,7 @@ typedef struct sweep {
     int colours;
     gw_line line[3];
     gw_partition boxes;
-    bool streams;
+    bool streams, square;
     real safe_gain;
     /* A worker's memory, in cells: the stream along y, a row of results, and the stream along z. */
     real *memory;
@@ -104,11 +108,22 @@ static void store_rows(const strip *own, int64_t z, int64_t y, int64_t count, re
                    output->stride[GW_X], width, results, shared->streams);
 }
 
-/* Filters the box's plane z of inputs along y and x: into `plane`, or without one into the output.
- */
-static void sweep_plane(const strip *own, int64_t z, real *plane) {
+/* The first cell of the array's row that is row y of the box's plane z of inputs, or NULL. */
+static const char *source_of(const strip *own, int64_t z, int64_t y) {
+    const int64_t source_z = bounded(own->shared, GW_Z, own->box.origin[GW_Z] + z);
+    const int64_t source_y = bounded(own->shared, GW_Y, own->box.origin[GW_Y] + y);
+    return (source_z | source_y) < 0
+               ? NULL
+               : own->input + gw_stack_offset(&own->shared->input, source_z, source_y, 0);
+}
+
+/* Where the part of a row that the box needs begins, `rows` further down. It may be any address. */
+static uintptr_t below(const strip *own, const char *source, int64_t rows) {
+    return (uintptr_t)source + gw_stack_offset(&own->shared->input, 0, rows, own->left + own->low);
+}
+
+static void sweep_in_passes(const strip *own, int64_t z, real *plane) {
     const sweep *shared = own->shared;
-    const int64_t *origin = own->box.origin, source_z = bounded(shared, GW_Z, origin[GW_Z] + z);
     const int64_t rows = own->box.size[GW_Y] + shared->line[GW_Y].count - 1;
     const int64_t width = gw_round_up(own->box.size[GW_X], LINE_BLOCK);
     const bool in_place = own->gain == 1 && width == own->box.size[GW_X] &&
@@ -118,28 +133,118 @@ static void sweep_plane(const strip *own, int64_t z, real *plane) {
                       .pitch = shared->pitch,
                       .cells = own->padded};
     for (int64_t row = 0, y = 0; row < rows; row++) {
-        const int64_t source_y = bounded(shared, GW_Y, origin[GW_Y] + row);
-        load_row(own,
-                 (source_z | source_y) < 0
-                     ? NULL
-                     : own->input + gw_stack_offset(&shared->input, source_z, source_y, 0),
-                 gw_stream_inlet(&down));
+        const char *source = source_of(own, z, row);
+        load_row(own, source, gw_stream_inlet(&down));
         const int ready = gw_stream_push(&down, row == rows - 1);
         for (int i = 0; i < ready; i++, y++) {
             real *results = plane      ? plane + y * shared->row_pitch
                             : in_place ? (real *)(own->output + y * shared->output.stride[GW_Y])
                                        : own->memory + shared->results;
-            const int64_t later =
-                gw_stack_offset(&shared->input, source_z, source_y + 1 + i, own->left + own->low);
             gw_rows_truncate(down.memory + i * down.pitch, own->padded,
                              shared->rows.problem->halfway_nudge);
             gw_line_along(&shared->line[GW_X], shared->colours, width, down.memory + i * down.pitch,
                           results,
-                          (gw_upcoming){(uintptr_t)own->input + later, shared->input.stride[GW_X]});
+                          (gw_upcoming){below(own, source, 1 + i), shared->input.stride[GW_X]});
             if (!plane && !in_place)
                 store_rows(own, z, y, 1, results);
         }
     }
+}
+
+/* The outputs of a row whose inputs a square filter reads where they lie: whole vectors. */
+typedef struct middle {
+    int64_t from, to;
+} middle;
+
+/* Starts on a cache line of the input, which is read more than the output is written. Empty unless
+ * it is worth having. */
+static middle middle_of(const strip *own) {
+    const sweep *shared = own->shared;
+    const int64_t lead = (int64_t)(((uintptr_t)own->input / sizeof(real) + own->left) % GW_LANES);
+    const int64_t from = gw_round_up(own->low + lead, GW_LANES) - lead;
+    const int64_t cells = gw_min(own->high - GW_LANES, own->box.size[GW_X]) - from;
+    const bool readable = gw_stack_has_plain_rows(&shared->input, GW_REAL_DTYPE, sizeof(real)) &&
+                          gw_stream_slots(&shared->line[GW_Y]) <= MOST_LYING_ROWS;
+    return readable && cells >= 2 * LINE_BLOCK ? (middle){from, from + cells / GW_LANES * GW_LANES}
+                                               : (middle){0};
+}
+
+/* Loads what the outputs on either side of a middle read, and returns where that reads the row. */
+static const real *load_ends(const strip *own, const char *source, middle inner, real *row) {
+    if (!source || inner.to == 0) {
+        load_row(own, source, row);
+        return row;
+    }
+    const real *cells = (const real *)source + own->left;
+    for (int i = 0; i < END_VECTORS; i++) {
+        const int64_t first = own->low + i * GW_LANES, last = own->high - (i + 1) * GW_LANES;
+        vstore(row + first, vload(cells + first));
+        vstore(row + last, vload(cells + last));
+    }
+    load_margin(own, source, 0, own->low, row);
+    load_margin(own, source, own->high, own->cells, row);
+    vstore(row + own->cells, vsplat(0));
+    return cells;
+}
+
+/* The vectors at the ends overlap the middle, or each other, so that none passes the row's end. */
+static void filter_square(const gw_square *square, const real *const *loaded,
+                          const real *const *lying, middle inner, int64_t width) {
+    const int64_t done = inner.to > 0 ? inner.to : width / GW_LANES * GW_LANES;
+    const int64_t head = inner.to > 0 ? gw_round_up(inner.from, GW_LANES) : done;
+    if (head > 0)
+        gw_square_filter(square, loaded, 0, head);
+    if (inner.to > 0)
+        gw_square_filter(square, lying, inner.from, inner.to);
+    if (done < width)
+        gw_square_filter(square, loaded, width - gw_round_up(width - done, GW_LANES), width);
+}
+
+/* A short last group of rows repeats its last row of inputs, and drops the surplus outputs. */
+static void sweep_square(const strip *own, int64_t z, real *plane) {
+    const sweep *shared = own->shared;
+    const int64_t height = own->box.size[GW_Y], slots = gw_stream_slots(&shared->line[GW_Y]);
+    const bool in_place =
+        !plane && gw_stack_has_plain_rows(&shared->output, GW_REAL_DTYPE, sizeof(real));
+    const middle inner = middle_of(own);
+    gw_square square = {.down = &shared->line[GW_Y],
+                        .along = &shared->line[GW_X],
+                        .halfway_nudge = shared->rows.problem->halfway_nudge,
+                        .upcoming_cell_bytes = shared->input.stride[GW_X]};
+    const real *loaded[SQUARE_MOST_ROWS], *lying[SQUARE_MOST_ROWS];
+    const char *source = NULL;
+    for (int64_t y = 0, row = 0, slot = 0; y < height; y += LINE_ROWS) {
+        const int64_t count = gw_min(LINE_ROWS, height - y);
+        for (; row < y + slots - LINE_ROWS + count; row++, slot = slot + 1 < slots ? slot + 1 : 0) {
+            real *cells = own->memory + (LINE_ROWS + slot) * shared->pitch;
+            source = source_of(own, z, row);
+            loaded[row - y] = cells;
+            lying[row - y] = load_ends(own, source, inner, cells);
+        }
+        for (int64_t i = row - y; i < slots; i++) {
+            loaded[i] = loaded[i - 1];
+            lying[i] = lying[i - 1];
+        }
+        for (int i = 0; i < LINE_ROWS; i++) {
+            square.upcoming[i] = below(own, source, 1 + i);
+            square.out[i] = i >= count || !(plane || in_place) ? own->memory + i * shared->pitch
+                            : plane                            ? plane + (y + i) * shared->row_pitch
+                                    : (real *)(own->output + (y + i) * shared->output.stride[GW_Y]);
+        }
+        filter_square(&square, loaded, lying, inner, own->box.size[GW_X]);
+        for (int i = 0; i < count && !plane && !in_place; i++)
+            store_rows(own, z, y + i, 1, square.out[i]);
+        memmove(loaded, loaded + LINE_ROWS, (slots - LINE_ROWS) * sizeof *loaded);
+        memmove(lying, lying + LINE_ROWS, (slots - LINE_ROWS) * sizeof *lying);
+    }
+}
+
+/* Filters the box's plane z of inputs along y and x: into `plane`, or else into the output. */
+static void sweep_plane(const strip *own, int64_t z, real *plane) {
+    if (own->shared->square && own->gain == 1 && own->box.size[GW_X] >= GW_LANES)
+        sweep_square(own, z, plane);
+    else
+        sweep_in_passes(own, z, plane);
 }
 
 static void sweep_box(const sweep *shared, int64_t index, real *memory, real gain) {
@@ -258,6 +363,7 @@ gw_status gw_sweep_run(gw_job *job, gw_cpu_correlator *correlator,
         return GW_OK;
     shared.safe_gain = safe_gain;
     shared.streams = gw_stack_is_large(&shared.output);
+    shared.square = shared.colours == 1 && gw_square_suits(&shared.line[GW_Y], &shared.line[GW_X]);
     shared.boxes = (gw_partition){.run = 1, .layers = 1};
     lay_out(&shared);
     GW_TRY(gw_correlator_reserve_workers(job, correlator, shared.worker * GW_REAL_BYTES));
