@@ -3,12 +3,16 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS main.c framework/*.c commands/*.c plot/*.c)
 list(FILTER sources EXCLUDE REGEX "/alone\\.c$")
 add_library(gridwave_commands OBJECT ${sources})
-target_include_directories(gridwave_commands PUBLIC .)
+target_include_directories(gridwave_commands PUBLIC . ../src)
 target_link_libraries(gridwave_commands PUBLIC gridwave_io_static gridwave_static Threads::Threads m)
 
 add_executable(gridwave_tool framework/alone.c)
 set_target_properties(gridwave_tool PROPERTIES OUTPUT_NAME gridwave LINKER_LANGUAGE C)
 target_link_libraries(gridwave_tool PRIVATE gridwave_commands)
+if(WIN32)
+  enable_language(RC)
+  target_sources(gridwave_tool PRIVATE windows/gridwave.rc)
+endif()
 
 if(GRIDWAVE_MPI)
   find_package(MPI QUIET COMPONENTS C)

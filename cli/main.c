@@ -1,7 +1,7 @@
 /* The list of commands, and the exit status: 0, 1 for a failed run, 2 for wrong usage. */
+#include "framework/process.h"
 #include "framework/ranks.h"
 
-#include <signal.h>
 #include <string.h>
 
 #define EACH_COMMAND(DO)                                                                           \
@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     cli_state state = {0};
     cli_run run = {.state = &state};
     cli_ranks_begin(&run, &argc, &argv);
-    (void)signal(SIGXFSZ, SIG_IGN); /* a size limit then fails the write, which cleans up */
+    cli_prepare_process();
     gw_status status = dispatch(&run, argc - 1, argv + 1);
     if (status == GW_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status = GW_FAIL(GW_ERROR_FILE, "standard output could not be written");

@@ -12,10 +12,10 @@ SHARED = ["base", "system", "rules", "cpu", "cuda", "fft", "runtime"]  # each se
 def allowed(path: Path) -> set[str]:
     """The folders of src/ whose headers a file may include."""
     if path.parts[0] != "src":
-        return set()
+        return {"platform"} if path.parts[0] == "cli" else set()
     folder = path.parts[1]
-    if folder == "io":
-        return {folder}
+    if folder in ("io", "platform"):
+        return {folder, "platform"}
     if folder in SHARED:
         return set(SHARED[: SHARED.index(folder) + 1])
     return {folder, *SHARED}

@@ -4,7 +4,7 @@
 #   cuda/*          in any folder, only with CUDA; cuda/absent.c only without
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c *.cu)
-list(FILTER sources EXCLUDE REGEX "^io/") # a library of its own
+list(FILTER sources EXCLUDE REGEX "^(io|platform)/") # a library of their own
 set(simd_sources ${sources})
 set(real_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "_simd\\.c$")

@@ -98,8 +98,8 @@ static gw_status count(cli_run *run, gw_histogram_options *options, result *foun
 
     gw_view edges;
     GW_TRY(cli_allocate_scratch(run, GW_FLOAT64, 1, &(int64_t){options->bins + 1}, &edges));
-    const char *slash = strrchr(run->operands[0], '/');
-    found->histogram = (cli_histogram){.title = slash ? slash + 1 : run->operands[0],
+    const char *name = run->operands[0] + gw_folder_length(run->operands[0]);
+    found->histogram = (cli_histogram){.title = name,
                                        .dtype = image->view.dtype,
                                        .bins = options->bins,
                                        .edges = edges.data,

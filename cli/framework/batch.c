@@ -2,10 +2,8 @@
 #include "framework/state.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 bool cli_takes_batches(const cli_command *command) {
@@ -15,7 +13,7 @@ bool cli_takes_batches(const cli_command *command) {
 /* ---- Names ---- */
 
 static const char *base_name(const char *path) {
-    return path + cli_folder_length(path);
+    return path + gw_folder_length(path);
 }
 
 /* The length of a name without its extension, which may have two parts. */
@@ -40,8 +38,8 @@ static gw_status name_after(cli_run *run, const char *input, const char *folder,
     if (!text)
         return GW_ERROR_MEMORY;
     (void)snprintf(text, bytes, "%.*s%s%.*s%s%s", folder_length, folder,
-                   folder[folder_length - 1] == '/' ? "" : "/", stem_length(name), name, joint,
-                   rest);
+                   strchr(GW_SEPARATORS, folder[folder_length - 1]) ? "" : "/", stem_length(name),
+                   name, joint, rest);
     *path = text;
     return GW_OK;
 }
@@ -56,7 +54,7 @@ static gw_status name_outputs(cli_run *run, const char *input, const char **row)
                       extension ? extension : name + stem_length(name), row));
     for (int i = 0; i < run->state->flag_count; i++) {
         const cli_flag *flag = &run->state->flags[i];
-        const int own = cli_folder_length(flag->value);
+        const int own = gw_folder_length(flag->value);
         if (flag->option->kind == CLI_OUTPUT)
             GW_TRY(name_after(run, input, own ? flag->value : folder, own ? own : length, "_",
                               flag->value + own, &row[1 + i]));
@@ -70,20 +68,23 @@ static void remove_if_empty(void *folder) {
 
 /* With its parents. Those that are new go again if the run puts nothing in them. */
 static gw_status make_folder(cli_run *run, const char *folder) {
-    struct stat facts;
+    gw_file_facts facts;
+    int first = 0; /* cause, of a step that was not there */
     for (size_t end = 0; folder[end];) {
-        end += strspn(folder + end, "/");
-        end += strcspn(folder + end, "/");
+        end += strspn(folder + end, GW_SEPARATORS);
+        end += strcspn(folder + end, GW_SEPARATORS);
         char *step = cli_allocate(run, (int64_t)end + 1, 1);
         if (!step)
             return GW_ERROR_MEMORY;
         memcpy(step, folder, end);
-        const int cause = mkdir(step, 0777) == 0 ? 0 : errno;
+        const int cause = gw_make_folder(step) ? 0 : errno;
+        first = first || cause == EEXIST ? first : cause;
         if (!cause)
             GW_TRY(cli_own(run, step, remove_if_empty));
-        else if (stat(step, &facts) != 0 || !S_ISDIR(facts.st_mode))
+        /* A first step such as \\server is no folder, so only the last one counts. */
+        else if (!folder[end] && (!gw_path_facts(step, &facts) || !facts.folder))
             return GW_FAIL(GW_ERROR_FILE, "--output-dir %s cannot be made: %s", folder,
-                           strerror(cause == EEXIST ? ENOTDIR : cause));
+                           strerror(first == 0 ? ENOTDIR : first));
     }
     return GW_OK;
 }

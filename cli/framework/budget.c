@@ -1,8 +1,6 @@
 /* Keeping a run's arrays within its memory: which stay in files, and which are refused. */
 #include "framework/state.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -41,12 +39,11 @@ gw_status cli_allocate_scratch(cli_run *run, gw_dtype dtype, int ndim, const int
     gw_image image = {.view = gw_view_dense(NULL, dtype, ndim, shape)};
     if (run->team || cli_view_bytes(&image.view) < cli_least_mapped_bytes(run))
         return cli_allocate_view(run, dtype, ndim, shape, view);
-    /* An output that is never committed. Unlike /tmp, /var/tmp is seldom held in memory. */
-    const char *folder = getenv("TMPDIR");
-    char path[PATH_MAX];
+    /* An output that is never committed. */
+    char path[GW_PATH_BYTES];
     gw_output *file;
-    (void)snprintf(path, sizeof path, "%s/gridwave-scratch-%ld.raw",
-                   folder && *folder ? folder : "/var/tmp", (long)getpid());
+    (void)snprintf(path, sizeof path, "%s/gridwave-scratch-%ld.raw", gw_temporary_folder(),
+                   (long)getpid());
     const gw_status status = gw_output_open_image(path, &image, NULL, &file);
     if (status != GW_OK)
         return GW_FAIL(status, "%s; set TMPDIR to another folder, or raise --memory",

@@ -12,6 +12,7 @@
 #include "gridwave/io.h"
 #include "gridwave/support.h"
 #include "gridwave/team.h"
+#include "platform/paths.h"
 
 typedef enum cli_option_kind {
     CLI_SETTING,

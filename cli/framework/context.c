@@ -1,9 +1,9 @@
 /* The run's context, from --device, --threads and --memory and this process's place in its team. */
+#include "framework/process.h"
 #include "framework/state.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static void release_context(void *context) {
     gw_context_destroy(context);
@@ -29,8 +29,8 @@ static gw_status take_share(cli_run *run, gw_context_options *options) {
     else if (gpus > 0 && !(named && strchr(named, ':')))
         options->device = (gw_device){GW_DEVICE_CUDA, rank % gpus};
     if (!options->threads && !getenv("OMP_NUM_THREADS"))
-        options->threads = (int)gw_clamp(sysconf(_SC_NPROCESSORS_ONLN) / ranks, 1,
-                                         gw_context_threads(run->context));
+        options->threads =
+            (int)gw_clamp(cli_machine_cores() / ranks, 1, gw_context_threads(run->context));
     return cli_make_context(run, options, &run->context);
 }
 

@@ -1,20 +1,20 @@
 /* The --json object. It is gathered in memory, so that a run that fails prints none of it. */
 #include "framework/state.h"
+#include "platform/text.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 gw_status cli_json_begin(cli_run *run) {
     cli_state *state = run->state;
-    if (run->json && !(state->json = open_memstream(&state->json_text, &state->json_bytes)))
+    if (run->json && !(state->json = gw_text_open(&state->json_text, &state->json_bytes)))
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
     return GW_OK;
 }
 
 /* Ends the gathering, and starts the object on standard output if `print`. */
 static gw_status release_gathered(cli_state *state, bool print) {
-    const bool written = !ferror(state->json);
-    const bool whole = fclose(state->json) == 0 && written;
+    const bool whole = gw_text_close(state->json, &state->json_text, &state->json_bytes);
     if (print && whole) {
         putchar('{');
         fwrite(state->json_text, 1, state->json_bytes, stdout);

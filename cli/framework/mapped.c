@@ -1,9 +1,8 @@
 /* Arrays that stay in their files. The system pages them in as they are touched and would keep
  * them resident, so a thread hands the pages back whenever they pass a share of the budget. */
 #include "framework/state.h"
+#include "platform/pages.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -19,18 +18,6 @@ struct cli_mapped {
     cli_state *state;
 };
 
-/* Those of programs and libraries included; 0 if the system does not tell. */
-static int64_t resident_file_bytes(void) {
-    char line[128], *at = line;
-    FILE *file = fopen("/proc/self/statm", "r");
-    const bool known = file && fgets(line, sizeof line, file);
-    if (file)
-        (void)fclose(file);
-    for (int skipped = 0; known && skipped < 2; skipped++)
-        (void)strtoll(at, &at, 10);
-    return known ? strtoll(at, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
-}
-
 /* A mapped array's strides are positive. */
 static size_t span_bytes(const gw_view *view) {
     size_t bytes = gw_dtype_size(view->dtype);
@@ -39,10 +26,8 @@ static size_t span_bytes(const gw_view *view) {
     return bytes;
 }
 
-/* A hint: the data is safe either way. */
 static void evict(const gw_view *view) {
-    const size_t lead = (uintptr_t)view->data % sysconf(_SC_PAGESIZE);
-    (void)madvise((char *)view->data - lead, lead + span_bytes(view), MADV_DONTNEED);
+    gw_pages_evict(view->data, span_bytes(view));
 }
 
 void cli_evict(const cli_run *run, const gw_view *part) {
@@ -54,13 +39,13 @@ void cli_evict(const cli_run *run, const gw_view *part) {
 static void *keep_evicting(void *data) {
     cli_state *state = data;
     const int64_t most = state->budget ? (int64_t)state->budget / BUDGET_SHARES : USUAL_BYTES;
-    for (int64_t least = resident_file_bytes(); !state->evictor_stops; usleep(PAUSE_MICROSECONDS)) {
-        if (resident_file_bytes() - least < most)
+    for (int64_t least = gw_pages_resident(); !state->evictor_stops; usleep(PAUSE_MICROSECONDS)) {
+        if (gw_pages_resident() - least < most)
             continue;
         for (const cli_mapped *mapped = state->mapped; mapped; mapped = mapped->earlier)
             evict(&mapped->view);
         /* What stays is libraries' code, or was touched meanwhile; so it is believed bit by bit. */
-        least = gw_min(resident_file_bytes(), least + most / 8);
+        least = gw_min(gw_pages_resident(), least + most / 8);
     }
     return NULL;
 }

@@ -1,11 +1,11 @@
 /* Checking, allocating and writing a command's outputs. */
+#include "framework/process.h"
 #include "framework/state.h"
 #include "plot/preview.h"
 
-#include <signal.h>
 #include <string.h>
 
-static const int STOPS[] = {SIGINT, SIGTERM, SIGHUP};
+static const int STOPS[] = {SIGINT, SIGTERM, CLI_HANG_UP};
 static volatile sig_atomic_t stop_signal;
 
 static void note_stop(int number) {
@@ -16,18 +16,14 @@ static void note_stop(int number) {
  * a stop cancels the write, and then takes effect. A signal that is ignored, or that the command
  * handles, stays so. */
 static void defer_stops(void) {
-    const struct sigaction cancel = {.sa_handler = note_stop,
-                                     .sa_flags = SA_RESTART | SA_RESETHAND};
-    struct sigaction now;
     for (int i = 0; i < GW_COUNT_OF(STOPS); i++)
-        if (sigaction(STOPS[i], NULL, &now) == 0 && now.sa_handler == SIG_DFL)
-            sigaction(STOPS[i], &cancel, NULL);
+        if (cli_signal_handler(STOPS[i]) == SIG_DFL)
+            cli_catch_once(STOPS[i], note_stop);
 }
 
 static gw_status allow_stops(gw_status status) {
-    struct sigaction now;
     for (int i = 0; i < GW_COUNT_OF(STOPS); i++)
-        if (sigaction(STOPS[i], NULL, &now) == 0 && now.sa_handler == note_stop)
+        if (cli_signal_handler(STOPS[i]) == note_stop)
             (void)signal(STOPS[i], SIG_DFL);
     if (stop_signal)
         (void)raise(stop_signal);

@@ -2,50 +2,35 @@
  * it is spelled. */
 #include "framework/state.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
 /* An existing file, or a name in an existing folder. */
 struct cli_place {
     bool known; /* not for a device or a pipe, which any number of outputs may share */
-    dev_t device;
-    ino_t inode;
-    char name[NAME_MAX + 1];   /* empty for an existing file */
+    uint64_t device, inode;
+    char name[GW_NAME_BYTES];  /* empty for an existing file */
     const char *prefix, *role; /* for messages: "--" and "mask", or "" and "IN" */
     bool written;
     const char *path, *input; /* in a batch: as it is spelled, and the input that it is made from */
 };
 
-int cli_folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path) + 1 : 0;
-}
-
 static cli_place locate(const char *given) {
-    struct stat file;
-    if (stat(given, &file) == 0)
-        return (cli_place){.known = S_ISREG(file.st_mode), file.st_dev, file.st_ino};
-    /* A link to a file that is not there yet is written through. Linux follows up to 40. */
-    char path[PATH_MAX], link[PATH_MAX];
+    gw_file_facts file;
+    if (gw_path_facts(given, &file))
+        return (cli_place){.known = file.regular, file.device, file.number};
+    char path[GW_PATH_BYTES];
     (void)snprintf(path, sizeof path, "%s", given);
-    for (ssize_t length, links = 0; links < 40 && (length = readlink(path, link, PATH_MAX)) > 0;
-         links++) {
-        const int kept = link[0] == '/' ? 0 : cli_folder_length(path);
-        (void)snprintf(path + kept, sizeof path - kept, "%.*s", (int)length, link);
-    }
+    (void)gw_path_follow_links(path); /* as the write will, which reports a failure */
     cli_place place = {0};
-    const int folder = cli_folder_length(path);
-    (void)snprintf(place.name, sizeof place.name, "%.*s", NAME_MAX, path + folder);
+    const int folder = gw_folder_length(path);
+    (void)snprintf(place.name, sizeof place.name, "%.*s", GW_NAME_BYTES - 1, path + folder);
     path[folder] = '\0';
-    if (stat(folder ? path : ".", &file) == 0) {
+    if (gw_path_facts(folder ? path : ".", &file)) {
         place.known = true;
-        place.device = file.st_dev;
-        place.inode = file.st_ino;
+        place.device = file.device;
+        place.inode = file.number;
     }
     return place;
 }
@@ -54,7 +39,7 @@ static gw_status check_apart(cli_run *run, const char *path, const cli_place *pl
     for (int i = from; place->known && i < run->state->place_count; i++) {
         const cli_place *other = &run->state->places[i];
         if (other->known && (place->written || other->written) && other->device == place->device &&
-            other->inode == place->inode && strcmp(other->name, place->name) == 0)
+            other->inode == place->inode && gw_name_compare(other->name, place->name) == 0)
             return CLI_USAGE(run, "%s%s and %s%s are both %s; give each output a file of its own",
                              other->prefix, other->role, place->prefix, place->role, path);
     }
@@ -75,7 +60,7 @@ static gw_status add(cli_run *run, const char *prefix, const char *role, const c
 
 /* A path without an extension, such as /dev/stdout, will do too. */
 static gw_status check_ending(cli_run *run, const cli_flag *flag) {
-    const char *dot = strrchr(flag->value + cli_folder_length(flag->value), '.');
+    const char *dot = strrchr(flag->value + gw_folder_length(flag->value), '.');
     if (dot && strcasecmp(dot, flag->option->ending) != 0)
         return CLI_USAGE(run, "--%s is %s; its name must end in %s", flag->option->name,
                          flag->value, flag->option->ending);
@@ -113,7 +98,7 @@ static int compare_places(const cli_place *a, const cli_place *b) {
         return a->device < b->device ? -1 : 1;
     if (a->inode != b->inode)
         return a->inode < b->inode ? -1 : 1;
-    return strcmp(a->name, b->name);
+    return gw_name_compare(a->name, b->name);
 }
 
 /* A file's readers come before its writers. */
@@ -180,12 +165,7 @@ gw_status cli_claim_path(cli_run *run, const char *role, const char *path) {
 }
 
 gw_status cli_check_room(const char *path, int64_t files, double bytes) {
-    char folder[PATH_MAX];
-    struct statvfs disk;
-    (void)snprintf(folder, sizeof folder, "%.*s.", cli_folder_length(path), path);
-    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0) /* some network disks do not tell */
-        return GW_OK;
-    const double room = (double)disk.f_bavail * (double)disk.f_frsize;
+    const double room = gw_disk_room(path);
     if (bytes > room)
         return GW_FAIL(GW_ERROR_FILE, "%lld files such as %s need %s, but the disk has %s free",
                        (long long)files, path, gw_bytes_text(bytes).text, gw_bytes_text(room).text);

@@ -1,7 +1,7 @@
 /* What a command says: results, notes and warnings. */
 #include "framework/state.h"
+#include "platform/text.h"
 
-#include <iconv.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -22,8 +22,13 @@ void cli_print(cli_run *run, const char *format, ...) {
 void cli_print_line(const char *label, const char *text) {
     fflush(stdout);
     fprintf(stderr, "gridwave: %s", label);
-    for (; *text; text++) /* a file name may hold a line end or a terminal's escape */
-        fputc((unsigned char)*text < ' ' ? '?' : *text, stderr);
+    while (*text) {       /* a file name may hold a line end or a terminal's escape */
+        size_t plain = 0; /* written at once, as a console may not join the bytes of a letter */
+        while ((unsigned char)text[plain] >= ' ')
+            plain++;
+        fwrite(plain ? text : "?", 1, plain ? plain : 1, stderr);
+        text += plain ? plain : 1;
+    }
     fputc('\n', stderr);
 }
 
@@ -87,26 +92,16 @@ cli_words cli_shape_text(const gw_view *view) {
 
 void cli_write_escaped(FILE *stream, const char *text, const char *special,
                        void (*escape)(FILE *stream, unsigned character)) {
-    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
-    char *at = (char *)text;
-    for (size_t left = strlen(text); left > 0;) {
-        const char *start = at;
-        wchar_t character = 0;
-        char *to = (char *)&character;
-        size_t room = sizeof character;
-        if (decoder != (iconv_t)-1)
-            iconv(decoder, &at, &left, &to, &room);
-        if (at == start || character > 0x10FFFF) {
+    while (*text) {
+        unsigned character;
+        const int length = gw_utf8_next(text, &character);
+        if (length == 0)
             fputs("\xEF\xBF\xBD", stream);
-            left -= at == start;
-            at += at == start;
-        } else if (character < ' ' || character == 0xFFFE || character == 0xFFFF ||
-                   (character < 0x80 && strchr(special, character))) {
+        else if (character < ' ' || character == 0xFFFE || character == 0xFFFF ||
+                 (character < 0x80 && strchr(special, (int)character)))
             escape(stream, character);
-        } else {
-            fwrite(start, 1, at - start, stream);
-        }
+        else
+            fwrite(text, 1, length, stream);
+        text += gw_max(length, 1);
     }
-    if (decoder != (iconv_t)-1)
-        iconv_close(decoder);
 }

@@ -1,5 +1,6 @@
 /* The life of a run: set-up, the command, and releasing what it acquired. */
 #include "framework/state.h"
+#include "platform/text.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,14 +58,14 @@ gw_status cli_allocate_view(cli_run *run, gw_dtype dtype, int ndim, const int64_
 static gw_status record_history(cli_run *run) {
     cli_state *state = run->state;
     size_t bytes;
-    FILE *stream = open_memstream(&state->history, &bytes);
+    FILE *stream = gw_text_open(&state->history, &bytes);
     if (!stream)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
     fprintf(stream, "gridwave %s %s", gw_version(), run->command->name);
     for (const cli_flag *flag = state->flags; flag < state->flags + state->flag_count; flag++)
         if (flag->option->kind == CLI_SETTING || flag->option->kind == CLI_INPUT)
             fprintf(stream, " --%s%s%s", flag->option->name, *flag->value ? " " : "", flag->value);
-    const bool whole = fclose(stream) == 0;
+    const bool whole = gw_text_close(stream, &state->history, &bytes);
     GW_TRY(cli_own(run, state->history, free));
     return whole ? GW_OK : GW_FAIL(GW_ERROR_MEMORY, "out of memory");
 }

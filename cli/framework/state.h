@@ -120,9 +120,6 @@ gw_status cli_check_paths(cli_run *run);
  * each flag a path or NULL. */
 gw_status cli_check_batch_paths(cli_run *run, const char *const *outputs);
 
-/* Up to and with the last slash. */
-int cli_folder_length(const char *path);
-
 /* ---- budget.c and mapped.c ---- */
 
 size_t cli_view_bytes(const gw_view *view);

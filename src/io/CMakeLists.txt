@@ -7,10 +7,15 @@ add_library(gridwave_io_objects OBJECT
             mrc/mrc.c mrc/warp.c mrc/write.c
             segy/segy.c segy/warp.c segy/write.c
             table/brackets.c table/columns.c table/number.c table/rows.c table/table.c table/text.c
-            table/units.c)
+            table/units.c
+            ../platform/files.c ../platform/libraries.c ../platform/pages.c ../platform/paths.c
+            ../platform/text.c)
 target_include_directories(gridwave_io_objects PRIVATE ${PROJECT_SOURCE_DIR}/include ..)
 target_compile_definitions(gridwave_io_objects PRIVATE _GNU_SOURCE)
-set(dependencies m)
+set(dependencies m ${CMAKE_DL_LIBS})
+if(WIN32) # or zlib's offsets are 32 bits
+  target_compile_definitions(gridwave_io_objects PRIVATE _LARGEFILE64_SOURCE _LFS64_LARGEFILE=1)
+endif()
 
 # add_format(NAME FOUND variable PACKAGE debian-name [SOURCES ...] [LIBRARIES ...] [INCLUDES ...])
 function(add_format name)
@@ -57,7 +62,7 @@ add_format(JPEG FOUND JPEG_FOUND PACKAGE libjpeg-dev SOURCES jpeg.c
 find_path(CFITSIO_INCLUDE_DIR fitsio.h PATH_SUFFIXES cfitsio)
 add_format(FITS FOUND CFITSIO_INCLUDE_DIR PACKAGE libcfitsio-dev
            SOURCES fits/fits.c fits/cards.c fits/header.c fits/warp.c
-           LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${CFITSIO_INCLUDE_DIR})
+           INCLUDES ${CFITSIO_INCLUDE_DIR})
 
 # The same for libhdf5. A package that brings its own copy gives that name here.
 find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial)
@@ -71,6 +76,7 @@ if(HDF5_INCLUDE_DIR AND HDF5_LIBRARY AND DEFLATE_INCLUDE_DIR AND DEFLATE_LIBRARY
   file(REAL_PATH ${HDF5_LIBRARY} hdf5_name)
   get_filename_component(hdf5_name ${hdf5_name} NAME)
   string(REGEX REPLACE "(\\.so\\.[0-9]+).*" "\\1" hdf5_name ${hdf5_name})
+  string(REPLACE .dll.a .dll hdf5_name ${hdf5_name})
   if(GRIDWAVE_HDF5_SONAME)
     set(hdf5_name ${GRIDWAVE_HDF5_SONAME})
   endif()
@@ -80,7 +86,7 @@ endif()
 add_format(HDF5 FOUND hdf5_found PACKAGE "libhdf5-dev and libdeflate-dev"
            SOURCES hdf5/attributes.c hdf5/chunks.c hdf5/datasets.c hdf5/filters.c hdf5/hdf5.c
                    hdf5/library.c hdf5/write.c
-           LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS} Threads::Threads
+           LIBRARIES ${DEFLATE_LIBRARY} Threads::Threads
            INCLUDES ${HDF5_INCLUDE_DIR} ${DEFLATE_INCLUDE_DIR})
 
 find_path(NIFTI_INCLUDE_DIR nifti2_io.h PATH_SUFFIXES nifti)

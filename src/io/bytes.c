@@ -1,7 +1,6 @@
 #include "io/bytes.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -58,7 +57,8 @@ gw_status gw_io_grow(int64_t used, size_t item_bytes, void *memory, int64_t *cap
     void *items;
     memcpy(&items, memory, sizeof items);
     const int64_t wider = 2 * used + 16;
-    void *moved = reallocarray(items, wider, item_bytes);
+    size_t bytes;
+    void *moved = __builtin_mul_overflow(wider, item_bytes, &bytes) ? NULL : realloc(items, bytes);
     if (!moved)
         return out_of_memory(wider, item_bytes);
     memcpy(memory, &moved, sizeof moved);
@@ -74,7 +74,7 @@ bool gw_path_ends_with(const char *path, const char *suffix) {
 bool gw_path_find_partner(const char *path, const char *own, const char *other, char *partner) {
     const size_t length = strlen(path) - (gw_path_ends_with(path, ".gz") ? 3 : 0);
     const size_t stem = length - strlen(own);
-    if (length < strlen(own) || length + sizeof ".gz" > PATH_MAX ||
+    if (length < strlen(own) || length + sizeof ".gz" > GW_PATH_BYTES ||
         strncasecmp(path + stem, own, strlen(own)) != 0)
         return false;
     memcpy(partner, path, stem);
@@ -98,14 +98,4 @@ gw_status gw_path_blame(const char *path, gw_status status) {
     const bool cut = length > MOST_SHOWN;
     return GW_FAIL(status, "%s%s: %s", cut ? "..." : "", cut ? path + length - MOST_SHOWN : path,
                    gw_last_error());
-}
-
-locale_t gw_locale_enter(void) {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    return plain ? uselocale(plain) : (locale_t)0;
-}
-
-void gw_locale_leave(locale_t previous) {
-    if (previous)
-        freelocale(uselocale(previous));
 }

@@ -3,8 +3,8 @@
 #define GW_IO_BYTES_H
 
 #include "gridwave/support.h"
-
-#include <locale.h>
+#include "platform/paths.h"
+#include "platform/text.h"
 
 #define GW_HOST_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
@@ -32,14 +32,10 @@ gw_status gw_io_grow(int64_t used, size_t item_bytes, void *memory, int64_t *cap
 bool gw_path_ends_with(const char *path, const char *suffix);
 
 /* Finds the file named as `path` is, but with the extension `other` in place of `own`. Either may
- * have .gz after it. `partner` has room for PATH_MAX bytes. */
+ * have .gz after it. `partner` has room for GW_PATH_BYTES bytes. */
 bool gw_path_find_partner(const char *path, const char *own, const char *other, char *partner);
 
 /* Puts the path in front of a failure's message. */
 gw_status gw_path_blame(const char *path, gw_status status);
-
-/* Public calls run between these two, so that numbers are read and written with a point. */
-locale_t gw_locale_enter(void);
-void gw_locale_leave(locale_t previous);
 
 #endif

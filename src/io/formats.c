@@ -4,7 +4,6 @@
 #include "io/segy/segy.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <string.h>
 
 #define STARTS_WITH(reader, magic) (memcmp((reader)->head, magic, sizeof(magic) - 1) == 0)
@@ -46,7 +45,7 @@ static bool sniff_mrc(const gw_reader *reader) {
 }
 
 static bool sniff_nifti(const gw_reader *reader) {
-    char header[PATH_MAX];
+    char header[GW_PATH_BYTES];
     return gw_nifti_has_header(reader) ||
            gw_path_find_partner(reader->path, ".img", ".hdr", header);
 }

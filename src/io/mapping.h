@@ -11,8 +11,8 @@ typedef struct gw_mapping {
     size_t bytes;
 } gw_mapping;
 
-/* Refuses, with both sizes, `bytes` more than the disk of an open file has free. */
-gw_status gw_disk_require(int file, int64_t bytes);
+/* Refuses, with both sizes, `bytes` more than the disk of a path's folder has free. */
+gw_status gw_disk_require(const char *path, int64_t bytes);
 
 /* `*data` is the file's byte `offset`. A writable range gets its disk space now, so that a full
  * disk is an error here and not a signal later. */
@@ -21,12 +21,6 @@ gw_status gw_mapping_open(int file, int64_t offset, int64_t bytes, bool writable
 
 /* The same in a new file without a name, in the temporary folder. */
 gw_status gw_mapping_open_temporary(int64_t bytes, gw_mapping *mapping, void **data);
-
-/* $TMPDIR, or else /var/tmp. */
-const char *gw_temporary_folder(void);
-
-/* Opens a new file there, or returns -1. `path` has room for PATH_MAX bytes. */
-int gw_temporary_file(char *path);
 
 /* Hands the pages touched so far back to the file. */
 void gw_mapping_evict(const gw_mapping *mapping);

@@ -235,7 +235,7 @@ gw_status gw_image_warp_metadata_layers(gw_image *image, const gw_axes *axes,
     const gw_codec *codec = metadata->format->codec;
     if (!codec->warp || !metadata->detail)
         return GW_OK;
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     const gw_status status = codec->warp(metadata, &change, dropped);
     gw_locale_leave(locale);
     return status;

@@ -1,6 +1,7 @@
 #include "io/notes.h"
 
-#include <limits.h>
+#include "platform/paths.h"
+
 #include <stdarg.h>
 #include <string.h>
 
@@ -46,7 +47,7 @@ void gw_notes_add(gw_notes *notes, const char *format, ...) {
 }
 
 void gw_notes_send(const gw_notes *notes, const char *path, gw_note_fn *note, void *data) {
-    char line[PATH_MAX + sizeof *notes->lines];
+    char line[GW_PATH_BYTES + sizeof *notes->lines];
     for (int i = 0; note && i < notes->count; i++) {
         (void)snprintf(line, sizeof line, "%s: %s", path, notes->lines[i]);
         note(data, line);

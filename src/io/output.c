@@ -1,61 +1,33 @@
 /* Files that appear whole or not at all: written beside their place, then renamed into it. */
 #include "io/output.h"
 
+#include "platform/files.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-enum {
-    MOST_LINKS = 40 /* as in the kernel */
-};
 
 struct gw_output {
     FILE *stream;
-    char path[PATH_MAX];       /* as given, for messages */
-    char target[PATH_MAX];     /* with links followed */
-    char draft[PATH_MAX + 32]; /* a name beside the target */
-    bool direct;               /* a device or pipe, which cannot be replaced */
-    bool named;                /* the draft exists under its name */
+    char path[GW_PATH_BYTES];   /* as given, for messages */
+    char target[GW_PATH_BYTES]; /* with links followed */
+    gw_draft draft;
+    bool direct; /* a device or pipe, which cannot be replaced */
     bool replaces;
-    struct stat old;
+    gw_file_facts old;
     gw_mapping mapping;
     gw_watch watch;
     gw_finish_fn *finish;
     void *work;
 };
 
-static int folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path) + 1 : 0;
-}
-
-/* Unlike realpath(), this follows a link to a file that is not there yet. */
-static gw_status follow_links(char *path) {
-    char link[PATH_MAX];
-    for (int links = 0; links < MOST_LINKS; links++) {
-        const ssize_t length = readlink(path, link, sizeof link);
-        if (length <= 0)
-            return GW_OK;
-        const int kept = link[0] == '/' ? 0 : folder_length(path);
-        if (kept + length >= PATH_MAX)
-            break;
-        memcpy(path + kept, link, length);
-        path[kept + length] = '\0';
-    }
-    errno = ELOOP;
-    return gw_write_failure();
-}
-
 /* Standard output or error, if that is the file; otherwise -1. */
-static int standard_stream(const struct stat *file) {
-    struct stat own;
+static int standard_stream(const gw_file_facts *file) {
+    gw_file_facts own;
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
-        if (fstat(number, &own) == 0 && own.st_dev == file->st_dev && own.st_ino == file->st_ino)
+        if (gw_descriptor_facts(number, &own) && own.device == file->device &&
+            own.number == file->number)
             return number;
     return -1;
 }
@@ -63,47 +35,27 @@ static int standard_stream(const struct stat *file) {
 static gw_status locate(const char *path, gw_output *output) {
     if (!*path)
         return GW_BAD_FILE("the output's name is empty");
-    output->replaces = stat(path, &output->old) == 0;
+    output->replaces = gw_path_facts(path, &output->old);
     if (!output->replaces && errno != ENOENT)
         return gw_write_failure();
     (void)snprintf(output->path, sizeof output->path, "%s", path);
     memcpy(output->target, output->path, sizeof output->target);
     if (output->replaces) {
-        if (S_ISDIR(output->old.st_mode))
+        if (output->old.folder)
             return GW_BAD_FILE("is a folder, not a file");
         if (standard_stream(&output->old) < 0 && access(path, W_OK) != 0)
             return gw_write_failure();
         output->direct = gw_output_is_direct(path);
     }
-    return output->direct ? GW_OK : follow_links(output->target);
-}
-
-/* Where the file system allows it, the draft has no name until it is complete, so a process that
- * is killed leaves nothing behind. */
-static int open_draft(gw_output *output) {
-    unsigned long long tag;
-    if (getentropy(&tag, sizeof tag) != 0)
-        return -1;
-    const int folder = folder_length(output->target);
-    (void)snprintf(output->draft, sizeof output->draft, "%.*s.", folder, output->target);
-    int file = -1;
-    if (access("/proc/self/fd", X_OK) == 0)
-        file = open(output->draft, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-    (void)snprintf(output->draft + folder, sizeof output->draft - folder, ".gridwave-%016llx", tag);
-    if (file < 0) {
-        file = open(output->draft, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
-        output->named = file >= 0;
-    }
-    if (file >= 0 && output->replaces) /* some file systems have no modes */
-        (void)fchmod(file, output->old.st_mode & ACCESSPERMS);
-    return file;
+    return output->direct || gw_path_follow_links(output->target) ? GW_OK : gw_write_failure();
 }
 
 static gw_status open_stream(gw_output *output) {
     const int standard = output->direct ? standard_stream(&output->old) : -1;
+    const gw_file_facts *old = output->replaces ? &output->old : NULL;
     const int file = standard >= 0    ? dup(standard)
-                     : output->direct ? open(output->target, O_WRONLY | O_CLOEXEC)
-                                      : open_draft(output);
+                     : output->direct ? gw_file_open_to_write(output->target)
+                                      : gw_draft_open(output->target, old, &output->draft);
     if (file < 0)
         return errno == ENOENT ? GW_BAD_FILE("cannot be written: its folder does not exist")
                                : gw_write_failure();
@@ -121,7 +73,7 @@ static gw_status begin(const char *path, int64_t bytes, bool checking, gw_output
     if (output->direct)
         return checking ? GW_OK : open_stream(output);
     GW_TRY(open_stream(output));
-    return gw_disk_require(fileno(output->stream), bytes);
+    return gw_disk_require(output->target, bytes);
 }
 
 gw_status gw_output_begin(const char *path, int64_t bytes, gw_watch watch, gw_output **output,
@@ -156,8 +108,8 @@ gw_status gw_output_open(const char *path, gw_output **output, FILE **stream) {
 }
 
 bool gw_output_is_direct(const char *path) {
-    struct stat file;
-    return stat(path, &file) == 0 && (!S_ISREG(file.st_mode) || standard_stream(&file) >= 0);
+    gw_file_facts file;
+    return gw_path_facts(path, &file) && (!file.regular || standard_stream(&file) >= 0);
 }
 
 gw_status gw_output_map(gw_output *output, int64_t offset, int64_t bytes, void **data) {
@@ -175,13 +127,6 @@ void gw_output_defer(gw_output *output, gw_finish_fn *finish, void *work) {
     output->work = work;
 }
 
-static bool name_draft(gw_output *output) {
-    char open_file[32];
-    (void)snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", fileno(output->stream));
-    output->named = linkat(AT_FDCWD, open_file, AT_FDCWD, output->draft, AT_SYMLINK_FOLLOW) == 0;
-    return output->named;
-}
-
 static gw_status put_in_place(gw_output *output) {
     if (output->finish)
         GW_TRY(output->finish(output->work, &output->mapping));
@@ -191,16 +136,16 @@ static gw_status put_in_place(gw_output *output) {
     if (output->direct)
         return GW_OK;
     /* Only a file that replaces another waits for the disk: a power cut must not lose both. */
-    if (output->replaces && fsync(fileno(output->stream)) != 0 && errno != EINVAL)
+    if (output->replaces && !gw_file_sync(fileno(output->stream)))
         return gw_write_failure();
     GW_TRY(gw_watch_ask(&output->watch, 1));
-    if (!output->named && !name_draft(output))
+    if (!gw_draft_keep(fileno(output->stream), &output->draft))
         return gw_write_failure();
     const bool closed = fclose(output->stream) == 0;
     output->stream = NULL;
-    if (!closed || rename(output->draft, output->target) != 0)
+    if (!closed || !gw_draft_rename(&output->draft, output->target))
         return gw_write_failure();
-    output->named = false;
+    output->draft.lasting = false;
     return GW_OK;
 }
 
@@ -217,8 +162,8 @@ void gw_output_discard(gw_output *output) {
     gw_mapping_close(&output->mapping);
     if (output->stream)
         (void)fclose(output->stream);
-    if (output->named)
-        unlink(output->draft);
+    if (output->draft.lasting)
+        unlink(output->draft.path);
     free(output->work);
     free(output);
 }

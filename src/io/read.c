@@ -111,7 +111,7 @@ static gw_status read_image(const char *path, const gw_read_options *options, bo
     GW_REQUIRE(image);
     *image = (gw_image){0};
     GW_REQUIRE(path);
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     gw_reader reader = {.path = path};
     gw_status status = read_header(&reader, options);
     if (status == GW_OK && with_pixels)

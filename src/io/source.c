@@ -1,8 +1,9 @@
 #include "io/source.h"
 
+#include "platform/files.h"
+
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #if GW_WITH_GZIP
@@ -38,18 +39,17 @@ static gw_status start_inflating(gw_source *source) {
 
 gw_status gw_source_open(const char *path, bool inflate, gw_source *source) {
     *source = (gw_source){0};
-    struct stat facts;
-    if (stat(path, &facts) != 0)
+    gw_file_facts facts;
+    if (!gw_path_facts(path, &facts))
         return GW_BAD_FILE("cannot be read: %s", strerror(errno));
-    if (!S_ISREG(facts.st_mode))
-        return GW_BAD_FILE("is a %s, not a file",
-                           S_ISDIR(facts.st_mode) ? "folder" : "pipe or device");
-    source->size = facts.st_size;
-    source->stream = fopen(path, "rbe");
+    if (!facts.regular)
+        return GW_BAD_FILE("is a %s, not a file", facts.folder ? "folder" : "pipe or device");
+    source->size = facts.size;
+    source->stream = gw_file_open_to_read(path);
     if (!source->stream)
         return GW_BAD_FILE("cannot be read: %s", strerror(errno));
     char magic[3];
-    if (inflate && pread(fileno(source->stream), magic, 3, 0) == 3 &&
+    if (inflate && gw_file_read_at(fileno(source->stream), magic, 3, 0) == 3 &&
         memcmp(magic, "\x1f\x8b\x08", 3) == 0)
         return start_inflating(source);
     return GW_OK;
@@ -84,8 +84,8 @@ gw_status gw_source_read_some(gw_source *source, int64_t offset, void *data, int
         return inflate_some(source, offset, data, most, bytes);
 #endif
     for (*bytes = 0; *bytes < most;) {
-        const ssize_t got =
-            pread(fileno(source->stream), (char *)data + *bytes, most - *bytes, offset + *bytes);
+        const int64_t got = gw_file_read_at(fileno(source->stream), (char *)data + *bytes,
+                                            most - *bytes, offset + *bytes);
         if (got == 0)
             break;
         if (got < 0 && errno != EINTR)

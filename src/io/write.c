@@ -2,7 +2,6 @@
 #include "io/format.h"
 #include "io/output.h"
 
-#include <limits.h>
 #include <string.h>
 
 static gw_status take_image(const gw_image *image, gw_image *taken) {
@@ -98,7 +97,7 @@ gw_status gw_image_check_write(const char *path, const gw_image *image,
                                const gw_write_options *options) {
     GW_REQUIRE(path);
     GW_REQUIRE(image);
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     gw_writer writer = {.path = path};
     const gw_format *format;
     const gw_status status = prepare(&writer, image, options, &format);
@@ -141,7 +140,7 @@ static gw_status write_image(const char *path, const gw_image *image,
 gw_status gw_image_write(const char *path, const gw_image *image, const gw_write_options *options) {
     GW_REQUIRE(path);
     GW_REQUIRE(image);
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     const gw_status status = write_image(path, image, options);
     gw_locale_leave(locale);
     return status;
@@ -151,7 +150,7 @@ gw_status gw_image_write(const char *path, const gw_image *image, const gw_write
 typedef struct deferred {
     gw_writer writer;
     const gw_format *format;
-    char path[PATH_MAX];
+    char path[GW_PATH_BYTES];
     gw_watch watch;
     const gw_mapping *values;
     bool in_place;
@@ -173,7 +172,7 @@ static gw_status finish(void *work, const gw_mapping *values) {
     writer->sink = (gw_sink){{evict_and_ask, later}, writer->sink.stream, .room = &room};
     if (fseeko(writer->sink.stream, 0, SEEK_SET) != 0)
         return gw_write_failure();
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     const gw_status status =
         later->in_place ? later->format->codec->write(writer) : encode(writer, later->format);
     if (status == GW_OK && !later->in_place)
@@ -241,7 +240,7 @@ gw_status gw_output_open_image(const char *path, gw_image *image, const gw_write
     GW_REQUIRE(image);
     GW_REQUIRE(output);
     *output = NULL;
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     gw_writer writer = {.path = path};
     const gw_status status = lay_out(&writer, image, options, output);
     gw_locale_leave(locale);

@@ -42,7 +42,7 @@ gw_status cli_wave_open_batch(cli_run *run, const cli_wave_setup *setup, int64_t
 
 cli_wave_path cli_wave_name(const char *like, int64_t shot, const char *tag,
                             const char *extension) {
-    const char *name = strrchr(like, '/') ? strrchr(like, '/') + 1 : like;
+    const char *name = like + gw_folder_length(like);
     const char *dot = strrchr(name, '.') ? strrchr(name, '.') : name + strlen(name);
     if (strcmp(dot, ".gz") == 0 && strchr(name, '.') < dot)
         while (*--dot != '.')

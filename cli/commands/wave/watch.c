@@ -1,14 +1,13 @@
 /* Progress and checkpoints for gridwave wave. A checkpoint is taken by cancelling the library's
  * call, which stops between two steps, and then calling again. */
 #include "commands/wave/wave.h"
+#include "framework/process.h"
+#include "platform/files.h"
+#include "platform/pages.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const double USUAL_SAVE_SECONDS = 600;
@@ -39,37 +38,36 @@ gw_status cli_wave_watch_begin(cli_run *run, cli_wave_watch *watch) {
     if (cli_text(run, "shots"))
         return CLI_USAGE(run, "a --checkpoint holds one shot; run each of --shots on its own");
     /* A second signal ends the run at once. */
-    const struct sigaction stop = {.sa_handler = ask_to_stop,
-                                   .sa_flags = SA_RESTART | SA_RESETHAND};
-    sigaction(SIGINT, &stop, NULL);
-    sigaction(SIGTERM, &stop, NULL);
+    cli_catch_once(SIGINT, ask_to_stop);
+    cli_catch_once(SIGTERM, ask_to_stop);
     return gw_output_check(watch->checkpoint);
 }
 
 /* ---- Checkpoints ---- */
 
-static gw_status restore(const cli_wave_watch *watch, int descriptor) {
-    struct stat file;
-    if (fstat(descriptor, &file) != 0 || !S_ISREG(file.st_mode))
+static gw_status restore(const cli_wave_watch *watch, const gw_file_facts *file) {
+    if (!file->regular)
         return GW_FAIL(GW_ERROR_FILE, "a checkpoint must be a regular file");
-    if (file.st_size == 0) /* as mktemp leaves it */
+    if (file->size == 0) /* as mktemp leaves it */
         return GW_OK;
-    void *bytes = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (bytes == MAP_FAILED)
-        return GW_FAIL(GW_ERROR_FILE, "%s", strerror(errno));
-    const gw_status status = gw_wave_restore(watch->wave, bytes, file.st_size, NULL);
-    munmap(bytes, file.st_size);
+    FILE *stream = gw_file_open_to_read(watch->checkpoint);
+    void *bytes = stream ? gw_pages_map(fileno(stream), 0, file->size, false) : NULL;
+    const gw_status status = bytes ? gw_wave_restore(watch->wave, bytes, file->size, NULL)
+                                   : GW_FAIL(GW_ERROR_FILE, "%s", strerror(errno));
+    if (bytes)
+        gw_pages_unmap(bytes, file->size);
+    if (stream)
+        (void)fclose(stream);
     return status;
 }
 
 static gw_status restore_if_there(const cli_wave_watch *watch) {
-    const int descriptor = open(watch->checkpoint, O_RDONLY | O_NONBLOCK);
-    if (descriptor < 0 && errno == ENOENT)
-        return GW_OK;
-    if (descriptor < 0)
-        return GW_FAIL(GW_ERROR_FILE, "%s: %s", watch->checkpoint, strerror(errno));
-    const gw_status status = restore(watch, descriptor);
-    close(descriptor);
+    gw_file_facts file;
+    if (!gw_path_facts(watch->checkpoint, &file))
+        return errno == ENOENT
+                   ? GW_OK
+                   : GW_FAIL(GW_ERROR_FILE, "%s: %s", watch->checkpoint, strerror(errno));
+    const gw_status status = restore(watch, &file);
     if (status != GW_OK)
         return GW_FAIL(status, "%s: %s; to start afresh, name another --checkpoint",
                        watch->checkpoint, gw_last_error());

@@ -6,8 +6,6 @@
 #include "framework/command.h"
 #include "gridwave/wave.h"
 
-#include <limits.h>
-
 enum {
     CLI_WAVE_MOST_SAMPLES = 10000000 /* more than the library takes steps */
 };
@@ -90,7 +88,7 @@ gw_status cli_wave_open_batch(cli_run *run, const cli_wave_setup *setup, int64_t
                               gw_wave_batch **batch);
 
 typedef struct cli_wave_path {
-    char text[PATH_MAX + 64];
+    char text[GW_PATH_BYTES + 64];
 } cli_wave_path;
 
 /* Puts a shot's number, unless it is negative, and `tag` before a path's extension. */

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* As CASA, MIRIAD, AIPS and single-dish pipelines name them. */
 #define BEAM_CARDS "BMAJ BMIN BPA CLEANB* BEAM* PPBEAM"
@@ -118,8 +119,10 @@ static gw_status write_history(gw_sink *sink, const char *text) {
     const size_t room = GW_CARD_BYTES - GW_KEYWORD_BYTES;
     while (text && *text) {
         size_t length = strnlen(text, room);
-        const char *space = text[length] ? memrchr(text, ' ', room + 1) : NULL;
-        length = space && space > text ? (size_t)(space - text) : length;
+        size_t space = text[length] ? room : 0;
+        while (space > 0 && text[space] != ' ')
+            space--;
+        length = space > 0 ? space : length;
         GW_TRY(gw_sink_write(sink, "HISTORY ", GW_KEYWORD_BYTES));
         for (; length > 0; length--, text++)
             GW_TRY(gw_sink_write(sink, *text >= ' ' && *text <= '~' ? text : "?", 1));
@@ -127,6 +130,12 @@ static gw_status write_history(gw_sink *sink, const char *text) {
         text += *text == ' ';
     }
     return GW_OK;
+}
+
+static bool names_a_beam(const char *unit) {
+    while (*unit && strncasecmp(unit, "beam", strlen("beam")) != 0)
+        unit++;
+    return *unit;
 }
 
 /* The source's cards, then what has been done since. */
@@ -140,7 +149,7 @@ static gw_status write_cards(gw_writer *writer, const gw_cards *cards) {
         }
         if (gw_card_is(card, BEAM_CARDS, NULL))
             gw_list_add(&beam, "%s", gw_card_keyword(card).text);
-        else if (gw_card_is(card, "BUNIT", NULL) && strcasestr(gw_card_text(card).text, "beam"))
+        else if (gw_card_is(card, "BUNIT", NULL) && names_a_beam(gw_card_text(card).text))
             gw_list_add(&beam, "BUNIT");
         GW_TRY(gw_sink_write(&writer->sink, card->text, GW_CARD_BYTES));
     }

@@ -4,17 +4,21 @@
  * It is loaded only when a FITS file is read: with the network libraries that it drags in, loading
  * it takes three times as long as all the rest of a small command. */
 #include "io/fits/fits.h"
+#include "platform/libraries.h"
+#include "platform/pages.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fitsio.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define QUOTED(text) #text
+#ifdef _WIN32
+#define LIBRARY(version) "libcfitsio.dll"
+#else
 #define LIBRARY(version) "libcfitsio.so." QUOTED(version)
+#endif
 
 /* cfitsio exports only these short forms of its names. */
 /* clang-format off */
@@ -25,7 +29,8 @@
 #define DECLARE_CALL(name, symbol)                                                                 \
     __typeof__(symbol) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define LOAD_CALL(name, symbol)                                                                    \
-    loaded = loaded && (state->name = (__typeof__(symbol) *)dlsym(state->library, #symbol));
+    loaded =                                                                                       \
+        loaded && (state->name = (__typeof__(symbol) *)gw_library_find(state->library, #symbol));
 
 typedef struct fits_state {
     void *library;
@@ -38,10 +43,10 @@ typedef struct fits_state {
 } fits_state;
 
 static gw_status load_library(fits_state *state) {
-    state->library = dlopen(LIBRARY(CFITSIO_SONAME), RTLD_LAZY | RTLD_NODELETE);
+    state->library = gw_library_open(LIBRARY(CFITSIO_SONAME));
     bool loaded = state->library != NULL;
     CALLS(LOAD_CALL)
-    return loaded ? GW_OK : GW_BAD_FILE("reading FITS needs cfitsio: %s", dlerror());
+    return loaded ? GW_OK : GW_BAD_FILE("reading FITS needs cfitsio: %s", gw_library_failure());
 }
 
 static gw_status failure(const fits_state *state, int status) {
@@ -74,15 +79,11 @@ static gw_status inflate_file(gw_source *source, fits_state *state) {
 static gw_status map_file(const gw_source *source, fits_state *state) {
     state->size = source->size;
     state->padded_size = whole_blocks(state->size);
-    void *zeros = mmap(NULL, state->padded_size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (zeros == MAP_FAILED)
+    state->bytes = gw_pages_map_padded(fileno(source->stream), state->size, state->padded_size);
+    if (!state->bytes && errno == ENOMEM)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory: its %lld bytes cannot be mapped",
                        (long long)state->size);
-    state->bytes = zeros;
-    if (mmap(zeros, state->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fileno(source->stream), 0) ==
-        MAP_FAILED)
-        return GW_BAD_FILE("cannot be read: %s", strerror(errno));
-    return GW_OK;
+    return state->bytes ? GW_OK : GW_BAD_FILE("cannot be read: %s", strerror(errno));
 }
 
 static gw_status refuse_tiles(const char *method, const char *content) {
@@ -230,9 +231,7 @@ static void fits_close(gw_reader *reader) {
     if (reader->source.gzip)
         free(state->bytes);
     else if (state->bytes)
-        munmap(state->bytes, state->padded_size);
-    if (state->library)
-        dlclose(state->library);
+        gw_pages_unmap(state->bytes, state->padded_size);
 }
 
 const gw_codec gw_fits_codec = {.state_bytes = sizeof(fits_state),

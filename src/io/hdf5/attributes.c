@@ -57,7 +57,8 @@ static void read_texts(gw_hdf5 *h5, const attribute *from, char **texts) {
     char *all = size <= MOST_TEXT_BYTES ? calloc(from->count, size + 1) : NULL;
     const bool read = all && h5->H5Aread(from->id, from->type, all) >= 0;
     for (int i = 0; read && i < from->count; i++)
-        texts[i] = strndup(all + i * size, size);
+        if ((texts[i] = calloc(size + 1, 1)))
+            memcpy(texts[i], all + i * size, size);
     free(all);
 }
 

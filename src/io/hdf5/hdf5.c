@@ -3,7 +3,6 @@
  */
 #include "io/hdf5/codec.h"
 
-#include <limits.h>
 #include <string.h>
 
 typedef struct hdf5_state {
@@ -17,7 +16,7 @@ typedef struct hdf5_state {
 /* A link may have led to another. */
 static bool is_in_this_file(const gw_reader *reader) {
     const hdf5_state *state = reader->state;
-    char name[PATH_MAX] = "";
+    char name[GW_PATH_BYTES] = "";
     return state->h5.H5Fget_name(state->dataset.id, name, sizeof name) > 0 &&
            strcmp(name, reader->path) == 0;
 }

@@ -1,13 +1,13 @@
 /* libhdf5, loaded when an HDF5 file is first met: with the network libraries that it drags in,
  * loading it takes longer than all the rest of a small command. */
 #include "io/hdf5/codec.h"
+#include "platform/libraries.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #define QUOTED(text) #text
 #define LOAD(name)                                                                                 \
-    loaded = loaded && (h5->name = (__typeof__(name) *)dlsym(h5->library, QUOTED(name)));
+    loaded = loaded && (h5->name = (__typeof__(name) *)gw_library_find(h5->library, QUOTED(name)));
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
@@ -31,11 +31,11 @@ bool gw_hdf5_silence(gw_hdf5 *h5) {
 }
 
 gw_status gw_hdf5_enter(gw_hdf5 *h5) {
-    h5->library = dlopen(GW_HDF5_SONAME, RTLD_LAZY | RTLD_NODELETE);
+    h5->library = gw_library_open(GW_HDF5_SONAME);
     bool loaded = h5->library != NULL;
     GW_HDF5_CALLS(LOAD)
     if (!loaded)
-        return GW_BAD_FILE("HDF5 files need libhdf5: %s", dlerror());
+        return GW_BAD_FILE("HDF5 files need libhdf5: %s", gw_library_failure());
     h5->locked = pthread_mutex_lock(&turn) == 0;
     h5->silenced = h5->H5open() >= 0 &&
                    h5->H5Eget_auto2(H5E_DEFAULT, &h5->printer, &h5->printer_data) >= 0 &&
@@ -49,8 +49,6 @@ void gw_hdf5_leave(gw_hdf5 *h5) {
         h5->H5Eset_auto2(H5E_DEFAULT, h5->printer, h5->printer_data);
     if (h5->locked)
         pthread_mutex_unlock(&turn);
-    if (h5->library)
-        dlclose(h5->library);
 }
 
 hid_t gw_hdf5_hold(gw_hdf5 *h5, hid_t id) {
@@ -67,7 +65,7 @@ void gw_hdf5_release(gw_hdf5 *h5, int held_count) {
 }
 
 hid_t gw_hdf5_constant(const gw_hdf5 *h5, const char *name) {
-    const hid_t *id = dlsym(h5->library, name);
+    const hid_t *id = gw_library_find(h5->library, name);
     return id ? *id : H5I_INVALID_HID;
 }
 

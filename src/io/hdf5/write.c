@@ -4,9 +4,9 @@
  * the file in the temporary folder, and that is copied. Uncompressed values are only a hole there,
  * and go straight to the output. */
 #include "io/hdf5/codec.h"
+#include "platform/files.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,7 +21,8 @@ typedef struct draft {
     gw_writer *writer;
     gw_hdf5 h5;
     gw_dtype dtype;
-    char path[PATH_MAX];
+    char path[GW_PATH_BYTES];
+    bool lingers; /* Windows does not remove a file that the library has open */
     int64_t hole, hole_bytes;
 } draft;
 
@@ -112,16 +113,14 @@ static gw_status fill_draft(draft *made, hid_t file) {
 static gw_status make_draft(draft *made, gw_source *source) {
     gw_hdf5 *h5 = &made->h5;
     GW_TRY(gw_hdf5_enter(h5));
-    const int reserved = gw_temporary_file(made->path);
-    if (reserved < 0)
+    if (!gw_file_make_temporary(made->path))
         return GW_BAD_FILE("needs a draft in %s ($TMPDIR), which cannot be written: %s",
                            gw_temporary_folder(), strerror(errno));
-    close(reserved);
     const hid_t access = make_list(h5, "H5P_CLS_FILE_ACCESS_ID_g");
     h5->H5Pset_alignment(access, 1, ALIGNMENT);
     const hid_t file = h5->H5Fcreate(made->path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     gw_status status = file < 0 ? draft_failure(made) : gw_source_open(made->path, false, source);
-    unlink(made->path);
+    made->lingers = unlink(made->path) != 0;
     if (status == GW_OK)
         status = fill_draft(made, file);
     gw_hdf5_release(h5, 0);
@@ -163,5 +162,7 @@ gw_status gw_hdf5_write(gw_writer *writer) {
     if (status == GW_OK)
         status = copy_draft(&made, &source);
     gw_source_close(&source);
+    if (made.lingers)
+        unlink(made.path);
     return status;
 }

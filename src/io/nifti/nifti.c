@@ -4,7 +4,6 @@
  * for other files by name, prints its errors, and turns NaN into 0. */
 #include "io/nifti/nifti.h"
 
-#include <limits.h>
 #include <math.h>
 #include <nifti2_io.h>
 #include <stddef.h>
@@ -103,7 +102,7 @@ static gw_status load_header(gw_source *source, nifti_2_header *header, bool *sw
 
 static gw_status open_partner(const char *path, const char *own, const char *other,
                               gw_source *source) {
-    char partner[PATH_MAX];
+    char partner[GW_PATH_BYTES];
     if (!gw_path_find_partner(path, own, other, partner))
         return GW_BAD_FILE("is half of a pair, and there is no %s file of the same name", other);
     return gw_path_blame(partner, gw_source_open(partner, true, source));

@@ -3,8 +3,6 @@
 #include "io/feed.h"
 #include "io/segy/segy.h"
 
-#include <errno.h>
-#include <iconv.h>
 #include <math.h>
 #include <string.h>
 
@@ -144,14 +142,9 @@ static gw_status make_text(const segy_plan *plan, uint8_t *head) {
         (void)snprintf(text + line * LINE_BYTES, LINE_BYTES + 1, "C%2u %-76.76s", line + 1,
                        lines[line]);
 
-    iconv_t converter = iconv_open("IBM037", "ASCII"); /* EBCDIC, which every reader takes */
-    if (converter == (iconv_t)-1)
-        return GW_BAD_FILE("cannot be written: iconv lacks EBCDIC: %s", strerror(errno));
-    char *from = text, *to = (char *)head;
-    size_t left = GW_SEGY_TEXT_BYTES, room = GW_SEGY_TEXT_BYTES;
-    const bool converted = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    return converted ? GW_OK : gw_write_failure();
+    if (!gw_ascii_to_ebcdic(text, GW_SEGY_TEXT_BYTES, (char *)head)) /* which every reader takes */
+        return GW_BAD_FILE("cannot be written: this system cannot convert text to EBCDIC");
+    return GW_OK;
 }
 
 static gw_status write_head(const segy_plan *plan, gw_sink *sink) {

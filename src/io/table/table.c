@@ -1,5 +1,6 @@
 /* Number tables: the decimal mark, the order of the rows, the values, and the public calls. */
 #include "io/table/table.h"
+#include "platform/files.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -254,10 +255,10 @@ gw_status gw_table_read(const char *path, const gw_table_options *options, gw_ta
     GW_REQUIRE(table);
     *table = (gw_table){0};
     GW_REQUIRE(path);
-    FILE *stream = fopen(path, "rbe");
+    FILE *stream = gw_file_open_to_read(path);
     if (!stream)
         return GW_BAD_FILE("%s: cannot be read: %s", path, strerror(errno));
-    const locale_t locale = gw_locale_enter();
+    const gw_locale locale = gw_locale_enter();
     const gw_status status = gw_table_parse(stream, options, table);
     gw_locale_leave(locale);
     (void)fclose(stream);

@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,17 +26,11 @@ static gw_status read_all(FILE *stream, char **text, size_t *bytes) {
 }
 
 static gw_status from_utf16(char **text, size_t *bytes) {
-    size_t room = 2 * *bytes;
-    char *wide = *text, *from = wide, *narrow;
-    GW_TRY(gw_io_allocate((int64_t)room + SLACK, 1, &narrow));
-    char *to = *text = narrow;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    const bool opened = converter != (iconv_t)-1;
-    const bool converted = opened && iconv(converter, &from, bytes, &to, &room) != (size_t)-1;
-    if (opened)
-        iconv_close(converter);
+    char *wide = *text, *narrow;
+    GW_TRY(gw_io_allocate(2 * (int64_t)*bytes + SLACK, 1, &narrow));
+    const bool converted = gw_utf16_to_utf8(wide, bytes, narrow);
     free(wide);
-    *bytes = to - narrow;
+    *text = narrow;
     return converted ? GW_OK : GW_BAD_FILE("its UTF-16 text cannot be read; save it as UTF-8");
 }
 

@@ -221,7 +221,7 @@ gw_status gw_tiff_describe(gw_writer *writer, gw_tiff_dialect dialect, char **de
         list_losses(writer, dialect);
     size_t bytes;
     *description = NULL;
-    FILE *text = open_memstream(description, &bytes);
+    FILE *text = gw_text_open(description, &bytes);
     if (!text)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
     gw_image image = writer->image;
@@ -233,8 +233,7 @@ gw_status gw_tiff_describe(gw_writer *writer, gw_tiff_dialect dialect, char **de
         describe_ome(text, &image, writer);
     else
         describe_json(text, &image);
-    const bool failed = ferror(text);
-    if (fclose(text) == 0 && !failed)
+    if (gw_text_close(text, description, &bytes))
         return GW_OK;
     free(*description);
     *description = NULL;

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static void keep_message(const char *module, const char *format, va_list arguments) {
     char text[256];
@@ -11,6 +10,39 @@ static void keep_message(const char *module, const char *format, va_list argumen
     (void)vsnprintf(text, sizeof text, format, arguments);
     gw_error_set(GW_ERROR_FILE, "%s", text + strspn(text, ": "));
 }
+
+/* libtiff reads through the source, since on Windows its builds differ on what a descriptor is. */
+static tmsize_t read_on(thandle_t handle, void *data, tmsize_t most) {
+    gw_tiff_files *files = handle;
+    int64_t bytes;
+    if (gw_source_read_some(&files->source, files->position, data, most, &bytes) != GW_OK)
+        return -1;
+    files->position += bytes;
+    return bytes;
+}
+
+static toff_t size_of(thandle_t handle) {
+    return ((const gw_tiff_files *)handle)->source.size;
+}
+
+static toff_t seek(thandle_t handle, toff_t offset, int whence) {
+    gw_tiff_files *files = handle;
+    offset += whence == SEEK_CUR   ? (toff_t)files->position
+              : whence == SEEK_END ? size_of(files)
+                                   : 0;
+    if (offset > INT64_MAX / 2)
+        return (toff_t)-1;
+    files->position = (int64_t)offset;
+    return offset;
+}
+
+static int leave_open(thandle_t handle) {
+    (void)handle;
+    return 0;
+}
+
+/* It insists on a way to write, which it does not use. */
+#define ACCESSORS read_on, read_on, seek, leave_open, size_of, NULL, NULL
 
 /* Mode "m" reads without mapping, which would count against an address-space cap. */
 #if TIFFLIB_VERSION >= 20221213
@@ -22,21 +54,21 @@ static int on_report(TIFF *tiff, void *is_error, const char *module, const char 
     return 1;
 }
 
-static TIFF *open_tiff(int file) {
+static TIFF *open_tiff(gw_tiff_files *files) {
     TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
     if (!options)
         return NULL;
     TIFFOpenOptionsSetErrorHandlerExtR(options, on_report, "error");
     TIFFOpenOptionsSetWarningHandlerExtR(options, on_report, NULL);
-    TIFF *tiff = TIFFFdOpenExt(file, "", "rm", options);
+    TIFF *tiff = TIFFClientOpenExt("", "rm", files, ACCESSORS, options);
     TIFFOpenOptionsFree(options);
     return tiff;
 }
 #else /* before 4.5, libtiff has only handlers for the whole process */
-static TIFF *open_tiff(int file) {
+static TIFF *open_tiff(gw_tiff_files *files) {
     TIFFSetErrorHandler(keep_message);
     TIFFSetWarningHandler(NULL);
-    return TIFFFdOpen(file, "", "rm");
+    return TIFFClientOpen("", "rm", files, ACCESSORS);
 }
 #endif
 
@@ -69,13 +101,10 @@ static gw_status open_file(gw_tiff_files *files, int64_t index) {
     close_current(files);
     files->current = index;
     GW_TRY(gw_source_open(files->list[index].path, false, &files->source));
-    const int file = dup(fileno(files->source.stream));
+    files->position = 0;
     gw_error_set(GW_ERROR_FILE, "it has no page");
-    files->tiff = open_tiff(file);
-    if (files->tiff)
-        return GW_OK;
-    close(file);
-    return gw_tiff_failure();
+    files->tiff = open_tiff(files);
+    return files->tiff ? GW_OK : gw_tiff_failure();
 }
 
 static gw_status list_pages(gw_tiff_files *files, int64_t index) {

@@ -6,7 +6,6 @@
 #include "io/tiff/tiff.h"
 #include "io/tiff/xml.h"
 
-#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,15 +61,15 @@ static int64_t next(const ome_state *state, int64_t from, gw_ome_kind kind) {
 /* ---- Files ---- */
 
 static const char *own_name(const ome_state *state) {
-    const char *slash = strrchr(state->reader->path, '/');
-    return slash ? slash + 1 : state->reader->path;
+    return state->reader->path + gw_folder_length(state->reader->path);
 }
 
 /* Whether there is such a file in this one's folder or below, which is as far as a name leads. */
-static bool find_beside(const ome_state *state, const char *name, char path[PATH_MAX]) {
+static bool find_beside(const ome_state *state, const char *name, char path[GW_PATH_BYTES]) {
     const char *own = state->reader->path;
-    return *name && *name != '/' && !strstr(name, "../") &&
-           snprintf(path, PATH_MAX, "%.*s%s", (int)(own_name(state) - own), own, name) < PATH_MAX &&
+    return *name && gw_path_stays_below(name) &&
+           snprintf(path, GW_PATH_BYTES, "%.*s%s", (int)(own_name(state) - own), own, name) <
+               GW_PATH_BYTES &&
            access(path, F_OK) == 0;
 }
 
@@ -102,7 +101,7 @@ static gw_status find_file(ome_state *state, int64_t data, int64_t *file) {
     if (is_here(state, data))
         return GW_OK;
     const char *uuid = attribute(state, data, "UUID"), *name = attribute(state, data, "FileName");
-    char path[PATH_MAX];
+    char path[GW_PATH_BYTES];
     const int64_t known = state->files->count;
     if (find_beside(state, name, path))
         GW_TRY(gw_tiff_files_add(state->files, path, file));
@@ -153,7 +152,7 @@ static gw_status load_xml(ome_state *state) {
     state->alone = pointer < 0;
     if (pointer < 0)
         return GW_OK;
-    char path[PATH_MAX];
+    char path[GW_PATH_BYTES];
     const char *name = attribute(state, pointer, "MetadataFile");
     if (!find_beside(state, name, path))
         return GW_BAD_FILE("it is in %s, which is not there", name);

@@ -96,7 +96,8 @@ typedef struct gw_tiff_files {
     int64_t count, capacity;
     int64_t current;
     gw_source source;
-    TIFF *tiff; /* of the current file, or NULL */
+    int64_t position; /* libtiff's, in that */
+    TIFF *tiff;       /* of the current file, or NULL */
 } gw_tiff_files;
 
 /* Where a plane is stored. */

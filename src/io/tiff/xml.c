@@ -114,15 +114,16 @@ static gw_status run_parser(XML_Parser parser, const char *text, parse_state *st
 
 gw_status gw_ome_parse(const char *text, gw_ome *ome) {
     size_t bytes;
-    parse_state state = {.ome = ome, .words = open_memstream(&ome->words, &bytes)};
+    parse_state state = {.ome = ome, .words = gw_text_open(&ome->words, &bytes)};
     if (!state.words)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory");
     XML_Parser parser = XML_ParserCreate(NULL);
     const gw_status status =
         parser ? run_parser(parser, text, &state) : GW_FAIL(GW_ERROR_MEMORY, "out of memory");
     XML_ParserFree(parser);
-    const bool failed = ferror(state.words);
-    return fclose(state.words) != 0 || failed ? GW_FAIL(GW_ERROR_MEMORY, "out of memory") : status;
+    return gw_text_close(state.words, &ome->words, &bytes)
+               ? status
+               : GW_FAIL(GW_ERROR_MEMORY, "out of memory");
 }
 
 void gw_ome_free(gw_ome *ome) {
