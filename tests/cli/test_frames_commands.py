@@ -67,9 +67,34 @@ def test_doubtful_frames_are_named(tool):
     assert "frame 3 is at the limit of 6 pixels" in said
 
 
+def test_a_scene_that_changes_is_followed_from_frame_to_frame(tool):
+    """Each frame shares one of its two patterns with the next, and so frame 2 none with frame 0."""
+    shifts = np.outer(range(5), (0.8, -0.5))
+    patterns = [film(seed, 160, shifts) for seed in range(6)]
+    np.save("in.npy", [patterns[i][i] + patterns[i + 1][i] for i in range(5)])
+    said = tool("align", "in.npy", "out.npy", "--save-shifts", "drift.csv").stderr
+    assert "frame 2 no longer matches the first" in said
+    assert_allclose(saved_shifts(), shifts, atol=0.5)
+    forced = tool.json("align", "in.npy", "out.npy", "--reference", "first")["shifts"]
+    assert np.abs(forced - shifts).max() > 2
+    np.save("in.npy", film())
+    assert "no longer" not in tool("align", "in.npy", "out.npy").stderr
+
+
+def test_hot_pixels_do_not_hold_despeckled_frames(tool):
+    hot = np.random.default_rng(0).random((64, 64)) < 0.01
+    np.save("in.npy", np.where(hot, 60000, film()).astype(np.uint16))
+    assert "try --despeckle" in tool("align", "in.npy", "out.npy").stderr
+    report = tool.json("align", "in.npy", "out.npy", "--despeckle", "--reference", 1)
+    assert_allclose(report["shifts"], SHIFTS - SHIFTS[1], atol=0.03)
+    assert (np.load("out.npy")[1][hot] == 60000).all()
+
+
 def test_the_sample_time_lapse(tool, data):
     path = data / "samples/timelapse_cells.tif"
-    tool("align", path, "steady.tif", "--save-shifts", "drift.csv")
+    said = tool("align", path, "steady.tif", "--save-shifts", "drift.csv").stderr
+    assert "no longer matches the first" in said
+    assert np.abs(np.diff(saved_shifts(), axis=0)).max() < 3
     tool("warp", path, "warped.tif", "--shifts", "drift.csv")
     assert saved_shifts().shape == (48, 2)
     assert_array_equal(tifffile.imread("steady.tif"), tifffile.imread("warped.tif"))

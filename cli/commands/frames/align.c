@@ -6,6 +6,7 @@ static gw_status align(cli_run *run) {
     gw_image *input, output;
     int axis;
     GW_TRY(cli_alignment_begin(run, &alignment));
+    alignment.follows_changes = !cli_text(run, "reference");
     GW_TRY(cli_boundary(run, alignment.moving.boundary));
     GW_TRY(cli_number(run, "fill", &alignment.moving.fill));
     GW_TRY(cli_read_input(run, &input));
@@ -37,8 +38,9 @@ const cli_command cli_align_command = {
     .details =
         "Finds each frame's shift to a fraction of a pixel, and moves it onto the reference. "
         "Frames that are volumes move in 3D, or with --axes YX only sideways. They may differ in "
-        "brightness, and NaNs are left out. Where the scene changes over time, use --reference "
-        "previous, which adds up the steps from frame to frame; for noisy frames, use mean.",
+        "brightness, and NaNs are left out. --reference previous adds up the steps from frame to "
+        "frame. Without --reference, that is done, with a warning, if the scene changes until it "
+        "no longer matches the first frame. For noisy frames, use mean.",
     .example = "gridwave align movie.tif steady.tif --save-shifts drift.csv\n"
                "gridwave align movie.tif steady.tif --reference previous --dtype uint16",
     .options = options,

@@ -1,5 +1,6 @@
 /* Registering a series of frames by the flags of align and stack. */
 #include "commands/frames/frames.h"
+#include "gridwave/rank.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -9,6 +10,12 @@
 enum {
     NAMED_FLAT_FRAMES = 10
 };
+
+/* In pixels. Two ways to find a step agree this well if both have found the scene. */
+static const double JUMP = 2;
+
+/* In pixels. Shifts below it may be those of the camera's own pattern. */
+static const double STILL = 0.25;
 
 /* ---- Axes ---- */
 
@@ -181,6 +188,8 @@ static void report(cli_run *run, const gw_view *shifts, const bool *flat,
         largest = fmax(largest, fabs(table[i]));
     cli_note(run, "registered %lld frames in %dD; the largest shift is %.2f pixels",
              (long long)frames, (int)axes, largest);
+    if (frames > flats + 1 && largest < STILL && !cli_text(run, "despeckle"))
+        cli_note(run, "if the scene does move, hot pixels may hold it in place: try --despeckle");
 }
 
 /* The scene may have moved further, or the frames may have nothing in common. */
@@ -218,6 +227,60 @@ static gw_status choose_reference(cli_run *run, const cli_alignment *alignment,
     return GW_OK;
 }
 
+/* Replaces the view by its medians along the last two of `axes`, each less `before`. */
+static gw_status despeckle(cli_run *run, const gw_axes *axes, int before, gw_view *view) {
+    const int *last = axes->index + axes->count - 2;
+    const gw_rank_options options = {
+        sizeof options, {2, {last[0] - before, last[1] - before}}, .omit_nan = true};
+    const gw_view given = *view;
+    GW_TRY(cli_allocate_scratch(run, given.dtype, given.ndim, given.shape, view));
+    return gw_rank_filter(run->context, &given, GW_RANK_MEDIAN, &(gw_window){2, .size = {3, 3}}, 0,
+                          view, &options, &run->call);
+}
+
+/* The length of a frame's step from the one before, less the same step in `other` unless NULL. */
+static double step_length(const gw_view *shifts, const gw_view *other, int64_t frame) {
+    const int64_t axes = shifts->shape[shifts->ndim - 1];
+    const double *a = shifts->data, *b = other ? other->data : NULL;
+    double length = 0;
+    for (int64_t i = frame * axes; i < (frame + 1) * axes; i++)
+        length = hypot(length, a[i] - a[i - axes] - (b ? b[i] - b[i - axes] : 0));
+    return length;
+}
+
+/* A scene that has changed matches the first frame only by chance, and its shifts jump where the
+ * steps between neighbours do not. A real jump shows in both. */
+static gw_status follow_changes(cli_run *run, const gw_view *frames, gw_register_options *finding,
+                                gw_view *shifts) {
+    gw_register_options chaining = *finding;
+    gw_view chained;
+    double longest = 0, disputed[2] = {0};
+    int64_t lost = 0;
+    for (int64_t i = 1; i < shifts->shape[0]; i++)
+        longest = fmax(longest, step_length(shifts, NULL, i));
+    if (longest <= JUMP)
+        return GW_OK;
+    chaining.reference = GW_REFERENCE_PREVIOUS;
+    GW_TRY(cli_allocate_view(run, GW_FLOAT64, shifts->ndim, shifts->shape, &chained));
+    GW_TRY(gw_register(run->context, frames, NULL, &chained, NULL, &chaining, &run->call));
+    for (int64_t i = shifts->shape[0] - 1; i > 0; i--) {
+        if (step_length(shifts, &chained, i) <= JUMP)
+            continue;
+        disputed[0] += step_length(shifts, NULL, i);
+        disputed[1] += step_length(&chained, NULL, i);
+        lost = i;
+    }
+    if (disputed[1] >= disputed[0] / 4)
+        return GW_OK;
+    cli_warn(run,
+             "the scene changes, and frame %lld no longer matches the first, so each frame follows "
+             "the previous one; --reference chooses",
+             (long long)lost);
+    *finding = chaining;
+    *shifts = chained;
+    return GW_OK;
+}
+
 gw_status cli_alignment_find(cli_run *run, const gw_image *frames, int axis,
                              const char *const *names, cli_alignment *alignment) {
     gw_register_options *finding = &alignment->finding;
@@ -237,6 +300,10 @@ gw_status cli_alignment_find(cli_run *run, const gw_image *frames, int axis,
     for (int i = 0; i < axes->count; i++)
         finding->axes.index[i] += axes->index[i] < axis;
     GW_TRY(gw_register_shape(&seen, finding, &ndim, shape));
+    if (cli_text(run, "despeckle"))
+        GW_TRY(despeckle(run, &finding->axes, 0, &seen));
+    if (cli_text(run, "despeckle") && reference.ndim)
+        GW_TRY(despeckle(run, &finding->axes, 1, &reference));
     gw_view shifts;
     GW_TRY(cli_allocate_view(run, GW_FLOAT64, ndim, shape, &shifts));
     bool *flat = cli_allocate(run, shape[0], sizeof *flat);
@@ -244,6 +311,8 @@ gw_status cli_alignment_find(cli_run *run, const gw_image *frames, int axis,
         return GW_ERROR_MEMORY;
     GW_TRY(gw_register(run->context, &seen, reference.ndim ? &reference : NULL, &shifts, flat,
                        finding, &run->call));
+    if (alignment->follows_changes)
+        GW_TRY(follow_changes(run, &seen, finding, &shifts));
     alignment->shifts =
         gw_view_dense(shifts.data, GW_FLOAT64, 2, (int64_t[]){shape[0], axes->count});
     warn_at_limit(run, &seen, finding, &alignment->shifts);

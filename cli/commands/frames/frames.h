@@ -19,6 +19,9 @@
         {.name = "max-shift",                                                                      \
          .value = "[DZ,]DY,DX|N",                                                                  \
          .help = "the largest shift sought, in pixels (default: a quarter of the size)"},          \
+        {.name = "despeckle",                                                                      \
+         .help =                                                                                   \
+             "find the shifts on 3x3 medians, which hot pixels and cosmic rays do not mislead"},   \
         {.name = "filter",                                                                         \
          .value = "F",                                                                             \
          .help = "nearest, linear (the default), cubic, spline2 to spline5 or lanczos3"},          \
@@ -33,6 +36,7 @@ typedef struct cli_alignment {
     gw_sample_options moving;
     const char *reference_path;       /* or NULL */
     int64_t reference_frame, channel; /* or -1 */
+    bool follows_changes;             /* from frame to frame, if they stop matching the first */
     gw_view shifts;                   /* dense float64, (frames, axes) */
 } cli_alignment;
 

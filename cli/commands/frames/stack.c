@@ -5,6 +5,10 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    FAR_BYTES = 4096 /* between frames: a page */
+};
+
 typedef struct request {
     gw_combine_method method;
     gw_combine_options options; /* its axis is that of `frames` */
@@ -34,6 +38,11 @@ static gw_status read_flags(cli_run *run, request *asked) {
     GW_TRY(cli_alignment_begin(run, &asked->alignment));
     asked->alignment.moving.fill = NAN; /* which is then left out */
     return GW_OK;
+}
+
+static void show_progress(const cli_run *run, int64_t done, int64_t all) {
+    if (run->call.progress)
+        (void)run->call.progress(run->call.progress_data, (double)done / (double)all);
 }
 
 /* ---- Several files ---- */
@@ -106,8 +115,7 @@ static gw_status read_files(cli_run *run, gw_view *frames) {
         GW_TRY(gw_copy(run->context, &file->view, &place, NULL));
         cli_evict(run, &place);
         cli_release_since(run, mark);
-        if (run->call.progress)
-            (void)run->call.progress(run->call.progress_data, (i + 1.0) / run->input_count);
+        show_progress(run, i + 1, run->input_count);
     }
     return GW_OK;
 }
@@ -123,6 +131,64 @@ static gw_status read_file(cli_run *run, request *asked) {
     memmove(letter, letter + 1, strlen(letter));
     asked->result.view = cli_frame_at(&input->view, asked->options.axis, 0);
     return GW_OK;
+}
+
+/* ---- Combining ---- */
+
+/* In a quarter of the memory. */
+static bool fits(const cli_run *run, const gw_view *view) {
+    const size_t budget = gw_context_memory_bytes(run->context);
+    return gw_view_count(view) * gw_dtype_size(view->dtype) <=
+           (budget ? budget : gw_memory_available()) / 4;
+}
+
+/* Copies the band a frame at a time, each of which is then handed back. */
+static gw_status combine_band(cli_run *run, const request *asked, const gw_view *band,
+                              const gw_view *output) {
+    const int axis = asked->options.axis;
+    const cli_owned *mark = cli_mark(run);
+    gw_view held;
+    GW_TRY(cli_allocate_view(run, band->dtype, band->ndim, band->shape, &held));
+    for (int64_t i = 0; i < band->shape[axis]; i++) {
+        const gw_view from = cli_frame_at(band, axis, i), to = cli_frame_at(&held, axis, i);
+        GW_TRY(gw_copy(run->context, &from, &to, NULL));
+        cli_evict(run, &from);
+    }
+    GW_TRY(gw_combine(run->context, &held, NULL, asked->method, output, &asked->options, NULL));
+    cli_release_since(run, mark);
+    return GW_OK;
+}
+
+/* Halves the band along its slowest axis until it fits. `done` counts the output's cells. */
+static gw_status combine_bands(cli_run *run, const request *asked, const gw_view *band,
+                               const gw_view *output, int64_t *done) {
+    const int axis = asked->options.axis;
+    int cut = -1;
+    for (int i = 0; i < band->ndim; i++)
+        if (i != axis && band->shape[i] > 1 && (cut < 0 || band->strides[i] > band->strides[cut]))
+            cut = i;
+    if (cut < 0 || fits(run, band)) {
+        *done += gw_view_count(output);
+        show_progress(run, *done, gw_view_count(&asked->result.view));
+        return combine_band(run, asked, band, output);
+    }
+    const int64_t ends[] = {0, band->shape[cut] / 2, band->shape[cut]};
+    for (int i = 0; i < 2; i++) {
+        const gw_view half = cli_slice(band, cut, ends[i], ends[i + 1] - ends[i]);
+        const gw_view to = cli_slice(output, cut - (cut > axis), ends[i], ends[i + 1] - ends[i]);
+        GW_TRY(combine_bands(run, asked, &half, &to, done));
+    }
+    return GW_OK;
+}
+
+/* The library touches a little of every frame at once. Of frames far apart in a large file, the
+ * system would read and map more around each touch than the memory holds. */
+static gw_status combine(cli_run *run, const request *asked, const gw_view *output) {
+    const gw_view *frames = &asked->frames.view;
+    if (!fits(run, frames) && frames->strides[asked->options.axis] >= FAR_BYTES)
+        return combine_bands(run, asked, frames, output, &(int64_t){0});
+    return gw_combine(run->context, frames, NULL, asked->method, output, &asked->options,
+                      &run->call);
 }
 
 /* ---- The run ---- */
@@ -157,8 +223,7 @@ static gw_status stack(cli_run *run) {
     if (asked.aligns)
         GW_TRY(align_frames(run, &asked, &output));
     GW_TRY(cli_allocate_output(run, run->operands[1], &output));
-    GW_TRY(gw_combine(run->context, frames, NULL, asked.method, &output.view, &asked.options,
-                      &run->call));
+    GW_TRY(combine(run, &asked, &output.view));
     GW_TRY(cli_alignment_save(run, &asked.alignment));
     cli_json_integer(run, "frames", frames->shape[axis]);
     return cli_write_output(run, &output, NULL);
@@ -188,7 +253,8 @@ const cli_command cli_stack_command = {
     .details =
         "The frames are several files of one shape, or lie along an axis of one file. NaNs are "
         "left out, as is what --align moves in from beyond a frame's edge; where no value remains "
-        "the result is NaN. The methods clipped and median reject cosmic rays and trails. The "
+        "the result is NaN. The methods clipped and median reject cosmic rays and trails; to align "
+        "faint stars among those or among hot pixels, add --despeckle. The "
         "output has the first file's metadata.",
     .example = "gridwave stack m31-*.fits --output m31.fits --align --method clipped\n"
                "gridwave stack cells.tif --output projection.tif --axis Z --method max",

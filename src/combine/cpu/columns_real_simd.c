@@ -15,6 +15,7 @@ enum {
 typedef struct combining {
     gw_columns of;
     int64_t frames, height, width, pitch, strips; /* a tile holds `height` frames of a strip */
+    bool in_place;                                /* the input is its own tile */
     char *scratch;
     int64_t worker_bytes;
 } combining;
@@ -179,7 +180,7 @@ static void find_medians(const combining *work, const real *tile, int64_t first,
 
 static void strip_task(void *data, int64_t index, int worker) {
     const combining *work = data;
-    const gw_stack *output = &work->of.output;
+    const gw_stack *input = &work->of.input, *output = &work->of.output;
     const gw_combine_method method = work->of.method;
     const int64_t layer = index / work->strips, first = index % work->strips * work->width;
     const int64_t width = gw_min(work->width, output->size[GW_X] - first);
@@ -193,7 +194,10 @@ static void strip_task(void *data, int64_t index, int worker) {
         const gw_box box = {{0, y, first},
                             {1, gw_min(work->height, work->frames - y), width},
                             .row_pitch = work->pitch};
-        load(work, layer, &box, tile, spare);
+        if (work->in_place)
+            tile = (real *)(gw_stack_layer(input, layer) + gw_stack_offset(input, 0, y, first));
+        else
+            load(work, layer, &box, tile, spare);
         for (int64_t x = 0; x < width && gw_combine_sorts(method); x += BUNDLE)
             find_medians(work, tile, x, gw_min(width - x, BUNDLE), (bundle *)spare, to);
         if (method != GW_COMBINE_MEDIAN)
@@ -218,6 +222,9 @@ static gw_status run(gw_job *job, const gw_columns *columns, gw_buffer *scratch)
     work.strips = gw_divide_up(input->size[GW_X], work.width);
     work.worker_bytes = gw_round_up(
         (int64_t)sizeof(totals) + 2 * work.height * work.pitch * GW_REAL_BYTES, GW_LINE_BYTES);
+    work.in_place = !sorts && !columns->mask.data &&
+                    gw_stack_has_plain_rows(input, GW_REAL_DTYPE, GW_REAL_BYTES);
+    work.pitch = work.in_place ? input->stride[GW_Y] / GW_REAL_BYTES : work.pitch;
     GW_TRY(gw_buffer_reserve(job, scratch, job->threads, work.worker_bytes));
     work.scratch = scratch->data;
     return gw_parallel_for(job, input->layers * work.strips, strip_task, &work);
