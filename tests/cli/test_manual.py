@@ -24,6 +24,12 @@ def commands(page):
     return LINE.findall("".join(blocks).replace("\\\n", ""))
 
 
+def expanded(words):
+    return [
+        name for word in words for name in (sorted(Path().glob(word)) if "*" in word else [word])
+    ]
+
+
 def make_inputs():
     rng = np.random.default_rng(0)
     stack = rng.integers(200, 900, (8, 30, 40), np.uint16)
@@ -36,6 +42,8 @@ def make_inputs():
     tifffile.imwrite("bead.tif", rng.poisson(bead + 100).astype(np.uint16))
     Image.fromarray(rng.integers(0, 256, (30, 40, 3), np.uint8)).save("photo.png")
     fits.writeto("sky.fits", np.where(stack[0] > 880, np.nan, stack[0]))
+    for i in range(5):
+        fits.writeto(f"m31-{i}.fits", stack[0, i : i + 24, :32])
     np.zeros((480, 640), np.uint16).tofile("frame.raw")
     np.save("model.npy", np.full((60, 100), 2000, np.float32))
     np.savetxt("drift.csv", rng.normal(size=(8, 2)), delimiter=",")
@@ -52,7 +60,7 @@ def test_commands(page, tool, request):
             assert launcher
             request.getfixturevalue("mpi")(2, words)
         elif line != "gridwave selftest":  # which is slow, and has its own test
-            tool(*shlex.split(line, comments=True)[1:])
+            tool(*expanded(shlex.split(line, comments=True)[1:]))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
