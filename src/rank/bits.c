@@ -1,4 +1,4 @@
-/* Handing the erosions and dilations of a bool array to binary morphology. */
+/* Handing the CPU's erosions and dilations of a bool array to binary morphology. */
 #include "rank/plan.h"
 
 enum {
@@ -37,9 +37,10 @@ static bool suits_bits(const gw_rank_plan *plan) {
     const bool extreme = request->kind == GW_RANK_NTH
                              ? request->rank == 0 || request->rank == window->count - 1
                              : request->kind != GW_RANK_MEDIAN && request->kind != GW_RANK_TOP_HAT;
-    /* Binary morphology cannot go in pieces. */
-    return extreme && like->dtype == GW_BOOL && request->dtype == GW_BOOL && !request->raised &&
-           cells <= MOST_CELLS && gw_context_memory_bytes(plan->context) == 0 &&
+    /* Binary morphology cannot go in pieces. A GPU's folds already fuse iterations. */
+    return extreme && plan->device.kind == GW_DEVICE_CPU && like->dtype == GW_BOOL &&
+           request->dtype == GW_BOOL && !request->raised && cells <= MOST_CELLS &&
+           gw_context_memory_bytes(plan->context) == 0 &&
            like->shape[request->frame.index[request->frame.count - 1]] >= LEAST_ROW &&
            border_for(request, false) != NO_BORDER;
 }

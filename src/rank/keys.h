@@ -114,12 +114,19 @@ GW_INLINE uint64_t gw_rank_raised(uint64_t value, uint64_t offset, gw_dtype dtyp
                         dtype);
 }
 
+/* The integer in the low bits. */
+GW_INLINE double gw_rank_integer(uint64_t bits, gw_dtype dtype) {
+    const gw_order order = gw_order_of(dtype, true);
+    bits &= UINT64_MAX >> (64 - 8 * gw_element_size(dtype));
+    return order.sign ? (double)(int64_t)((bits ^ order.sign) - order.sign) : (double)bits;
+}
+
 /* The bits of the extreme of an integer window, from those of the value under its first cell and
  * of the extreme under the `rest`, if it is not `alone`. */
 GW_INLINE uint64_t gw_rank_with_first(uint64_t first, double offset, uint64_t rest, bool alone,
                                       bool greatest, gw_dtype dtype) {
-    const double sum = gw_element_to_double(gw_element_of_bits(first, dtype), dtype) + offset;
-    const double other = gw_element_to_double(gw_element_of_bits(rest, dtype), dtype);
+    const double sum = gw_rank_integer(first, dtype) + offset;
+    const double other = gw_rank_integer(rest, dtype);
     if (gw_element_size(dtype) < 8 || fabs(sum) < 0x1p52)
         return alone || (greatest ? sum > other : sum < other) ? gw_rank_wrapped(sum) : rest;
     const uint64_t exact = first + gw_rank_wrapped(offset), sign = gw_order_of(dtype, true).sign;

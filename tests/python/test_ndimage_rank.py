@@ -78,6 +78,12 @@ def test_outputs_and_cval_are_cast_as_in_scipy(rng, dtype, output):
     assert_same("minimum_filter1d", a, 3, output=output, mode="constant", cval=-2.5)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "bool"])
+def test_large_boxes_of_bytes_match_scipy(rng, dtype):
+    assert_same("median_filter", values(rng, (40, 300), dtype), (16, 13), mode="constant", cval=1)
+    assert_same("percentile_filter", values(rng, (12, 20, 21), dtype), 80, (6, 7, 8))
+
+
 def test_the_output_may_be_the_input(rng):
     a = values(rng, (90, 80), "uint16")
     expected = theirs.median_filter(a, 5)

@@ -7,6 +7,7 @@ enum {
     NETWORK,
     COUNTING,
     SLIDING,
+    BINNING,
     RAISING
 };
 
@@ -17,7 +18,10 @@ enum {
     SLIDING_CELLS = 6 << 10, /* more would thin out the window's bits */
     BAND_BYTES = 200 << 10,  /* whole rows, for work that memory bounds */
     BAND_ROW_BYTES = 32 << 10,
+    BINNED_PITCH = 256,    /* columns, whose histograms fill 64 KB */
+    LONG_ROW_BYTES = 1024, /* a fold's overrun is a small part of such a row */
     TASK_CELLS = 1 << 16,
+    HUGE_PAGE_BYTES = 2 << 20,
     SUBTRACTED_CELLS = 1024
 };
 
@@ -46,12 +50,16 @@ static int choose_route(const gw_job *job, const gw_rank_pass *pass, int64_t cho
     const double bytes = gw_element_size(pass->dtype), cells = (double)pass->window.count;
     const double vector = job->isa == GW_ISA_AVX512 ? 64 : job->isa == GW_ISA_AVX2 ? 32 : 12;
     /* Cycles for an output. */
-    const double counting = 8 * bytes * cells * bytes / vector;
+    const double counting = cells > GW_MOST_COUNTED ? INFINITY : 8 * bytes * cells * bytes / vector;
     const double sliding = 60 + 12 * bytes + 6 * (double)chords;
-    return pass->raised                                      ? RAISING
-           : gw_rank_network(pass)                           ? NETWORK
-           : cells <= GW_MOST_COUNTED && counting <= sliding ? COUNTING
-                                                             : SLIDING;
+    const int64_t *size = pass->window.size;
+    const double binning = (650 + 250 * (double)size[GW_Z]) / vector;
+    if (pass->raised || gw_rank_network(pass))
+        return pass->raised ? RAISING : NETWORK;
+    if (bytes == 1 && !pass->window.cells && size[GW_Z] * size[GW_Y] <= UINT8_MAX &&
+        cells <= UINT16_MAX && binning < fmin(counting, sliding))
+        return BINNING;
+    return counting <= sliding ? COUNTING : SLIDING;
 }
 
 static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
@@ -63,6 +71,9 @@ static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
         limits.least_pitch = 64;
         limits.pitch_step = 1;
         cells = gw_max(SLIDING_CELLS, 6 * window[GW_Z] * window[GW_Y] * window[GW_X]);
+    } else if (pass->route == BINNING) {
+        limits.least_pitch = limits.good_pitch = BINNED_PITCH;
+        cells = gw_max(cells, 8 * BINNED_PITCH * window[GW_Z] * window[GW_Y]);
     } else if (pass->route != NETWORK || window[GW_Z] > 1) {
         limits.least_pitch /= 8;
     } else if (gw_rank_network(pass) == GW_NETWORK_3X3 &&
@@ -82,7 +93,7 @@ static gw_status prepare(const gw_job *job, gw_rank_pass *pass) {
         chords++;
     pass->route = choose_route(job, pass, chords);
     choose_tile(job, pass);
-    if (pass->raised)
+    if (pass->route == RAISING || pass->route == BINNING)
         return GW_OK;
     pass->entries = pass->route == SLIDING ? 2 * chords : pass->window.count;
     GW_TRY(gw_buffer_reserve(job, &pass->table, pass->entries, sizeof(int32_t)));
@@ -105,36 +116,43 @@ typedef struct work {
     const gw_rank_pass *pass;
     const gw_rank_kernels *kernels;
     const gw_rank_slider *slider;
+    const gw_rank_binner *binner;
     const gw_stack *input, *output;
     gw_partition partition;
     gw_folds folds; /* the pass's, in keys */
     char *memory;
     int64_t worker_bytes, buffer_bytes;
-    int bytes;   /* of a key */
-    int colours; /* layers that share a tile, with their keys side by side */
+    int bytes;                /* of a key */
+    int colours;              /* layers that share a tile, with their keys side by side */
+    const gw_rank_keys *keys; /* of the tile as it is loaded */
+    gw_element fill;
+    bool folds_rows; /* the last fold is taken as each row is stored, which stays in the first cache
+                      */
     gw_rank_update update;
 } work;
 
+/* Under these a key is a cell's own bits. */
+static const gw_rank_keys AS_THEY_ARE = {0};
+
 /* Sets cells from..end of a tile's row, which stand at x + from and on, one at a time. `line` is
- * NULL for a row of fill. */
-static void load_margin(const work *w, const char *line, int64_t x, int64_t from, int64_t end,
+ * NULL for a row of fill. Like load(), it returns whether it met a NaN. */
+static bool load_margin(const work *w, const char *line, int64_t x, int64_t from, int64_t end,
                         char *row) {
     const gw_stack *input = w->input;
-    const gw_element fill = gw_element_of_bits(w->pass->fill, input->dtype);
+    bool has_nan = false;
     for (int64_t i = from; i < end; i++) {
         const int64_t at = gw_boundary_index(w->pass->border.rule[GW_X], x + i, input->size[GW_X]);
-        for (int64_t colour = 0; colour < w->colours; colour++)
-            gw_element_write(
-                row + (i * w->colours + colour) * w->bytes, input->dtype, false,
-                !line || at == GW_OUTSIDE
-                    ? fill
-                    : gw_element_read(line + at * input->stride[GW_X] + colour * w->bytes,
-                                      input->dtype, input->swapped));
+        const bool inside = line && at != GW_OUTSIDE;
+        has_nan |=
+            w->kernels->load(w->keys, row + i * w->colours * w->bytes,
+                             inside ? line + at * input->stride[GW_X] : (const char *)&w->fill,
+                             inside * w->bytes, w->colours, inside && input->swapped);
     }
+    return has_nan;
 }
 
 /* Fills the whole tile; what no output needs is 0. */
-static void load(const work *w, const char *layer, const gw_box *box, char *row) {
+static bool load(const work *w, const char *layer, const gw_box *box, char *row) {
     const gw_rank_pass *pass = w->pass;
     const gw_stack *input = w->input;
     const int64_t *origin = pass->window.origin, x = box->origin[GW_X] + origin[GW_X];
@@ -142,6 +160,7 @@ static void load(const work *w, const char *layer, const gw_box *box, char *row)
     const int64_t width = box->size[GW_X] + pass->window.size[GW_X] - 1;
     const int64_t first = gw_clamp(-x, 0, width),
                   end = gw_clamp(input->size[GW_X] - x, first, width);
+    bool has_nan = false;
     for (int64_t plane = 0; plane < pass->tile.planes; plane++) {
         const int64_t z = gw_boundary_index(
             pass->border.rule[GW_Z], box->origin[GW_Z] + origin[GW_Z] + plane, input->size[GW_Z]);
@@ -150,54 +169,80 @@ static void load(const work *w, const char *layer, const gw_box *box, char *row)
                 pass->border.rule[GW_Y], box->origin[GW_Y] + origin[GW_Y] + i, input->size[GW_Y]);
             memset(row + width * bytes, 0, (pass->tile.pitch - width) * bytes);
             if (z == GW_OUTSIDE || y == GW_OUTSIDE) {
-                load_margin(w, NULL, 0, 0, width, row);
+                has_nan |= w->kernels->load(w->keys, row, (const char *)&w->fill, 0,
+                                            width * w->colours, false);
                 continue;
             }
             const char *line = layer + gw_stack_offset(input, z, y, 0);
-            load_margin(w, line, x, 0, first, row);
+            has_nan |= load_margin(w, line, x, 0, first, row);
             if (end > first)
-                w->kernels->gather(row + first * bytes, line + (x + first) * input->stride[GW_X],
-                                   input->stride[GW_X] / w->colours, (end - first) * w->colours,
-                                   input->swapped);
-            load_margin(w, line, x, end, width, row);
+                has_nan |= w->kernels->load(
+                    w->keys, row + first * bytes, line + (x + first) * input->stride[GW_X],
+                    input->stride[GW_X] / w->colours, (end - first) * w->colours, input->swapped);
+            has_nan |= load_margin(w, line, x, end, width, row);
         }
     }
+    return has_nan;
 }
 
-/* A pass that merges needs a `spare` buffer of the tile. */
-static void store(const work *w, char *layer, const gw_box *box, char *result, char *spare) {
-    const gw_rank_pass *pass = w->pass;
-    const gw_stack *output = w->output;
-    const int64_t width = box->size[GW_X] * w->colours, pitch = pass->tile.pitch * w->colours;
-    const int64_t stride = output->stride[GW_X] / w->colours;
-    const int64_t whole_vectors = gw_min(gw_round_up(width, GW_LINE_BYTES / w->bytes), pitch);
+static void store_row(const work *w, char *row, char *at, int64_t width, char *spare) {
+    const gw_rank_keys *keys = &w->pass->keys;
+    const int64_t stride = w->output->stride[GW_X] / w->colours;
+    if (w->pass->merges) {
+        const int32_t taps[] = {0, (int32_t)((row - spare) / w->bytes)};
+        w->kernels->load(keys, spare, at, stride, width, w->output->swapped);
+        w->kernels->fold(spare, taps, 2, 0, (int32_t)width, 0);
+        row = spare;
+    }
+    w->kernels->store(keys, row, at, stride, width, w->output->swapped);
+}
+
+/* Takes a fold for `count` keys from `at`, and leaves them at the start of its buffer. */
+static void take_fold(const work *w, int nth, char *tile, int64_t at, int64_t count,
+                      uintptr_t ahead) {
+    const gw_fold_step *step = &w->folds.step[nth];
+    const int32_t first = nth ? step[-1].end : 0;
+    w->kernels->fold(tile + at * w->bytes, w->folds.tap + first, step->end - first,
+                     (int32_t)(step->to - at), (int32_t)count, ahead);
+}
+
+/* `next` is what inputs_of() gives for the tile that follows, or 0. */
+static void store(const work *w, char *layer, const gw_box *box, char *tile, char *result,
+                  uintptr_t next) {
+    const gw_rank_tile *shape = &w->pass->tile;
+    const int64_t width = box->size[GW_X] * w->colours, pitch = shape->pitch * w->colours;
+    char *spare = tile + w->folds.buffers * shape->cells * w->colours * w->bytes;
     for (int64_t z = 0; z < box->size[GW_Z]; z++)
         for (int64_t y = 0; y < box->size[GW_Y]; y++) {
-            char *row = result + (z * pass->tile.rows + y) * pitch * w->bytes;
-            char *at = layer + gw_stack_offset(output, box->origin[GW_Z] + z, box->origin[GW_Y] + y,
-                                               box->origin[GW_X]);
-            if (pass->merges) {
-                const int32_t taps[] = {0, (int32_t)((row - spare) / w->bytes)};
-                w->kernels->gather(spare, at, stride, width, output->swapped);
-                w->kernels->encode(&pass->keys, spare, width);
-                w->kernels->fold(spare, taps, 2, 0, (int32_t)width);
-                row = spare;
-            }
-            w->kernels->decode(&pass->keys, row, whole_vectors);
-            w->kernels->scatter(row, at, stride, width, output->swapped);
+            const int64_t row = (z * shape->rows + y) * pitch;
+            if (w->folds_rows)
+                take_fold(w, w->folds.count - 1, tile, row, width,
+                          next ? next + gw_stack_offset(w->input, z, y, 0) : 0);
+            store_row(w, result + (w->folds_rows ? 0 : row * w->bytes),
+                      layer + gw_stack_offset(w->output, box->origin[GW_Z] + z,
+                                              box->origin[GW_Y] + y, box->origin[GW_X]),
+                      width, spare);
         }
 }
 
-static void fold_tile(const work *w, char *layer, const gw_box *box, char *tile) {
+/* The address under the last row of a tile's first window, which may be outside the array. */
+static uintptr_t inputs_of(const work *w, int64_t nth) {
+    const gw_footprint *window = &w->pass->window;
+    gw_box box;
+    if (nth == w->partition.tiles || w->input->stride[GW_X] != w->bytes * w->colours)
+        return 0;
+    const char *layer = gw_stack_layer(w->input, gw_partition_tile(&w->partition, nth, &box));
+    for (int axis = GW_Z; axis < GW_X; axis++)
+        box.origin[axis] += window->origin[axis] + window->size[axis] - 1;
+    return (uintptr_t)layer +
+           gw_stack_offset(w->input, box.origin[GW_Z], box.origin[GW_Y], box.origin[GW_X]);
+}
+
+static void fold_tile(const work *w, char *layer, const gw_box *box, char *tile, uintptr_t next) {
     const gw_folds *folds = &w->folds;
-    int32_t first = 0, to = 0;
-    for (const gw_fold_step *step = folds->step; step < folds->step + folds->count; step++) {
-        w->kernels->fold(tile, folds->tap + first, step->end - first, step->to, step->count);
-        first = step->end;
-        to = step->to;
-    }
-    store(w, layer, box, tile + (int64_t)to * w->bytes,
-          to ? tile : tile + w->pass->tile.cells * w->colours * w->bytes);
+    for (int i = 0; i < folds->count - w->folds_rows; i++)
+        take_fold(w, i, tile, 0, folds->step[i].count, 0);
+    store(w, layer, box, tile, tile + (int64_t)folds->step[folds->count - 1].to * w->bytes, next);
 }
 
 static void rank_tile(const work *w, char *layer, const gw_box *box, char *tile, bool has_nan) {
@@ -205,30 +250,27 @@ static void rank_tile(const work *w, char *layer, const gw_box *box, char *tile,
     char *result = tile + w->buffer_bytes;
     if (pass->route == SLIDING)
         w->slider->slide(pass, box->size, tile, result, result + w->buffer_bytes);
+    else if (pass->route == BINNING)
+        w->binner->bin(pass, box->size, tile, result, result + w->buffer_bytes);
     else if (pass->route == RAISING)
         w->kernels->raise(pass, w->colours, box->size, tile, result);
     else if (pass->route == NETWORK && !has_nan)
         w->kernels->network(pass, w->colours, box->size, tile, result);
     else
         w->kernels->count(pass, w->colours, box->size, has_nan, tile, result);
-    store(w, layer, box, result, NULL);
+    store(w, layer, box, tile, result, 0);
 }
 
 static void run_task(void *data, int64_t task, int worker) {
     const work *w = data;
-    const gw_rank_tile *shape = &w->pass->tile;
     char *tile = w->memory + worker * w->worker_bytes;
     for (int64_t i = task * w->partition.per_task; i < gw_partition_end(&w->partition, task); i++) {
         gw_box box;
         const int64_t first = gw_partition_tile(&w->partition, i, &box);
         for (int64_t layer = first; layer < first + box.layers; layer += w->colours) {
-            load(w, gw_stack_layer(w->input, layer), &box, tile);
-            const bool has_nan =
-                !w->pass->raised &&
-                w->kernels->encode(&w->pass->keys, tile,
-                                   shape->planes * shape->rows * shape->pitch * w->colours);
+            const bool has_nan = load(w, gw_stack_layer(w->input, layer), &box, tile);
             if (w->pass->folds.count)
-                fold_tile(w, gw_stack_layer(w->output, layer), &box, tile);
+                fold_tile(w, gw_stack_layer(w->output, layer), &box, tile, inputs_of(w, i + 1));
             else
                 rank_tile(w, gw_stack_layer(w->output, layer), &box, tile, has_nan);
         }
@@ -256,29 +298,50 @@ static gw_folds scaled(gw_folds folds, int colours) {
     return folds;
 }
 
+/* The routes that need any take one colour at a time. */
+static int64_t scratch_bytes(const gw_rank_pass *pass) {
+    return pass->folds.count        ? 0
+           : pass->route == SLIDING ? gw_rank_slide_bytes(&pass->tile)
+           : pass->route == BINNING ? pass->tile.pitch * GW_RANK_BINS
+                                    : 0;
+}
+
+/* Threads that first touch the same huge page of a new output would wait for each other. */
+static int64_t task_cells(const gw_job *job, const gw_rank_pass *pass, const gw_stack *output) {
+    const int64_t cells =
+        output->layers * output->size[GW_Z] * output->size[GW_Y] * output->size[GW_X];
+    if (!pass->folds.count && pass->route != NETWORK)
+        return TASK_CELLS / 64;
+    return gw_clamp(cells / (4 * job->threads), TASK_CELLS,
+                    HUGE_PAGE_BYTES / gw_element_size(pass->dtype));
+}
+
 static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                      const gw_stack *output, gw_buffer *workspace) {
     const gw_rank_tile *tile = &pass->tile;
-    const bool slides = !pass->folds.count && pass->route == SLIDING;
+    const int64_t scratch = scratch_bytes(pass);
     work w = {.pass = pass,
               .kernels = kernels_of(job, pass->dtype),
               .slider = GW_SIMD_TABLE(job->isa, gw_rank_sliding),
+              .binner = GW_SIMD_TABLE(job->isa, gw_rank_binning),
               .input = input,
               .output = output,
               .partition = gw_partition_layers(input, output),
               .bytes = gw_element_size(pass->dtype)};
-    w.colours = slides ? 1 : shared_colours(&w);
+    w.keys = pass->raised ? &AS_THEY_ARE : &pass->keys;
+    w.fill = gw_element_of_bits(pass->fill, pass->dtype);
+    w.folds_rows = pass->folds.count && tile->pitch * w.bytes >= LONG_ROW_BYTES;
+    w.colours = scratch ? 1 : shared_colours(&w);
     w.folds = scaled(pass->folds, w.colours);
     /* With room for what the kernels overrun. */
     w.buffer_bytes =
         gw_round_up(tile->cells + tile->pitch + GW_FOLD_CELLS, GW_LINE_BYTES) * w.bytes * w.colours;
-    w.worker_bytes = gw_max(pass->folds.buffers, 2) * w.buffer_bytes +
-                     (slides ? gw_round_up(gw_rank_slide_bytes(tile), GW_LINE_BYTES) : 0);
+    w.worker_bytes =
+        gw_max(pass->folds.buffers, 2) * w.buffer_bytes + gw_round_up(scratch, GW_LINE_BYTES);
     GW_TRY(gw_buffer_reserve(job, workspace, job->threads, w.worker_bytes));
     w.memory = workspace->data;
     memcpy(w.partition.tile, tile->size, sizeof tile->size);
-    gw_partition_cut(&w.partition, output,
-                     pass->folds.count || pass->route == NETWORK ? TASK_CELLS : TASK_CELLS / 64);
+    gw_partition_cut(&w.partition, output, task_cells(job, pass, output));
     return gw_parallel_for(job, w.partition.tasks, run_task, &w);
 }
 
@@ -298,10 +361,10 @@ static void accumulate_task(void *data, int64_t task, int worker) {
                 gw_stack_layer(input, layer) + gw_stack_offset(input, at[GW_Z], at[GW_Y], at[GW_X]);
             char *to = gw_stack_layer(output, layer) +
                        gw_stack_offset(output, at[GW_Z], at[GW_Y], at[GW_X]);
-            w->kernels->gather(a, from, input->stride[GW_X], width, input->swapped);
-            w->kernels->gather(b, to, output->stride[GW_X], width, output->swapped);
+            w->kernels->load(&AS_THEY_ARE, a, from, input->stride[GW_X], width, input->swapped);
+            w->kernels->load(&AS_THEY_ARE, b, to, output->stride[GW_X], width, output->swapped);
             w->kernels->accumulate(w->update, input->dtype, a, b, width);
-            w->kernels->scatter(b, to, output->stride[GW_X], width, output->swapped);
+            w->kernels->store(&AS_THEY_ARE, b, to, output->stride[GW_X], width, output->swapped);
         }
     }
 }

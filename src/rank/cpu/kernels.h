@@ -19,68 +19,101 @@ static const key ALL = (key)-1;
 
 /* ---- Cells ---- */
 
-static bool encode(const gw_rank_keys *given, void *cells, int64_t count) {
-    const gw_rank_keys keys = *given;
-    key *v = cells, has_nan = 0;
-    if (GW_KEY_BITS > 8 && keys.is_float) {
-        for (int64_t i = 0; i < count; i++) {
-            has_nan |= GW_RANK_IS_NAN(key, keys, v[i]);
-            v[i] = GW_RANK_FLOAT_KEY(key, keys, v[i]);
-        }
-    } else if (GW_KEY_BITS == 8 && keys.is_bool) {
-        for (int64_t i = 0; i < count; i++)
-            v[i] = GW_RANK_INTEGER_KEY(key, keys, (key)(v[i] != 0));
-    } else if (keys.sign || keys.invert) {
-        for (int64_t i = 0; i < count; i++)
-            v[i] = GW_RANK_INTEGER_KEY(key, keys, v[i]);
-    }
-    return has_nan;
-}
-
-static void decode(const gw_rank_keys *given, void *cells, int64_t count) {
-    const gw_rank_keys keys = *given;
-    key *v = cells;
-    if (GW_KEY_BITS > 8 && keys.is_float) {
-        for (int64_t i = 0; i < count; i++)
-            v[i] = GW_RANK_FLOAT_BITS(key, keys, v[i]);
-    } else if (keys.sign || keys.invert) {
-        for (int64_t i = 0; i < count; i++)
-            v[i] = GW_RANK_INTEGER_KEY(key, keys, v[i]);
-    }
-}
-
 GW_INLINE key swapped_if(bool swapped, key bits) {
     return swapped ? (key)(gw_swap64(bits) >> (64 - GW_KEY_BITS)) : bits;
 }
 
-GW_INLINE void gather_spaced(key *restrict row, const char *restrict at, int64_t stride,
-                             int64_t count, bool swapped) {
+GW_INLINE key lesser(key a, key b) {
+    return a < b ? a : b;
+}
+
+/* Returns whether it met a NaN. A bool's key is that of 0 or 1. */
+GW_INLINE bool load_cells(bool is_float, gw_rank_keys keys, key *restrict row,
+                          const char *restrict at, int64_t stride, int64_t count, bool swapped) {
+    key has_nan = 0;
     for (int64_t i = 0; i < count; i++) {
         key bits;
         memcpy(&bits, at + i * stride, sizeof bits);
-        row[i] = swapped_if(swapped, bits);
+        bits = swapped_if(swapped, bits);
+        bits = GW_KEY_BITS == 8 ? lesser(bits, keys.is_bool ? 1 : ALL) : bits;
+        has_nan |= is_float && GW_RANK_IS_NAN(key, keys, bits);
+        row[i] =
+            is_float ? GW_RANK_FLOAT_KEY(key, keys, bits) : GW_RANK_INTEGER_KEY(key, keys, bits);
     }
+    return has_nan;
 }
 
-static void gather(void *row, const char *at, int64_t stride, int64_t count, bool swapped) {
-    if (stride == sizeof(key) && !swapped)
-        memcpy(row, at, count * sizeof(key));
-    else if (GW_KEY_BITS == 8 && stride == 3) /* RGB; a constant stride lets it vectorise */
-        gather_spaced(row, at, 3, count, false);
-    else
-        gather_spaced(row, at, stride, count, swapped);
-}
-
-static void scatter(const void *row, char *at, int64_t stride, int64_t count, bool swapped) {
+/* Constant strides let it vectorise. A row's last vector overlaps the one before. */
+GW_INLINE bool load_as(bool is_float, gw_rank_keys keys, key *row, const char *at, int64_t stride,
+                       int64_t count, bool swapped) {
+    const int64_t last = count - LANES;
     if (stride == sizeof(key) && !swapped) {
-        memcpy(at, row, count * sizeof(key));
-        return;
+        const bool has_nan = load_cells(is_float, keys, row, at, sizeof(key),
+                                        last < 0 ? count : count & -LANES, false);
+        return (last >= 0 && load_cells(is_float, keys, row + last, at + last * stride, sizeof(key),
+                                        LANES, false)) ||
+               has_nan;
     }
-#pragma GCC unroll 4
+    if (GW_KEY_BITS == 8 && stride == 3) /* RGB */
+        return load_cells(is_float, keys, row, at, 3, count, false);
+    return load_cells(is_float, keys, row, at, stride, count, swapped);
+}
+
+static bool load(const gw_rank_keys *keys, void *row, const char *at, int64_t stride, int64_t count,
+                 bool swapped) {
+    return GW_KEY_BITS > 8 && keys->is_float
+               ? load_as(true, *keys, row, at, stride, count, swapped)
+               : load_as(false, *keys, row, at, stride, count, swapped);
+}
+
+GW_INLINE void store_cells(bool is_float, gw_rank_keys keys, const key *restrict row,
+                           char *restrict at, int64_t stride, int64_t count, bool swapped) {
     for (int64_t i = 0; i < count; i++) {
-        const key bits = swapped_if(swapped, ((const key *)row)[i]);
+        const key bits = swapped_if(swapped, is_float ? GW_RANK_FLOAT_BITS(key, keys, row[i])
+                                                      : GW_RANK_INTEGER_KEY(key, keys, row[i]));
         memcpy(at + i * stride, &bits, sizeof bits);
     }
+}
+
+GW_INLINE void store_as(bool is_float, gw_rank_keys keys, const key *row, char *at, int64_t stride,
+                        int64_t count, bool swapped) {
+    const int64_t last = count - LANES;
+    if (stride != sizeof(key) || swapped) {
+        store_cells(is_float, keys, row, at, stride, count, swapped);
+        return;
+    }
+    store_cells(is_float, keys, row, at, sizeof(key), last < 0 ? count : count & -LANES, false);
+    if (last >= 0)
+        store_cells(is_float, keys, row + last, at + last * stride, sizeof(key), LANES, false);
+}
+
+static void store(const gw_rank_keys *keys, const void *row, char *at, int64_t stride,
+                  int64_t count, bool swapped) {
+    if (GW_KEY_BITS > 8 && keys->is_float)
+        store_as(true, *keys, row, at, stride, count, swapped);
+    else
+        store_as(false, *keys, row, at, stride, count, swapped);
+}
+
+/* Types as wide as a key. */
+#define FLOAT_TYPE (GW_KEY_BITS == 32 ? GW_FLOAT32 : GW_FLOAT64)
+#define UNSIGNED_TYPE GW_JOIN(GW_UINT, GW_KEY_BITS, )
+#define SIGNED_TYPE GW_JOIN(GW_INT, GW_KEY_BITS, )
+
+/* gw_rank_updated() for FLOAT_TYPE or an integer, in a form that compilers vectorise. */
+GW_INLINE key updated(gw_rank_update update, bool is_float, key term, key total) {
+    union {
+        key bits;
+#if GW_KEY_BITS == 32
+        float value;
+#else
+        double value;
+#endif
+    } a = {term}, b = {total};
+    if (!is_float)
+        return (key)GW_RANK_UPDATED(update, term, total);
+    b.value = GW_RANK_UPDATED(update, a.value, b.value);
+    return b.bits;
 }
 
 GW_INLINE void accumulate_as(gw_rank_update update, gw_dtype dtype, const key *a, key *b,
@@ -90,11 +123,6 @@ GW_INLINE void accumulate_as(gw_rank_update update, gw_dtype dtype, const key *a
                                                  gw_element_of_bits(b[i], dtype), dtype),
                                  dtype);
 }
-
-/* Types as wide as a key. The second stands for any integer where the sign does not matter. */
-#define FLOAT_TYPE (GW_KEY_BITS == 32 ? GW_FLOAT32 : GW_FLOAT64)
-#define UNSIGNED_TYPE GW_JOIN(GW_UINT, GW_KEY_BITS, )
-#define SIGNED_TYPE GW_JOIN(GW_INT, GW_KEY_BITS, )
 
 /* gw_rank_excess() in whole vectors; a bool is first brought down to 1. */
 static void exceed(gw_rank_keys keys, const key *high, key *low, int64_t count) {
@@ -111,8 +139,6 @@ static void accumulate(gw_rank_update update, gw_dtype dtype, const void *a, voi
     const gw_rank_keys keys = gw_rank_keys_of(dtype, false, false);
     if (GW_KEY_BITS >= 32 && keys.is_float && update == GW_RANK_EXCESS)
         accumulate_as(GW_RANK_EXCESS, FLOAT_TYPE, a, b, count);
-    else if (GW_KEY_BITS >= 32 && keys.is_float)
-        accumulate_as(update, FLOAT_TYPE, a, b, count);
     else if (GW_KEY_BITS == 16 && keys.is_float)
         accumulate_as(update, dtype, a, b, count);
     else if (update == GW_RANK_EXCESS)
@@ -120,14 +146,20 @@ static void accumulate(gw_rank_update update, gw_dtype dtype, const void *a, voi
     else if (GW_KEY_BITS == 8 && keys.is_bool)
         accumulate_as(GW_RANK_ADD, GW_BOOL, a, b, count);
     else
-        accumulate_as(update, UNSIGNED_TYPE, a, b, count);
+        for (int64_t i = 0; i < count; i++)
+            ((key *)b)[i] = updated(update, GW_KEY_BITS >= 32 && keys.is_float, ((const key *)a)[i],
+                                    ((key *)b)[i]);
 }
 
 /* ---- Minima ---- */
 
-static void fold(void *memory, const int32_t *taps, int tap_count, int32_t to, int32_t count) {
+static void fold(void *memory, const int32_t *taps, int tap_count, int32_t to, int32_t count,
+                 uintptr_t ahead) {
     for (key *at = memory, *end = at + count; at < end; at += TOGETHER * LANES) {
         vkey least[TOGETHER];
+        for (int i = 0; ahead && i < TOGETHER * GW_VECTOR_BYTES / GW_LINE_BYTES;
+             i++, ahead += GW_LINE_BYTES)
+            __builtin_prefetch((const void *)ahead, 0, 2);
         GW_UNROLL
         for (int i = 0; i < TOGETHER; i++)
             least[i] = vkey_load(at + taps[0] + i * LANES);
@@ -251,10 +283,10 @@ GW_INLINE void raise_as(gw_dtype dtype, const gw_rank_pass *pass, int colours, c
             ((at[GW_Z] * pass->tile.rows + at[GW_Y]) * pass->tile.pitch + at[GW_X]) * colours;
         const key offset = (key)cells[nth].bits;
         for (int64_t i = 0; i < count && (nth || is_float); i++) {
-            const key sum = (key)gw_rank_raised(under[i], offset, dtype);
+            const key sum = updated(GW_RANK_ADD, is_float, offset, under[i]);
             const key own =
                 is_float ? GW_RANK_FLOAT_KEY(key, keys, sum) : GW_RANK_INTEGER_KEY(key, keys, sum);
-            to[i] = own < to[i] ? own : to[i];
+            to[i] = lesser(own, to[i]);
         }
         for (int64_t i = 0; i < count && !(nth || is_float); i++) {
             const key rest = GW_RANK_INTEGER_KEY(key, keys, to[i]);
@@ -285,4 +317,4 @@ static void raise_tile(const gw_rank_pass *pass, int colours, const int64_t size
 
 #define NAME_OF(name) GW_SIMD_NAME(name)
 const gw_rank_kernels NAME_OF(GW_JOIN(gw_rank_keys, GW_KEY_BITS, )) = {
-    encode, decode, fold, network, count, raise_tile, gather, scatter, accumulate};
+    load, store, fold, network, count, raise_tile, accumulate};
