@@ -24,7 +24,8 @@ enum {
 /* `stamp->cells` is to be freed even after a failure. */
 static gw_status read_stamp(const gw_regions_plan *staging, const char *name,
                             const gw_structure *structure, const gw_axes *given, gw_stamp *stamp) {
-    const gw_view *cells = structure ? structure->cells : NULL;
+    GW_REQUIRE(structure);
+    const gw_view *cells = structure->cells;
     const int ndim = staging->like.ndim;
     gw_axes axes;
     GW_TRY(gw_view_check(name, cells));

@@ -150,6 +150,7 @@ gw_status gw_regions_plan_measure(gw_regions_plan *plan, const gw_view *labels,
     request asked;
     const bool has_labels = labels != NULL;
     labels = has_labels ? labels : values;
+    GW_REQUIRE(labels);
     GW_TRY(read_labels(plan, labels, has_labels, &asked));
     if (count < 0 || count > MOST_LABELS)
         return GW_FAIL(GW_ERROR_VALUE, "count is %lld; it must be from 0 to 2^48",

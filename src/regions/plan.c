@@ -36,7 +36,7 @@ static gw_status read_axes(const gw_regions_options *options, gw_regions_plan *p
 /* The axes along which a cell of a structure is off its middle, as bits; -1 if by over one. */
 static int axes_off_middle(int64_t cell, int ndim, const int64_t *shape) {
     int off = 0;
-    for (int axis = ndim - 1; axis >= 0; cell /= shape[axis--]) {
+    for (int axis = (int)gw_min(ndim, GW_MAX_AXES) - 1; axis >= 0; cell /= shape[axis--]) {
         const int64_t step = cell % shape[axis] - shape[axis] / 2;
         off |= step == 0 ? 0 : llabs(step) == 1 && shape[axis] > 2 ? 1 << axis : -1;
     }

@@ -12,7 +12,7 @@ GW_INLINE uint64_t gw_word_merge(const gw_tally *tally, int64_t label, const uin
     uint64_t merged = *word;
     for (int copy = gw_copies_of(tally, label) - 1; copy > 0; copy--) {
         const uint64_t part = gw_record(tally, copy, label)[place];
-        merged = sums ? merged + part : part > merged ? part : merged;
+        merged = gw_words_merged(merged, part, sums);
     }
     return merged;
 }

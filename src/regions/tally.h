@@ -93,6 +93,10 @@ typedef struct gw_batch {
     double scale, low_scale, centre;  /* the first two are the extremes in a sweep of places */
 } gw_batch;
 
+GW_INLINE uint64_t gw_words_merged(uint64_t a, uint64_t b, bool sums) {
+    return sums ? a + b : b > a ? b : a;
+}
+
 GW_INLINE void gw_word_add(uint64_t *word, uint64_t amount, bool shared) {
 #ifdef __CUDA_ARCH__
     (void)shared;

@@ -63,19 +63,19 @@ gw_status gw_walk_begin(const gw_regions_plan *plan, gw_job *job, const gw_call 
     return gw_job_begin(job, plan->context, HOST, call);
 }
 
-static void carve(gw_walk *walk, const gw_axes *axes) {
-    walk->faces = gw_carve(&walk->rest, walk->cells, sizeof *walk->faces);
-    walk->steps = gw_carve(&walk->rest, count_neighbourhood(axes), sizeof *walk->steps);
+static void carve(gw_walk *walk, const gw_axes *axes, int64_t rest_bytes, gw_carving *carving) {
+    walk->faces = gw_carve(carving, walk->cells, sizeof *walk->faces);
+    walk->steps = gw_carve(carving, count_neighbourhood(axes), sizeof *walk->steps);
+    walk->rest = gw_carve(carving, rest_bytes, 1);
 }
 
 gw_status gw_walk_stage(gw_regions_plan *plan, gw_job *job, const gw_axes *axes,
                         gw_operand *operands, int count, int64_t rest_bytes, gw_walk *walk) {
+    gw_carving needed = {0};
     *walk = (gw_walk){.cells = gw_view_count(&operands->given)};
-    carve(walk, axes);
-    const int64_t bytes = walk->rest.bytes + rest_bytes + 4 * GW_CARVED_BYTES;
-    GW_TRY(gw_operands_stage(plan, job, operands, count, bytes));
-    walk->rest = (gw_carving){plan->workspace.data, 0};
-    carve(walk, axes);
+    carve(walk, axes, rest_bytes, &needed);
+    GW_TRY(gw_operands_stage(plan, job, operands, count, needed.bytes));
+    carve(walk, axes, rest_bytes, &(gw_carving){plan->workspace.data, 0});
     list_steps(plan, &operands->dense, axes, walk);
     mark_faces(&operands->dense, walk->faces);
     return GW_OK;
@@ -105,18 +105,55 @@ GW_INLINE int64_t root_of(int64_t *parents, int64_t cell) {
     return cell;
 }
 
+/* If a cell is linked to the one before it, sorts the earlier steps so that those which that cell
+ * has not taken to the same place come first, and counts them. Otherwise returns -1. */
+static int sort_fresh_steps(const gw_walk *walk, int ndim) {
+    const int back = 1 << 2 * gw_max(ndim - 1, 0), forth = back << 1;
+    bool linked = false;
+    int fresh = 0;
+    for (int i = 0; i < walk->earlier; i++) {
+        const gw_step step = walk->steps[i];
+        const int same_place = step.barred & back ? step.barred ^ back : step.barred | forth;
+        bool taken = step.barred == back;
+        linked |= taken;
+        for (int other = 0; other < walk->earlier && !(step.barred & forth); other++)
+            taken |= walk->steps[other].barred == same_place;
+        if (!taken) {
+            walk->steps[i] = walk->steps[fresh];
+            walk->steps[fresh++] = step;
+        }
+    }
+    return linked ? fresh : -1;
+}
+
+/* Joins `own`, the cell or an earlier one of its region, with the first few earlier neighbours. */
+GW_INLINE int64_t join_cell(const gw_walk *walk, int count, int64_t *parents, int64_t cell,
+                            int64_t own) {
+    const gw_faces faces = walk->faces[cell];
+    for (const gw_step *step = walk->steps; step < walk->steps + count; step++) {
+        const int64_t other = faces & step->barred ? -1 : parents[cell + step->cells];
+        if (other < 0 || other == own)
+            continue;
+        const int64_t a = root_of(parents, other), b = own == cell ? a : root_of(parents, own);
+        own = parents[gw_max(a, b)] = gw_min(a, b);
+    }
+    return own;
+}
+
 /* Gives each set cell an earlier one of its region, or itself, and the others -1. */
-static gw_status join_cells(gw_job *job, gw_walk walk, gw_mask mask, int64_t *parents) {
-    for (int64_t cell = 0; cell < walk.cells; cell++) {
-        GW_TRY(report(job, &walk, 0, cell));
-        int64_t root = parents[cell] = is_set(&mask, cell) ? cell : -1;
-        for (int i = 0; i < walk.earlier && root >= 0; i++) {
-            const int64_t neighbour = cell + walk.steps[i].cells;
-            if (walk.faces[cell] & walk.steps[i].barred || parents[neighbour] < 0)
-                continue;
-            const int64_t other = root_of(parents, neighbour);
-            parents[cell] = parents[gw_max(root, other)] = gw_min(root, other);
-            root = parents[cell];
+static gw_status join_cells(gw_job *job, gw_walk walk, int ndim, gw_mask mask, int64_t *parents) {
+    const int fresh = sort_fresh_steps(&walk, ndim), starts_row = 1 << 2 * gw_max(ndim - 1, 0);
+    for (int64_t first = 0, own = -1; first < walk.cells; first += GW_WALK_STRETCH) {
+        const int64_t end = gw_min(first + GW_WALK_STRETCH, walk.cells);
+        GW_TRY(report(job, &walk, 0, first));
+        for (int64_t cell = first; cell < end; cell++) {
+            if (!is_set(&mask, cell))
+                own = -1;
+            else if (own >= 0 && fresh >= 0 && !(walk.faces[cell] & starts_row))
+                own = join_cell(&walk, fresh, parents, cell, own);
+            else
+                own = join_cell(&walk, walk.earlier, parents, cell, cell);
+            parents[cell] = own;
         }
     }
     return GW_OK;
@@ -139,7 +176,7 @@ gw_status gw_walk_labels(gw_regions_plan *plan, gw_job *job, const gw_view *inpu
     GW_TRY(gw_walk_stage(plan, job, &last, operands, 2, 0, &walk));
     mask.data = operands[0].dense.data;
     int64_t *cells = operands[1].dense.data, regions = 0;
-    GW_TRY(join_cells(job, walk, mask, cells));
+    GW_TRY(join_cells(job, walk, input->ndim, mask, cells));
     for (int64_t cell = 0; cell < walk.cells; cell++) {
         const int64_t parent = cells[cell];
         regions += parent == cell;

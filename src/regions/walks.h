@@ -22,7 +22,7 @@ typedef struct gw_walk {
     gw_faces *faces; /* that each cell lies on */
     gw_step *steps;  /* in the C order of a structure, so the first `earlier` go back */
     int count, earlier;
-    gw_carving rest; /* of the workspace */
+    void *rest; /* of the workspace */
 } gw_walk;
 
 GW_INLINE gw_step gw_step_reversed(gw_step step) {
@@ -33,7 +33,7 @@ GW_INLINE gw_step gw_step_reversed(gw_step step) {
 gw_status gw_walk_begin(const gw_regions_plan *plan, gw_job *job, const gw_call *call);
 
 /* Stages the operands, of which the first gives the shape, with neighbours along `axes`. Leaves
- * `rest_bytes` of workspace, in up to four parts. */
+ * `rest_bytes` of workspace. */
 gw_status gw_walk_stage(gw_regions_plan *plan, gw_job *job, const gw_axes *axes,
                         gw_operand *operands, int count, int64_t rest_bytes, gw_walk *walk);
 

@@ -83,8 +83,8 @@ static gw_status run_job(gw_regions_plan *plan, gw_job *job, const gw_view *inpu
     GW_TRY(gw_walk_stage(plan, job, &plan->axes, operands, 2, bytes, &all.walk));
     all.values = operands[0].dense.data;
     all.labels = operands[1].dense.data;
-    all.nodes = gw_carve(&all.walk.rest, cells + costs, sizeof *all.nodes);
-    all.costs = gw_carve(&all.walk.rest, cells, sizeof *all.costs);
+    all.nodes = all.walk.rest;
+    all.costs = (int32_t *)(all.nodes + cells + costs);
     job->progress_to = 0;
     GW_TRY(gw_job_copy(job, markers, &operands[1].dense));
     job->progress_to = 1;

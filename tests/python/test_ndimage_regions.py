@@ -138,6 +138,20 @@ def test_statistics_match_scipy(rng, shape, dtype):
         assert_same("histogram", a, 100, 2000, 19, given, None if np.ndim(index) else index)
 
 
+def test_a_radial_profile_matches_scipy(rng):
+    """Its runs of one label are a cell or two long."""
+    a = rng.standard_normal((300, 400))
+    rings, index = np.hypot(*(np.indices(a.shape) - 140)).astype(int), np.arange(3, 200)
+    for name in "mean", "variance", "extrema":
+        assert_same(name, a, rings, index, tolerance=1e-12)
+    assert_same("center_of_mass", a + 9, rings, index, tolerance=1e-12)
+
+
+def test_iterated_structures_match_scipy(rng):
+    for shape in (4,), (3, 3), (2, 5), (3, 4, 2):
+        assert_same("iterate_structure", rng.random(shape) < 0.6, 3)
+
+
 def test_absent_labels_and_rows_of_indices_match_scipy(rng):
     a, labels = rng.random((30, 40), "float32"), rng.integers(0, 9, (30, 40), "uint8")
     for name in "sum", "mean", "variance", *EXTREMES:

@@ -180,6 +180,16 @@ static gw_status run_register(task *work, const gw_call *call) {
                        call);
 }
 
+static gw_status run_binary(task *work, const gw_call *call) {
+    return gw_binary(work->context, &work->input.view, work->kind->variant,
+                     &(gw_structure){&work->kernel, {0}}, 1, NULL, &work->output.view, NULL, call);
+}
+
+static gw_status run_chamfer(task *work, const gw_call *call) {
+    return gw_chamfer(work->context, &work->input.view, &work->output.view, NULL, false, NULL,
+                      call);
+}
+
 /* The input is the velocity, in km/s. */
 static gw_status run_wave(task *work, const gw_call *call) {
     const double position[] = {10, 21, 32};
@@ -234,6 +244,8 @@ const task_kind task_kinds[] = {
     {"top-hat", create_rank, run_rank, GW_RANK_TOP_HAT},
     {"stencil", create_stencil, run_stencil, 0},
     {"fill holes", NULL, run_fill_holes, 0},
+    {"binary closing", NULL, run_binary, GW_BINARY_CLOSING},
+    {"chamfer", NULL, run_chamfer, 0},
     {"clahe", create_clahe, run_clahe, 0},
     {"combine", create_combine, run_combine, 0},
     {"register", NULL, run_register, 0},

@@ -12,6 +12,7 @@ from gridwave.ndimage._binary import (
     binary_hit_or_miss,
     binary_opening,
     binary_propagation,
+    iterate_structure,
 )
 from gridwave.ndimage._callbacks import generic_filter, generic_filter1d, vectorized_filter
 from gridwave.ndimage._distances import (
@@ -93,7 +94,7 @@ from gridwave.ndimage._statistics import (
     sum_labels,
     variance,
 )
-from gridwave.ndimage._structures import generate_binary_structure, iterate_structure
+from gridwave.ndimage._structures import generate_binary_structure
 
 __all__ = [
     "affine_transform",

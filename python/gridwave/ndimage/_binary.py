@@ -1,13 +1,26 @@
 """Binary morphology."""
 
 import operator
+from typing import Any
+
+import numpy as np
 
 from gridwave import _core
 from gridwave._call import Call
 from gridwave._core import View
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes
-from gridwave.ndimage._arguments import Output, apart, as_array, is_array, listed_axes, output_array
+from gridwave.ndimage._arguments import (
+    Output,
+    apart,
+    as_array,
+    from_host,
+    is_array,
+    listed_axes,
+    output_array,
+    per_axis,
+    to_host,
+)
 from gridwave.ndimage._structures import cells_of, neighbours
 from gridwave.ndimage._windows import Origin, laid, real_input
 
@@ -215,3 +228,25 @@ def binary_fill_holes(
     """
     result = _binary(_FILL_HOLES, input, structure, 0, None, output, 0, origin, axes)
     return None if result is output else result
+
+
+def iterate_structure(structure: Array, iterations: int, origin: Origin | None = None) -> Any:
+    """The structure with which one dilation does what `iterations` do with this one.
+
+    Given an `origin`, it also returns that of the new structure.
+
+    >>> gw.ndimage.iterate_structure([1, 0, 1], 2).astype(int)
+    array([1, 0, 1, 0, 1])
+    """
+    structure = as_array(structure, "structure")
+    if iterations < 2:
+        return from_host(to_host(structure).copy(), structure)
+    cells = cells_of(structure)
+    seed = np.zeros([iterations * (side - 1) + 1 for side in cells.shape], bool)
+    corner = [(iterations - 1) * (side // 2) for side in cells.shape]
+    seed[tuple(map(slice, corner, map(operator.add, corner, cells.shape)))] = cells
+    grown = _binary(_DILATE, seed, cells, iterations - 1, None, None, 0, 0, None)
+    result = from_host(grown, structure)
+    if origin is None:
+        return result
+    return result, [iterations * at for at in per_axis("origin", origin, cells.ndim)]

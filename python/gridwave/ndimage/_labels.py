@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridwave import _core
+from gridwave._regions import FROM_FIRST
 from gridwave._tracing import traceable
 from gridwave._types import Array, DType
 from gridwave.ndimage._arguments import (
@@ -22,6 +23,7 @@ from gridwave.ndimage._arguments import (
     to_host,
 )
 from gridwave.ndimage._rows import (
+    Rows,
     chosen_cells,
     coordinates,
     grouped,
@@ -32,6 +34,8 @@ from gridwave.ndimage._rows import (
 )
 from gridwave.ndimage._structures import cells_of, neighbours
 from gridwave.ndimage._windows import real_input
+
+_FEW_CELLS = 1 << 14
 
 # The highest whole number up to which a type holds them all.
 _CAPACITIES = {"bool": 255, "bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
@@ -78,6 +82,12 @@ def label(input: Array, structure: Array = None, output: Output = None) -> Any:
     return count if result is output else (result, count)
 
 
+def _highest(labels: Array) -> int:
+    if type(labels) is np.ndarray and labels.size < _FEW_CELLS:
+        return int(labels.flat[labels.argmax()])  # max() takes 2 us to start
+    return int(labels.max())
+
+
 def find_objects(input: Array, max_label: int = 0) -> list[tuple[slice, ...] | None]:
     """The slices that bound each of labels 1 to `max_label`, by default the highest, or None.
 
@@ -89,13 +99,13 @@ def find_objects(input: Array, max_label: int = 0) -> list[tuple[slice, ...] | N
         if count < 1:
             raise TypeError(f"input is {input.dtype}; use integers, or give max_label")
         input = to_host(input).astype(np.int64)
-    count = count if count > 0 else max(int(input.max()), 0)
-    sizes, boxes = measured(None, rows_of(input, range(1, count + 1)), "size", "box")
-    sides = [map(slice, *bounds) for bounds in boxes.transpose(1, 2, 0).tolist()]
-    found: list[Any] = list(zip(*sides, strict=True)) if sides else [()] * count
-    for absent in np.flatnonzero(sizes == 0).tolist():
-        found[absent] = None
-    return found
+    count = count if count > 0 else max(_highest(input), 0)
+    rows = Rows(input, FROM_FIRST, 1, count, slice(None))
+    if input.ndim == 0:
+        return [() if size else None for size in measured(None, rows, "size")[0]]
+    bounds = measured(None, rows, "box")[0].transpose(1, 2, 0).tolist()
+    boxes = zip(*[map(slice, *along) for along in bounds], strict=True)
+    return [box if box[0].stop else None for box in boxes]
 
 
 def value_indices(arr: Array, *, ignore_value: int | None = None) -> dict[Any, tuple[Array, ...]]:

@@ -13,6 +13,7 @@ from gridwave._types import Array
 from gridwave.ndimage._arguments import as_array, dtype_of, to_host
 
 _SPARE_ROWS = 1 << 16  # that are measured and not asked for, rather than renumber the labels
+_NO_MEASURES = dict.fromkeys(MEASURES)
 
 
 class Rows(NamedTuple):
@@ -39,7 +40,7 @@ def rows_of(labels: Array, index: Any) -> Rows:
     if whole and type(index) is int and is_compact(index, index, 1):
         return Rows(labels, FROM_FIRST, index, 1, 0)
     if whole and type(index) is range and index.step == 1 and index.stop < 2**63:
-        return Rows(labels, FROM_FIRST, index.start, len(index), np.arange(len(index)))
+        return Rows(labels, FROM_FIRST, index.start, len(index), slice(None))
     index = to_host(index, "index")
     if whole and index.dtype.kind in "iu" and index.size:
         low, high = int(index.min()), int(index.max())
@@ -58,7 +59,9 @@ def on_host_alike(input: Array, labels: Array) -> tuple[NDArray[Any], Any]:
     """Both as NumPy arrays of one shape. `labels` may be None."""
     if labels is None:
         return to_host(input), None
-    values, labels = np.broadcast_arrays(to_host(input), to_host(labels, "labels"))
+    values, labels = to_host(input), to_host(labels, "labels")
+    if values.shape != labels.shape:
+        values, labels = np.broadcast_arrays(values, labels)
     return values, labels
 
 
@@ -76,14 +79,15 @@ def measured(values: Array, rows: Rows, *names: str) -> list[Any]:
     labels = None if rows.labels is None else call.input("labels", rows.labels)
     source = None if values is None else call.input("input", values)
     like: Any = labels or source
-    tables = {}
+    views: dict[str, View | None] = _NO_MEASURES.copy()
+    tables = []
     for name in names:
         dtype, depth = MEASURES[name]
-        tables[name] = np.empty((rows.count, like.ndim, 2)[:depth], dtype)
-    views = [View(name, tables[name]) if name in tables else None for name in MEASURES]
+        tables.append(np.empty((rows.count, like.ndim, 2)[:depth], dtype))
+        views[name] = View(name, tables[-1])
     plan = call.plan(_core.regions_plan, like, None, 1, 1, None, False)
-    _core.measure(call, plan, labels, source, rows.count, rows.rule, rows.first, *views)
-    return [tables[name][rows.picks] for name in names]
+    _core.measure(call, plan, labels, source, rows.count, rows.rule, rows.first, *views.values())
+    return [table[rows.picks] for table in tables]
 
 
 def grouped(rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -98,7 +102,15 @@ def chosen_cells(labels: Any, index: Any) -> Any:
     """Indexes a flat array by the cells of one label, or of all that are positive."""
     if labels is None:
         return slice(None)
-    return np.ravel(labels > 0 if index is None else labels == to_host(index, "index"))
+    if index is None:
+        return (labels > 0).ravel()
+    return (labels == (index if isinstance(index, int) else to_host(index, "index"))).ravel()
+
+
+def region(input: Array, labels: Array, index: Any) -> NDArray[Any]:
+    """The values in those cells, on the host."""
+    values, labels = on_host_alike(input, labels)
+    return values if labels is None else values.ravel()[chosen_cells(labels, index)]
 
 
 def coordinates(cells: Any, shape: tuple[int, ...]) -> list[Any]:

@@ -1,7 +1,8 @@
 """Statistics of the values within labels.
 
 `index` is one label or an array of them. Without it all positive labels count as one, and without
-`labels` all cells do. A NumPy array without labels is left to NumPy's own reductions.
+`labels` all cells do. A single region of a NumPy array is left to NumPy's own reductions, which
+then round as SciPy's do.
 """
 
 from typing import Any
@@ -20,14 +21,17 @@ from gridwave.ndimage._rows import (
     grouped,
     measured,
     on_host_alike,
+    region,
     rows_of,
 )
 
 _EXACT = 2.0**53  # float64 holds all whole numbers below this
 
 
-def _is_plain(input: Array, labels: Array) -> bool:
-    return labels is None and type(input) is np.ndarray
+def _is_single(input: Array, labels: Array, index: Any) -> bool:
+    """Whether one region of a NumPy array is asked for."""
+    one = labels is None or index is None or isinstance(index, int | np.integer)
+    return one and type(input) is np.ndarray
 
 
 def _returned(values: Any, like: Array) -> Array:
@@ -49,15 +53,14 @@ def sum_labels(input: Array, labels: Array = None, index: Any = None) -> Array:
     array([ 4., 11.])
     """
     input = as_array(input)
-    if _is_plain(input, labels):
-        return input.sum()
+    if _is_single(input, labels, index):
+        return region(input, labels, index).sum()
     sums = _one_measure("sum", input, labels, index)
     if sums.ndim:
         return _returned(sums, input)
     kind = np.zeros(0, numpy_name(dtype_of(input))).sum().dtype
     if kind.kind in "iu" and abs(sums) >= _EXACT:
-        values, labels = on_host_alike(input, labels)
-        sums = values.ravel()[chosen_cells(labels, index)].sum()
+        sums = region(input, labels, index).sum()
     return _returned(kind.type(sums), input)
 
 
@@ -77,9 +80,16 @@ def mean(input: Array, labels: Array = None, index: Any = None) -> Array:
     array([4. , 5.5])
     """
     input = as_array(input)
-    if _is_plain(input, labels):
-        return input.sum() / np.float64(input.size)
+    if _is_single(input, labels, index):
+        values = region(input, labels, index)
+        return values.sum() / np.float64(values.size)
     return _returned(_one_measure("mean", input, labels, index), input)
+
+
+def _variance(input: Array, labels: Array, index: Any) -> Any:
+    if _is_single(input, labels, index):
+        return np.float64(region(input, labels, index).var())
+    return _one_measure("variance", input, labels, index)
 
 
 def variance(input: Array, labels: Array = None, index: Any = None) -> Array:
@@ -89,7 +99,7 @@ def variance(input: Array, labels: Array = None, index: Any = None) -> Array:
     array([0.  , 0.25])
     """
     input = as_array(input)
-    return _returned(_one_measure("variance", input, labels, index), input)
+    return _returned(_variance(input, labels, index), input)
 
 
 def standard_deviation(input: Array, labels: Array = None, index: Any = None) -> Array:
@@ -99,7 +109,17 @@ def standard_deviation(input: Array, labels: Array = None, index: Any = None) ->
     array([0. , 0.5])
     """
     input = as_array(input)
-    return _returned(np.sqrt(_one_measure("variance", input, labels, index)), input)
+    return _returned(np.sqrt(_variance(input, labels, index)), input)
+
+
+def _centre_of_one(input: Array, labels: Array, index: Any) -> tuple[Any, ...]:
+    """From the sums across each axis."""
+    weights, labels = on_host_alike(input, labels)
+    if labels is not None:
+        weights = np.where(chosen_cells(labels, index).reshape(weights.shape), weights, False)
+    axes, dtype = set(range(weights.ndim)), np.promote_types(weights.dtype, np.float64)
+    profiles = [weights.sum(tuple(axes - {axis}), dtype) for axis in range(weights.ndim)]
+    return tuple((sums * np.arange(len(sums))).sum() / sums.sum() for sums in profiles)
 
 
 def center_of_mass(input: Array, labels: Array = None, index: Any = None) -> Any:
@@ -108,7 +128,10 @@ def center_of_mass(input: Array, labels: Array = None, index: Any = None) -> Any
     >>> print(*gw.ndimage.center_of_mass([[0, 1], [0, 3]]))
     0.75 1.0
     """
-    centres = _one_measure("centre_of_mass", as_array(input), labels, index)
+    input = as_array(input)
+    if _is_single(input, labels, index):
+        return _centre_of_one(input, labels, index)
+    centres = _one_measure("centre_of_mass", input, labels, index)
     if centres.ndim == 1:
         return tuple(centres)
     return list(zip(*centres.reshape(-1, centres.shape[-1]).T, strict=True))
@@ -133,10 +156,9 @@ def median(input: Array, labels: Array = None, index: Any = None) -> Array:
     """
     input = as_array(input)
     if labels is None or index is None or np.ndim(index) == 0:
-        values, labels = on_host_alike(input, labels)
-        return _returned(np.median(values.ravel()[chosen_cells(labels, index)]), input)
+        return _returned(np.median(region(input, labels, index)), input)
     values, cells, first, end = _sorted_within(input, labels, index)
-    medians = np.full(first.shape, np.nan, values.dtype if values.dtype.kind == "f" else float)
+    medians = np.full(first.shape, np.nan, values.dtype if values.dtype.kind in "fc" else float)
     twice = (first + end)[end > first]
     low, high = (values[cells[at // 2]].astype(medians.dtype) for at in (twice - 1, twice))
     medians[end > first] = (low + high) / 2
@@ -152,13 +174,27 @@ def _extremes_by_sorting(input: Array, labels: Array, index: Any) -> dict[str, A
     return found
 
 
+def _extremes_of_one(input: Array, labels: Array, index: Any, names: tuple[str, ...]) -> list[Any]:
+    values, cells = input, None
+    if labels is not None:
+        input, labels = on_host_alike(input, labels)
+        cells = chosen_cells(labels, index)
+        values = input.ravel()[cells]
+    found = []
+    for name in names:
+        if name in ("min", "max"):
+            found.append(values.min() if name == "min" else values.max())
+        else:
+            at = values.argmin() if name == "min_at" else values.argmax()
+            found.append(_positions(at if cells is None else cells.nonzero()[0][at], input.shape))
+    return found
+
+
 def _extremes(input: Array, labels: Array, index: Any, *names: str) -> list[Any]:
     """Some of min, max, min_at and max_at. An absent label has 0 for each."""
     input = as_array(input)
-    if _is_plain(input, labels):
-        methods = {"min_at": "argmin", "max_at": "argmax"}
-        found = {name: getattr(input, methods.get(name, name))() for name in names}
-        return [_positions(found[n], input.shape) if n in methods else found[n] for n in names]
+    if _is_single(input, labels, index):
+        return _extremes_of_one(input, labels, index, names)
     values, labels = alike(input, labels)
     asked = "size", "min", "max", *(name for name in names if name.endswith("_at"))
     found = dict(zip(asked, measured(values, rows_of(labels, index), *asked), strict=True))
@@ -181,7 +217,7 @@ def _extremes(input: Array, labels: Array, index: Any, *names: str) -> list[Any]
 def _positions(cells: Any, shape: tuple[int, ...]) -> Any:
     if cells.ndim == 0:
         return tuple(coordinates(cells[()], shape))
-    return list(zip(*coordinates(cells.ravel(), shape), strict=True))
+    return list(zip(*coordinates(cells.ravel(), shape), strict=True)) or [()] * cells.size
 
 
 def minimum(input: Array, labels: Array = None, index: Any = None) -> Array:
@@ -242,6 +278,8 @@ def histogram(
     input, edges = as_array(input), np.linspace(min, max, bins + 1)
     if labels is None and index is None:
         return _histogram.histogram(input, edges).counts
+    if index is None and type(input) is np.ndarray:
+        return _histogram.histogram(region(input, labels, None), edges).counts
 
     def count(values: Any) -> Array:
         places = np.sort(values).searchsorted(limits)

@@ -3,8 +3,8 @@
 import math
 import operator
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,18 +57,22 @@ class Window(NamedTuple):
         """The number of cells that count."""
         return math.prod(self.sizes) if self.cells is None else int(np.count_nonzero(self.cells))
 
-    def along(self, kept: Iterable[int]) -> Self:
-        """Only these entries. Unless it is a box, it has size 1 along the others."""
-        kept = list(kept)
-        axes, sizes, indices, rules = (tuple(field[i] for i in kept) for field in self[:4])
-        tables = (None if table is None else table.reshape(sizes) for table in self[4:])
-        return type(self)(axes, sizes, indices, rules, *tables)  # type: ignore[arg-type]
+    def tables(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Any, Any]:
+        """`cells` and `offsets` after the same change."""
+        cells, offsets = self.cells, self.offsets
+        return None if cells is None else change(cells), None if offsets is None else change(
+            offsets
+        )
 
-    def mirrored(self) -> Self:
+    def along(self, kept: Sequence[int]) -> "Window":
+        """Only these entries. Unless it is a box, it has size 1 along the others."""
+        fields: list[Any] = [tuple(field[i] for i in kept) for field in self[:4]]
+        return Window._make([*fields, *self.tables(lambda table: table.reshape(fields[1]))])
+
+    def mirrored(self) -> "Window":
         """Reflected through the output's cell."""
         indices = tuple(size - 1 - at for size, at in zip(self.sizes, self.anchors, strict=True))
-        tables = (None if table is None else np.flip(table) for table in self[4:])
-        return type(self)(self.axes, self.sizes, indices, self.rules, *tables)
+        return Window(self.axes, self.sizes, indices, self.rules, *self.tables(np.flip))
 
 
 def real_input(input: Array) -> tuple[Call, View]:
@@ -220,7 +224,7 @@ def _select_interleaved(
     )
     merged = planes.reshape(*planes.shape[:second], -1, *planes.shape[second + 2 :])
     sizes = (side * depth, *window.sizes[2:])
-    tables = (None if t is None else t.swapaxes(0, 1).reshape(sizes) for t in window[4:])
+    tables = window.tables(lambda table: table.swapaxes(0, 1).reshape(sizes))
     shorter = Window(window.axes[1:], sizes, (0, *window.anchors[2:]), window.rules[1:], *tables)
     selected = np.empty(merged.shape, merged.dtype)
     _select(call, View("input", merged), View("the result", selected), shorter, rank, fill)

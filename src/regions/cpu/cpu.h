@@ -4,6 +4,7 @@
 
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
+#include "cpu/tile.h"
 #include "regions/backend.h"
 
 enum {
@@ -83,6 +84,23 @@ typedef struct gw_cost_kernels {
 
 /* The float32 build is for uint32 costs. */
 GW_REAL_DECLARE(gw_cost_kernels, gw_costs);
+
+enum {
+    GW_SWEEP_CELLS = 1 << 16 /* of a task */
+};
+
+typedef struct gw_sweeping {
+    gw_tally tally;
+    gw_sweep sweep;
+    bool shared; /* the threads have one copy of the records */
+    const gw_tile_kernels *tiles;
+} gw_sweeping;
+
+typedef struct gw_sweep_kernels {
+    gw_task *sweep; /* takes a gw_sweeping */
+} gw_sweep_kernels;
+
+GW_SIMD_DECLARE(gw_sweep_kernels, gw_sweeps);
 
 /* gw_parallel_for() as a share of the job's stage, from `from` to `to`. */
 gw_status gw_cpu_share(gw_job *job, double from, double to, int64_t count, gw_task *task,
