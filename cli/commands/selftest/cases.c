@@ -1,33 +1,14 @@
-/* The four reference cases. Each makes its input, works out the answer in float64 with a plain loop
- * that shares no code with the library, and hands its trials to selftest.c. */
+/* The four cases of NVIDIA's samples. Each makes its input, works out the answer in float64 with a
+ * plain loop that shares no code with the library, and hands its trials to selftest.c. */
 #include "commands/selftest/selftest.h"
 
 #include "gridwave/gridwave.h"
 
 #include <math.h>
 
-/* The top half of a 64-bit linear congruential generator, with Knuth's constants. */
-static uint32_t next_random(uint64_t *state) {
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (uint32_t)(*state >> 32);
-}
-
-static double absolute_error(double got, double wanted) {
-    return fabs(got - wanted);
-}
-
 static double relative_error(double got, double wanted) {
     return got == wanted ? 0 : fabs(got / wanted - 1);
 }
-
-/* Measures a trial whose settings are a plan or texture, and then destroys that. */
-#define MEASURE_AND_DESTROY(test, trial, plan, destroy)                                            \
-    do {                                                                                           \
-        (trial).settings = &(plan);                                                                \
-        const gw_status measured = selftest_measure(test, &(trial));                               \
-        destroy(plan);                                                                             \
-        GW_TRY(measured);                                                                          \
-    } while (0)
 
 /* ---- 64 MiB of random bytes into 64 and 256 bins ---- */
 
@@ -51,7 +32,7 @@ static gw_status try_bins(selftest *test, const gw_view *input, int64_t bins, co
                                 .points = (double)input->shape[0],
                                 .unit = "B",
                                 .wanted = &wanted,
-                                .error = absolute_error};
+                                .error = selftest_absolute_error};
         gw_histogram_plan *plan;
         GW_TRY(selftest_place(test, input, GW_INT64, &trial));
         GW_TRY(gw_histogram_plan_create(trial.context, &trial.input, &options, &plan));
@@ -66,7 +47,7 @@ gw_status selftest_histogram(selftest *test) {
     gw_view input;
     GW_TRY(cli_allocate_view(test->run, GW_UINT8, 1, &count, &input));
     for (int64_t i = 0; i < count; i++)
-        ((uint8_t *)input.data)[i] = (uint8_t)(next_random(&seed) >> 24);
+        ((uint8_t *)input.data)[i] = (uint8_t)(selftest_random(&seed) >> 24);
     GW_TRY(try_bins(test, &input, 64, "64 bins"));
     return try_bins(test, &input, 256, "256 bins");
 }
@@ -100,7 +81,7 @@ static gw_status small_numbers(selftest *test, int64_t height, int64_t width, gw
     uint64_t seed = (uint64_t)height;
     GW_TRY(cli_allocate_view(test->run, GW_FLOAT32, 2, (int64_t[]){height, width}, view));
     for (int64_t i = 0; i < height * width; i++)
-        ((float *)view->data)[i] = (float)(next_random(&seed) >> 28);
+        ((float *)view->data)[i] = (float)(selftest_random(&seed) >> 28);
     return GW_OK;
 }
 
@@ -186,7 +167,7 @@ gw_status selftest_texture(selftest *test) {
                                 .points = LAYERS * LAYER_PIXELS,
                                 .unit = "px",
                                 .wanted = &wanted,
-                                .error = absolute_error,
+                                .error = selftest_absolute_error,
                                 .tolerance = 5e-3};
         gw_texture *texture;
         GW_TRY(selftest_place(test, &coords, GW_FLOAT32, &trial));
@@ -247,7 +228,7 @@ gw_status selftest_stencil(selftest *test) {
     GW_TRY(cli_allocate_view(test->run, GW_FLOAT32, 3, shape, &input));
     GW_TRY(cli_allocate_view(test->run, GW_FLOAT64, 3, shape, &wanted));
     for (int i = 0; i < CUBE_SIDE * CUBE_PLANE; i++)
-        ((float *)input.data)[i] = (float)(next_random(&seed) >> 8) * 0x1p-24F;
+        ((float *)input.data)[i] = (float)(selftest_random(&seed) >> 8) * 0x1p-24F;
     GW_TRY(step_in_float64(test, &input, &wanted));
     for (int device = 0; device < test->devices; device++) {
         selftest_trial trial = {.name = "FDTD3d",

@@ -116,8 +116,9 @@ static gw_status choose_devices(selftest *test) {
 }
 
 static gw_status run_selftest(cli_run *run) {
-    static gw_status (*const cases[])(selftest *) = {selftest_histogram, selftest_convolution,
-                                                     selftest_texture, selftest_stencil};
+    static gw_status (*const cases[])(selftest *) = {
+        selftest_histogram, selftest_convolution, selftest_texture, selftest_stencil,
+        selftest_rank,      selftest_label,       selftest_distance};
     selftest test = {.run = run};
     GW_TRY(choose_devices(&test));
     cli_print(run, "%-31s %-6s %8s %8s %15s\n", "case", "device", "error", "bound", "throughput");
@@ -138,10 +139,11 @@ static gw_status run_selftest(cli_run *run) {
 
 const cli_command cli_selftest_command = {
     .name = "selftest",
-    .summary = "check and time the four operations on this machine",
-    .details = "Runs four reference cases, the workloads of NVIDIA's CUDA samples of the same "
-               "names, and compares each result with a plain float64 loop. It tests the CPU and "
-               "the first GPU, or only the --device given, and needs 2 GB of memory.",
+    .summary = "check and time the main operations on this machine",
+    .details =
+        "Runs the workloads of four of NVIDIA's CUDA samples under their names, then a median, an "
+        "erosion, labels and distances, and compares each result with a plain loop. It tests the "
+        "CPU and the first GPU, or only the --device given, and needs 2 GB of memory.",
     .example = "gridwave selftest",
     .run = run_selftest,
 };

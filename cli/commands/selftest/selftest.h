@@ -4,6 +4,8 @@
 
 #include "framework/command.h"
 
+#include <math.h>
+
 /* One way of running a case on one device, with every array lying there. */
 typedef struct selftest_trial {
     const char *name, *variant;
@@ -25,6 +27,16 @@ typedef struct selftest {
     int trials, failures;
 } selftest;
 
+/* The top half of a 64-bit linear congruential generator, with Knuth's constants. */
+static inline uint32_t selftest_random(uint64_t *state) {
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)(*state >> 32);
+}
+
+static inline double selftest_absolute_error(double got, double wanted) {
+    return fabs(got - wanted);
+}
+
 /* ---- selftest.c ---- */
 
 /* Copies `input` to the trial's device, and makes room there for an output like `wanted`. */
@@ -34,11 +46,23 @@ gw_status selftest_place(selftest *test, const gw_view *input, gw_dtype output_t
 /* Times a trial, compares its output and reports both. A wrong result is counted, not returned. */
 gw_status selftest_measure(selftest *test, const selftest_trial *trial);
 
-/* ---- cases.c. Each runs on every device. ---- */
+/* Measures a trial whose settings are a plan or texture, and then destroys that. */
+#define MEASURE_AND_DESTROY(test, trial, plan, destroy)                                            \
+    do {                                                                                           \
+        (trial).settings = &(plan);                                                                \
+        const gw_status measured = selftest_measure(test, &(trial));                               \
+        destroy(plan);                                                                             \
+        GW_TRY(measured);                                                                          \
+    } while (0)
+
+/* ---- cases.c and exact_cases.c. Each runs on every device. ---- */
 
 gw_status selftest_histogram(selftest *test);
 gw_status selftest_convolution(selftest *test);
 gw_status selftest_texture(selftest *test);
 gw_status selftest_stencil(selftest *test);
+gw_status selftest_rank(selftest *test);
+gw_status selftest_label(selftest *test);
+gw_status selftest_distance(selftest *test);
 
 #endif
