@@ -13,7 +13,6 @@ from gridwave import _core
 from gridwave._call import Call
 from gridwave._convert import convert
 from gridwave._sample import cosine_and_sine, sample, warp
-from gridwave._smooth import separable
 from gridwave._tracing import is_traced, namespace, traceable
 from gridwave._types import Array
 from gridwave.ndimage._arguments import (
@@ -21,9 +20,7 @@ from gridwave.ndimage._arguments import (
     COMPLEX,
     Output,
     as_array,
-    begin,
     boundary,
-    cast,
     dtype_of,
     is_array,
     one_axis,
@@ -32,11 +29,12 @@ from gridwave.ndimage._arguments import (
     per_axis,
     to_host,
 )
+from gridwave.ndimage._weights import Placing, by_factors
 
 # An affine map, with its offsets as the last column. An entry is a number, or a traced scalar.
 Rows: TypeAlias = list[list[Any]]
 
-_MOST_AXES = 3  # of `sample`, `warp` and `separable`
+_MOST_AXES = 3  # of `sample` and `warp`
 _FILTERS = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
 _NARROW = frozenset(
     {"bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32", "complex64"}
@@ -489,22 +487,9 @@ def _coefficients(
     input: Array, filter: str, axes: Sequence[int], output: Output, mode: str
 ) -> Array:
     rule, dtype = boundary(mode, _PREFILTER_RULES), output_dtype(output, dtype_of(input))
-    between = _working_dtype(dtype_of(input), dtype)
-    taps = _taps(filter, between)
-    if not axes:
-        call, source, result, target = begin(input, output if is_array(output) else dtype)
-        cast(call, source, target)
-        return result
-    if "float" not in dtype and dtype not in COMPLEX:  # which each axis stores in turn
-        for axis in axes:
-            exact = separable(input, [taps], axes=axis, boundary=rule, dtype=between)
-            input = _coefficients(exact, filter, (), output, mode)
-        return input
-    *early, last = _in_threes(axes)
-    for group in early:
-        input = separable(input, [taps] * len(group), axes=group, boundary=rule, dtype=between)
-    keywords = {"factors": [taps] * len(last), "axes": last, "boundary": rule}
-    return _deliver(separable, (input,), output, tuple(input.shape), dtype, **keywords)
+    taps, count = _taps(filter, _working_dtype(dtype_of(input), dtype)), len(axes)
+    placing = Placing(tuple(axes), (rule,) * count, (len(taps) // 2,) * count)
+    return by_factors(input, (taps,) * count, output if is_array(output) else dtype, placing, 0)
 
 
 @traceable
