@@ -71,6 +71,8 @@ static void load_margin(const strip *own, const char *source, int64_t from, int6
         const int64_t cell = bounded(shared, GW_X, pixel) * colours, at = cell - own->left;
         if (cell < 0)
             gw_rows_fill(row + x, colours, (real)shared->rows.problem->border.fill);
+        else if (at >= own->low && at < own->high && colours == 1) /* spares a loop's set-up */
+            row[x] = row[at];
         else if (at >= own->low && at < own->high)
             for (int64_t c = 0; c < colours; c++)
                 row[x + c] = row[at + c];
