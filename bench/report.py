@@ -1,8 +1,9 @@
-"""Rewrite the README's ranges, and the tables and chart of docs/performance.md, from saved runs."""
+"""Rewrite the README's ranges, and the manual's tables and charts, from saved runs."""
 
 import argparse
 import json
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ Figures = dict[str, Any]  # one of its rows
 PLAIN = "gridwave"  # the plain call's name among a row's ways
 DEVICES = {"cuda": "GPU", "cpu": "CPU"}
 PLAN_GAIN = 1.15  # a plan's rate is shown from here on; less may be noise
+
+# The tables of the functions under SciPy's names.
+HEADLINE, EVERY_FUNCTION, SMALL_CALLS = "ndimage", "every function", "small calls"
+NATIVE_CALL = "native call"
 
 # The README and the chart give a range for each of these, over all the rows that it matches.
 GROUPS = {
@@ -141,11 +146,105 @@ def host(run: Run) -> str:
     return table(["Case", "Billion points a second", "Times as fast as"], lines)
 
 
-def draw(runs: dict[str, Run], path: Path) -> None:
+def peer_leads(run: Run, name: str) -> dict[str, float]:
+    """For each case of a table whose rows have one peer."""
+    return {case_of(row): leads(row)[0][0] for row in rows_of(run, name) if row["peers"]}
+
+
+def peer_of(run: Run) -> str:
+    return "CuPy" if run["device"] == "cuda" else "SciPy"
+
+
+def ndimage(runs: dict[str, Run]) -> str:
+    cases = {
+        HEADLINE: "The functions of the chart",
+        EVERY_FUNCTION: "Every other function, on one image",
+        SMALL_CALLS: "Every function, on 32x32 cells",
+    }
+
+    def line(run: Run, name: str) -> list[str]:
+        found = peer_leads(run, name)
+        least = min(found, key=found.__getitem__)
+        mean, slower = statistics.geometric_mean(found.values()), sum(x < 1 for x in found.values())
+        against = f"{peer_of(run)}, {run['hardware']}"
+        return [
+            cases[name],
+            against,
+            times(mean),
+            f"{times(found[least])}, `{least}`",
+            f"{slower} of {len(found)}",
+        ]
+
+    header = ["Calls", "Against", "Geometric mean", "Least", "Slower"]
+    pairs = ((run, name) for run in runs.values() for name in cases)
+    return table(header, (line(run, name) for run, name in pairs if peer_leads(run, name)))
+
+
+def ndimage_rates(runs: dict[str, Run]) -> str:
+    def line(row: Figures) -> list[str]:
+        own = row["others"][NATIVE_CALL] / row["rate"]
+        return [case_of(row), rate_text(row["rate"]), leads_text(row), f"{own:.2f}"]
+
+    def part(run: Run) -> str:
+        header = DEVICES[run["device"]], "Billion points a second", "Times as fast as"
+        return table([*header, "Time over the native call's"], map(line, rows_of(run, HEADLINE)))
+
+    return "\n\n".join(map(part, runs.values()))
+
+
+def make_panels(count: int) -> tuple[Any, Any]:
     import matplotlib.pyplot as plt  # here, so that the other scripts run without it
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gridwave"})
-    figure, panels = plt.subplots(1, 2, figsize=(10, 5), sharey=True, layout="constrained")
+    size = 6 + 2 * count, 5
+    figure, panels = plt.subplots(
+        1, count, figsize=size, sharey=True, squeeze=False, layout="constrained"
+    )
+    return figure, panels[0]
+
+
+def draw_ndimage(runs: dict[str, Run], path: Path) -> None:
+    figure, panels = make_panels(len(runs))
+    sizes = {"2048^2": ("2048 x 2048", "#2a6f97"), "256^3": ("256 x 256 x 256", "#89c2d9")}
+    cases = (case for run in runs.values() for case in peer_leads(run, HEADLINE))
+    names = list(dict.fromkeys(case.split()[0] for case in cases))
+    for panel, run in zip(panels, runs.values(), strict=True):
+        found = peer_leads(run, HEADLINE)
+        for nth, (size, (label, colour)) in enumerate(sizes.items()):
+            ratios = {
+                i: found[case] for i, n in enumerate(names) if (case := f"{n} {size}") in found
+            }
+            places, lengths = (
+                [i + 0.42 * (nth - 0.5) for i in ratios],
+                [x - 1 for x in ratios.values()],
+            )
+            bars = panel.barh(places, lengths, 0.4, 1, color=colour, label=label)
+            panel.bar_label(bars, list(map(times, ratios.values())), padding=3, fontsize=8)
+        mean = times(statistics.geometric_mean(found.values()))
+        panel.set(xscale="log", xlim=(min(1, *found.values()), 1.5 * max(found.values())))
+        ticks = [tick for tick in (1, 3, 10, 30, 100, 300) if tick < panel.get_xlim()[1]]
+        panel.set_xticks(ticks, map(str, ticks))
+        panel.minorticks_off()
+        panel.set_title(f"gridwave.ndimage is {mean} as fast as {peer_of(run)} (geometric mean)")
+        panel.set_xlabel(f"Times as fast as the same call to {peer_of(run)}; {run['hardware']}")
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].set_yticks(range(len(names)), names)
+    panels[0].invert_yaxis()
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def report_ndimage(runs: dict[str, Run]) -> None:
+    if measured := {device: run for device, run in runs.items() if peer_leads(run, HEADLINE)}:
+        parts = {"ndimage": ndimage(measured), "ndimage rates": ndimage_rates(measured)}
+        fill(ROOT / "docs/performance.md", parts)
+        draw_ndimage(measured, ROOT / "docs/ndimage.svg")
+
+
+def draw(runs: dict[str, Run], path: Path) -> None:
+    figure, panels = make_panels(len(runs))
     for panel, run in zip(panels, runs.values(), strict=True):
         for place, group in enumerate(GROUPS):
             if not (found := group_leads(run, group)):
@@ -201,18 +300,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="a later file's rows replace earlier")
     parser.add_argument("--incomplete", action="store_true", help="do without some rows or peers")
+    parser.add_argument("--ndimage", action="store_true", help="only the figures of SciPy's names")
     arguments = parser.parse_args()
     found = merged(arguments.files)
-    if set(found) != set(DEVICES):
+    if set(found) != set(DEVICES) and not arguments.ndimage:
         parser.error(f"a file for each of {', '.join(DEVICES)} is needed")
-    runs = {device: found[device] for device in DEVICES}
+    runs = {device: found[device] for device in DEVICES if device in found}
     for row in (row for run in runs.values() for row in run["rows"]):
         if row["wrong"].keys() & {PLAIN, *row.get("others", ())}:
             parser.error(f"gridwave's own result is wrong in the row {row['name']!r}")
+    for run in runs.values() if arguments.ndimage else ():
+        run["all"] = [
+            n for n in run["all"] if n.startswith((HEADLINE, EVERY_FUNCTION, SMALL_CALLS))
+        ]
     if lacking := [gap for run in runs.values() for gap in gaps(run)]:
         print("\n".join(lacking))
         if not arguments.incomplete:
             parser.error("the runs lack what is listed above; --incomplete leaves it out")
+    report_ndimage(runs)
+    if arguments.ndimage:
+        return
     parts = {f"{device} rates": rates(run) for device, run in runs.items()}
     parts["layouts"] = "\n\n".join(map(layouts, runs.values()))
     parts |= {"overhead": overhead(runs), "host": host(runs["cuda"])}
