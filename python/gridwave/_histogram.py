@@ -12,6 +12,7 @@ from gridwave import _core, _dask
 from gridwave._call import Call
 from gridwave._core import View
 from gridwave._libraries import numpy_name
+from gridwave._tracing import traceable
 from gridwave._types import Array, Axes, Stream
 
 _TALLIES = 3  # below, above, NaN
@@ -179,6 +180,7 @@ def _given_edges(call: Call, bins: Array) -> NDArray[np.float64] | None:
     return edges
 
 
+@traceable
 def histogram(
     a: Array,
     bins: int | Array = None,

@@ -243,6 +243,7 @@ def order_filter(a: Array, domain: Array, rank: int) -> Array:
     )
 
 
+@traceable
 def wiener(
     im: Array, mysize: int | Sequence[int] | None = None, noise: float | None = None
 ) -> Array:

@@ -27,8 +27,15 @@ def _holds_tensor(given: Any) -> bool:
     return isinstance(given, torch.Tensor)
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _outside_graph(name: str, args: Sequence[Any], kwargs: Arguments) -> Any:
+    return FUNCTIONS[name](*args, **kwargs)
+
+
 def call(name: str, args: Sequence[Any], kwargs: Arguments) -> Any:
     operation = OPERATIONS.get(name, OPAQUE)
-    if operation.sized_by_data(kwargs) or not _holds_tensor([*args, *kwargs.values()]):
-        return FUNCTIONS[name](*args, **kwargs)  # which ends the graph, and runs as it is
-    return operation.pack(_leaves(name, args, kwargs), kwargs)
+    names = FUNCTIONS[name].__code__.co_varnames
+    keywords = {names[place]: value for place, value in enumerate(args)} | kwargs
+    if operation.sized_by_data(keywords) or not _holds_tensor(list(keywords.values())):
+        return _outside_graph(name, args, kwargs)
+    return operation.pack(_leaves(name, args, kwargs), keywords)

@@ -1,9 +1,8 @@
 """The gradients of each operation, on arrays that hold values. See `Operation.gradients`."""
 
-import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from gridwave import _core, _smooth
+from gridwave import _adjoint, _core, _smooth
 from gridwave._call import Call
 from gridwave._frameworks.forms import Arguments
 from gridwave._libraries import library_of
@@ -71,27 +70,31 @@ def separable(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
     return _factored(given["factors"], False, cotangent, outs, given)
 
 
-def _keywords(cotangent: Array, given: Arguments) -> Arguments:
-    deterministic = library_of(type(cotangent)).wants_determinism()
-    kept = {name: value for name, value in given.items() if name not in _OF_RESULTS}
-    return kept | {"cotangent": cotangent, "deterministic": deterministic}
+def _keywords(cotangent: Array, given: Arguments, *others: str) -> Arguments:
+    """Those of a function of `_adjoint`, but for `others`."""
+    kept = {name: given[name] for name in given.keys() - _OF_RESULTS - {*others}}
+    return kept | {"deterministic": library_of(type(cotangent)).wants_determinism()}
 
 
-def sampling(name: str, operand: str, cotangent: Array, outs: Outs, given: Arguments) -> Outs:
-    names = "a", operand
-    found = getattr(importlib.import_module("gridwave._adjoint"), f"{name}_gradients")(
-        wanted=tuple(name in outs for name in names),
+def with_operand(
+    function: Callable[..., _adjoint.Pair],
+    name: str,
+    cotangent: Array,
+    outs: Outs,
+    given: Arguments,
+) -> Outs:
+    """In the data, and in the coordinates, matrix, offsets or coefficients of this name."""
+    names = "a", name
+    found = function(
+        *(given["a"], given[name], cotangent),
+        wanted=("a" in outs, name in outs),
         out=tuple(map(outs.get, names)),
-        **_keywords(cotangent, given),
+        **_keywords(cotangent, given, *names),
     )
     return dict(zip(names, found, strict=True))
 
 
 def resize(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
     axes = tuple(range(-len(given["shape"]), 0)) if given["axes"] is None else given["axes"]
-    keywords = _keywords(cotangent, given) | {"axes": axes}
-    return {
-        "a": importlib.import_module("gridwave._adjoint").resize_gradients(
-            out=outs["a"], **keywords
-        )
-    }
+    keywords = _keywords(cotangent, given | {"axes": axes})
+    return {"a": _adjoint.resize_gradients(cotangent=cotangent, out=outs["a"], **keywords)}

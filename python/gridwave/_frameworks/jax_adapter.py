@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from gridwave._frameworks import rules, xla
 from gridwave._frameworks.forms import Form, form_of, is_inexact, result_dtype
 from gridwave._frameworks.step import COTANGENT, Step
+from gridwave._histogram import Histogram
 from gridwave._regions import Measures
 from gridwave._types import Array
 from gridwave._wave import WaveResult
@@ -196,3 +197,4 @@ ad.primitive_transposes[_tangent] = _transpose_tangent
 # So that a jitted function may return them.
 jax.tree_util.register_dataclass(WaveResult)
 jax.tree_util.register_dataclass(Measures)
+jax.tree_util.register_dataclass(Histogram, ["counts", "_outside"], ["_bins", "_dtype"])

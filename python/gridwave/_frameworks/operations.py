@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gridwave import _adjoint
 from gridwave._frameworks import gradients, rewrites, waves
-from gridwave._frameworks.forms import Arguments, Form, shape_of
+from gridwave._frameworks.forms import Arguments, Form, form_of, shape_of, stand_in
 from gridwave._frameworks.rewrites import Expansion
+from gridwave._histogram import Histogram, _Bins
 from gridwave._rank import _sort_window
 from gridwave._regions import Measures
+from gridwave._tracing import FUNCTIONS
 from gridwave._types import Array
 
 PER_AXIS = -1  # in `layered`: as many as the call has axes
@@ -77,6 +80,28 @@ def _smoothed_axes(*names: str) -> Callable[[Arguments], int]:
     return count
 
 
+def _fits_an_array(keywords: Arguments) -> bool:
+    """torch.compile traces NumPy's arrays too, so only a list is a fixed matrix."""
+    return isinstance(keywords.get("shape"), str) and hasattr(keywords.get("matrix"), "shape")
+
+
+def _as_histogram(leaves: tuple[Any, ...], keywords: Arguments) -> Histogram:
+    (counts, outside), (low, high) = leaves, keywords["range"]
+    bins = _Bins(counts.shape[-1], (low, high), None)
+    return Histogram(counts, outside, bins, str(keywords["a"].dtype).removeprefix("torch."))
+
+
+def _statistic(name: str) -> Operation:
+    def forms(given: Arguments) -> list[Form]:
+        """From one cell, since a rehearsal would find no label."""
+        index = None if given["index"] is None else np.ones(shape_of(given["index"]), int)
+        labels = None if given["labels"] is None else np.ones(1, int)
+        cell = stand_in(Form((1,), form_of(given["input"]).dtype))
+        return [form_of(FUNCTIONS[name](cell, labels, index))]
+
+    return Operation(forms=forms)
+
+
 _filter = partial(
     Operation,
     differentiable=("a",),
@@ -96,6 +121,10 @@ def _convolution(correlate: bool) -> Operation:
     )
 
 
+def _with_operand(function: Callable[..., _adjoint.Pair], name: str, **rest: Any) -> Operation:
+    return Operation(partial(gradients.with_operand, function, name), ("a", name), **rest)
+
+
 _RANK = Operation(usual_axes=_window_axes, keeps_shape=_always)
 _CONTRAST = Operation(
     usual_axes=lambda given: given["a"].ndim, layered={"mask": PER_AXIS}, keeps_shape=_always
@@ -106,8 +135,9 @@ _SCIPY_LINEAR = {
     "ndimage": "affine_transform convolve convolve1d correlate correlate1d gaussian_filter "
     "gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace laplace map_coordinates "
     "prewitt rotate shift sobel spline_filter spline_filter1d uniform_filter uniform_filter1d zoom",
-    "signal": "convolve convolve2d correlate correlate2d fftconvolve oaconvolve",
+    "signal": "convolve convolve2d correlate correlate2d fftconvolve oaconvolve wiener",
 }
+_STATISTICS = "maximum mean median minimum standard_deviation sum sum_labels variance"
 
 OPAQUE = Operation()
 OPERATIONS = {
@@ -120,32 +150,32 @@ OPERATIONS = {
         rewrite=rewrites.separable,
         usual_axes=lambda given: len(given["factors"]),
     ),
-    "sample": Operation(
-        partial(gradients.sampling, "sample", "coords"),
-        ("a", "coords"),
+    "sample": _with_operand(
+        _adjoint.sample_gradients,
+        "coords",
         usual_axes=lambda given: shape_of(given["coords"])[0],
     ),
-    "warp": Operation(
-        partial(gradients.sampling, "warp", "matrix"),
-        ("a", "matrix"),
+    "warp": _with_operand(
+        _adjoint.warp_gradients,
+        "matrix",
         rewrite=rewrites.fitted_warp,
         usual_axes=lambda given: shape_of(given["matrix"])[-1] - 1,
         layered={"matrix": 2},
         keeps_shape=lambda given: given.get("shape", ()) is None,
-        sized_by_data=lambda keywords: isinstance(keywords.get("shape"), str),
+        sized_by_data=_fits_an_array,
     ),
     "rotate": Operation(rewrite=rewrites.rotate),
-    "shift": Operation(
-        partial(gradients.sampling, "shift", "offsets"),
-        ("a", "offsets"),
+    "shift": _with_operand(
+        _adjoint.shift_gradients,
+        "offsets",
         usual_axes=lambda given: shape_of(given["offsets"])[-1],
         layered={"offsets": 1},
         keeps_shape=_always,
     ),
     "resize": Operation(gradients.resize, ("a",), usual_axes=lambda given: np.size(given["shape"])),
-    "stencil": Operation(
-        partial(gradients.sampling, "stencil", "coefficients"),
-        ("a", "coefficients"),
+    "stencil": _with_operand(
+        _adjoint.stencil_gradients,
+        "coefficients",
         usual_axes=lambda given: min(given["a"].ndim, 3),
         keeps_shape=_always,
     ),
@@ -159,6 +189,12 @@ OPERATIONS = {
         unpack=waves.unpack,
         pack=waves.pack,
     ),
+    "histogram": Operation(
+        rewrite=rewrites.histogram,
+        sized_by_data=lambda keywords: keywords.get("range") is None,
+        unpack=lambda result: (result.counts, result._outside),
+        pack=_as_histogram,
+    ),
     "measure": Operation(
         sized_by_data=lambda keywords: keywords.get("count") is None,
         unpack=lambda result: tuple(x for x in vars(result).values() if x is not None),
@@ -170,4 +206,5 @@ OPERATIONS = {
         ("clahe", "convert", "deconvolve", "fill_holes"), Operation(keeps_shape=_always)
     ),
     **{f"{home}.{name}": _SCIPY for home, names in _SCIPY_LINEAR.items() for name in names.split()},
+    **{f"ndimage.{name}": _statistic(f"ndimage.{name}") for name in _STATISTICS.split()},
 }

@@ -89,6 +89,8 @@ def separable(adapter: Any, name: str, given: Arguments) -> Array | None:
         return None
     _check(name, given, factors=[np.ones(shape_of(factor)) for factor in factors], mask=None)
     lines, rest = [adapter.as_array(factor, a) for factor in factors], _without(given, "factors")
+    if "stepwise" in given["conventions"]:
+        raise ValueError("conventions has stepwise, which needs factors that are not traced")
     count = len(lines)
     has_fill = is_traced(given["fill"]) or given["fill"] != 0
     has_holes = given["mask"] is not None or given["nan"] != "propagate"
@@ -131,12 +133,20 @@ def rotate(adapter: Any, name: str, given: Arguments) -> Any:
     return adapter.call("warp", (), _without(given, "degrees") | {"matrix": matrix})
 
 
+# ---- Histograms ----
+
+
+def histogram(adapter: Any, name: str, given: Arguments) -> Any:
+    """Only given a range are the edges known before the values."""
+    return FUNCTIONS[name](**given) if given["range"] is None else None
+
+
 # ---- SciPy's names ----
 
 
 def scipy_form(adapter: Any, name: str, given: Arguments) -> Any:
     """A result in whole numbers has no derivative, and is left to the function's own rounding."""
-    arrays = [given[key] for key in ("input", "in1", "in2") if key in given]
+    arrays = [given[key] for key in ("input", "in1", "in2", "im") if key in given]
     output = given.get("output")
     dtypes = [form_of(array).dtype for array in arrays] if output is None else [dtype_name(output)]
     return FUNCTIONS[name](**given) if any(map(is_inexact, dtypes)) else None

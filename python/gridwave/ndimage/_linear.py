@@ -404,6 +404,7 @@ def _star(ndim: int) -> Array:
     return taps
 
 
+@traceable
 def laplace(
     input: Array,
     output: Output = None,
@@ -456,6 +457,7 @@ def _gaussian_terms(
     return _sum_over_axes(term, input, output, mode, listed, order == 1)
 
 
+@traceable
 def gaussian_laplace(
     input: Array,
     sigma: Sigmas,
@@ -470,6 +472,7 @@ def gaussian_laplace(
     return _gaussian_terms(2, input, sigma, output, mode, cval, axes, kwargs)
 
 
+@traceable
 def gaussian_gradient_magnitude(
     input: Array,
     sigma: Sigmas,

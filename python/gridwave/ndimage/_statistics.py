@@ -11,6 +11,7 @@ import numpy as np
 
 from gridwave import _histogram
 from gridwave._libraries import numpy_name
+from gridwave._tracing import traceable
 from gridwave._types import Array
 from gridwave.ndimage._arguments import COMPLEX, as_array, dtype_of, from_host, to_host
 from gridwave.ndimage._labels import labeled_comprehension
@@ -46,6 +47,7 @@ def _one_measure(name: str, input: Array, labels: Array, index: Any) -> Any:
     return measured(values, rows_of(labels, index), name)[0]
 
 
+@traceable
 def sum_labels(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The sum within each label of `index`; 0 for one that is absent.
 
@@ -64,6 +66,7 @@ def sum_labels(input: Array, labels: Array = None, index: Any = None) -> Array:
     return _returned(kind.type(sums), input)
 
 
+@traceable
 def sum(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The older name of `sum_labels`.
 
@@ -73,6 +76,7 @@ def sum(input: Array, labels: Array = None, index: Any = None) -> Array:
     return sum_labels(input, labels, index)
 
 
+@traceable
 def mean(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The mean within each label of `index`; NaN for one that is absent.
 
@@ -92,6 +96,7 @@ def _variance(input: Array, labels: Array, index: Any) -> Any:
     return _one_measure("variance", input, labels, index)
 
 
+@traceable
 def variance(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The mean squared deviation within each label of `index`.
 
@@ -102,6 +107,7 @@ def variance(input: Array, labels: Array = None, index: Any = None) -> Array:
     return _returned(_variance(input, labels, index), input)
 
 
+@traceable
 def standard_deviation(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The root of `variance`.
 
@@ -148,6 +154,7 @@ def _sorted_within(input: Array, labels: Array, index: Any) -> tuple[Any, Any, A
     return values, order[cells], starts[:-1][rows.picks], starts[1:][rows.picks]
 
 
+@traceable
 def median(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The median within each label of `index`, found on the host; NaN for one that is absent.
 
@@ -220,6 +227,7 @@ def _positions(cells: Any, shape: tuple[int, ...]) -> Any:
     return list(zip(*coordinates(cells.ravel(), shape), strict=True)) or [()] * cells.size
 
 
+@traceable
 def minimum(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The least value within each label of `index`.
 
@@ -229,6 +237,7 @@ def minimum(input: Array, labels: Array = None, index: Any = None) -> Array:
     return _extremes(input, labels, index, "min")[0]
 
 
+@traceable
 def maximum(input: Array, labels: Array = None, index: Any = None) -> Array:
     """The greatest value within each label of `index`.
 
