@@ -3,6 +3,7 @@
 #   make demo [IMAGE=file]   build, self-test, and draw pictures in build/demo
 #   make build               the tool, at build/bin/gridwave, and the libraries
 #   make test                the C, command-line and Python tests
+#   make test-frameworks     the tests in PyTorch and JAX, which take 6 GB to install
 #   make sanitize            the C tests under the address and undefined-behaviour sanitizers
 #   make lint                the formatters' checks, the linters and the released C interface
 #   make references          rewrite the manual's reference pages
@@ -18,13 +19,14 @@ GPUS ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>
 
 export PYTHON
 venv := $(abspath $(BUILD))/venv
+frameworks := $(abspath $(BUILD))/frameworks
 configure = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE --no-warn-unused-cli \
             '-DCMAKE_CUDA_ARCHITECTURES=$(GPUS)' $(CMAKE_FLAGS)
 jobs := $(shell nproc | awk '{ print $$1 < 4 ? $$1 : 4 }')
 ctest = ctest --parallel $(jobs) --output-on-failure
 in_build := PYTHONPATH=$(abspath $(BUILD))/python GRIDWAVE_TOOL=$(abspath $(BUILD))/bin/gridwave
 
-.PHONY: build demo test sanitize lint references bench clean build-all
+.PHONY: build demo test test-frameworks sanitize lint references bench clean build-all
 .NOTPARALLEL:
 
 build:
@@ -50,6 +52,16 @@ test: build-all
 	@$(BUILD)/bin/gridwave devices | sed -n 's/^cuda  *not available/The GPU tests are skipped/p'
 	$(ctest) --test-dir $(BUILD)
 	$(in_build) $(venv)/bin/pytest --numprocesses $(jobs) --dist loadfile
+	@echo "The tests in PyTorch and JAX are apart: make test-frameworks"
+
+# uv unpacks PyTorch's CUDA libraries several times as fast as pip does.
+$(frameworks)/ready: tests/python/frameworks/requirements.txt | $(venv)/ready
+	$(venv)/bin/uv venv --quiet --clear --python $(venv)/bin/python $(frameworks)
+	$(venv)/bin/uv pip install --quiet --no-cache --python $(frameworks) -r $<
+	@touch $@
+
+test-frameworks: build-all $(frameworks)/ready
+	$(in_build) $(frameworks)/bin/pytest --numprocesses 2 --dist loadfile tests/python/frameworks
 
 # The physics tests are left out: they take long, and reach no code that the others miss.
 sanitize:

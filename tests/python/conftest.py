@@ -10,6 +10,8 @@ import gridwave as gw
 # JAX would take three quarters of the GPU's memory at its first call.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+collect_ignore = ["frameworks"]  # `make test-frameworks` names it, and installs what it needs
+
 
 def lack_gpu(reason):
     """Skips, or fails if GRIDWAVE_TEST_GPU says that there must be a GPU."""
