@@ -1,6 +1,6 @@
 /* --plot of gridwave wave. On the left is the gather in grey, receivers across and time down. On
  * the right is the pressure, red where positive and blue where negative, over the model to scale,
- * darker where faster. */
+ * darker where faster. A map's red is in proportion to it. */
 #include "plot/shot.h"
 
 #include "gridwave/sample.h"
@@ -56,7 +56,9 @@ gw_status cli_wave_plot_begin(cli_run *run, const gw_view *velocity, const doubl
                           ((double)info->shape[0] * options->spacing[0]);
     const int64_t width = llround(fmax(fmin(HEIGHT * aspect, MOST_MODEL_WIDTH), 1));
     const int64_t height = llround(fmax(fmin(MOST_MODEL_WIDTH / aspect, HEIGHT), 1));
-    const int64_t shape[] = {HEIGHT + 2 * MARGIN, GATHER_WIDTH + width + 3 * MARGIN, COLOURS};
+    const int64_t left = info->receivers ? GATHER_WIDTH + MARGIN : 0;
+    const int64_t shape[] = {(left ? HEIGHT : height) + 2 * MARGIN, left + width + 2 * MARGIN,
+                             COLOURS};
     *plot = (cli_wave_plot){.sample = choose_sample(source, options, info), .picture.axes = "YXS"};
     if (info->ndim == 3) {
         const double y = source[1] - options->origin[1];
@@ -70,7 +72,9 @@ gw_status cli_wave_plot_begin(cli_run *run, const gw_view *velocity, const doubl
     return draw_section(run, plot, velocity, &plot->model);
 }
 
-gw_status cli_wave_plot_field(cli_run *run, cli_wave_plot *plot, const gw_view *field) {
+gw_status cli_wave_plot_field(cli_run *run, cli_wave_plot *plot, const gw_view *field,
+                              bool is_map) {
+    plot->is_map = is_map;
     return draw_section(run, plot, field, &plot->field);
 }
 
@@ -102,6 +106,21 @@ static void compress(const gw_view *panel) {
         values[i] = (float)(values[i] / (fabsf(values[i]) + sum / heard));
 }
 
+static void normalise(const gw_view *panel) {
+    float *values = panel->data, peak = 0;
+    const int64_t count = gw_view_count(panel);
+    for (int64_t i = 0; i < count; i++)
+        peak = fmaxf(peak, values[i]);
+    for (int64_t i = 0; i < count && peak > 0; i++)
+        values[i] /= peak;
+}
+
+static void paint_gather(const cli_wave_plot *plot, uint8_t *corner, int64_t pitch) {
+    for (int64_t i = 0; i < HEIGHT * GATHER_WIDTH; i++)
+        memset(corner + i / GATHER_WIDTH * pitch + i % GATHER_WIDTH * COLOURS,
+               (int)(128 - 127 * ((const float *)plot->gather.data)[i]), COLOURS);
+}
+
 static void paint_model(const cli_wave_plot *plot, uint8_t *corner, int64_t pitch) {
     static const float warm[COLOURS] = {200, 20, 30}, cool[COLOURS] = {20, 70, 190};
     const float *model = plot->model.data, *field = plot->field.data;
@@ -125,13 +144,14 @@ gw_status cli_wave_plot_write(cli_run *run, cli_wave_plot *plot, const gw_view *
     const gw_view *picture = &plot->picture.view;
     const int64_t pitch = picture->strides[0];
     uint8_t *corner = (uint8_t *)picture->data + MARGIN * (pitch + COLOURS);
-    GW_TRY(draw_gather(run, plot, traces));
-    compress(&plot->gather);
-    compress(&plot->field);
     memset(picture->data, UINT8_MAX, gw_view_count(picture));
-    for (int64_t i = 0; i < HEIGHT * GATHER_WIDTH; i++)
-        memset(corner + i / GATHER_WIDTH * pitch + i % GATHER_WIDTH * COLOURS,
-               (int)(128 - 127 * ((const float *)plot->gather.data)[i]), COLOURS);
-    paint_model(plot, corner + (GATHER_WIDTH + MARGIN) * COLOURS, pitch);
+    if (traces->shape[0]) {
+        GW_TRY(draw_gather(run, plot, traces));
+        compress(&plot->gather);
+        paint_gather(plot, corner, pitch);
+        corner += (GATHER_WIDTH + MARGIN) * COLOURS;
+    }
+    (plot->is_map ? normalise : compress)(&plot->field);
+    paint_model(plot, corner, pitch);
     return cli_save(run, path, &plot->picture, NULL);
 }

@@ -1,8 +1,9 @@
 /* Acoustic waves in 2D and 3D, by finite differences. In SI units, a simulation solves
  *
- *     p_tt / c^2 - laplacian(p) = sum over the sources of s(t) * delta(x - source)
+ *     p_tt / c^2 - rho div(grad(p) / rho) = sum over the sources of s(t) * delta(x - source)
  *
- * from rest. The first axis is depth, and node i of an axis lies at origin + i * spacing.
+ * from rest, with or without loss. The first axis is depth, and node i of an axis lies at
+ * origin + i * spacing.
  *
  *     gw_wave_create(context, &velocity, &shot, &options, NULL, &wave);
  *     gw_wave_advance(wave, GW_WAVE_ALL, NULL);
@@ -36,12 +37,19 @@ GW_API gw_status gw_ricker(double frequency, double dt, int64_t samples, double 
 GW_API gw_status gw_tone_burst(double frequency, double cycles, double dt, int64_t samples,
                                double *wavelet);
 
+/* sin(2 pi f t), rising smoothly to its full amplitude over the first three cycles. */
+GW_API gw_status gw_tone(double frequency, double dt, int64_t samples, double *wavelet);
+
 /* ---- Setting up ---- */
 
-/* Summaries of the pressure at each node, up to the latest sample. */
+/* Summaries of the pressure at each node, over the map window up to the latest sample. */
 typedef enum gw_wave_map_kind {
     GW_WAVE_PEAK = 1, /* "peak": the largest magnitude at any of the solver's steps */
-    GW_WAVE_RMS = 2   /* "rms": the root of the mean square over the samples */
+    GW_WAVE_RMS = 2,  /* "rms": the root of the mean square over the samples */
+    /* "amplitude" and "phase" of the best fit of amplitude * cos(2 pi frequency t + phase), in
+     * radians and with t from the record's start. The correction is complete in these two. */
+    GW_WAVE_AMPLITUDE = 4,
+    GW_WAVE_PHASE = 8
 } gw_wave_map_kind;
 
 GW_API gw_status gw_wave_map_parse(const char *name, gw_wave_map_kind *kind);
@@ -61,7 +69,7 @@ typedef struct gw_wave_options {
     const int64_t *absorb;
     bool free_surface; /* the first depth node is pressure-free, whatever `absorb` says */
     /* Leaves the time step's dispersion in the traces. The correction warps the wavelet before the
-     * run and the traces after it. Snapshots, maps and gw_wave_field() get only the first half:
+     * run and the traces after it. Snapshots, peak, rms and the field get only the first half:
      * with s = pi f step, a steady tone of frequency f runs in them at f asin(s) / s, and is
      * 1 / sqrt(1 - s^2) times too strong (2% at 16 steps a period). */
     bool uncorrected;
@@ -74,7 +82,39 @@ typedef struct gw_wave_options {
     /* In m/s. The step and the absorbing layers are made for this speed, so that they stay the same
      * as a model changes; a faster model is refused. Default: the model's greatest. */
     double max_velocity;
+    /* Each of these broadcasts to the model, so a 0-d view is uniform; in a batch it may have an
+     * axis of shots. Any may be NULL, and one of the last two must be. */
+    const gw_view *density;     /* kg/m^3 */
+    const gw_view *q;           /* amplitudes fall by pi frequency / (q c) nepers a metre */
+    const gw_view *attenuation; /* dB/cm at `frequency` */
+    /* Hz. Loss and the maps of amplitude and phase need it. The velocity is the phase speed here.
+     */
+    double frequency;
+    /* The rest are read during the call only, and may be NULL. */
+    const double *power; /* loss grows as frequency^power; default 1 */
+    /* The low and high Hz over which two or three relaxation mechanisms follow the power. Without
+     * it one does, near `frequency` only, and the power must lie between 0 and 2. */
+    const double *band;
+    const double *map_window; /* its start and end in seconds; default: the whole record */
 } gw_wave_options;
+
+typedef enum gw_wave_transducer_kind {
+    GW_WAVE_POINT, /* among receivers only */
+    GW_WAVE_BOWL,  /* in 2D, an arc */
+    GW_WAVE_DISC,  /* in 2D, a segment, as a rectangle is */
+    GW_WAVE_RECTANGLE
+} gw_wave_transducer_kind;
+
+/* The surface around a source's or receiver's position, which is a bowl's apex or the middle of the
+ * others. Lengths are in metres, with one number for each of the model's axes. As a source its
+ * wavelet is its surface pressure in pascals, and as a receiver it gives its mean pressure. */
+typedef struct gw_wave_transducer {
+    gw_wave_transducer_kind kind;
+    /* A bowl's centre of curvature, or any other point on a disc's axis. */
+    double towards[GW_MAX_SPATIAL_AXES];
+    double diameter;
+    double sides[2][GW_MAX_SPATIAL_AXES]; /* of a rectangle, as vectors; in 2D the second is 0 */
+} gw_wave_transducer;
 
 /* Sources that fire together, and what is recorded of them. Positions are (n, ndim) in metres,
  * anywhere in the model. Only `snapshots` is used after the call that takes the shot. */
@@ -88,11 +128,13 @@ typedef struct gw_wave_shot {
     const gw_view *snapshots;
     int64_t snapshot_every;
     const gw_view *delays; /* seconds by which each source fires late, 0 or more; may be NULL */
+    /* One for each position, in C order; or NULL for points. */
+    const gw_wave_transducer *source_transducers, *receiver_transducers;
 } gw_wave_shot;
 
 typedef struct gw_wave_simulation gw_wave_simulation;
 
-/* `velocity` has 2 or 3 axes, and is not needed afterwards. A job too large for the
+/* `velocity` has 2 or 3 axes. No array of the model is needed afterwards. A job too large for the
  * device's memory or the context's budget is GW_ERROR_MEMORY, before any of it is allocated. */
 GW_API gw_status gw_wave_create(gw_context *context, const gw_view *velocity,
                                 const gw_wave_shot *shot, const gw_wave_options *options,
@@ -160,8 +202,8 @@ GW_API gw_status gw_wave(gw_context *context, const gw_view *velocity, const gw_
 /* ---- Batches of shots, and gradients ---- */
 
 /* In a batch, `sources` is (shots, n, ndim). `receivers` is (m, ndim) or (shots, m, ndim),
- * `wavelet` broadcasts to (shots, n, samples) and `delays` to (shots, n). A velocity with ndim + 1
- * axes gives each shot its own model. Traces, snapshots and maps have a first axis of shots. With
+ * `wavelet` broadcasts to (shots, n, samples) and `delays` to (shots, n). A model array with ndim +
+ * 1 axes gives each shot its own model. Traces, snapshots and maps have a first axis of shots. With
  * `sources` (n, ndim), a batch holds one shot, and no array has that axis.
  *
  * Shots run in groups that fit the memory, and have the bits that they would have alone with the
@@ -174,11 +216,13 @@ typedef struct gw_wave_gradient_options {
      * checkpoints, with the same bits. Default: most of a GPU's free memory, or on the host, about
      * the least that costs one more forward run. */
     size_t memory_bytes;
-    int64_t every; /* keeps every nth step of the solver for the velocity's gradient; default 1 */
+    int64_t every; /* keeps every nth step of the solver for the model's gradients; default 1 */
+    /* Whether results may include these gradients. That of density doubles what is stored. */
+    bool density, loss;
 } gw_wave_gradient_options;
 
-/* Checks every shot. `gradient` is NULL for a batch that only runs forward. Snapshots, and a
- * velocity that differs by shot, must last as long as the batch. A team is refused. */
+/* Checks every shot. `gradient` is NULL for a batch that only runs forward. Snapshots, and
+ * the model's arrays if any differs by shot, must last as long as the batch. A team is refused. */
 GW_API gw_status gw_wave_batch_create(gw_context *context, const gw_view *velocity,
                                       const gw_wave_shot *shots, const gw_wave_options *options,
                                       const gw_wave_gradient_options *gradient, const gw_call *call,
@@ -198,6 +242,8 @@ typedef struct gw_wave_results {
     /* Gradients, in the shapes of these arguments. They are exact for the discrete scheme, with the
      * step and the layers' profiles held fixed. Shots are summed in their order. */
     const gw_view *velocity, *wavelet;
+    const gw_view *density, *loss;    /* likewise; the second is in q or in attenuation */
+    const gw_view *amplitude, *phase; /* as `peak` and `rms` */
 } gw_wave_results;
 
 /* Runs every shot. It gives no gradients, but keeps what the next call needs for them if all the

@@ -28,8 +28,9 @@ from gridwave._sample import resize, rotate, sample, shift, warp
 from gridwave._smooth import box_mean, gaussian, separable
 from gridwave._stencil import stencil
 from gridwave._texture import Texture
-from gridwave._wave import WaveInfo, WaveResult, WaveSimulation, ricker, tone_burst, wave
+from gridwave._wave import WaveInfo, WaveResult, WaveSimulation, ricker, tone, tone_burst, wave
 from gridwave._wave_gradient import WaveGradient, wave_gradient
+from gridwave._wave_transducers import Transducer, bowl, disc, rectangle
 
 __version__: str = _core.VERSION
 
@@ -40,11 +41,13 @@ __all__ = [
     "Histogram",
     "Measures",
     "Texture",
+    "Transducer",
     "WaveGradient",
     "WaveInfo",
     "WaveResult",
     "WaveSimulation",
     "binarize",
+    "bowl",
     "box_mean",
     "clahe",
     "clear_cache",
@@ -56,6 +59,7 @@ __all__ = [
     "deconvolve",
     "devices",
     "dilate",
+    "disc",
     "distance",
     "equalize",
     "erode",
@@ -70,6 +74,7 @@ __all__ = [
     "opening",
     "patch_scipy",
     "rank",
+    "rectangle",
     "register",
     "resize",
     "ricker",
@@ -80,6 +85,7 @@ __all__ = [
     "signal",
     "stencil",
     "stretch",
+    "tone",
     "tone_burst",
     "top_hat",
     "warp",

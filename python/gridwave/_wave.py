@@ -16,12 +16,23 @@ from gridwave._call import Call
 from gridwave._core import View
 from gridwave._tracing import traceable
 from gridwave._types import Array, DType, Stream
-from gridwave._wave_setup import Absorb, Batch, PerAxis, Progress, Setup, Shots, begin, count, warn
+from gridwave._wave_setup import (
+    Absorb,
+    Batch,
+    Pair,
+    PerAxis,
+    Progress,
+    Setup,
+    Shots,
+    begin,
+    count,
+    warn,
+)
 
 
-def _wavelet(samples: int, *arguments: float) -> NDArray[np.float64]:
+def _wavelet(name: str, samples: int, *arguments: float) -> NDArray[np.float64]:
     values = np.empty(count("samples", samples, 0))
-    _core.wavelet(Call(values, "cpu"), View("the wavelet", values), *arguments)
+    _core.wavelet(Call(values, "cpu"), View("the wavelet", values), name, *arguments)
     return values
 
 
@@ -31,7 +42,7 @@ def ricker(frequency: float, dt: float, samples: int) -> NDArray[np.float64]:
     >>> int(gw.ricker(15, 0.002, 101).argmax())
     50
     """
-    return _wavelet(samples, frequency, dt)
+    return _wavelet("ricker", samples, frequency, dt)
 
 
 def tone_burst(frequency: float, cycles: float, dt: float, samples: int) -> NDArray[np.float64]:
@@ -40,7 +51,16 @@ def tone_burst(frequency: float, cycles: float, dt: float, samples: int) -> NDAr
     >>> gw.tone_burst(1e6, 2, 0.25e-6, 6).round(3)[1::2]
     array([ 0.146, -0.854,  0.854])
     """
-    return _wavelet(samples, frequency, dt, cycles)
+    return _wavelet("tone_burst", samples, frequency, dt, cycles)
+
+
+def tone(frequency: float, dt: float, samples: int) -> NDArray[np.float64]:
+    """A steady sine of this frequency in Hz, which rises smoothly over its first three cycles.
+
+    >>> gw.tone(1e6, 0.25e-6, 16).round(3)[1::4]
+    array([0.017, 0.371, 0.854, 1.   ])
+    """
+    return _wavelet("tone", samples, frequency, dt)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +133,13 @@ class WaveSimulation:
         stream: Stream = None,
         max_velocity: float | None = None,
         delays: Array | None = None,
+        density: Array | None = None,
+        q: Array | None = None,
+        attenuation: Array | None = None,
+        frequency: float | None = None,
+        power: float = 1,
+        band: Pair = None,
+        map_window: Pair = None,
     ) -> None:
         given = dict(locals())
         call = begin(given)
@@ -250,8 +277,17 @@ def wave(
     stream: Stream = None,
     max_velocity: float | None = None,
     delays: Array | None = None,
+    density: Array | None = None,
+    q: Array | None = None,
+    attenuation: Array | None = None,
+    frequency: float | None = None,
+    power: float = 1,
+    band: Pair = None,
+    map_window: Pair = None,
 ) -> WaveResult:
-    """Solve p_tt / c^2 - laplacian(p) = sum of s(t) * delta(x - source), in 2D or 3D and SI units.
+    """Solve p_tt / c^2 - rho div(grad(p) / rho) = sum of s(t) * delta(x - source), in 2D or 3D.
+
+    Units are SI.
 
     velocity
         (z, x) or (z, y, x) in m/s, depth first. Node i lies at `origin + i * spacing`, each of
@@ -259,12 +295,20 @@ def wave(
     sources, receivers
         (n, ndim) positions in metres, anywhere in the model. Sources of shape (shots, n, ndim) fire
         a batch, whose receivers may be (shots, m, ndim), and whose velocity may have a first axis
-        of shots too. `receivers` may be None.
+        of shots too. `receivers` may be None. In a list, a `bowl`, `disc` or `rectangle` may take
+        the place of a position: its wavelet is its surface pressure, and its trace its mean one.
     wavelet
         (samples,) or (sources, samples), `dt` seconds apart. The traces have the same samples. In a
         batch, any shape that broadcasts to (shots, sources, samples).
     delays
         Seconds by which each source fires late.
+    density
+        In kg/m^3. Like `q` and `attenuation`, a number or an array that broadcasts to the model.
+    q, attenuation
+        The loss at `frequency`: a quality factor, or dB/cm. The velocity is the phase speed there.
+    power, band
+        Loss grows as `f**power`: near `frequency`, or across `band=(low, high)` in Hz, which a
+        power of 0 or less, or 2 or more, needs.
     max_velocity
         The speed that the step and the layers are made for, so that they stay the same as a model
         changes. By default, the model's greatest.
@@ -277,14 +321,17 @@ def wave(
         The solver's own, which must divide `dt`. By default a stable one is chosen.
     correct
         Removes the time step's dispersion from the traces, by warping the wavelet before the run
-        and the traces after it. Snapshots, maps and `field` get only the first half: with
+        and the traces after it. Snapshots, peak, rms and `field` get only half: with
         `s = pi * f * step`, a steady tone is `1 / sqrt(1 - s**2)` times too strong in them, which
         is 2% at 16 steps a period.
     snapshot_every
         Keeps the field every so many samples.
     maps
-        "peak", "rms" or both: at each node, the pressure's largest magnitude at any step, and its
-        root mean square over the samples.
+        At each node: "peak", the pressure's largest magnitude at any step; "rms", its root mean
+        square over the samples; "amplitude" and "phase", those of the best fit of
+        `amplitude * cos(2 pi frequency t + phase)`.
+    map_window
+        (start, end) in seconds, which the maps cover. By default, the whole record.
     progress
         Is told the share done, from 0 to 1.
 

@@ -4,9 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gridwave._types import Array, DType, Stream
-from gridwave._wave_setup import Absorb, Batch, PerAxis, Progress, Setup, begin, count
-
-_DIFFERENTIABLE = ("velocity", "wavelet")
+from gridwave._wave_setup import (
+    DIFFERENTIABLE,
+    Absorb,
+    Batch,
+    Pair,
+    PerAxis,
+    Progress,
+    Setup,
+    begin,
+    count,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +27,9 @@ class WaveGradient:
     illumination: Array  # the field squared, summed over samples and shots
     velocity: Array | None = None  # each in its argument's shape, if `wrt` names it
     wavelet: Array | None = None
+    density: Array | None = None
+    q: Array | None = None
+    attenuation: Array | None = None
 
 
 def wave_gradient(
@@ -47,6 +58,12 @@ def wave_gradient(
     device: str | None = None,
     threads: int | None = None,
     stream: Stream = None,
+    density: Array | None = None,
+    q: Array | None = None,
+    attenuation: Array | None = None,
+    frequency: float | None = None,
+    power: float = 1,
+    band: Pair = None,
 ) -> WaveGradient:
     """The exact gradient of a misfit of the traces that `wave` gives for the same arguments.
 
@@ -56,12 +73,12 @@ def wave_gradient(
         One of them, in the shape of the traces. The misfit is `sum((traces - observed)**2) / 2`,
         or `sum(traces * cotangent)`.
     wrt
-        "velocity", "wavelet" or both.
+        Any of "velocity", "density", "q", "attenuation" and "wavelet".
     memory
         The most bytes to hold on the device. The forward field is stored if it fits, else
         recomputed from checkpoints, with the same bits.
     every
-        Keeps every nth step of the solver for the velocity's gradient, which stays accurate while
+        Keeps every nth step of the solver for the model's gradients, which stay accurate while
         they are at most `1 / (4 * highest frequency)` apart.
 
     >>> shot = dict(sources=[[200, 100]], receivers=[[200, 400]], dt=0.002,
@@ -73,8 +90,8 @@ def wave_gradient(
     """
     given = dict(locals())
     names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
-    if any(name not in _DIFFERENTIABLE for name in names):
-        raise ValueError(f'wrt is {wrt!r}; use "velocity", "wavelet" or both')
+    if any(name not in DIFFERENTIABLE for name in names):
+        raise ValueError(f"wrt is {wrt!r}; use any of {', '.join(DIFFERENTIABLE)}")
     if (observed is None) == (cotangent is None):
         raise ValueError("give either observed or cotangent, in the shape of the traces")
     if isinstance(memory, float) and 1 <= memory < 2**63:  # such as 4e9
@@ -85,7 +102,7 @@ def wave_gradient(
         None if given[name] is None else call.input(name, given[name])
         for name in ("observed", "cotangent")
     ]
-    batch = Batch(call, Setup(call, given), count("every", every, 1), budget)
+    batch = Batch(call, Setup(call, given), count("every", every, 1), budget, names)
     misfit, arrays = batch.run(call, ("traces", "illumination", *names), *data)
     if progress:
         progress(1.0)

@@ -14,10 +14,16 @@ from gridwave._call import Call
 from gridwave._core import Plan, View
 from gridwave._libraries import dtype_name
 from gridwave._types import Array
+from gridwave._wave_transducers import read_places
 
 PerAxis: TypeAlias = float | Sequence[float]
 Absorb: TypeAlias = int | Sequence[Sequence[int]]
 Progress: TypeAlias = Callable[[float], object] | None
+Pair: TypeAlias = Sequence[float] | None
+
+MODEL_ARRAYS = ("velocity", "density", "q", "attenuation")
+DIFFERENTIABLE = (*MODEL_ARRAYS, "wavelet")
+MAPS = ("peak", "rms", "amplitude", "phase")
 
 
 def count(name: str, value: Any, least: int) -> int:
@@ -57,11 +63,11 @@ class Shots:
     def __init__(
         self, call: Call, given: Mapping[str, Any], shape: tuple[int, ...], dtype: str
     ) -> None:
-        sources, wavelet = (call.table(name, given[name]) for name in ("sources", "wavelet"))
-        receivers, delays = (
-            None if given[name] is None else call.table(name, given[name])
-            for name in ("receivers", "delays")
-        )
+        sources, emitters = read_places(call, "sources", given["sources"])
+        wavelet = call.table("wavelet", given["wavelet"])
+        heard, late = given["receivers"], given["delays"]
+        receivers = (None, None) if heard is None else read_places(call, "receivers", heard)
+        delays = None if late is None else call.table("delays", late)
         self.axis = sources.shape[:1] if sources.ndim == 3 else ()  # of shots, in results
         own_models = self.axis and len(shape) == sources.shape[-1] + 1 > 2
         self.model_shape = shape[1:] if own_models else shape
@@ -72,7 +78,7 @@ class Shots:
             every = count("snapshot_every", every, 1)
             taken = -(-wavelet.shape[-1] // every) if wavelet.shape else 0
             self.snapshots, view = call.output((*self.axis, taken, *self.model_shape), dtype)
-        self.arguments = (sources, wavelet, receivers, delays, view, every)
+        self.arguments = (sources, emitters, *receivers, wavelet, delays, view, every)
 
 
 class Setup:
@@ -80,6 +86,11 @@ class Setup:
 
     def __init__(self, call: Call, given: Mapping[str, Any]) -> None:
         self.model = call.input("velocity", given["velocity"])
+        self.medium = {
+            name: call.input(name, given[name])
+            for name in MODEL_ARRAYS[1:]
+            if given.get(name) is not None
+        }
         dtype = given["dtype"]
         self.dtype = self.model.result_dtype if dtype is None else dtype_name(dtype)
         maps: str | Iterable[str] = given.get("maps", ())
@@ -87,6 +98,11 @@ class Setup:
         self.shots = Shots(call, given, self.model.shape, self.dtype)
         ndim = len(self.shots.model_shape)
         self._options = (
+            *map(self.medium.get, MODEL_ARRAYS[1:]),
+            given.get("frequency"),
+            given.get("power", 1),
+            given.get("band"),
+            given.get("map_window"),
             ndim,
             *(given[name] for name in ("spacing", "origin", "dt", "step", "max_velocity", "order")),
             _absorb_cells(given["absorb"], ndim),
@@ -118,22 +134,39 @@ def warn(call: Call, is_batch: bool, wave: Plan) -> None:
 
 
 class Batch:
-    """Shots that are ready to run. Given `every`, it can also run backward."""
-
-    RESULTS = ("traces", "peak", "rms", "illumination", "velocity", "wavelet")
+    """Shots that are ready to run. Given `every`, it can also run backward, for gradients in the
+    velocity, the wavelet and whatever else `wrt` names."""
 
     def __init__(
-        self, call: Call, setup: Setup, every: int | None = None, memory: int | None = None
+        self,
+        call: Call,
+        setup: Setup,
+        every: int | None = None,
+        memory: int | None = None,
+        wrt: Sequence[str] = (),
     ) -> None:
+        for name in MODEL_ARRAYS[1:]:
+            if name in wrt and name not in setup.medium:
+                raise ValueError(f'wrt names "{name}", but {name} is None; give it')
+        loss = "q" if "q" in setup.medium else "attenuation"
+        self._results: tuple[str, ...] = (
+            "traces",
+            *MAPS[:2],
+            "illumination",
+            "velocity",
+            "wavelet",
+        )
+        self._results += ("density", loss, *MAPS[2:])  # the order of gw_wave_results
         self._setup = setup
-        self._plan = setup.create(call, _core.wave_batch, every, memory)
+        wanted = "density" in wrt, loss in wrt
+        self._plan = setup.create(call, _core.wave_batch, every, memory, *wanted)
         info: dict[str, Any] = _core.wave_describe(call, True, self._plan)
         shots = setup.shots
         self.step: float = info["step"]
         self._shapes = {
             "traces": (*shots.axis, info["receivers"], info["samples"]),
-            "peak": (*shots.axis, *shots.model_shape),
-            "rms": (*shots.axis, *shots.model_shape),
+            **dict.fromkeys(MAPS, (*shots.axis, *shots.model_shape)),
+            **{name: view.shape for name, view in setup.medium.items()},
             "illumination": shots.model_shape,
             "velocity": setup.model.shape,
             "wavelet": shots.wavelet_shape,
@@ -146,9 +179,9 @@ class Batch:
         observed: View | None = None,
         cotangent: View | None = None,
     ) -> tuple[float, dict[str, Array]]:
-        """The misfit, and those of RESULTS that are named."""
+        """The misfit, and the results that are named."""
         arrays, views = {}, {}
         for name in names:
             arrays[name], views[name] = call.output(self._shapes[name], self._setup.dtype)
-        wanted = map(views.get, self.RESULTS)
+        wanted = map(views.get, self._results)
         return _core.wave_run(call, self._plan, observed, cotangent, *wanted), arrays

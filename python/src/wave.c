@@ -21,11 +21,48 @@ static const gw_view *optional_view(gwpy_call *call) {
     return gwpy_given(call) ? gwpy_view(call) : NULL;
 }
 
-static gw_wave_shot read_shot(gwpy_call *call) {
+/* What a shot and its options point into. */
+typedef struct held {
+    int64_t absorb[2 * GW_MAX_SPATIAL_AXES];
+    double power, band[2], map_window[2];
+    gw_wave_transducer *transducers[2];
+} held;
+
+static PyObject *release(held *kept, PyObject *result) {
+    free(kept->transducers[0]);
+    free(kept->transducers[1]);
+    return result;
+}
+
+/* None, or a table with a row for each position: the kind, the diameter, then three vectors. */
+static gw_wave_transducer *read_transducers(gwpy_call *call) {
+    enum {
+        COLUMNS = 2 + 3 * GW_MAX_SPATIAL_AXES
+    };
+    const gw_view *table = optional_view(call);
+    if (!table)
+        return NULL;
+    const int64_t count = gw_view_count(table) / COLUMNS;
+    gw_wave_transducer *list = calloc(count + 1, sizeof *list);
+    if (!list)
+        gwpy_fail(call, PyExc_MemoryError, "out of memory for transducers");
+    for (int64_t i = 0; list && i < count; i++) {
+        const double *row = (const double *)table->data + i * COLUMNS;
+        list[i].kind = (gw_wave_transducer_kind)row[0];
+        list[i].diameter = row[1];
+        memcpy(list[i].towards, row + 2, sizeof list[i].towards);
+        memcpy(list[i].sides, row + 2 + GW_MAX_SPATIAL_AXES, sizeof list[i].sides);
+    }
+    return list;
+}
+
+static gw_wave_shot read_shot(gwpy_call *call, held *kept) {
     gw_wave_shot shot = {.size = sizeof shot};
     shot.sources = gwpy_view(call);
-    shot.wavelet = gwpy_view(call);
+    shot.source_transducers = kept->transducers[0] = read_transducers(call);
     shot.receivers = optional_view(call);
+    shot.receiver_transducers = kept->transducers[1] = read_transducers(call);
+    shot.wavelet = gwpy_view(call);
     shot.delays = optional_view(call);
     shot.snapshots = optional_view(call);
     shot.snapshot_every = gwpy_given(call) ? gwpy_int64(call, "snapshot_every") : 0;
@@ -74,8 +111,25 @@ static double read_positive(gwpy_call *call, const char *name, const char *what)
     return value;
 }
 
-static gw_wave_options read_options(gwpy_call *call, int64_t absorb[2 * GW_MAX_SPATIAL_AXES]) {
-    gw_wave_options options = {.size = sizeof options, .absorb = absorb};
+static const double *read_pair(gwpy_call *call, const char *name, const char *form,
+                               double pair[2]) {
+    if (!gwpy_given(call))
+        return NULL;
+    if (gwpy_doubles(call, name, pair, 2) != 2)
+        gwpy_fail(call, PyExc_ValueError, "%s has one value; use %s", name, form);
+    return pair;
+}
+
+static gw_wave_options read_options(gwpy_call *call, held *kept) {
+    gw_wave_options options = {
+        .size = sizeof options, .absorb = kept->absorb, .power = &kept->power};
+    options.density = optional_view(call);
+    options.q = optional_view(call);
+    options.attenuation = optional_view(call);
+    options.frequency = read_positive(call, "frequency", "number of Hz");
+    kept->power = gwpy_double(call, "power");
+    options.band = read_pair(call, "band", "(low, high) in Hz", kept->band);
+    options.map_window = read_pair(call, "map_window", "(start, end) in seconds", kept->map_window);
     const int ndim = gwpy_int(call, "ndim");
     read_per_axis(call, "spacing", ndim, options.spacing);
     read_per_axis(call, "origin", ndim, options.origin);
@@ -86,7 +140,7 @@ static gw_wave_options read_options(gwpy_call *call, int64_t absorb[2 * GW_MAX_S
     if (options.order == 0)
         gwpy_fail(call, PyExc_ValueError, "order is 0; use an even number from 2 to %d",
                   GW_WAVE_MAX_ORDER);
-    read_absorb(call, absorb);
+    read_absorb(call, kept->absorb);
     options.free_surface = gwpy_bool(call, "free_surface");
     options.uncorrected = !gwpy_bool(call, "correct");
     options.dtype = gwpy_dtype(call);
@@ -96,21 +150,22 @@ static gw_wave_options read_options(gwpy_call *call, int64_t absorb[2 * GW_MAX_S
 
 static PyObject *wave_create(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
-    int64_t absorb[2 * GW_MAX_SPATIAL_AXES] = {0};
+    held kept = {0};
     const gw_view *velocity = gwpy_view(&call);
-    const gw_wave_shot shot = read_shot(&call);
-    const gw_wave_options options = read_options(&call, absorb);
+    const gw_wave_shot shot = read_shot(&call, &kept);
+    const gw_wave_options options = read_options(&call, &kept);
     gw_wave_simulation *wave = NULL;
     const bool made =
         GWPY_RUN(&call, gw_wave_create(call.context, velocity, &shot, &options, &call.how, &wave));
-    return gwpy_plan_new(&call, &kind, wave, made);
+    return release(&kept, gwpy_plan_new(&call, &kind, wave, made));
 }
 
 static PyObject *wave_start(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     gw_wave_simulation *wave = gwpy_plan(&call, &kind);
-    const gw_wave_shot shot = read_shot(&call);
-    return gwpy_none(GWPY_RUN(&call, gw_wave_start(wave, &shot, &call.how)));
+    held kept = {0};
+    const gw_wave_shot shot = read_shot(&call, &kept);
+    return release(&kept, gwpy_none(GWPY_RUN(&call, gw_wave_start(wave, &shot, &call.how))));
 }
 
 /* True and a batch, or False and a simulation. */
@@ -185,18 +240,20 @@ static PyObject *wave_map(PyObject *Py_UNUSED(module), PyObject *arguments) {
 /* An `every` of None makes a batch that only runs forward. */
 static PyObject *wave_batch(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
-    int64_t absorb[2 * GW_MAX_SPATIAL_AXES] = {0};
+    held kept = {0};
     gw_wave_gradient_options gradient = {.size = sizeof gradient};
     gradient.every = gwpy_given(&call) ? gwpy_int64(&call, "every") : 0;
     gradient.memory_bytes = gwpy_given(&call) ? gwpy_int64(&call, "memory") : 0;
+    gradient.density = gwpy_bool(&call, "density");
+    gradient.loss = gwpy_bool(&call, "loss");
     const gw_view *velocity = gwpy_view(&call);
-    const gw_wave_shot shots = read_shot(&call);
-    const gw_wave_options options = read_options(&call, absorb);
+    const gw_wave_shot shots = read_shot(&call, &kept);
+    const gw_wave_options options = read_options(&call, &kept);
     gw_wave_batch *batch = NULL;
     const bool made =
         GWPY_RUN(&call, gw_wave_batch_create(call.context, velocity, &shots, &options,
                                              gradient.every ? &gradient : NULL, &call.how, &batch));
-    return gwpy_plan_new(&call, &batch_kind, batch, made);
+    return release(&kept, gwpy_plan_new(&call, &batch_kind, batch, made));
 }
 
 /* Runs forward only, unless it is given observed traces or a cotangent. */
@@ -206,8 +263,9 @@ static PyObject *wave_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const gw_view *observed = optional_view(&call);
     const gw_view *cotangent = optional_view(&call);
     gw_wave_results results = {.size = sizeof results};
-    const gw_view **views[] = {&results.traces,       &results.peak,     &results.rms,
-                               &results.illumination, &results.velocity, &results.wavelet};
+    const gw_view **views[] = {
+        &results.traces,  &results.peak,    &results.rms,  &results.illumination, &results.velocity,
+        &results.wavelet, &results.density, &results.loss, &results.amplitude,    &results.phase};
     for (size_t i = 0; i < sizeof views / sizeof *views; i++)
         *views[i] = optional_view(&call);
     double sum = 0;
@@ -259,14 +317,16 @@ static PyObject *wave_restore(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 /* ---- Wavelets ---- */
 
-/* Fills a dense float64 array with a Ricker wavelet, or given `cycles`, a tone burst. */
+/* Fills a dense float64 array with the wavelet of this name. A tone burst also has `cycles`. */
 static PyObject *wavelet(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gwpy_call call = gwpy_begin(arguments);
     const gw_view *out = gwpy_view(&call);
+    const char *name = gwpy_text(&call, "name");
     const double frequency = gwpy_double(&call, "frequency");
     const double dt = gwpy_double(&call, "dt");
     if (call.next == PyTuple_Size(arguments))
-        return gwpy_none(GWPY_RUN(&call, gw_ricker(frequency, dt, gw_view_count(out), out->data)));
+        return gwpy_none(GWPY_RUN(&call, (strcmp(name, "tone") ? gw_ricker : gw_tone)(
+                                             frequency, dt, gw_view_count(out), out->data)));
     const double cycles = gwpy_double(&call, "cycles");
     return gwpy_none(
         GWPY_RUN(&call, gw_tone_burst(frequency, cycles, dt, gw_view_count(out), out->data)));

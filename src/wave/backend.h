@@ -8,6 +8,8 @@
  * stay zero, and vectors may run past the end of a row. Cells near a pressure-free face make up
  * for the zeros beyond it by subtracting their mirror images.
  *
+ * medium.h has the step with density and loss.
+ *
  * A cell's arithmetic depends on its place in the whole grid alone, never on tiles or threads. */
 #ifndef GW_WAVE_BACKEND_H
 #define GW_WAVE_BACKEND_H
@@ -22,7 +24,8 @@
 
 enum {
     GW_WAVE_MAX_REACH = GW_WAVE_MAX_ORDER / 2,
-    GW_WAVE_TAPS = 8 /* of a source or receiver between nodes, along one axis */
+    GW_WAVE_TAPS = 8, /* of a source or receiver between nodes, along one axis */
+    GW_WAVE_MAX_MECHANISMS = 3
 };
 
 /* An absorbing layer is a convolutional perfectly matched layer (PML). In it d/dx becomes
@@ -67,13 +70,34 @@ typedef enum gw_wave_role {
     GW_WAVE_ROLES
 } gw_wave_role;
 
-/* What a gradient needs of every `every`th step: new - 2 p + older, which is the step's factor
- * times all that the factor multiplies. Forward steps write it, and transposed ones read it. */
+/* The arrays of a model. */
+typedef enum gw_wave_property {
+    GW_WAVE_VELOCITY,
+    GW_WAVE_DENSITY,
+    GW_WAVE_LOSS, /* q or attenuation */
+    GW_WAVE_PROPERTIES
+} gw_wave_property;
+
+/* The relaxation mechanisms that all cells have; see medium.h. */
+typedef struct gw_wave_relaxation {
+    int count;
+    double rate[GW_WAVE_MAX_MECHANISMS];  /* k */
+    double share[GW_WAVE_MAX_MECHANISMS]; /* of a cell's strength b */
+    double in_phase;                      /* X */
+    double per_courant; /* t over attenuation and Courant number; 0 if the loss is a q */
+} gw_wave_relaxation;
+
+/* What a gradient needs of every `every`th step: the step's factor times all that the factor
+ * multiplies, which without loss is new - 2 p + older. Forward steps write it, and transposed ones
+ * read it. */
 typedef struct gw_wave_history {
     void *kept;           /* [row][shot][z][y][x], with the fields' pitches; or NULL */
     int64_t first, every; /* row 0 is of step `first` */
     int64_t steps;        /* of the whole run */
     int64_t pitch;        /* cells from row to row */
+    /* For the density's gradient, the new field too, with `reach` planes of zeros around each
+     * shot's; or NULL. */
+    void *fields;
 } gw_wave_history;
 
 /* The model with its layers. A 2D grid is (z, 1, x). */
@@ -104,9 +128,16 @@ typedef struct gw_wave_grid {
     void *adjoint[2], *echo[3][2], *image;
     int echo_gap;    /* zeros between the rows of an echo along x */
     bool transposed; /* `field` is `adjoint`, and steps go back in time */
+    /* With the fields' pitches, or NULL. In a transposed grid, `relaxed` is `adjoint_relaxed`. */
+    void *density, *strength, *relaxed[GW_WAVE_MAX_MECHANISMS];
+    void *adjoint_relaxed[GW_WAVE_MAX_MECHANISMS], *unwound[GW_WAVE_MAX_MECHANISMS];
+    void *density_image, *strength_image, *source_image;
+    gw_wave_relaxation relaxation;
+    /* As `peak`: sums of the field times a tone's cosine and sine, and a map made of the two. */
+    void *tone[2], *tone_map;
 } gw_wave_grid;
 
-/* One source's share in one cell. */
+/* One source's share in one cell, or a cell's in a receiving transducer. */
 typedef struct gw_wave_term {
     int64_t cell; /* from cell (0, 0, 0) */
     int64_t wavelet;
@@ -140,14 +171,59 @@ typedef struct gw_wave_points {
      * next: [shot][step % 2][z][y][x]. */
     int fed[2];
     void *feed;
+    /* With transducers, `receivers` counts their parts, each of which lies in one plane, and these
+     * take the place of `receiver`, as `first_term` and `terms` do for sources. */
+    const int64_t *first_tap;
+    const gw_wave_term *taps;
+    /* The first and last steps of the map window: for the peak and rms, and for the tone. */
+    int64_t mapped[2], toned[2];
+    const double *tone; /* [step - toned[0]][cosine, sine] */
+    /* Of a transposed run that has a source image: the forward run's, on the host. */
+    const struct gw_wave_points *fired;
 } gw_wave_points;
 
-/* What one pass over the velocities finds. Parts merge in any order. */
+/* What one pass over an array of the model finds. Parts merge in any order. */
 typedef struct gw_wave_survey {
     double least, most;
-    int64_t first_bad; /* in C order; INT64_MAX if all are finite and positive */
+    int64_t first_bad; /* in C order; INT64_MAX if all are allowed */
     uint64_t hash;
 } gw_wave_survey;
+
+/* Its ends are included. */
+typedef struct gw_wave_range {
+    double least, most;
+} gw_wave_range;
+
+/* One shot's model, with the properties that the grid has arrays for. */
+typedef struct gw_wave_filling {
+    gw_stack property[GW_WAVE_PROPERTIES];
+    double scale; /* the velocity's unit times step / spacing */
+} gw_wave_filling;
+
+/* Terms of one shot's transducers, whose weights are to be divided by their cells' Courant numbers.
+ */
+typedef struct gw_wave_coupling {
+    gw_wave_term *terms;
+    int64_t count, shot;
+} gw_wave_coupling;
+
+/* From records of parts, [row][shot][part], to those of their transducers, [row][shot][receiver].
+ */
+typedef struct gw_wave_parts {
+    gw_dtype dtype;
+    int64_t rows, shots, receivers, parts;
+    const int64_t *first_part; /* of each receiver, and then the end of the last */
+    int64_t apart;             /* from one shot's of those to the next, or 0 */
+    const void *records;
+    void *sums;
+} gw_wave_parts;
+
+/* From a node's two sums to the real and imaginary parts of its tone. */
+typedef struct gw_wave_tone_fit {
+    double matrix[2][2];
+    bool gives_phase;     /* else the amplitude */
+    int64_t first, count; /* the nodes of each shot that this process holds */
+} gw_wave_tone_fit;
 
 /* Dense traces, and as many `given` ones. */
 typedef struct gw_wave_comparison {
@@ -162,22 +238,20 @@ typedef struct gw_wave_comparison {
 
 /* Dense sums in the model's shape, to which the shots' energies or images are added in order. */
 typedef struct gw_wave_totals {
-    double *sums;
-    int64_t apart; /* from one shot's sums to the next, or 0 */
-    /* 0 for energies. For images: the scale of `fill` times the history's `every`. */
-    double scale;
+    double *sums[GW_WAVE_PROPERTIES]; /* or NULL; energies go to the first */
+    int64_t apart;                    /* from one shot's sums to the next, or 0 */
+    double scale, every;              /* 0 for energies; else the filling's and the history's */
 } gw_wave_totals;
 
 typedef struct gw_wave_backend {
     int vector_bytes; /* rows and slabs come in whole vectors */
     int row_bytes;    /* rows should start at multiples of this */
     /* `first_index` is that of the stack's first cell in the whole model. */
-    gw_status (*survey)(gw_job *job, const gw_stack *velocity, int64_t first_index,
-                        gw_wave_survey *survey);
-    /* Sets one shot's factors in the owned cells; `scale` is the velocity's unit times step /
-     * spacing. */
-    gw_status (*fill)(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
-                      double scale);
+    gw_status (*survey)(gw_job *job, const gw_stack *values, int64_t first_index,
+                        gw_wave_range allowed, gw_wave_survey *survey);
+    /* Sets one shot's factors and strengths in the owned cells, and its density also around them.
+     */
+    gw_status (*fill)(gw_job *job, const gw_wave_grid *grid, const gw_wave_filling *model);
     gw_status (*zero)(gw_job *job, void *data, size_t bytes);
     /* Goes from `first` steps done to `last`, recording and mapping each new field that is due. */
     gw_status (*advance)(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
@@ -187,6 +261,10 @@ typedef struct gw_wave_backend {
                          int64_t step);
     gw_status (*compare)(gw_job *job, const gw_wave_comparison *comparison);
     gw_status (*add_up)(gw_job *job, const gw_wave_grid *grid, const gw_wave_totals *totals);
+    /* These do the inline function of their name for each index. */
+    gw_status (*couple)(gw_job *job, const gw_wave_grid *grid, const gw_wave_coupling *coupling);
+    gw_status (*add_parts)(gw_job *job, const gw_wave_parts *parts);
+    gw_status (*fit_tone)(gw_job *job, const gw_wave_grid *grid, const gw_wave_tone_fit *fit);
 } gw_wave_backend;
 
 GW_BEGIN_C
@@ -232,6 +310,17 @@ GW_INLINE double gw_wave_factor(const gw_wave_grid *grid, int z, int y, int x, d
     const bool held = gw_wave_on_free_face(grid, GW_Z, z) || gw_wave_on_free_face(grid, GW_Y, y) ||
                       gw_wave_on_free_face(grid, GW_X, x);
     return held ? 0 : courant * courant;
+}
+
+GW_INLINE double gw_wave_value(gw_dtype dtype, const void *array, int64_t i) {
+    return dtype == GW_FLOAT64 ? ((const double *)array)[i] : ((const float *)array)[i];
+}
+
+GW_INLINE void gw_wave_set_value(gw_dtype dtype, void *array, int64_t i, double value) {
+    if (dtype == GW_FLOAT64)
+        ((double *)array)[i] = value;
+    else
+        ((float *)array)[i] = (float)value;
 }
 
 GW_INLINE bool gw_wave_slab_holds(const gw_wave_slab *slab, int i) {
@@ -282,7 +371,10 @@ GW_INLINE gw_wave_points gw_wave_points_of_shot(const gw_wave_points *all, int64
     gw_wave_points one = *all;
     one.first_term += shot * all->cells_apart;
     one.signal = (const char *)all->signal + shot * all->wavelets_apart * signal_bytes;
-    one.receiver += shot * all->receivers_apart;
+    if (all->first_tap)
+        one.first_tap += shot * all->receivers_apart;
+    else
+        one.receiver += shot * all->receivers_apart;
     one.records = (char *)all->records + shot * all->receivers * cell_bytes;
     return one;
 }
@@ -294,21 +386,45 @@ GW_INLINE int64_t gw_wave_record_row(const gw_wave_points *points, int64_t step)
     return step % points->record_every == 0 ? step / points->record_every : -1;
 }
 
-/* The share of the field after `step` steps in the mean square, which is over samples; or 0. */
-GW_INLINE double gw_wave_rms_share(const gw_wave_grid *grid, const gw_wave_points *points,
-                                   int64_t step) {
-    if (!grid->rms || step % points->sample_every != 0)
-        return 0;
-    const int64_t samples = step / points->sample_every + 1;
-    return 1 / (double)samples;
+GW_INLINE bool gw_wave_within(const int64_t steps[2], int64_t step) {
+    return step >= steps[0] && step <= steps[1];
 }
 
-/* Whether a map takes the field after `step` steps. The peak follows every step, since samples can
- * miss a crest. */
+/* Whether a map takes the field after `step` steps. */
 GW_INLINE bool gw_wave_maps_due(const gw_wave_grid *grid, const gw_wave_points *points,
                                 int64_t step) {
-    return (grid->peak || gw_wave_rms_share(grid, points, step) > 0) &&
-           step <= points->last_sample_step;
+    return (gw_wave_within(points->mapped, step) &&
+            (grid->peak || (grid->rms && step % points->sample_every == 0))) ||
+           (grid->tone[0] && gw_wave_within(points->toned, step));
+}
+
+/* The peak follows every step, since samples can miss a crest; the mean square is over samples.
+ * This is the latest sample's share in it, or 0 if none is due. */
+GW_INLINE double gw_wave_rms_share(const gw_wave_grid *grid, const gw_wave_points *points,
+                                   int64_t step) {
+    const int64_t samples = (step - points->mapped[0]) / points->sample_every + 1;
+    return grid->rms && step % points->sample_every == 0 ? 1 / (double)samples : 0;
+}
+
+/* What the maps take of one step's field. */
+typedef struct gw_wave_mapping {
+    bool peak;
+    double rms_share;   /* or 0 */
+    const double *tone; /* the cosine and sine; or NULL */
+} gw_wave_mapping;
+
+GW_INLINE gw_wave_mapping gw_wave_mapping_at(const gw_wave_grid *grid, const gw_wave_points *points,
+                                             int64_t step) {
+    const bool within = gw_wave_within(points->mapped, step);
+    gw_wave_mapping due = {within && grid->peak, within ? gw_wave_rms_share(grid, points, step) : 0,
+                           NULL};
+    if (grid->tone[0] && gw_wave_within(points->toned, step))
+        due.tone = points->tone + 2 * (step - points->toned[0]);
+    return due;
+}
+
+GW_INLINE void gw_wave_drop_summaries(gw_wave_grid *grid) {
+    grid->peak = grid->rms = grid->tone[0] = grid->energy = NULL;
 }
 
 GW_INLINE bool gw_wave_energy_due(const gw_wave_grid *grid, const gw_wave_points *points,
@@ -319,42 +435,6 @@ GW_INLINE bool gw_wave_energy_due(const gw_wave_grid *grid, const gw_wave_points
 /* In float64, where the square of a float32 neither overflows nor vanishes. */
 GW_INLINE double gw_wave_next_rms(double rms, double pressure, double share) {
     return sqrt(rms * rms + (pressure * pressure - rms * rms) * share);
-}
-
-/* ---- Hashing, and the survey ---- */
-
-/* A sequence hashes to the sum of this over its words, so parts can be hashed apart. The mixing is
- * SplitMix64's. Checkpoints depend on it. */
-GW_INLINE uint64_t gw_wave_hash_word(uint64_t index, uint64_t word) {
-    uint64_t bits = word + (index + 1) * 0x9e3779b97f4a7c15U;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31;
-}
-
-GW_INLINE uint64_t gw_wave_hash_number(uint64_t index, double value) {
-    uint64_t word;
-    memcpy(&word, &value, sizeof word);
-    return gw_wave_hash_word(index, word);
-}
-
-GW_INLINE gw_wave_survey gw_wave_survey_empty(void) {
-    const gw_wave_survey survey = {DBL_MAX, 0, INT64_MAX, 0};
-    return survey;
-}
-
-GW_INLINE void gw_wave_survey_merge(gw_wave_survey *survey, gw_wave_survey part) {
-    survey->least = part.least < survey->least ? part.least : survey->least;
-    survey->most = part.most > survey->most ? part.most : survey->most;
-    survey->first_bad = gw_min(survey->first_bad, part.first_bad);
-    survey->hash += part.hash;
-}
-
-GW_INLINE void gw_wave_survey_add(gw_wave_survey *survey, int64_t index, double velocity) {
-    const gw_wave_survey one = {velocity, velocity,
-                                velocity > 0 && velocity <= DBL_MAX ? INT64_MAX : index,
-                                gw_wave_hash_number(index, velocity)};
-    gw_wave_survey_merge(survey, one);
 }
 
 #endif

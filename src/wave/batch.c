@@ -10,13 +10,11 @@ static gw_status load_group(gw_wave_batch *batch, gw_job *job, gw_wave_group gro
     const bool there = batch->loaded.first == group.first && batch->loaded.count == group.count;
     batch->held = false;
     batch->loaded.count = -1;
+    if (!there && wave->own_models && group.count > 0)
+        GW_TRY(gw_wave_set_model(wave, job, group.first, group.count));
     if (!there)
         GW_TRY(gw_wave_load(wave, job, &batch->values, group, &wave->shot));
     gw_wave_rewind(wave, group.count);
-    if (!there && wave->own_models && group.count > 0) {
-        const gw_view models = gw_view_planes(&batch->models, group.first, group.count);
-        GW_TRY(gw_wave_set_factors(wave, job, &models));
-    }
     batch->loaded = group;
     return GW_OK;
 }
@@ -25,10 +23,10 @@ static gw_wave_group group_from(const gw_wave_batch *batch, int64_t first) {
     return (gw_wave_group){first, gw_min(batch->wave.group, batch->values.extent.shots - first)};
 }
 
-static gw_status allocate(gw_wave_batch *batch, gw_job *job, const gw_view *velocity) {
-    GW_TRY(load_group(batch, job, group_from(batch, 0)));
+static gw_status allocate(gw_wave_batch *batch, gw_job *job) {
     if (!batch->wave.own_models)
-        GW_TRY(gw_wave_set_factors(&batch->wave, job, velocity));
+        GW_TRY(gw_wave_set_model(&batch->wave, job, 0, 1));
+    GW_TRY(load_group(batch, job, group_from(batch, 0)));
     return gw_wave_allocate_state(&batch->wave, job);
 }
 
@@ -43,19 +41,25 @@ static gw_status create(gw_wave_batch *batch, const gw_view *velocity, const gw_
     if (batch->options.every < 0)
         return GW_FAIL(GW_ERROR_VALUE, "every is %lld; use 1 or more steps",
                        (long long)batch->options.every);
+    wave->for_density = batch->options.density;
+    wave->for_loss = batch->options.loss;
+    if (wave->for_density && !options->density)
+        return GW_FAIL(GW_ERROR_VALUE, "a gradient in density needs a density; give one");
+    if (wave->for_loss && !options->q && !options->attenuation)
+        return GW_FAIL(GW_ERROR_VALUE, "a gradient in the loss needs q or attenuation; give one");
     GW_TRY(gw_wave_set_up(wave, velocity, shots, options, call, &extent));
     batch->options.every = gw_max(batch->options.every, 1);
     if (batch->options.every > gw_max(extent.steps, 1))
         return GW_FAIL(GW_ERROR_VALUE, "every is %lld; the run has only %lld steps",
                        (long long)batch->options.every, (long long)extent.steps);
-    batch->models = *velocity;
+    wave->images_sources = wave->for_gradients && extent.emitters;
     batch->wavelet_form = *shots->wavelet;
     batch->loaded.count = -1;
     GW_TRY(gw_wave_begin(&job, wave, call));
     GW_TRY(gw_job_end(&job, gw_wave_read_values(wave, &job, shots, &extent, &batch->values)));
     GW_TRY(gw_wave_choose_device(wave, velocity, &extent, gw_wave_fit_batch, batch));
     GW_TRY(gw_wave_begin(&job, wave, call));
-    return gw_job_end(&job, allocate(batch, &job, velocity));
+    return gw_job_end(&job, allocate(batch, &job));
 }
 
 gw_status gw_wave_batch_create(gw_context *context, const gw_view *velocity,
@@ -90,10 +94,11 @@ void gw_wave_batch_destroy(gw_wave_batch *batch) {
     if (!batch)
         return;
     gw_buffer *const buffers[] = {&batch->traces,  &batch->given,       &batch->trace_sums,
-                                  &batch->history, &batch->checkpoints, &batch->illumination,
-                                  &batch->gradient};
+                                  &batch->history, &batch->checkpoints, &batch->illumination};
     for (int i = 0; i < GW_COUNT_OF(buffers); i++)
         gw_buffer_release(buffers[i]);
+    for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES; i++)
+        gw_buffer_release(&batch->gradient[i]);
     gw_wave_unload(&batch->adjoint);
     gw_wave_unload(&batch->wave.shot);
     gw_wave_release(&batch->wave);
@@ -148,10 +153,16 @@ static gw_status check_call(const gw_wave_batch *batch, const gw_wave_pass *pass
     int ndim = gw_wave_model_shape(&wave->grid, extent->batched, extent->shots, shape);
     GW_TRY(check_result("peak", results->peak, wave->maps & GW_WAVE_PEAK, ndim, shape));
     GW_TRY(check_result("rms", results->rms, wave->maps & GW_WAVE_RMS, ndim, shape));
+    GW_TRY(
+        check_result("amplitude", results->amplitude, wave->maps & GW_WAVE_AMPLITUDE, ndim, shape));
+    GW_TRY(check_result("phase", results->phase, wave->maps & GW_WAVE_PHASE, ndim, shape));
     ndim = gw_wave_model_shape(&wave->grid, false, 0, shape);
     GW_TRY(check_result("illumination", results->illumination, wave->for_gradients, ndim, shape));
-    GW_TRY(check_result("velocity", results->velocity, pass->given, batch->models.ndim,
-                        batch->models.shape));
+    const char *const names[] = {"velocity", "density", "loss"};
+    const bool offered[] = {true, wave->for_density, wave->for_loss};
+    for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES; i++)
+        GW_TRY(check_result(names[i], pass->gradients[i], pass->given && offered[i],
+                            wave->model.given[i].ndim, wave->model.given[i].shape));
     return check_result("wavelet", results->wavelet, pass->given, batch->wavelet_form.ndim,
                         batch->wavelet_form.shape);
 }
@@ -213,33 +224,6 @@ static gw_status check_finite(gw_wave_batch *batch, gw_wave_pass *pass) {
     return GW_OK;
 }
 
-/* ---- Sums over shots ---- */
-
-static gw_status clear_sums(gw_wave_batch *batch, gw_job *job, gw_buffer *sums, int64_t models) {
-    GW_TRY(gw_buffer_reserve(job, sums, models * gw_wave_nodes(&batch->wave.grid), sizeof(double)));
-    return batch->wave.backend->zero(job, sums->data, sums->bytes);
-}
-
-static gw_status write_sums(gw_job *job, const gw_buffer *sums, const gw_view *result) {
-    gw_view dense = gw_view_dense(sums->data, GW_FLOAT64, result->ndim, result->shape);
-    dense.device = job->device;
-    return gw_job_copy(job, &dense, result);
-}
-
-static gw_status add_images(gw_wave_batch *batch, gw_wave_pass *pass) {
-    const gw_wave_simulation *wave = &batch->wave;
-    if (wave->own_models)
-        GW_TRY(clear_sums(batch, &pass->job, &batch->gradient, wave->group));
-    const gw_wave_totals totals = {batch->gradient.data,
-                                   wave->own_models ? gw_wave_nodes(&wave->grid) : 0,
-                                   gw_wave_scale(wave) * (double)batch->options.every};
-    GW_TRY(wave->backend->add_up(&pass->job, &wave->grid, &totals));
-    if (!wave->own_models)
-        return GW_OK;
-    const gw_view part = gw_wave_part(batch, pass->results.velocity, pass->group);
-    return write_sums(&pass->job, &batch->gradient, &part);
-}
-
 /* ---- A group ---- */
 
 static gw_status run_forward(gw_wave_batch *batch, gw_wave_pass *pass, double share) {
@@ -265,17 +249,21 @@ static gw_status write_part(const gw_wave_batch *batch, gw_wave_pass *pass, gw_v
 }
 
 static gw_status write_summaries(gw_wave_batch *batch, gw_wave_pass *pass) {
-    const gw_wave_simulation *wave = &batch->wave;
-    const gw_wave_totals energies = {batch->illumination.data, 0, 0};
-    GW_TRY(write_part(batch, pass, gw_wave_map_view(wave, GW_WAVE_PEAK), pass->results.peak));
-    GW_TRY(write_part(batch, pass, gw_wave_map_view(wave, GW_WAVE_RMS), pass->results.rms));
-    return pass->results.illumination ? wave->backend->add_up(&pass->job, &wave->grid, &energies)
-                                      : GW_OK;
+    const gw_wave_results *results = &pass->results;
+    const gw_view *const maps[] = {results->peak, results->rms, results->amplitude, results->phase};
+    for (int i = 0; i < GW_COUNT_OF(maps); i++) { /* in the order of their bits */
+        gw_view made;
+        if (!maps[i])
+            continue;
+        GW_TRY(gw_wave_make_map(&batch->wave, &pass->job, 1 << i, &made));
+        GW_TRY(write_part(batch, pass, made, maps[i]));
+    }
+    return results->illumination ? gw_wave_add_energies(batch, pass) : GW_OK;
 }
 
 static gw_status run_group(gw_wave_batch *batch, gw_wave_pass *pass) {
     const gw_wave_results *results = &pass->results;
-    const bool goes_back = results->velocity || results->wavelet;
+    const bool goes_back = pass->given && (pass->keeps || results->wavelet);
     const double share = goes_back ? 1 / (double)(1 + batch->schedule.sweeps) : 1;
     gw_view traces, cotangent;
     GW_TRY(run_forward(batch, pass, share));
@@ -292,29 +280,22 @@ static gw_status run_group(gw_wave_batch *batch, gw_wave_pass *pass) {
     GW_TRY(write_part(batch, pass, traces, results->traces));
     if (goes_back)
         GW_TRY(gw_wave_sweep_back(batch, pass, &cotangent, share));
-    return results->velocity ? add_images(batch, pass) : GW_OK;
+    return pass->keeps ? gw_wave_add_images(batch, pass) : GW_OK;
 }
 
 /* ---- A call ---- */
 
 static gw_status run_groups(gw_wave_batch *batch, gw_wave_pass *pass) {
     const gw_wave_results *results = &pass->results;
-    const bool one_gradient = results->velocity && !batch->wave.own_models;
     gw_job *job = &pass->job;
     if (pass->given)
         GW_TRY(check_finite(batch, pass));
-    if (results->illumination)
-        GW_TRY(clear_sums(batch, job, &batch->illumination, 1));
-    if (one_gradient)
-        GW_TRY(clear_sums(batch, job, &batch->gradient, 1));
+    GW_TRY(gw_wave_begin_totals(batch, pass));
     for (int64_t first = 0; first < batch->values.extent.shots; first += batch->wave.group) {
         pass->group = group_from(batch, first);
         GW_TRY(run_group(batch, pass));
     }
-    if (results->illumination)
-        GW_TRY(write_sums(job, &batch->illumination, results->illumination));
-    if (one_gradient)
-        GW_TRY(write_sums(job, &batch->gradient, results->velocity));
+    GW_TRY(gw_wave_write_totals(batch, pass));
     if (results->wavelet) {
         const gw_view sums = gw_view_dense(pass->wavelet, GW_FLOAT64, results->wavelet->ndim,
                                            results->wavelet->shape);
@@ -328,8 +309,11 @@ static gw_status run(gw_wave_batch *batch, gw_wave_pass pass, const gw_wave_resu
     GW_REQUIRE(batch);
     const gw_wave_simulation *wave = &batch->wave;
     GW_TRY(gw_options_read("results", results, &pass.results, sizeof pass.results));
+    pass.gradients[GW_WAVE_VELOCITY] = pass.results.velocity;
+    pass.gradients[GW_WAVE_DENSITY] = pass.results.density;
+    pass.gradients[GW_WAVE_LOSS] = pass.results.loss;
     GW_TRY(check_call(batch, &pass));
-    pass.keeps = pass.given ? pass.results.velocity != NULL
+    pass.keeps = pass.given ? pass.results.velocity || pass.results.density || pass.results.loss
                             : wave->for_gradients && wave->group >= batch->values.extent.shots;
     GW_TRY(gw_job_begin(&pass.reporter, wave->context, wave->device, call));
     pass.job = pass.reporter;
@@ -341,6 +325,8 @@ static gw_status run(gw_wave_batch *batch, gw_wave_pass pass, const gw_wave_resu
             ? GW_FAIL(GW_ERROR_MEMORY, "out of memory for the wavelet's gradient")
             : run_groups(batch, &pass);
     free(pass.wavelet);
+    for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES; i++)
+        free(pass.reduced[i]);
     batch->held &= status == GW_OK;
     if (status == GW_OK && sum)
         *sum = pass.sum;

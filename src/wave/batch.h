@@ -22,12 +22,14 @@ typedef struct gw_wave_pass {
     gw_wave_group group;
     double sum;
     double *wavelet; /* the gradient so far, or NULL */
+    /* The model's gradients that are wanted, and so far, those of broadcast arrays, on the host. */
+    const gw_view *gradients[GW_WAVE_PROPERTIES];
+    double *reduced[GW_WAVE_PROPERTIES];
 } gw_wave_pass;
 
 struct gw_wave_batch {
     gw_wave_simulation wave;
     gw_wave_values values;
-    gw_view models;       /* if each shot has its own */
     gw_view wavelet_form; /* the wavelet's shape */
     gw_wave_gradient_options options;
     gw_wave_group loaded; /* whose tables are on the device; its count is -1 for none */
@@ -36,7 +38,8 @@ struct gw_wave_batch {
     int64_t saves;
     bool held; /* the loaded group has run forward, and the last segment's history is there */
     gw_wave_loaded adjoint;
-    gw_buffer traces, given, trace_sums, history, checkpoints, illumination, gradient;
+    gw_buffer traces, given, trace_sums, history, checkpoints, illumination;
+    gw_buffer gradient[GW_WAVE_PROPERTIES];
 };
 
 /* The model's shape, after an axis of `shots` if `with_shots`. Returns the number of axes. */
@@ -49,6 +52,13 @@ static inline int gw_wave_model_shape(const gw_wave_grid *grid, bool with_shots,
 
 static inline int64_t gw_wave_nodes(const gw_wave_grid *grid) {
     return (int64_t)grid->model[GW_Z] * grid->model[GW_Y] * grid->model[GW_X];
+}
+
+/* The cells of one row of the history. The fields follow the rest. */
+static inline int64_t gw_wave_history_pitch(const gw_wave_simulation *wave) {
+    const gw_wave_grid *grid = &wave->grid;
+    const int64_t fields = wave->group * gw_wave_kept_field_cells(grid) + grid->reach * grid->plane;
+    return wave->group * gw_wave_kept_cells(grid) + (wave->for_density ? fields : 0);
 }
 
 /* The group's part of an array that has an axis of shots in a batch. */
@@ -64,6 +74,17 @@ gw_status gw_wave_fit_batch(gw_wave_simulation *wave, const gw_job *job, void *d
 
 /* To go back through `segments` from a known state, how many to step over before a checkpoint. */
 int64_t gw_wave_segments_to_skip(int64_t segments, int64_t free_slots);
+
+/* ---- totals.c: the illumination and the model's gradients, summed over a call's shots ---- */
+
+/* After a failure too, the caller frees the pass's `reduced`. */
+gw_status gw_wave_begin_totals(gw_wave_batch *batch, gw_wave_pass *pass);
+
+/* Each takes in the group that has just run. */
+gw_status gw_wave_add_energies(gw_wave_batch *batch, gw_wave_pass *pass);
+gw_status gw_wave_add_images(gw_wave_batch *batch, gw_wave_pass *pass);
+
+gw_status gw_wave_write_totals(gw_wave_batch *batch, gw_wave_pass *pass);
 
 /* ---- gradient.c. Shares are of the group's work. ---- */
 

@@ -20,7 +20,7 @@ enum {
 };
 
 enum {
-    THIS_VERSION = 1
+    LATEST_VERSION = 2
 };
 
 static const uint64_t MAGIC_WORD = 0x0a0d455641575747; /* "GWWAVE\r\n" */
@@ -62,7 +62,27 @@ static uint64_t hash_setup(const gw_wave_simulation *wave) {
             hash += gw_wave_hash_number(index++, along[i]);
     }
     /* Options that came after the format count only when they are used. */
-    return wave->max_velocity ? hash + gw_wave_hash_number(index, wave->max_velocity) : hash;
+    const double later[] = {wave->max_velocity,  wave->frequency,     wave->loss.attenuates,
+                            wave->loss.power,    wave->loss.band[0],  wave->loss.band[1],
+                            wave->map_window[0], wave->map_window[1], wave->windowed};
+    for (int i = 0; i < GW_COUNT_OF(later); i++, index++)
+        hash += later[i] ? gw_wave_hash_number(index, later[i]) : 0;
+    return hash;
+}
+
+static uint64_t hash_model(const gw_wave_simulation *wave) {
+    const bool *has = wave->model.has;
+    return wave->survey.hash +
+           (has[GW_WAVE_DENSITY] ? gw_wave_hash_word(1, wave->density_survey.hash) : 0) +
+           (has[GW_WAVE_LOSS] ? gw_wave_hash_word(2, wave->loss_survey.hash) : 0);
+}
+
+/* A run that the first version can hold is written in it, so that earlier releases read it. */
+static uint64_t version_of(const gw_wave_simulation *wave) {
+    return wave->model.has[GW_WAVE_DENSITY] || wave->frequency || wave->windowed ||
+                   wave->shot.extent.emitters || wave->shot.extent.listeners
+               ? 2
+               : 1;
 }
 
 static size_t stored_bytes(const gw_wave_simulation *wave, const gw_view *array) {
@@ -71,8 +91,8 @@ static size_t stored_bytes(const gw_wave_simulation *wave, const gw_view *array)
 
 /* What a checkpoint of this simulation holds at that point. */
 static contents list_contents(const gw_wave_simulation *wave, int64_t steps, int64_t samples) {
-    contents all = {.header = {MAGIC_WORD, THIS_VERSION, (HEADER_WORDS + 1) * sizeof(uint64_t),
-                               wave->survey.hash, hash_setup(wave), wave->shot.hash, steps,
+    contents all = {.header = {MAGIC_WORD, version_of(wave), (HEADER_WORDS + 1) * sizeof(uint64_t),
+                               hash_model(wave), hash_setup(wave), wave->shot.hash, steps,
                                samples}};
     all.count = gw_wave_list_stored(wave, GW_WAVE_STATE, steps, all.array);
     all.array[all.count++] =
@@ -170,9 +190,9 @@ static gw_status check_whole(const gw_team *team, const char *bytes, size_t coun
         return GW_FAIL(GW_ERROR_FILE, "this is not a gridwave checkpoint");
     if (count < (HEADER_WORDS + 1) * sizeof(uint64_t))
         return GW_FAIL(GW_ERROR_FILE, "the checkpoint is damaged: it ends within its header");
-    if (word_at(bytes, VERSION) != THIS_VERSION)
-        return GW_FAIL(GW_ERROR_FILE, "the checkpoint has version %llu; gridwave %s reads %d",
-                       (unsigned long long)word_at(bytes, VERSION), GW_VERSION, THIS_VERSION);
+    if (word_at(bytes, VERSION) < 1 || word_at(bytes, VERSION) > LATEST_VERSION)
+        return GW_FAIL(GW_ERROR_FILE, "the checkpoint has version %llu; gridwave %s reads 1 to %d",
+                       (unsigned long long)word_at(bytes, VERSION), GW_VERSION, LATEST_VERSION);
     if (word_at(bytes, TOTAL_BYTES) != count)
         return GW_FAIL(GW_ERROR_FILE, "the checkpoint is damaged: it has %zu bytes, not %llu",
                        count, (unsigned long long)word_at(bytes, TOTAL_BYTES));
@@ -185,10 +205,10 @@ static gw_status check_whole(const gw_team *team, const char *bytes, size_t coun
 
 static gw_status check_origin(const gw_wave_simulation *wave, const char *bytes) {
     const char *other =
-        word_at(bytes, MODEL_HASH) != wave->survey.hash ? "velocity model"
+        word_at(bytes, MODEL_HASH) != hash_model(wave) ? "velocity model, density or loss"
         : word_at(bytes, SETUP_HASH) != hash_setup(wave)
             ? "set-up (shape, spacing, origin, dt, step, order, absorb, free surface, correction, "
-              "maps, snapshots, max_velocity or dtype)"
+              "maps, map window, snapshots, max_velocity, frequency, power, band or dtype)"
         : word_at(bytes, SHOT_HASH) != wave->shot.hash
             ? "shot (sources, wavelet, delays, duration or receivers)"
             : NULL;
@@ -203,7 +223,8 @@ static gw_status read_contents(const gw_wave_simulation *wave, const char *bytes
         (samples == (uint64_t)gw_min((int64_t)steps / wave->ratio + 1, extent->samples) ||
          (steps == 0 && samples == 0))) {
         *all = list_contents(wave, (int64_t)steps, (int64_t)samples);
-        if (all->header[TOTAL_BYTES] == word_at(bytes, TOTAL_BYTES))
+        if (all->header[TOTAL_BYTES] == word_at(bytes, TOTAL_BYTES) &&
+            all->header[VERSION] == word_at(bytes, VERSION))
             return GW_OK;
     }
     return GW_FAIL(GW_ERROR_FILE, "the checkpoint is damaged: its header does not fit its arrays");

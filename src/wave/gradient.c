@@ -22,10 +22,16 @@ static int64_t segment_start(const gw_wave_batch *batch, int64_t segment) {
 }
 
 static gw_wave_history history_of(const gw_wave_batch *batch, int64_t segment) {
-    const gw_wave_grid *grid = &batch->wave.grid;
-    return (gw_wave_history){batch->history.data, segment_start(batch, segment),
-                             batch->options.every, batch->values.extent.steps,
-                             grid->shots * gw_wave_kept_cells(grid)};
+    const gw_wave_simulation *wave = &batch->wave;
+    const int64_t fields =
+        wave->group * gw_wave_kept_cells(&wave->grid) + wave->grid.reach * wave->grid.plane;
+    char *kept = batch->history.data;
+    return (gw_wave_history){kept,
+                             segment_start(batch, segment),
+                             batch->options.every,
+                             batch->values.extent.steps,
+                             gw_wave_history_pitch(wave),
+                             wave->for_density ? kept + fields * gw_wave_cell_bytes(wave) : NULL};
 }
 
 /* ---- Forward ---- */
@@ -72,7 +78,9 @@ gw_status gw_wave_sweep_forward(gw_wave_batch *batch, gw_wave_pass *pass, double
     const gw_wave_schedule *schedule = &batch->schedule;
     const int64_t bytes = wave->group * gw_wave_cell_bytes(wave);
     GW_TRY(gw_buffer_reserve(&pass->job, &batch->history, schedule->rows,
-                             bytes * gw_wave_kept_cells(&wave->grid)));
+                             gw_wave_history_pitch(wave) * gw_wave_cell_bytes(wave)));
+    if (wave->for_density && !batch->saved) /* the zeros around its fields, once */
+        GW_TRY(wave->backend->zero(&pass->job, batch->history.data, batch->history.bytes));
     GW_TRY(gw_buffer_reserve(&pass->job, &batch->checkpoints, schedule->slots,
                              bytes * wave->grid.apart[GW_WAVE_STATE]));
     if (!batch->saved)
@@ -93,10 +101,11 @@ static gw_status replay(gw_wave_batch *batch, gw_wave_pass *pass, int64_t segmen
               : gw_wave_zero(wave, &pass->job, GW_WAVE_STATE));
     const gw_wave_grid grid = wave->grid;
     wave->steps_done = segment_start(batch, at);
-    wave->grid.peak = wave->grid.rms = wave->grid.energy = NULL;
+    const int64_t receivers = wave->shot.points.receivers;
+    gw_wave_drop_summaries(&wave->grid);
     wave->shot.points.receivers = 0;
     const gw_status status = reach(batch, pass, at, segment, 0);
-    wave->shot.points.receivers = batch->values.extent.receivers;
+    wave->shot.points.receivers = receivers;
     wave->grid = grid;
     return status;
 }
@@ -108,7 +117,7 @@ static gw_status load_adjoint(gw_wave_batch *batch, gw_wave_pass *pass, const gw
     const gw_wave_simulation *wave = &batch->wave;
     const gw_wave_extent *extent = &batch->values.extent;
     const gw_wave_places none = {0}, *sources = pass->wavelet ? &batch->values.sources : &none;
-    const int64_t bytes = gw_wave_cell_bytes(wave), pitch = wave->shot.points.record_pitch;
+    const int64_t bytes = gw_wave_cell_bytes(wave), pitch = pass->group.count * extent->receivers;
     gw_wave_loaded *adjoint = &batch->adjoint;
     gw_wave_points *points = &adjoint->points;
     gw_job *job = &pass->job;
@@ -117,13 +126,12 @@ static gw_status load_adjoint(gw_wave_batch *batch, gw_wave_pass *pass, const gw
         gw_wave_place_sources(wave, job, &batch->values.receivers, pass->group, false, 1, adjoint));
     GW_TRY(gw_wave_place_receivers(wave, job, sources, pass->group, adjoint));
     GW_TRY(gw_buffer_reserve(job, &adjoint->signal, extent->records * pitch, bytes));
-    GW_TRY(gw_buffer_reserve(job, &adjoint->records, (extent->steps + 1) * points->record_pitch,
-                             bytes));
+    GW_TRY(gw_wave_reserve_records(wave, job, extent->steps + 1, adjoint));
     points->signal = (char *)adjoint->signal.data + (extent->records - 1) * pitch * bytes;
     points->wavelets = -pitch;
     points->wavelets_apart = extent->receivers;
     points->signal_every = wave->shot.points.record_every;
-    points->records = adjoint->records.data;
+    points->fired = wave->images_sources && pass->keeps ? &wave->shot.points : NULL;
     points->record_every = points->sample_every = 1;
     return gw_wave_traces_to_records(wave, job, cotangent, adjoint->signal.data);
 }
@@ -134,7 +142,8 @@ static gw_status undo_segment(gw_wave_batch *batch, gw_wave_pass *pass, int64_t 
     gw_wave_grid grid = wave->grid;
     grid.transposed = true;
     memcpy(grid.field, grid.adjoint, sizeof grid.field);
-    grid.peak = grid.rms = grid.energy = NULL;
+    memcpy(grid.relaxed, grid.adjoint_relaxed, sizeof grid.relaxed);
+    gw_wave_drop_summaries(&grid);
     if (pass->keeps)
         grid.history = history_of(batch, segment);
     const int64_t steps = batch->values.extent.steps, last = steps - segment_start(batch, segment);
@@ -155,9 +164,10 @@ static gw_status undo_segment(gw_wave_batch *batch, gw_wave_pass *pass, int64_t 
 static gw_status add_wavelets(const gw_wave_batch *batch, gw_wave_pass *pass, gw_view room[2]) {
     const gw_wave_simulation *wave = &batch->wave;
     const gw_wave_extent *extent = &batch->values.extent;
-    const int64_t count = batch->adjoint.points.record_pitch, samples = extent->samples;
-    gw_view heard =
-        gw_wave_view(wave, batch->adjoint.records.data, 2, (int64_t[]){extent->steps, count});
+    const int64_t count = pass->group.count * extent->sources, samples = extent->samples;
+    void *records;
+    GW_TRY(gw_wave_whole_records(wave, &pass->job, &batch->adjoint, extent->steps + 1, &records));
+    gw_view heard = gw_wave_view(wave, records, 2, (int64_t[]){extent->steps, count});
     heard.data = (char *)heard.data + extent->steps * count * gw_wave_cell_bytes(wave);
     heard.strides[0] = -heard.strides[0];
     GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, 2, heard.shape, &room[0]));

@@ -91,23 +91,29 @@ gw_status gw_wave_advance(gw_wave_simulation *wave, int64_t samples, const gw_ca
 
 /* ---- Results ---- */
 
-static gw_status copy_model_on(gw_job *job, gw_wave_simulation *wave, const gw_view *from,
+/* A map, or with no `kind` the field. */
+static gw_status copy_model_on(gw_job *job, gw_wave_simulation *wave, gw_wave_map_kind kind,
                                gw_view to) {
-    const gw_wave_array array = {*from, wave->grid.layer[GW_Z][0], 0};
+    gw_wave_array array = {gw_wave_field_view(wave, wave->steps_done, false),
+                           wave->grid.layer[GW_Z][0], 0};
     GW_TRY(gw_wave_check_state(wave, job));
+    if (kind)
+        GW_TRY(gw_wave_make_map(wave, job, kind, &array.view));
     GW_TRY(wave->team ? gw_wave_collect(wave, job, &array, gw_store_planes, &to)
-                      : gw_job_copy(job, from, &to));
+                      : gw_job_copy(job, &array.view, &to));
     return gw_device_synchronize(job->device, &job->call);
 }
 
 /* In a team, only rank 0 receives it. */
-static gw_status copy_model(gw_wave_simulation *wave, const char *name, const gw_view *from,
-                            const gw_view *to, const gw_call *call) {
+static gw_status copy_model(gw_wave_simulation *wave, gw_wave_map_kind kind, const gw_view *to,
+                            const gw_call *call) {
+    int64_t shape[3];
     gw_job job;
+    gw_wave_shape(wave->grid.ndim, wave->grid.model, shape);
     if (gw_team_is_first(wave->team))
-        GW_TRY(gw_view_check_output(name, to, from->ndim, from->shape));
+        GW_TRY(gw_view_check_output(kind ? "map" : "field", to, wave->grid.ndim, shape));
     GW_TRY(gw_wave_begin(&job, wave, call));
-    return gw_job_end(&job, copy_model_on(&job, wave, from, *to));
+    return gw_job_end(&job, copy_model_on(&job, wave, kind, *to));
 }
 
 gw_status gw_wave_field(gw_wave_simulation *wave, const gw_view *field, const gw_call *call) {
@@ -115,27 +121,25 @@ gw_status gw_wave_field(gw_wave_simulation *wave, const gw_view *field, const gw
     if (wave->steps_done > wave->shot.points.last_sample_step)
         return GW_FAIL(GW_ERROR_VALUE, "the field has moved past the last sample, to correct the "
                                        "traces; read it before them");
-    const gw_view now = gw_wave_field_view(wave, wave->steps_done, false);
-    return copy_model(wave, "field", &now, field, call);
+    return copy_model(wave, 0, field, call);
 }
 
 gw_status gw_wave_map(gw_wave_simulation *wave, gw_wave_map_kind kind, const gw_view *map,
                       const gw_call *call) {
     GW_REQUIRE(wave);
-    if ((kind != GW_WAVE_PEAK && kind != GW_WAVE_RMS) || !(wave->maps & kind))
+    if (kind & (kind - 1) || !(wave->maps & kind))
         return GW_FAIL(GW_ERROR_VALUE, "kind is %d; use one of the maps that the options name",
                        (int)kind);
-    const gw_view kept = gw_wave_map_view(wave, kind);
-    return copy_model(wave, "map", &kept, map, call);
+    return copy_model(wave, kind, map, call);
 }
 
 /* Records as the traces that they are when nothing is corrected. */
 static gw_view as_traces(const gw_wave_simulation *wave, void *records, const gw_view *like) {
     gw_view turned = gw_wave_view(wave, records, like->ndim, like->shape);
     const int64_t bytes = gw_wave_cell_bytes(wave);
-    turned.strides[0] = wave->shot.points.receivers * bytes; /* if this is the axis of shots */
+    turned.strides[0] = wave->shot.extent.receivers * bytes; /* if this is the axis of shots */
     turned.strides[like->ndim - 2] = bytes;
-    turned.strides[like->ndim - 1] = wave->shot.points.record_pitch * bytes;
+    turned.strides[like->ndim - 1] = wave->grid.shots * wave->shot.extent.receivers * bytes;
     return turned;
 }
 
@@ -144,18 +148,21 @@ static gw_status correct(const gw_wave_simulation *wave, gw_job *job, void *reco
                          const gw_view *traces, bool transposed) {
     const gw_wave_extent *extent = &wave->shot.extent;
     const gw_dtype dtype = wave->grid.dtype;
-    const int64_t count = wave->shot.points.record_pitch, samples = traces->shape[traces->ndim - 1];
+    const int64_t count = wave->grid.shots * extent->receivers,
+                  samples = traces->shape[traces->ndim - 1];
     const int64_t missing = steps == extent->steps ? 0 : 2 * extent->margin;
     const gw_signals input = {records, dtype,   count,          steps + 1, 1,
-                              count,   missing, extent->margin, NULL};
-    const gw_signals output = {traces->data, dtype, count, samples, samples, 1, 0, 0, NULL};
+                              count,   missing, extent->margin, NULL,      false};
+    const gw_signals output = {traces->data, dtype, count, samples, samples, 1, 0, 0, NULL, false};
     return (transposed ? gw_signals_resample_back : gw_signals_resample)(
         job, &input, 1, GW_WARP_FROM_STEPS, &output, wave->ratio);
 }
 
 gw_status gw_wave_write_traces(const gw_wave_simulation *wave, gw_job *job, const gw_view *traces,
                                gw_buffer *scratch) {
-    void *records = wave->shot.points.records;
+    void *records;
+    GW_TRY(gw_wave_whole_records(wave, job, &wave->shot,
+                                 gw_wave_records_view(wave, wave->steps_done).shape[0], &records));
     gw_view made = as_traces(wave, records, traces);
     if (wave->correct) {
         if (traces->dtype == made.dtype && !traces->swapped && gw_view_is_dense(traces) &&

@@ -45,8 +45,7 @@ int64_t gw_wave_segments_to_skip(int64_t segments, int64_t free_slots) {
 /* ---- Memory ---- */
 
 static double row_bytes(const gw_wave_simulation *wave) {
-    return (double)wave->group * wave->grid.size[GW_Z] * (double)wave->grid.plane *
-           (double)gw_wave_cell_bytes(wave);
+    return (double)gw_wave_history_pitch(wave) * (double)gw_wave_cell_bytes(wave);
 }
 
 static double checkpoint_bytes(const gw_wave_simulation *wave) {
@@ -54,9 +53,9 @@ static double checkpoint_bytes(const gw_wave_simulation *wave) {
 }
 
 static double count_terms(const gw_wave_batch *batch) {
-    const gw_wave_places *receivers = &batch->values.receivers;
-    const double tables = receivers->own ? batch->wave.group : 1;
-    return tables * (double)receivers->count * pow(GW_WAVE_TAPS, batch->wave.grid.ndim);
+    const gw_wave_extent *extent = &batch->values.extent;
+    return (extent->own_receivers ? batch->wave.group : 1) * extent->receiver_terms +
+           (extent->emitters ? batch->wave.group * extent->source_terms : 0);
 }
 
 /* What a group needs besides its simulation, its history and its checkpoints. */
@@ -67,7 +66,8 @@ static double extra_bytes(const gw_wave_batch *batch) {
     const double traces = (double)extent->receivers * (double)extent->samples;
     double cells = traces + gw_wave_feed_cells(wave, extent, &values->sources), bytes = 0;
     if (wave->for_gradients) {
-        const double sums = 1 + (wave->own_models ? wave->group : 1);
+        const double sums =
+            1 + (1 + wave->for_density + wave->for_loss) * (wave->own_models ? wave->group : 1);
         cells += traces + (double)extent->receivers * (double)extent->records +
                  (double)extent->sources * (double)(extent->steps + 1) +
                  gw_wave_feed_cells(wave, extent, &values->receivers);

@@ -112,9 +112,9 @@ static gw_status check_options(const gw_view *velocity, const gw_wave_options *o
     if (options->max_velocity != 0 && !is_positive(options->max_velocity))
         return GW_FAIL(GW_ERROR_VALUE, "max_velocity is %g; use a positive speed",
                        options->max_velocity);
-    if (options->maps & ~(unsigned)(GW_WAVE_PEAK | GW_WAVE_RMS))
-        return GW_FAIL(GW_ERROR_VALUE, "maps is %u; use GW_WAVE_PEAK, GW_WAVE_RMS or both",
-                       options->maps);
+    if (options->frequency != 0 && !is_positive(options->frequency))
+        return GW_FAIL(GW_ERROR_VALUE, "frequency is %g; use a positive one, in Hz",
+                       options->frequency);
     if (options->dtype && options->dtype != GW_FLOAT32 && options->dtype != GW_FLOAT64)
         return GW_FAIL(GW_ERROR_TYPE, "dtype is %s; use float32 or float64",
                        gw_dtype_name(options->dtype));
@@ -127,7 +127,7 @@ gw_status gw_wave_configure(gw_wave_simulation *wave, const gw_view *velocity,
     GW_TRY(check_options(velocity, options));
     wave->order = options->order ? options->order : USUAL_ORDER;
     wave->correct = !options->uncorrected;
-    wave->maps = options->maps;
+    wave->frequency = options->frequency;
     wave->dt = options->dt;
     wave->velocity_unit = options->velocity_unit ? options->velocity_unit : 1;
     wave->max_velocity = options->max_velocity;
@@ -141,6 +141,8 @@ gw_status gw_wave_configure(gw_wave_simulation *wave, const gw_view *velocity,
         GW_TRY(set_axis(wave, given, velocity->shape[given], options));
     for (int given = 0; given < grid->ndim; given++)
         set_weights(wave, gw_wave_axis(grid->ndim, given));
+    GW_TRY(gw_wave_configure_loss(wave, options));
+    GW_TRY(gw_wave_configure_maps(wave, options));
     return gw_wave_share_out(wave);
 }
 
@@ -148,12 +150,12 @@ gw_status gw_wave_configure(gw_wave_simulation *wave, const gw_view *velocity,
 
 /* The Courant-Friedrichs-Lewy limit: leapfrog is stable while (c step)^2 times the Laplacian's
  * largest eigenvalue is at most 4. */
-static double cfl_limit(const gw_wave_simulation *wave) {
+static double cfl_limit(const gw_wave_simulation *wave, double speed) {
     double sum = 0;
     for (int axis = 0; axis < 3; axis++)
         if (gw_wave_has_axis(&wave->grid, axis))
             sum += pow(wave->unit / wave->spacing[axis], 2);
-    return 2 * wave->unit / (gw_wave_fastest(wave) * sqrt(weight_sum(wave->order / 2) * sum));
+    return 2 * wave->unit / (speed * sqrt(weight_sum(wave->order / 2) * sum));
 }
 
 gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step) {
@@ -163,13 +165,16 @@ gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step) {
                        "velocity reaches %.9g m/s, above max_velocity, %.9g m/s; raise that, or "
                        "clip the model",
                        wave->survey.most, wave->max_velocity);
-    const double limit = wave->step_limit = cfl_limit(wave), dt = wave->dt;
+    double speed_up;
+    GW_TRY(gw_wave_bound_loss(wave, &speed_up));
+    const double speed = gw_wave_fastest(wave) * speed_up;
+    const double limit = wave->step_limit = cfl_limit(wave, speed), dt = wave->dt;
     const double ratio = fmax(step ? round(dt / step) : ceil(dt / (CFL_SAFETY * limit)), 1);
     if (step > limit)
         return GW_FAIL(GW_ERROR_VALUE,
                        "step is %g s, above the stability limit of %g s at %g m/s; use a shorter "
                        "one, or leave it to be chosen",
-                       step, limit, gw_wave_fastest(wave));
+                       step, limit, speed);
     if (step && fabs(ratio * step - dt) > STEP_TOLERANCE * dt)
         return GW_FAIL(GW_ERROR_VALUE, "step is %g s; it must divide dt, %g s, as %.9g does", step,
                        dt, dt / ceil(dt / step));
@@ -180,7 +185,17 @@ gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step) {
                        dt, ratio, dt / ratio, GW_WAVE_MAX_STEPS);
     wave->ratio = (int64_t)ratio;
     wave->step = dt / ratio;
+    if (M_PI * wave->frequency * wave->step >= 1)
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "frequency is %g Hz; steps of %g s carry only those below %g Hz. Check that "
+                       "spacing is in metres and dt in seconds",
+                       wave->frequency, wave->step, 1 / (M_PI * wave->step));
+    gw_wave_set_rates(wave);
     return GW_OK;
+}
+
+double gw_wave_warp_cosine(const gw_wave_simulation *wave) {
+    return wave->correct ? sqrt(1 - pow(M_PI * wave->frequency * wave->step, 2)) : 1;
 }
 
 /* ---- Absorbing layers ---- */

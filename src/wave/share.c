@@ -16,17 +16,17 @@ gw_status gw_wave_share_out(gw_wave_simulation *wave) {
     return team ? gw_team_check_planes(team, grid->size[GW_Z], wave->halo) : GW_OK;
 }
 
-gw_status gw_wave_merge_surveys(gw_wave_simulation *wave) {
+gw_status gw_wave_merge_surveys(const gw_wave_simulation *wave, gw_wave_survey *survey) {
     const gw_team *team = wave->team;
     if (!team)
         return GW_OK;
     gw_wave_survey *parts = calloc(team->ranks, sizeof *parts);
     if (!parts)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %d ranks", team->ranks);
-    team->gather(team->data, &wave->survey, parts, sizeof *parts);
-    wave->survey = gw_wave_survey_empty();
+    team->gather(team->data, survey, parts, sizeof *parts);
+    *survey = gw_wave_survey_empty();
     for (int rank = 0; rank < team->ranks; rank++)
-        gw_wave_survey_merge(&wave->survey, parts[rank]);
+        gw_wave_survey_merge(survey, parts[rank]);
     free(parts);
     return GW_OK;
 }
@@ -44,7 +44,7 @@ static gw_status update_band(const gw_wave_simulation *wave, gw_job *job, int ba
     gw_wave_points points = wave->shot.points;
     grid.updated[0] = gw_wave_band_start(wave, band);
     grid.updated[1] = gw_wave_band_start(wave, band + 1);
-    grid.peak = grid.rms = NULL;
+    gw_wave_drop_summaries(&grid);
     points.receivers = 0;
     points.first_term += wave->shot.band_cells[band];
     points.cells = wave->shot.band_cells[band + 1] - wave->shot.band_cells[band];

@@ -15,8 +15,9 @@ gw_status gw_wave_step_wavelets(const gw_wave_simulation *wave, const gw_job *jo
                                 bool transposed) {
     gw_job host = gw_job_on_host(job);
     const int64_t steps = stepped->shape[0], count = wavelets->count;
-    if (wave->correct || wave->ratio > 1 || wavelets->delays) {
-        const gw_signals signal = {stepped->data, GW_FLOAT64, count, steps, 1, count, 0, 0, NULL};
+    if (wave->correct || wave->ratio > 1 || wavelets->delays || wavelets->differentiated) {
+        const gw_signals signal = {stepped->data, GW_FLOAT64, count, steps, 1,
+                                   count,         0,          0,     NULL,  false};
         const gw_warp warp = wave->correct ? GW_WARP_TO_STEPS : GW_WARP_NONE;
         return (transposed ? gw_signals_resample_back
                            : gw_signals_resample)(&host, wavelets, wave->ratio, warp, &signal, 1);
@@ -128,13 +129,11 @@ static gw_status load(const gw_wave_simulation *wave, gw_job *job, const gw_wave
     GW_TRY(gw_wave_place_receivers(wave, job, &values->receivers, group, shot));
     GW_TRY(load_wavelets(wave, job, values, group, staged, shot));
     GW_TRY(load_profiles(wave, job, values, group, &staged->profiles, shot));
-    GW_TRY(gw_buffer_reserve(job, &shot->records, extent->records * shot->points.record_pitch,
-                             gw_wave_cell_bytes(wave)));
-    shot->points.records = shot->records.data;
+    GW_TRY(gw_wave_reserve_records(wave, job, extent->records, shot));
     shot->points.record_every = wave->correct ? 1 : wave->ratio;
     shot->points.sample_every = wave->ratio;
     shot->points.last_sample_step = extent->steps - 2 * extent->margin;
-    return GW_OK;
+    return gw_wave_load_window(wave, job, shot);
 }
 
 gw_status gw_wave_load(const gw_wave_simulation *wave, gw_job *job, const gw_wave_values *values,
@@ -160,11 +159,10 @@ void gw_wave_rewind(gw_wave_simulation *wave, int64_t shots) {
 }
 
 void gw_wave_unload(gw_wave_loaded *shot) {
-    gw_buffer_release(&shot->first_term);
-    gw_buffer_release(&shot->terms);
-    gw_buffer_release(&shot->signal);
-    gw_buffer_release(&shot->receiver);
-    gw_buffer_release(&shot->records);
-    gw_buffer_release(&shot->profiles);
-    gw_buffer_release(&shot->feed);
+    gw_buffer *const buffers[] = {&shot->first_term, &shot->terms,     &shot->signal,
+                                  &shot->receiver,   &shot->records,   &shot->profiles,
+                                  &shot->feed,       &shot->first_tap, &shot->taps,
+                                  &shot->first_part, &shot->summed,    &shot->tone};
+    for (int i = 0; i < GW_COUNT_OF(buffers); i++)
+        gw_buffer_release(buffers[i]);
 }

@@ -63,6 +63,10 @@ static gw_signal_bin bin_at(const gw_signal_plan *plan, double angle, double gai
     gw_signal_bin bin = {.first = (int64_t)floor(place) - GW_SIGNAL_TAPS / 2 + 1,
                          .angle = angle,
                          .gain = {gain * cos(shift), -gain * sin(shift)}};
+    if (plan->input.differentiated) {
+        bin.gain[0] = gain * angle * sin(shift);
+        bin.gain[1] = gain * angle * cos(shift);
+    }
     /* Each weight of a Gaussian is the one before times a ratio that itself falls steadily. */
     const double start = (double)bin.first - place, fall = exp(-2 / (4 * SPREAD));
     double weight = exp(-start * start / (4 * SPREAD));

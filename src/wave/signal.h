@@ -19,6 +19,7 @@ typedef struct gw_signals {
      * reflection, and the last `faded` of all are faded out. */
     int64_t continued, faded;
     const double *delays; /* of each input, in its samples, or NULL; on the CPU only */
+    bool differentiated;  /* an input stands for its derivative, per sample */
 } gw_signals;
 
 typedef enum gw_warp {

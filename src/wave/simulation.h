@@ -3,16 +3,18 @@
 #define GW_WAVE_SIMULATION_H
 
 #include "runtime/team.h"
+#include "wave/passes.h"
 #include "wave/signal.h"
-#include "wave/transposed.h"
 
 enum {
     GW_WAVE_THINNEST_LAYER = 8, /* that is matched to the model; see gw_wave_profile() */
     GW_WAVE_BANDS = 3, /* of a rank's planes: the first few, the inner ones and the last few */
     GW_WAVE_UNSHARED = -1,
     GW_WAVE_PIECE_BYTES = 16 << 20, /* of an array, moved at a time; or one plane if that is more */
-    GW_WAVE_MAX_ARRAYS = 24,
-    GW_WAVE_MAX_WARNINGS = 4,
+    GW_WAVE_MAX_ARRAYS = 48,
+    GW_WAVE_MAX_WARNINGS = 6,
+    GW_WAVE_PART_TAPS = 1024, /* the most in one part of a receiving transducer */
+    GW_WAVE_TONE_MAPS = GW_WAVE_AMPLITUDE | GW_WAVE_PHASE,
     GW_WAVE_WARNING_BYTES = 320,
     /* Bounds the memory of the transforms that resample wavelets and traces. */
     GW_WAVE_MAX_STEPS = 1 << 23
@@ -27,6 +29,9 @@ typedef struct gw_wave_extent {
     bool batched;                     /* arrays have an axis of shots */
     bool own_wavelets, own_receivers; /* they differ by shot */
     bool delayed;
+    bool emitters, listeners; /* the sources, or the receivers, are transducers */
+    /* Of one shot, about: the terms of its sources and its receivers, and the latter's parts. */
+    double source_terms, receiver_terms, parts;
 } gw_wave_extent;
 
 /* Sources or receivers, as float64 on the host. */
@@ -34,7 +39,9 @@ typedef struct gw_wave_places {
     double *positions; /* (count, ndim), for each shot if they are `own` */
     int64_t count;
     bool own;
-    int planes[2]; /* from the first up to the second lie all their taps */
+    int planes[2];                   /* from the first up to the second lie all their taps */
+    gw_wave_transducer *transducers; /* one for each position, or NULL */
+    bool emit;                       /* they are transducers that send */
 } gw_wave_places;
 
 typedef struct gw_wave_band {
@@ -58,6 +65,8 @@ typedef struct gw_wave_loaded {
     gw_wave_extent extent;
     gw_wave_points points;
     gw_buffer first_term, terms, signal, receiver, records, profiles, feed;
+    gw_buffer first_tap, taps, first_part, summed, tone;
+    gw_wave_parts parts;                   /* if the receivers are transducers */
     int64_t band_cells[GW_WAVE_BANDS + 1]; /* the source cells before each band */
     gw_view snapshots;
     int64_t snapshot_every;
@@ -65,6 +74,19 @@ typedef struct gw_wave_loaded {
     bool sources_silent, receivers_deaf;      /* all of them lie on pressure-free faces */
     uint64_t hash;
 } gw_wave_loaded;
+
+/* The caller's arrays. They outlast the set-up only in a batch whose shots have their own. */
+typedef struct gw_wave_model {
+    bool has[GW_WAVE_PROPERTIES];
+    gw_view given[GW_WAVE_PROPERTIES], whole[GW_WAVE_PROPERTIES]; /* the second are broadcast */
+} gw_wave_model;
+
+typedef struct gw_wave_loss {
+    bool attenuates; /* it is given in dB/cm, not as q */
+    double power, band[2];
+    double time[GW_WAVE_MAX_MECHANISMS]; /* tau, times the reference's angular frequency */
+    double misfit;                       /* the greatest over the band, as a share of the loss */
+} gw_wave_loss;
 
 struct gw_wave_simulation {
     gw_context *context;
@@ -81,11 +103,18 @@ struct gw_wave_simulation {
     double unit;                  /* the smallest spacing */
     double dt, step, step_limit;
     int64_t ratio; /* steps to a sample */
-    gw_wave_survey survey;
+    gw_wave_model model;
+    gw_wave_survey survey, density_survey, loss_survey;
+    gw_wave_loss loss;
+    double frequency; /* the option, or 0 */
+    double map_window[2];
     double max_velocity; /* the option, or 0 */
-    bool own_models;     /* the velocity has an axis of shots */
-    bool for_gradients;
-    int group; /* the shots that the arrays have room for */
+    bool own_models;     /* an array of the model has an axis of shots */
+    bool dense;          /* the step reads a density; it has loss if the grid has mechanisms */
+    bool windowed;       /* `map_window` is given */
+    bool for_gradients, for_density, for_loss;
+    bool images_sources; /* a gradient's sources are transducers */
+    int group;           /* the shots that the arrays have room for */
     /* What a batch adds, for gw_wave_describe(). */
     int64_t sweeps;
     double batch_bytes;
@@ -141,7 +170,7 @@ typedef struct gw_wave_array {
 
 /* Sets the owned planes and the halo. */
 gw_status gw_wave_share_out(gw_wave_simulation *wave);
-gw_status gw_wave_merge_surveys(gw_wave_simulation *wave);
+gw_status gw_wave_merge_surveys(const gw_wave_simulation *wave, gw_wave_survey *survey);
 
 /* A band's first plane; for GW_WAVE_BANDS, the end of the last. */
 int gw_wave_band_start(const gw_wave_simulation *wave, int band);
@@ -181,11 +210,54 @@ gw_status gw_wave_begin(gw_job *job, const gw_wave_simulation *wave, const gw_ca
 /* A rough figure for the grid's shots, on one core or a GPU. */
 double gw_wave_step_seconds(const gw_wave_grid *grid, gw_device_kind kind);
 
+/* ---- model.c ---- */
+
+/* The argument's name. */
+const char *gw_wave_property_name(const gw_wave_simulation *wave, gw_wave_property property);
+
+/* Checks the arrays' shapes, and sets `model` and `own_models`. */
+gw_status gw_wave_take_model(gw_wave_simulation *wave, const gw_view *velocity,
+                             const gw_view *sources, const gw_wave_options *options);
+
+/* Checks their values. Each is surveyed where it lies, as the choice of a device comes later. */
+gw_status gw_wave_survey_model(gw_wave_simulation *wave, const gw_call *call);
+
+/* Fills the grid's arrays from the shared model, or from those of `count` shots from `first`. */
+gw_status gw_wave_set_model(gw_wave_simulation *wave, gw_job *job, int64_t first, int64_t count);
+
+/* ---- loss.c ---- */
+
+/* Checks the options, and fits the mechanisms. */
+gw_status gw_wave_configure_loss(gw_wave_simulation *wave, const gw_wave_options *options);
+
+/* After the survey: refuses too much loss, and finds the most by which it raises a speed. */
+gw_status gw_wave_bound_loss(gw_wave_simulation *wave, double *speed_up);
+
+/* After the step is chosen. */
+void gw_wave_set_rates(gw_wave_simulation *wave);
+
+/* ---- maps.c ---- */
+
+gw_status gw_wave_configure_maps(gw_wave_simulation *wave, const gw_wave_options *options);
+gw_status gw_wave_check_window(const gw_wave_simulation *wave, const gw_wave_extent *extent);
+
+/* Sets the steps of the shot's windows, and its table of the tone. */
+gw_status gw_wave_load_window(const gw_wave_simulation *wave, const gw_job *job,
+                              gw_wave_loaded *shot);
+
+/* A view of the map so far, which lasts until the next. In a batch it has an axis of shots. */
+gw_status gw_wave_make_map(const gw_wave_simulation *wave, gw_job *job, gw_wave_map_kind kind,
+                           gw_view *map);
+
 /* ---- scheme.c ---- */
 
 /* Checks the options, and sets all that follows from them and the model's shape. */
 gw_status gw_wave_configure(gw_wave_simulation *wave, const gw_view *velocity,
                             const gw_wave_options *options);
+
+/* The cosine of half the angle by which the solver's field turns in a step, for a tone of the
+ * reference frequency; 1 without the correction. Such a tone is this much shorter in the solver. */
+double gw_wave_warp_cosine(const gw_wave_simulation *wave);
 
 /* After the survey. `step` is 0 to have it chosen. */
 gw_status gw_wave_choose_step(gw_wave_simulation *wave, double step);
@@ -212,8 +284,8 @@ gw_status gw_wave_check_memory(const gw_wave_simulation *wave, const gw_job *job
 gw_status gw_wave_allocate(gw_wave_simulation *wave, gw_job *job, gw_wave_role role);
 gw_status gw_wave_zero(gw_wave_simulation *wave, gw_job *job, gw_wave_role role);
 
-/* From one model, or one for each of the grid's shots. */
-gw_status gw_wave_set_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity);
+/* The first and the count of the model's planes that lie within `halo` of this process's. */
+void gw_wave_model_planes(const gw_wave_grid *grid, int halo, int64_t range[2]);
 
 /* Allocates the rest of what a forward run needs. */
 gw_status gw_wave_allocate_state(gw_wave_simulation *wave, gw_job *job);
@@ -235,7 +307,7 @@ gw_view gw_wave_view_at(const gw_view *view, int axis, int64_t index);
 /* Views of the simulation's arrays, without their padding. In a batch, the first two have an axis
  * of shots; the records are (times, receivers of all shots). */
 gw_view gw_wave_field_view(const gw_wave_simulation *wave, int64_t step, bool with_layers);
-gw_view gw_wave_map_view(const gw_wave_simulation *wave, gw_wave_map_kind kind);
+gw_view gw_wave_map_view(const gw_wave_simulation *wave, void *map);
 gw_view gw_wave_records_view(const gw_wave_simulation *wave, int64_t steps_done);
 
 /* Lists a role's arrays as a checkpoint holds them after `steps` steps. Returns how many. */
@@ -263,17 +335,64 @@ static inline int64_t gw_wave_wavelet_row(const gw_wave_extent *extent, gw_wave_
     return shot * extent->wavelets + nth % extent->wavelets;
 }
 
+/* A list that grows. Its owner frees `terms`. */
+typedef struct gw_wave_terms {
+    gw_wave_term *terms;
+    int64_t count, room;
+} gw_wave_terms;
+
+/* Makes room for `more`. */
+gw_status gw_wave_reserve_terms(gw_wave_terms *list, int64_t more);
+
+/* The taps around a position, and the grid's cell that has the first. */
+gw_wave_receiver gw_wave_locate(const gw_wave_simulation *wave, const double *position,
+                                int first[3]);
+
+/* Appends the taps of the nth place that are not zero, in the order of their cells. */
+gw_status gw_wave_list_terms(const gw_wave_simulation *wave, const gw_wave_places *places,
+                             int64_t nth, int64_t wavelet, double scale, gw_wave_terms *list);
+
 /* These fill their tables of the shots. Sources have a wavelet each, or all have the first. */
 gw_status gw_wave_place_sources(const gw_wave_simulation *wave, gw_job *job,
                                 const gw_wave_places *places, gw_wave_group group, bool one_wavelet,
                                 double weight, gw_wave_loaded *shot);
-gw_status gw_wave_place_receivers(const gw_wave_simulation *wave, const gw_job *job,
+gw_status gw_wave_place_receivers(const gw_wave_simulation *wave, gw_job *job,
                                   const gw_wave_places *places, gw_wave_group group,
                                   gw_wave_loaded *shot);
 
 /* The cells of one shot's feed; 0 where there is none. */
 double gw_wave_feed_cells(const gw_wave_simulation *wave, const gw_wave_extent *extent,
                           const gw_wave_places *places);
+
+/* ---- transducer.c ---- */
+
+/* Checks one, and finds the least and greatest coordinates that it reaches along each axis. */
+gw_status gw_wave_bound_transducer(const gw_wave_simulation *wave, const char *name,
+                                   const gw_wave_places *places, int64_t nth, double box[3][2]);
+
+/* gw_wave_list_terms() for a surface. Its weights add up to 1, or as a source, to what turns the
+ * change of its pressure in a sample into forcing, once it is coupled. */
+gw_status gw_wave_list_surface(const gw_wave_simulation *wave, const gw_wave_places *places,
+                               int64_t nth, int64_t wavelet, double scale, gw_wave_terms *list);
+
+/* Adds about how many terms and parts a transducer has, even one that is not checked yet. */
+void gw_wave_size_transducer(const gw_wave_simulation *wave, const gw_wave_transducer *transducer,
+                             double *terms, double *parts);
+
+/* ---- parts.c ---- */
+
+/* gw_wave_place_receivers() for transducers. */
+gw_status gw_wave_place_parts(const gw_wave_simulation *wave, gw_job *job,
+                              const gw_wave_places *places, gw_wave_group group,
+                              gw_wave_loaded *shot);
+
+/* Makes room for `rows` of records. */
+gw_status gw_wave_reserve_records(const gw_wave_simulation *wave, const gw_job *job, int64_t rows,
+                                  gw_wave_loaded *shot);
+
+/* The first `rows` of the records with one column for each receiver, adding up any parts. */
+gw_status gw_wave_whole_records(const gw_wave_simulation *wave, gw_job *job,
+                                const gw_wave_loaded *shot, int64_t rows, void **records);
 
 /* ---- values.c ---- */
 

@@ -1,9 +1,8 @@
 /* A simulation's arrays. One table lists them, and their memory, their allocation, what a rank
  * holds of them and what a checkpoint stores all follow from it. */
 #include "runtime/context.h"
+#include "system/memory.h"
 #include "wave/simulation.h"
-
-#include <unistd.h>
 
 enum {
     /* Addresses a multiple of this apart fall on few of a cache's sets. */
@@ -31,9 +30,11 @@ void gw_wave_lay_out(gw_wave_simulation *wave) {
     gw_wave_grid *grid = &wave->grid;
     const int lanes = (int)(wave->backend->vector_bytes / gw_wave_cell_bytes(wave));
     /* The zeros after one row or plane are also those before the next. */
-    const int64_t rows = grid->ndim == 3 ? grid->size[GW_Y] + grid->reach : 1;
+    const int gap = wave->dense ? 2 * grid->reach : grid->reach; /* the density's are not */
+    const int64_t rows = grid->ndim == 3 ? grid->size[GW_Y] + gap : 1;
     grid->width = (int)gw_round_up(grid->size[GW_X], lanes);
-    grid->pitch = without_clash(wave, aligned(wave, grid->size[GW_X] + grid->reach));
+    grid->pitch =
+        without_clash(wave, aligned(wave, (wave->dense ? grid->width : grid->size[GW_X]) + gap));
     grid->plane = without_clash(wave, rows * grid->pitch);
     grid->echo_gap = 2 * (int)gw_round_up(grid->reach, lanes);
     for (int axis = 0; axis < 3; axis++) {
@@ -71,22 +72,57 @@ static plane_range model_planes(const gw_wave_grid *grid) {
     return owned_of(grid, grid->layer[GW_Z][0], grid->model[GW_Z]);
 }
 
+void gw_wave_model_planes(const gw_wave_grid *grid, int halo, int64_t range[2]) {
+    const int first = grid->layer[GW_Z][0], count = grid->model[GW_Z];
+    range[0] = gw_clamp(grid->owned[0] - halo - first, 0, count);
+    range[1] = gw_clamp(grid->owned[1] + halo - first, 0, count) - range[0];
+}
+
 typedef enum array_form {
     FIELD,  /* the grid, with zeros and a rank's halo around it */
+    RIMMED, /* the same, with values all round */
     PLANES, /* the grid, with a field's pitches */
     SLAB,
     ECHO,
-    NODES /* the model, dense */
+    NODES,  /* the model, dense */
+    SCRATCH /* the same, but not stored */
 } array_form;
 
 typedef struct entry {
     size_t name; /* the member of gw_wave_grid that points at its plane 0 */
     gw_wave_role role;
     array_form form;
-    int nth; /* a field's place in the stagger, or a layer's 2 * axis + side */
+    int nth; /* a grid's place in the stagger, or a layer's 2 * axis + side */
 } entry;
 
 #define NAMED(member) offsetof(gw_wave_grid, member)
+
+static int list_medium(const gw_wave_simulation *wave, entry *table) {
+    const int mechanisms = wave->grid.relaxation.count;
+    /* An attenuation's loss changes with the velocity. */
+    const bool images_loss =
+        mechanisms && wave->for_gradients && (wave->for_loss || wave->loss.attenuates);
+    int count = 0;
+    if (wave->dense)
+        table[count++] = (entry){NAMED(density), GW_WAVE_MODEL, RIMMED, 3};
+    if (mechanisms)
+        table[count++] = (entry){NAMED(strength), GW_WAVE_MODEL, PLANES, 4};
+    for (int l = 0; l < mechanisms; l++) {
+        const size_t nth = l * sizeof(void *);
+        table[count++] = (entry){NAMED(relaxed) + nth, GW_WAVE_STATE, PLANES, 5 + l};
+        if (wave->for_gradients)
+            table[count++] = (entry){NAMED(adjoint_relaxed) + nth, GW_WAVE_ADJOINT, PLANES, 5 + l};
+        if (images_loss)
+            table[count++] = (entry){NAMED(unwound) + nth, GW_WAVE_ADJOINT, PLANES, 8 + l};
+    }
+    if (images_loss)
+        table[count++] = (entry){NAMED(strength_image), GW_WAVE_ADJOINT, PLANES, 11};
+    if (wave->for_density)
+        table[count++] = (entry){NAMED(density_image), GW_WAVE_ADJOINT, PLANES, 12};
+    if (wave->images_sources)
+        table[count++] = (entry){NAMED(source_image), GW_WAVE_ADJOINT, PLANES, 0};
+    return count;
+}
 
 /* Checkpoints hold the state and the summaries in this order. */
 static int list_arrays(const gw_wave_simulation *wave, entry *table) {
@@ -107,10 +143,16 @@ static int list_arrays(const gw_wave_simulation *wave, entry *table) {
             table[count++] =
                 (entry){NAMED(echo) + face * sizeof(void *), GW_WAVE_ADJOINT, ECHO, face};
     }
+    count += list_medium(wave, table + count);
     if (wave->maps & GW_WAVE_PEAK)
         table[count++] = (entry){NAMED(peak), GW_WAVE_SUMMARY, NODES, 0};
     if (wave->maps & GW_WAVE_RMS)
         table[count++] = (entry){NAMED(rms), GW_WAVE_SUMMARY, NODES, 0};
+    if (wave->maps & GW_WAVE_TONE_MAPS) {
+        table[count++] = (entry){NAMED(tone[0]), GW_WAVE_SUMMARY, NODES, 0};
+        table[count++] = (entry){NAMED(tone[1]), GW_WAVE_SUMMARY, NODES, 0};
+        table[count++] = (entry){NAMED(tone_map), GW_WAVE_SUMMARY, SCRATCH, 0};
+    }
     if (wave->for_gradients) {
         table[count++] = (entry){NAMED(energy), GW_WAVE_SUMMARY, PLANES, 0};
         table[count++] = (entry){NAMED(image), GW_WAVE_ADJOINT, PLANES, 0};
@@ -139,15 +181,19 @@ static footprint layer_footprint(const gw_wave_grid *grid, int axis, int side, b
 static footprint footprint_of(const gw_wave_simulation *wave, const entry *array) {
     const gw_wave_grid *grid = &wave->grid;
     const plane_range owned = owned_of(grid, 0, grid->size[GW_Z]);
+    const int64_t stagger = array->nth * STAGGER_BYTES / gw_wave_cell_bytes(wave);
+    const int halo = wave->halo + (array->form == RIMMED); /* a plane's rim starts in the last */
     switch (array->form) {
     case FIELD:
+    case RIMMED:
         /* A receiver reads whole rows of taps, also past the last row of a narrow grid. */
-        return (footprint){{owned.first - wave->halo, owned.count + 2 * wave->halo},
+        return (footprint){{owned.first - halo, owned.count + 2 * halo},
                            (double)grid->plane,
-                           array->nth * STAGGER_BYTES / gw_wave_cell_bytes(wave),
+                           stagger,
                            GW_WAVE_TAPS};
-    case PLANES: return (footprint){owned, (double)grid->plane, 0, 0};
+    case PLANES: return (footprint){owned, (double)grid->plane, stagger, 0};
     case NODES:
+    case SCRATCH:
         return (footprint){model_planes(grid), (double)grid->model[GW_Y] * grid->model[GW_X], 0, 0};
     default: return layer_footprint(grid, array->nth / 2, array->nth % 2, array->form == ECHO);
     }
@@ -175,12 +221,14 @@ static bool is_shared(const gw_wave_simulation *wave, gw_wave_role role) {
 }
 
 static double shot_bytes(const gw_wave_simulation *wave, const gw_wave_extent *extent) {
-    const double taps = pow(GW_WAVE_TAPS, wave->grid.ndim);
     const int64_t wavelets = extent->delayed ? extent->sources : extent->wavelets;
-    return (double)extent->sources * taps * (sizeof(gw_wave_term) + sizeof(int64_t)) +
-           (double)wavelets * (double)extent->steps * sizeof(double) +
-           (double)extent->receivers * (double)(extent->records * gw_wave_cell_bytes(wave) +
-                                                (int64_t)sizeof(gw_wave_receiver));
+    const double terms = extent->source_terms + (extent->listeners ? extent->receiver_terms : 0);
+    const double tones = wave->maps & GW_WAVE_TONE_MAPS ? 2 : 0;
+    return terms * (sizeof(gw_wave_term) + sizeof(int64_t)) +
+           ((double)wavelets + tones) * (double)extent->steps * sizeof(double) +
+           ((double)extent->receivers + extent->parts) *
+               (double)(extent->records * gw_wave_cell_bytes(wave) +
+                        (int64_t)sizeof(gw_wave_receiver));
 }
 
 double gw_wave_memory(const gw_wave_simulation *wave, const gw_wave_extent *extent) {
@@ -192,7 +240,7 @@ double gw_wave_memory(const gw_wave_simulation *wave, const gw_wave_extent *exte
 
 gw_status gw_wave_room(const gw_job *job, size_t *room, const char **limit) {
     *limit = "this machine has";
-    *room = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    *room = (size_t)gw_system_memory();
     if (job->device.kind != GW_DEVICE_CUDA)
         return GW_OK;
     *limit = "the GPU's free memory is";
@@ -254,37 +302,6 @@ gw_status gw_wave_zero(gw_wave_simulation *wave, gw_job *job, gw_wave_role role)
     const gw_buffer *buffer = &wave->arrays[role];
     GW_TRY(gw_wave_allocate(wave, job, role));
     return buffer->data ? wave->backend->zero(job, buffer->data, buffer->bytes) : GW_OK;
-}
-
-static gw_status fill_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
-    gw_wave_grid grid = wave->grid;
-    for (int shot = 0; shot < (wave->own_models ? grid.shots : 1); shot++) {
-        const gw_view model = wave->own_models ? gw_wave_view_at(velocity, 0, shot) : *velocity;
-        const gw_stack stack = gw_wave_stack(&model);
-        GW_TRY(wave->backend->fill(job, &grid, &stack, gw_wave_scale(wave)));
-        grid.factor =
-            gw_wave_moved(grid.factor, grid.apart[GW_WAVE_MODEL] * gw_wave_cell_bytes(wave));
-    }
-    return gw_device_synchronize(job->device, &job->call);
-}
-
-/* A host model's copy on the GPU is gone before the fields are allocated. A rank whose planes all
- * lie in a layer reads the model's nearest. */
-gw_status gw_wave_set_factors(gw_wave_simulation *wave, gw_job *job, const gw_view *velocity) {
-    const plane_range owned =
-        wave->team ? model_planes(&wave->grid) : (plane_range){0, velocity->shape[0]};
-    const int64_t first = gw_min(owned.first, velocity->shape[0] - 1);
-    const gw_view needed = gw_view_planes(velocity, first, gw_max(owned.count, 1));
-    gw_buffer copy = {0};
-    gw_view staged;
-    GW_TRY(gw_wave_zero(wave, job, GW_WAVE_MODEL));
-    gw_status status = gw_stage_input(job, &needed, &copy, &staged);
-    if (status == GW_OK) {
-        const gw_view whole = gw_view_planes(&staged, -first, velocity->shape[0]);
-        status = fill_factors(wave, job, &whole);
-    }
-    gw_buffer_release(&copy);
-    return status;
 }
 
 gw_status gw_wave_allocate_state(gw_wave_simulation *wave, gw_job *job) {
@@ -359,16 +376,22 @@ static gw_view with_shots(const gw_wave_simulation *wave, gw_view first, gw_wave
     return first;
 }
 
-gw_view gw_wave_field_view(const gw_wave_simulation *wave, int64_t step, bool with_layers) {
+/* Of an array with the fields' pitches. */
+static gw_view grid_view(const gw_wave_simulation *wave, void *data, bool with_layers) {
     const gw_wave_grid *grid = &wave->grid;
     int64_t shape[3];
     gw_wave_shape(grid->ndim, with_layers ? grid->size : grid->model, shape);
-    gw_view view = view_at(wave, grid->field[step % 2], with_layers ? 0 : gw_wave_model_cell(grid),
-                           grid->ndim, shape);
+    gw_view view =
+        view_at(wave, data, with_layers ? 0 : gw_wave_model_cell(grid), grid->ndim, shape);
     view.strides[0] = grid->plane * gw_wave_cell_bytes(wave);
     if (grid->ndim == 3)
         view.strides[1] = grid->pitch * gw_wave_cell_bytes(wave);
-    return with_shots(wave, view, GW_WAVE_STATE);
+    return view;
+}
+
+gw_view gw_wave_field_view(const gw_wave_simulation *wave, int64_t step, bool with_layers) {
+    return with_shots(wave, grid_view(wave, wave->grid.field[step % 2], with_layers),
+                      GW_WAVE_STATE);
 }
 
 static gw_view slab_view(const gw_wave_simulation *wave, int axis, int side) {
@@ -390,9 +413,8 @@ static gw_view nodes_view(const gw_wave_simulation *wave, void *data) {
     return gw_wave_view(wave, data, wave->grid.ndim, shape);
 }
 
-gw_view gw_wave_map_view(const gw_wave_simulation *wave, gw_wave_map_kind kind) {
-    void *data = kind == GW_WAVE_PEAK ? wave->grid.peak : wave->grid.rms;
-    return with_shots(wave, nodes_view(wave, data), GW_WAVE_SUMMARY);
+gw_view gw_wave_map_view(const gw_wave_simulation *wave, void *map) {
+    return with_shots(wave, nodes_view(wave, map), GW_WAVE_SUMMARY);
 }
 
 gw_view gw_wave_records_view(const gw_wave_simulation *wave, int64_t steps_done) {
@@ -407,6 +429,8 @@ static gw_wave_array stored(const gw_wave_simulation *wave, const entry *array, 
     const int axis = array->nth / 2, side = array->nth % 2;
     if (array->form == FIELD)
         return (gw_wave_array){gw_wave_field_view(wave, steps + array->nth, true), 0, wave->halo};
+    if (array->form == PLANES)
+        return (gw_wave_array){grid_view(wave, *origin_of(grid, array), true), 0, 0};
     if (array->form == SLAB)
         return (gw_wave_array){slab_view(wave, axis, side),
                                axis == GW_Z ? grid->slab[axis][side].first : 0, 0};
@@ -418,7 +442,7 @@ int gw_wave_list_stored(const gw_wave_simulation *wave, gw_wave_role role, int64
     entry table[GW_WAVE_MAX_ARRAYS];
     int listed = 0;
     for (int i = 0, count = list_arrays(wave, table); i < count; i++)
-        if (table[i].role == role)
+        if (table[i].role == role && table[i].form != SCRATCH)
             arrays[listed++] = stored(wave, &table[i], steps);
     return listed;
 }

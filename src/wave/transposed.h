@@ -14,11 +14,14 @@
  *     u = b (zeta + chi),  v = b' chi + b psi            the cotangents of d2 and d1
  *
  * and the Laplacian gains d2(u) - d1(v). A step reads the u and v of its neighbours, and writes
- * those of the next step, so it is still one pass. These seven values are a layer's echo. */
+ * those of the next step, so it is still one pass. These seven values are a layer's echo.
+ *
+ * Loss is a filter in time at each cell, which backwards in time is its own transpose, so the step
+ * applies it as the forward one does. With density, rho A p becomes A (rho (q + u)). */
 #ifndef GW_WAVE_TRANSPOSED_H
 #define GW_WAVE_TRANSPOSED_H
 
-#include "wave/backend.h"
+#include "wave/medium.h"
 
 enum {
     GW_WAVE_U = GW_WAVE_MEMORIES, /* of even steps, then of odd ones */
@@ -50,17 +53,6 @@ GW_INLINE bool gw_wave_hears(const gw_wave_grid *grid, int axis, int side, int i
            gw_wave_from_face(grid, axis, side, side ? i + count - 1 : i) < cells + grid->reach;
 }
 
-GW_INLINE double gw_wave_value(gw_dtype dtype, const void *array, int64_t i) {
-    return dtype == GW_FLOAT64 ? ((const double *)array)[i] : ((const float *)array)[i];
-}
-
-GW_INLINE void gw_wave_set_value(gw_dtype dtype, void *array, int64_t i, double value) {
-    if (dtype == GW_FLOAT64)
-        ((double *)array)[i] = value;
-    else
-        ((float *)array)[i] = (float)value;
-}
-
 /* gw_wave_forcing() for a transposed step. */
 GW_INLINE double gw_wave_residual(gw_dtype dtype, const gw_wave_points *points, int64_t nth,
                                   int64_t step) {
@@ -79,6 +71,11 @@ GW_INLINE int64_t gw_wave_kept_cells(const gw_wave_grid *grid) {
     return grid->size[GW_Z] * grid->plane;
 }
 
+/* From one shot's field in the history to the next. */
+GW_INLINE int64_t gw_wave_kept_field_cells(const gw_wave_grid *grid) {
+    return (grid->size[GW_Z] + grid->reach) * grid->plane;
+}
+
 /* The row that step `step` writes or reads, or -1. */
 GW_INLINE int64_t gw_wave_history_row(const gw_wave_grid *grid, int64_t step) {
     const gw_wave_history *history = &grid->history;
@@ -90,61 +87,32 @@ GW_INLINE int64_t gw_wave_history_row(const gw_wave_grid *grid, int64_t step) {
     return since % history->every == 0 ? since / history->every : -1;
 }
 
-/* ---- Results ---- */
+/* ---- The images of density and loss ---- */
 
-/* Sample i's share of its trace's sum. */
-GW_INLINE double gw_wave_compare(const gw_wave_comparison *work, int64_t i) {
-    const double trace = gw_wave_value(work->dtype, work->traces, i);
-    const double given = gw_wave_value(work->dtype, work->given, i);
-    if (!work->subtracts)
-        return trace * given;
-    gw_wave_set_value(work->dtype, work->given, i, trace - given);
-    return (trace - given) * (trace - given) / 2;
+/* The density's image takes a term from each pair of cells along an axis with cell j at or between
+ * them, `before` and `after` cells from it: gamma (difference of rho (q + u)) (difference of p) /
+ * T^2, times what T has of j's density. The cells beyond a layer copy the last one's, so the last
+ * one also takes this share for the `beyond` cells of a pair on that side. */
+GW_INLINE int gw_wave_share_beyond(int beyond) {
+    return beyond ? 2 * beyond - 1 : 0;
 }
 
-/* The layers copy the velocity of the model's nearest node, so that node's image gains theirs. */
-GW_INLINE void gw_wave_fold_node(const gw_wave_grid *grid, int64_t shot, const int node[3]) {
-    int first[3], last[3];
-    for (int axis = 0; axis < 3; axis++) {
-        const int own = node[axis] + grid->layer[axis][0];
-        first[axis] = node[axis] == 0 ? 0 : own;
-        last[axis] = node[axis] == grid->model[axis] - 1 ? grid->size[axis] - 1 : own;
-    }
-    const int64_t origin = shot * grid->apart[GW_WAVE_ADJOINT];
-    double sum = 0;
-    for (int z = first[GW_Z]; z <= last[GW_Z]; z++)
-        for (int y = first[GW_Y]; y <= last[GW_Y]; y++)
-            for (int x = first[GW_X]; x <= last[GW_X]; x++)
-                sum +=
-                    gw_wave_value(grid->dtype, grid->image, origin + gw_wave_cell(grid, z, y, x));
-    gw_wave_set_value(grid->dtype, grid->image,
-                      origin + gw_wave_model_cell(grid) +
-                          gw_wave_cell(grid, node[GW_Z], node[GW_Y], node[GW_X]),
-                      sum);
+/* What cell i takes of its pairs' terms, and of those beyond each face. A pair through a
+ * pressure-free face is its own image, and so counts half. */
+typedef struct gw_wave_face_shares {
+    float own, beyond[2];
+} gw_wave_face_shares;
+
+GW_INLINE gw_wave_face_shares gw_wave_shares_at(const gw_wave_grid *grid, int axis, int i) {
+    const gw_wave_face_shares shares = {
+        gw_wave_on_free_face(grid, axis, i) ? 0.5F : 1,
+        {(float)(i == 0 && grid->layer[axis][0]),
+         (float)(i == grid->size[axis] - 1 && grid->layer[axis][1])}};
+    return shares;
 }
 
-/* A folded image is the gradient in the factor, times the factor squared; and the factor is
- * (scale * velocity)^2. */
-GW_INLINE void gw_wave_add_node(const gw_wave_grid *grid, const gw_wave_totals *totals,
-                                const int node[3]) {
-    const int64_t cell =
-        gw_wave_model_cell(grid) + gw_wave_cell(grid, node[GW_Z], node[GW_Y], node[GW_X]);
-    double *sum = totals->sums +
-                  ((int64_t)node[GW_Z] * grid->model[GW_Y] + node[GW_Y]) * grid->model[GW_X] +
-                  node[GW_X];
-    for (int64_t shot = 0; shot < grid->shots; shot++, sum += totals->apart) {
-        if (totals->scale == 0) {
-            *sum += gw_wave_value(grid->dtype, grid->energy,
-                                  shot * grid->apart[GW_WAVE_SUMMARY] + cell);
-            continue;
-        }
-        const double factor =
-            gw_wave_value(grid->dtype, grid->factor, shot * grid->apart[GW_WAVE_MODEL] + cell);
-        const double image =
-            gw_wave_value(grid->dtype, grid->image, shot * grid->apart[GW_WAVE_ADJOINT] + cell);
-        if (factor > 0)
-            *sum += 2 * totals->scale * image / (factor * sqrt(factor));
-    }
-}
+/* A strength's image is the history times z = sum(r) / b, for the r of the y that loss turns into
+ * q. So y = (q + b sum((1 - k) m)) / (1 - b sum(k share)), with memories m of its own, `unwound`.
+ */
 
 #endif

@@ -100,6 +100,33 @@ static gw_status spread_delays(const gw_view *delays, const gw_wave_extent *exte
     return gw_view_broadcast("delays", delays, 1 + extent->batched, shape + !extent->batched, all);
 }
 
+/* Counts the terms of `count` places in a shot, and adds to `parts` if they are transducers. */
+static double count_terms(const gw_wave_simulation *wave, const gw_wave_transducer *transducers,
+                          int64_t shots, int64_t count, double *parts) {
+    double most = transducers ? 0 : (double)count * pow(GW_WAVE_TAPS, wave->grid.ndim);
+    for (int64_t shot = 0; transducers && shot < shots; shot++) {
+        double terms = 0, own_parts = 0;
+        for (int64_t i = 0; i < count; i++)
+            gw_wave_size_transducer(wave, &transducers[shot * count + i], &terms, &own_parts);
+        most = fmax(most, terms);
+        *parts = fmax(*parts, own_parts);
+    }
+    return most;
+}
+
+static void size_points(const gw_wave_simulation *wave, const gw_wave_shot *shot,
+                        gw_wave_extent *extent) {
+    double source_parts = 0; /* which a gradient records */
+    extent->emitters = shot->source_transducers && extent->sources > 0;
+    extent->listeners = shot->receiver_transducers && extent->receivers > 0;
+    extent->source_terms =
+        count_terms(wave, shot->source_transducers, extent->shots, extent->sources, &source_parts);
+    extent->receiver_terms =
+        count_terms(wave, shot->receiver_transducers, extent->own_receivers ? extent->shots : 1,
+                    extent->receivers, &extent->parts);
+    extent->parts += wave->for_gradients ? source_parts : 0;
+}
+
 gw_status gw_wave_measure(const gw_wave_simulation *wave, const gw_wave_shot *shot,
                           gw_wave_extent *extent) {
     gw_view delays;
@@ -114,6 +141,8 @@ gw_status gw_wave_measure(const gw_wave_simulation *wave, const gw_wave_shot *sh
     GW_TRY(count_steps(wave, extent));
     if (shot->delays)
         GW_TRY(spread_delays(shot->delays, extent, &delays));
+    size_points(wave, shot, extent);
+    GW_TRY(gw_wave_check_window(wave, extent));
     return check_snapshots(wave, shot, extent);
 }
 
@@ -126,6 +155,36 @@ static gw_status read_array(const gw_job *job, const char *name, const gw_view *
     values->hash += gw_wave_hash_word(values->hashed++, count);
     for (int64_t i = 0; i < count; i++)
         values->hash += gw_wave_hash_number(values->hashed++, (*into)[i] + 0.0);
+    return GW_OK;
+}
+
+/* Only the members that its kind has are read. */
+static gw_wave_transducer copy_transducer(const gw_wave_transducer *given, int ndim,
+                                          gw_wave_values *values) {
+    gw_wave_transducer copy = {.kind = given->kind};
+    const bool round = copy.kind == GW_WAVE_BOWL || copy.kind == GW_WAVE_DISC;
+    copy.diameter = round ? given->diameter : 0;
+    values->hash += gw_wave_hash_word(values->hashed++, copy.kind);
+    values->hash += gw_wave_hash_number(values->hashed++, copy.diameter);
+    for (int axis = 0; axis < ndim; axis++) {
+        copy.towards[axis] = round ? given->towards[axis] + 0.0 : 0;
+        values->hash += gw_wave_hash_number(values->hashed++, copy.towards[axis]);
+        for (int side = 0; side < 2 && copy.kind == GW_WAVE_RECTANGLE; side++) {
+            copy.sides[side][axis] = given->sides[side][axis] + 0.0;
+            values->hash += gw_wave_hash_number(values->hashed++, copy.sides[side][axis]);
+        }
+    }
+    return copy;
+}
+
+static gw_status read_transducers(const gw_wave_simulation *wave, const gw_wave_transducer *given,
+                                  gw_wave_places *places, gw_wave_values *values) {
+    const int64_t count = places->count * (places->own ? values->extent.shots : 1);
+    places->transducers = calloc(count + 1, sizeof *places->transducers);
+    if (!places->transducers)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld transducers", (long long)count);
+    for (int64_t i = 0; i < count; i++)
+        places->transducers[i] = copy_transducer(&given[i], wave->grid.ndim, values);
     return GW_OK;
 }
 
@@ -173,7 +232,8 @@ gw_signals gw_wave_wavelets(const gw_wave_extent *extent, double *data, int64_t 
                         1,
                         WAVELET_CONTINUED,
                         WAVELET_CONTINUED,
-                        NULL};
+                        NULL,
+                        extent->emitters};
 }
 
 /* Each shot's layers are tuned to its own wavelets, as they would be if it ran alone. */
@@ -202,7 +262,8 @@ static gw_status find_bands(const gw_wave_simulation *wave, gw_job *job, gw_wave
 gw_status gw_wave_read_values(const gw_wave_simulation *wave, gw_job *job, const gw_wave_shot *shot,
                               const gw_wave_extent *extent, gw_wave_values *values) {
     values->extent = *extent;
-    values->sources = (gw_wave_places){.count = extent->sources, .own = true};
+    values->sources =
+        (gw_wave_places){.count = extent->sources, .own = true, .emit = extent->emitters};
     values->receivers = (gw_wave_places){.count = extent->receivers, .own = extent->own_receivers};
     values->snapshot_every = shot->snapshot_every;
     if (shot->snapshots)
@@ -213,6 +274,10 @@ gw_status gw_wave_read_values(const gw_wave_simulation *wave, gw_job *job, const
         GW_TRY(read_array(job, "receivers", shot->receivers, &values->receivers.positions, values));
     if (shot->delays)
         GW_TRY(read_delays(wave, job, shot->delays, values));
+    if (extent->emitters)
+        GW_TRY(read_transducers(wave, shot->source_transducers, &values->sources, values));
+    if (extent->listeners)
+        GW_TRY(read_transducers(wave, shot->receiver_transducers, &values->receivers, values));
     GW_TRY(gw_wave_check_places(wave, "sources", extent, &values->sources));
     GW_TRY(gw_wave_check_places(wave, "receivers", extent, &values->receivers));
     GW_TRY(check_wavelets(values->wavelet, extent));
@@ -222,6 +287,8 @@ gw_status gw_wave_read_values(const gw_wave_simulation *wave, gw_job *job, const
 void gw_wave_release_values(gw_wave_values *values) {
     free(values->sources.positions);
     free(values->receivers.positions);
+    free(values->sources.transducers);
+    free(values->receivers.transducers);
     free(values->wavelet);
     free(values->delays);
     free(values->band);

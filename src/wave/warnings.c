@@ -7,6 +7,9 @@
 static const double FEWEST_CELLS_PER_WAVELENGTH = 4;
 /* No solid reaches 20 km/s, and sound is never as slow as 20 m/s throughout a model. */
 static const double MOST_KM_PER_SECOND = 20;
+/* No solid reaches 25 g/cm^3, and no gas carries sound at 1,400 m/s. */
+static const double MOST_GRAMS_PER_CC = 25, MOST_GAS_SPEED = 1400;
+static const double MOST_LOSS_MISFIT = 0.05;
 
 __attribute__((format(printf, 2, 3))) static void warn(gw_wave_simulation *wave, const char *format,
                                                        ...) {
@@ -34,6 +37,21 @@ static bool has_thin_layer(const gw_wave_grid *grid) {
     return false;
 }
 
+static void review_medium(gw_wave_simulation *wave) {
+    const gw_wave_survey *density = &wave->density_survey;
+    const gw_wave_loss *loss = &wave->loss;
+    if (density->most > 0 && density->most < MOST_GRAMS_PER_CC &&
+        wave->survey.most > MOST_GAS_SPEED)
+        warn(wave, "a density of %g to %g looks like g/cm^3; multiply it by 1000 to give kg/m^3",
+             density->least, density->most);
+    if (loss->misfit > MOST_LOSS_MISFIT)
+        warn(
+            wave,
+            "the loss is up to %.0f%% off a power of %g over the band from %g to %g Hz; narrow the "
+            "band",
+            100 * loss->misfit, loss->power, loss->band[0], loss->band[1]);
+}
+
 void gw_wave_review(gw_wave_simulation *wave) {
     const double cells = gw_wave_cells_per_wavelength(wave);
     const double share = cells / FEWEST_CELLS_PER_WAVELENGTH;
@@ -51,6 +69,7 @@ void gw_wave_review(gw_wave_simulation *wave) {
              cells, wave->survey.least, wave->shot.highest_frequency, FEWEST_CELLS_PER_WAVELENGTH,
              0.99 * share * largest_spacing(wave), has_peak ? "peak" : "highest",
              0.99 * share * frequency);
+    review_medium(wave);
     if (has_thin_layer(&wave->grid))
         warn(wave,
              "an absorbing layer under %d cells reflects much of a wave; set absorb to 10 "

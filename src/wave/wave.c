@@ -7,79 +7,11 @@
 /* Cells stepped in a second, and the least that a step takes on a GPU. */
 static const double CORE_RATE = 1e9, GPU_RATE = 5e10, GPU_STEP_SECONDS = 4e-6;
 
-gw_status gw_wave_map_parse(const char *name, gw_wave_map_kind *kind) {
-    static const char *const names[] = {[GW_WAVE_PEAK] = "peak", [GW_WAVE_RMS] = "rms"};
-    int index;
-    GW_REQUIRE(kind);
-    GW_TRY(gw_name_find("a map", name, names, GW_COUNT_OF(names), &index));
-    *kind = (gw_wave_map_kind)index;
-    return GW_OK;
-}
-
 gw_status gw_wave_begin(gw_job *job, const gw_wave_simulation *wave, const gw_call *call) {
     GW_REQUIRE(wave);
     GW_TRY(gw_job_begin(job, wave->context, wave->device, call));
     job->call.progress = NULL;
     return GW_OK;
-}
-
-static gw_status refuse_velocity(gw_job *job, const gw_view *velocity, int64_t index) {
-    int64_t position[4] = {0};
-    double value = NAN;
-    gw_view cell = *velocity;
-    for (int axis = velocity->ndim - 1; axis >= 0; axis--) {
-        position[axis] = index % velocity->shape[axis];
-        index /= velocity->shape[axis];
-        cell.data = (char *)cell.data + position[axis] * velocity->strides[axis];
-    }
-    cell.ndim = 0;
-    const gw_view number = gw_view_dense(&value, GW_FLOAT64, 0, position);
-    GW_TRY(gw_job_copy(job, &cell, &number));
-    return GW_FAIL(GW_ERROR_VALUE, "velocity is %g at index %s; it must be finite and positive",
-                   value, gw_shape_text(velocity->ndim, position).text);
-}
-
-static gw_status survey_own_planes(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
-    const gw_wave_array model = {*velocity, wave->grid.layer[GW_Z][0], 0};
-    int64_t range[2];
-    gw_wave_planes_of_rank(wave, &model, wave->team ? wave->team->rank : 0, 0, range);
-    const gw_view own = gw_view_planes(velocity, range[0], range[1] - range[0]);
-    const gw_stack stack = gw_wave_stack(&own);
-    const int64_t first_index = range[0] * wave->grid.model[GW_Y] * wave->grid.model[GW_X];
-    return GW_BACKEND(job->device, gw_wave)->survey(job, &stack, first_index, &wave->survey);
-}
-
-/* 2D models go together, as one of 3D. */
-static gw_status survey_models(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
-    const int64_t parts = velocity->ndim == 4 ? velocity->shape[0] : velocity->shape[0] > 0;
-    wave->survey = gw_wave_survey_empty();
-    for (int64_t i = 0; i < parts; i++) {
-        const gw_view model = velocity->ndim == 4 ? gw_wave_view_at(velocity, 0, i) : *velocity;
-        const gw_stack stack = gw_wave_stack(&model);
-        gw_wave_survey part;
-        GW_TRY(GW_BACKEND(job->device, gw_wave)
-                   ->survey(job, &stack, i * gw_view_count(&model), &part));
-        gw_wave_survey_merge(&wave->survey, part);
-    }
-    return GW_OK;
-}
-
-static gw_status survey_on(gw_job *job, gw_wave_simulation *wave, const gw_view *velocity) {
-    gw_wave_survey *survey = &wave->survey;
-    GW_TRY((wave->own_models ? survey_models : survey_own_planes)(job, wave, velocity));
-    GW_TRY(gw_wave_merge_surveys(wave));
-    survey->least *= wave->velocity_unit;
-    survey->most *= wave->velocity_unit;
-    return survey->first_bad == INT64_MAX ? GW_OK
-                                          : refuse_velocity(job, velocity, survey->first_bad);
-}
-
-/* Runs where the velocity lies, because the choice of a device depends on its result. */
-static gw_status survey(gw_wave_simulation *wave, const gw_view *velocity, const gw_call *call) {
-    gw_job job;
-    wave->device = velocity->device;
-    GW_TRY(gw_wave_begin(&job, wave, call));
-    return gw_job_end(&job, survey_on(&job, wave, velocity));
 }
 
 double gw_wave_step_seconds(const gw_wave_grid *grid, gw_device_kind kind) {
@@ -115,36 +47,15 @@ gw_status gw_wave_choose_device(gw_wave_simulation *wave, const gw_view *velocit
     return settle_on(wave, velocity->device, fit, data);
 }
 
-/* A broadcast model may have far more cells than any memory, and the survey would visit each. */
-static gw_status check_size(const gw_view *velocity) {
-    const int64_t most = (int64_t)1 << 38;
-    if (gw_view_count(velocity) > most)
-        return GW_FAIL(GW_ERROR_MEMORY, "velocity has shape %s, which needs over 3 TiB of memory",
-                       gw_shape_text(velocity->ndim, velocity->shape).text);
-    return GW_OK;
-}
-
-/* Whether the velocity has an axis of shots, as well as one for each of a position's numbers. */
-static bool has_own_models(const gw_view *velocity, const gw_view *sources) {
-    return sources->ndim == 3 && velocity->ndim > 2 && velocity->ndim == sources->shape[2] + 1;
-}
-
 gw_status gw_wave_set_up(gw_wave_simulation *wave, const gw_view *velocity,
                          const gw_wave_shot *shot, const gw_wave_options *options,
                          const gw_call *call, gw_wave_extent *extent) {
     GW_TRY(gw_view_check("sources", shot->sources));
-    wave->own_models = has_own_models(velocity, shot->sources);
-    if (wave->own_models && velocity->shape[0] != shot->sources->shape[0])
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "velocity has shape %s, so %lld models for positions of %d numbers, but "
-                       "sources has %lld shots",
-                       gw_shape_text(velocity->ndim, velocity->shape).text,
-                       (long long)velocity->shape[0], velocity->ndim - 1,
-                       (long long)shot->sources->shape[0]);
-    const gw_view model = wave->own_models ? gw_wave_view_at(velocity, 0, 0) : *velocity;
+    GW_TRY(gw_wave_take_model(wave, velocity, shot->sources, options));
+    const gw_view *whole = &wave->model.whole[GW_WAVE_VELOCITY];
+    const gw_view model = wave->own_models ? gw_wave_view_at(whole, 0, 0) : *whole;
     GW_TRY(gw_wave_configure(wave, &model, options));
-    GW_TRY(check_size(velocity));
-    GW_TRY(survey(wave, velocity, call));
+    GW_TRY(gw_wave_survey_model(wave, call));
     GW_TRY(gw_wave_choose_step(wave, options->step));
     return gw_wave_measure(wave, shot, extent);
 }
@@ -159,12 +70,15 @@ static gw_status fit_one_shot(gw_wave_simulation *wave, const gw_job *job, void 
     return gw_wave_check_memory(wave, job, extent);
 }
 
-/* A failure changes nothing. */
+/* A failure changes nothing. The first shot is checked before the model is filled in, and loaded
+ * after it, since transducers need that. */
 static gw_status load_one_shot(gw_wave_simulation *wave, gw_job *job, const gw_wave_shot *shot,
                                const gw_wave_extent *extent) {
     gw_wave_values values = {0};
     gw_wave_loaded loaded = {0};
     gw_status status = gw_wave_read_values(wave, job, shot, extent, &values);
+    if (status == GW_OK && !wave->arrays[GW_WAVE_MODEL].data)
+        status = gw_wave_set_model(wave, job, 0, 1);
     if (status == GW_OK)
         status = gw_wave_load(wave, job, &values, (gw_wave_group){0, 1}, &loaded);
     gw_wave_release_values(&values);
@@ -186,8 +100,6 @@ static gw_status create(gw_wave_simulation *wave, const gw_view *velocity, const
     GW_TRY(gw_wave_choose_device(wave, velocity, &extent, fit_one_shot, &extent));
     GW_TRY(gw_wave_begin(&job, wave, call));
     gw_status status = load_one_shot(wave, &job, shot, &extent);
-    if (status == GW_OK)
-        status = gw_wave_set_factors(wave, &job, velocity);
     if (status == GW_OK)
         status = gw_wave_allocate_state(wave, &job);
     return gw_job_end(&job, status);

@@ -40,3 +40,13 @@ gw_status gw_tone_burst(double frequency, double cycles, double dt, int64_t samp
     }
     return GW_OK;
 }
+
+gw_status gw_tone(double frequency, double dt, int64_t samples, double *wavelet) {
+    const double rising_cycles = 3;
+    GW_TRY(check(frequency, dt, samples, wavelet));
+    for (int64_t n = 0; n < samples; n++) {
+        const double turns = frequency * (double)n * dt;
+        wavelet[n] = sin(2 * M_PI * turns) * pow(sin(M_PI / 2 * fmin(turns / rising_cycles, 1)), 2);
+    }
+    return GW_OK;
+}

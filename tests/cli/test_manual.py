@@ -45,6 +45,12 @@ def make_inputs():
     for i in range(5):
         fits.writeto(f"m31-{i}.fits", stack[0, i : i + 24, :32])
     np.zeros((480, 640), np.uint16).tofile("frame.raw")
+    for name, least in ("speeds", 1500), ("density", 1000):
+        volume = nibabel.Nifti1Image(
+            np.float32(least + rng.random((33, 33, 33))), np.diag([0.5] * 3 + [1])
+        )
+        volume.header.set_xyzt_units("mm")
+        nibabel.save(volume, f"{name}.nii")
     np.save("model.npy", np.full((60, 100), 2000, np.float32))
     np.savetxt("drift.csv", rng.normal(size=(8, 2)), delimiter=",")
     Path("line.csv").write_text("x,z\n100,20\n300,20\n")

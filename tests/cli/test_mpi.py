@@ -17,6 +17,7 @@ SHOT = "--spacing 10 --absorb 8 --receivers line.csv --ricker 12 --dt 0.002 --du
 
 def make_model(shape):
     np.save("model.npy", np.random.default_rng(1).uniform(1800, 2500, shape).astype("float32"))
+    np.save("density.npy", np.random.default_rng(2).uniform(1000, 2500, shape))
     points = [[z, *[33 + i] * (len(shape) - 1)] for i, z in enumerate(DEPTHS)]
     np.savetxt("line.csv", points, delimiter=",")
 
@@ -40,9 +41,26 @@ def test_waves_with_points_on_and_beside_the_cuts(tool, mpi, device, ranks, shap
     assert_same_files(".npy", "-peak.npy", "-rms.npy", "-000050.npy", ".png")
 
 
-def test_a_checkpoint_resumes_on_another_number_of_ranks(tool, mpi, device):
+MEDIUM = "--density density.npy --q 40 --frequency 12"
+
+
+@pytest.mark.parametrize(("ranks", "shape"), [(3, (32, 9, 11)), (8, (32, 30))])
+def test_a_medium_with_transducers_across_the_cuts(tool, mpi, device, ranks, shape):
+    make_model(shape)
+    aside = [40] * (len(shape) - 1)
+    bowls = [[z, *aside, z + 9, *np.add(aside, 50), 50] for z in (30, 100, 163, 280)]
+    np.savetxt("line.csv", bowls, delimiter=",")
+    flags = f"{SHOT} {MEDIUM} --band 4,30 --sources line.csv --maps amplitude,phase,peak"
+    flags += f" --source-shape bowl --receiver-shape disc --map-window 0.05,0.15 --device {device}"
+    tool("wave", "model.npy", "one.npy", *flags.split())
+    mpi(ranks, f"wave model.npy many.npy {flags}")
+    assert_same_files(".npy", "-amplitude.npy", "-phase.npy", "-peak.npy")
+
+
+@pytest.mark.parametrize("medium", ["", MEDIUM], ids=["plain", "lossy"])
+def test_a_checkpoint_resumes_on_another_number_of_ranks(tool, mpi, device, medium):
     make_model((32, 30))
-    flags = f"{SHOT} --sources line.csv --free-surface --maps rms --device {device}"
+    flags = f"{SHOT} {medium} --sources line.csv --free-surface --maps rms --device {device}"
     flags = flags.replace("0.16", "8")
     tool("wave", "model.npy", "one.npy", *flags.split())
     words = f"wave model.npy many.npy {flags} --checkpoint run"

@@ -91,6 +91,14 @@ def test_a_stopped_run_resumes_to_the_same_bits(tool, device, model, stop):
         ("--source 50,2000 --duration 1", 1, "sources[0]"),
         ("--source 50,200 --duration 1 --order 5", 2, "even"),
         ("--source 50,200 --duration 1 --maps x", 2, "peak"),
+        ("--source 50,200 --duration 1 --q 50", 2, "--frequency"),
+        ("--source 50,200 --duration 1 --q 50 --attenuation 1", 2, "give one"),
+        ("--source 50,200 --duration 1 --density 0", 1, "density is 0"),
+        ("--source 50,200 --duration 1 --density 1,850", 1, "a number or a file"),
+        ("--source 50,200 --duration 1 --density line.csv", 1, "line.csv"),
+        ("--source 50,200 --duration 1 --maps rms --map-window 2,3", 1, "from 0 to 1 s"),
+        ("--source 50,200 --duration 1 --source-shape bowl", 2, "z,x,cz,cx,diameter"),
+        ("--source 50,20,99,20,60 --duration 1 --source-shape disc", 1, "reaches x = -10 m"),
     ],
 )
 def test_a_refusal_leaves_the_output_alone(tool, model, flags, status, words):
@@ -167,3 +175,67 @@ def test_gathers_that_do_not_fit_are_refused(tool, gradient):
     assert "3 x 3 traces" in refusal("seen-0001.sgy")
     assert "fewest checkpoints" in refusal("seen.npy", memory="200K")
     assert not Path("g.npy").exists()
+
+
+# ---- Density, loss and transducers ----
+
+ULTRASOUND = "--tone 4e5,6e4 --dt 2e-7 --duration 2e-5 --map-window 1.5e-5,2e-5 --absorb 8"
+BOWL = "--source-shape bowl --source 0,0.003,0.004,0.008,0.003,0.004,0.005"
+
+
+def test_a_nifti_model_gives_its_spacing_and_its_maps_lie_over_it(tool, device):
+    nibabel = pytest.importorskip("nibabel")
+    bone = np.zeros((24, 14, 16), "float32")  # z, y, x
+    bone[8:11, :9] = 1
+    model = {"velocity": 1500 + 1300 * bone, "density": 1000 + 850 * bone, "attenuation": 4 * bone}
+    affine = np.array([[0.625, 0, 0, -7], [0, 0.5, 0, 3], [0, 0, 0.375, 1], [0, 0, 0, 1]])
+    for name, values in model.items():
+        image = nibabel.Nifti1Image(values.T, affine)
+        nibabel.save(image, "unitless.nii")
+        image.header.set_xyzt_units("mm")
+        nibabel.save(image, f"{name}.nii.gz")
+    flags = f"{ULTRASOUND} {BOWL} --density density.nii.gz --attenuation attenuation.nii.gz"
+    flags += f" --maps amplitude,phase --plot focus.png --device {device}"
+    tool("wave", "velocity.nii.gz", "out.nii", *flags.split())
+    shot = {"sources": [gw.bowl([0, 0.003, 0.004], [0.008, 0.003, 0.004], 0.005)], "dt": 2e-7}
+    shot |= {"wavelet": 6e4 * gw.tone(4e5, 2e-7, 101), "receivers": None, "frequency": 4e5}
+    shot |= {"maps": ("amplitude", "phase"), "map_window": (1.5e-5, 2e-5), "absorb": 8}
+    wanted = gw.wave(spacing=(375e-6, 500e-6, 625e-6), device=device, **model, **shot).maps
+    for name, file in ("amplitude", "out.nii"), ("phase", "out-phase.nii"):
+        assert_allclose(nibabel.load(file).get_fdata().T, wanted[name], rtol=1e-3, atol=1e-3)
+        assert_array_equal(nibabel.load(file).affine, affine)
+    tool("convert", "focus.png", "focus.npy")
+    redness = -np.diff(np.load("focus.npy")[12:-12, 12:-12, :2].astype(int))[..., 0]
+    place = np.array(np.unravel_index(redness.argmax(), redness.shape)) / redness.shape * (24, 16)
+    section = wanted["amplitude"][:, 6]
+    assert section[tuple(place.astype(int))] > 0.95 * section.max()
+    assert "no unit" in tool.refuses("wave", "unitless.nii", "out.nii", *flags.split(), status=2)
+
+
+def test_tables_of_transducers_in_a_raw_medium_and_its_gradients(tool, model):
+    density = 1000 + model / 2
+    model.T.tofile("model.vp")
+    density.T.tofile("model.rho")
+    Path("shots.csv").write_text("z,x,az,ax\n50,200,10,40\n60,125,0,25\n")
+    Path("line.csv").write_text("Diameter (cm),X,Z,cz,cx\n3000,100,20,90,100\n4500,300,200,0,0\n")
+    flags = [*COMMON, "--duration", 0.4, "--shots", "shots.csv", "--source-shape", "rectangle"]
+    flags += ["--receiver-shape", "disc", "--raw-shape", "40,30", "--raw-dtype", "float32"]
+    flags += ["--layout", "XZ", "--density", "model.rho", "--frequency", 12, "--device", "cpu"]
+    flags += ["--power", 0.8, "--band", "4,30"]
+    tool("wave", "model.vp", "seen.npy", *flags, "--q", 30)
+    flags += ["--density-gradient", "density.npy", "--loss-gradient", "q.npy", "--q", 50]
+    tool("gradient", "model.vp", "velocity.npy", "--observed", "seen.npy", *flags)
+    shots = [[gw.rectangle([50, 200], [10, 40])], [gw.rectangle([60, 125], [0, 25])]]
+    discs = [gw.disc([20, 100], [90, 100], 30), gw.disc([200, 300], [0, 0], 45)]
+    given = {"sources": shots, "receivers": discs, "wavelet": gw.ricker(12, 0.002, 201)}
+    given |= {"dt": 0.002, "density": density, "frequency": 12, "power": 0.8, "band": (4, 30)}
+    seen = gw.wave(model, 10, q=30, device="cpu", **given).traces
+    assert_array_equal(np.load("seen-0001.npy"), seen[1])
+    given |= {"q": np.full_like(model, 50), "wrt": ("velocity", "density", "q")}
+    wanted = gw.wave_gradient(model, 10, observed=seen, device="cpu", **given)
+    for name in given["wrt"]:
+        assert_array_equal(np.load(f"{name}.npy").T, getattr(wanted, name))
+
+
+def test_a_model_without_a_spacing_needs_one(tool, model):
+    assert "give --spacing" in tool.refuses("wave", "model.npy", "out.npy", *SHOT[2:], status=2)

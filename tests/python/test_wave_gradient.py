@@ -14,14 +14,27 @@ import gridwave as gw
 pytestmark = pytest.mark.filterwarnings("ignore:the grid has", "ignore:an absorbing layer")
 
 
-def survey(shape=(14, 19), shots=3, own=False, samples=24, **changes):
+RANGES = {"density": (900, 2700), "q": (8, 60), "attenuation": (0, 1e-3)}
+
+
+def with_surfaces(sources, receivers, far):
+    """Transducers of each kind, which overlap each other and reach into the layers."""
+    ndim, slant = len(far), np.array([3, 4, 12])[-len(far) :]
+    sides = [slant, [9, 0, 2]][: ndim - 1]
+    middles = 12 + sources[:, 0] * (1 - 24 / far)
+    bowls = [[gw.bowl(at, at + slant, 15), gw.rectangle(at, *sides)] for at in middles]
+    heard = [gw.disc(far / 2, far, 35), *receivers.reshape(-1, ndim)[:3]]
+    return {"sources": bowls, "receivers": heard}
+
+
+def survey(shape=(14, 19), shots=3, own=False, samples=24, medium=(), surfaces=False, **changes):
     """Points lie between nodes, on them, and in corners, where their taps reach into the layers."""
     random, ndim, each = np.random.default_rng(5), len(shape), (shots,) if own else ()
     far = 10.0 * (np.array(shape) - 1)
     sources = random.uniform(0, far, (shots, 2, ndim))
     receivers = random.uniform(0, far, (*each, 4, ndim))
     sources[:1, 1], receivers[..., 0, :], receivers[..., 1, :] = 20, far - 3, 30
-    return {
+    given = {
         "velocity": random.uniform(1800, 2400, (*each, *shape)),
         "spacing": 10,
         "sources": sources,
@@ -30,13 +43,17 @@ def survey(shape=(14, 19), shots=3, own=False, samples=24, **changes):
         "dt": 0.0035,
         "absorb": 8,
         "max_velocity": 2500,
-    } | changes
+    }
+    given |= {name: random.uniform(*RANGES[name], (*each, *shape)) for name in medium}
+    return given | (with_surfaces(sources, receivers, far) if surfaces else {}) | changes
 
 
 def alone(batch, shot):
-    ndim = batch["sources"].shape[-1]
-    axes = {"velocity": ndim, "sources": 2, "receivers": 2, "wavelet": 2, "delays": 1}
-    return batch | {k: batch[k][shot] for k in axes if np.ndim(batch.get(k)) > axes[k]}
+    first = batch["sources"][0][0]
+    axes = dict.fromkeys(("velocity", *RANGES), len(getattr(first, "position", first)))
+    axes |= {"receivers": 2, "wavelet": 2, "delays": 1}
+    own = [k for k in axes if getattr(batch.get(k), "ndim", 0) > axes[k]]
+    return batch | {k: batch[k][shot] for k in (*own, "sources")}
 
 
 DELAYS = np.array([[0, 0.0123], [0.007, 0.002], [1, 0.03]])
@@ -61,12 +78,24 @@ CASES = {
         "absorb": [[0, 8], [8, 2], [3, 8]],
     },
 }
+LOSSY = {"medium": ("density", "attenuation"), "frequency": 40}
+CASES |= {
+    "density": CASES["uncorrected"] | {"medium": ("density",)},
+    "density at order 20": CASES["uncorrected sub-steps"] | {"medium": ("density",)},
+    "q": {"medium": ("q",), "frequency": 40, "power": 0.6},
+    "transducers": {"surfaces": True},
+    "a medium with every option": CASES["every option"] | LOSSY | {"surfaces": True},
+    "a band": {"medium": ("density", "q"), "frequency": 40, "band": (5, 140)},
+    "broadcast": {"density": np.linspace(1e3, 2e3, 14)[:, None], "q": 30.0, "frequency": 40},
+    "a medium in 3D": CASES["3D"] | LOSSY | {"surfaces": True},
+}
 cases = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
 @cases
 def test_a_batch_has_the_bits_of_its_shots(device, case):
-    batch = survey(**case, device=device, dtype="float32", maps=("peak", "rms"), snapshot_every=5)
+    maps = ("peak", "rms", *(("amplitude", "phase") if "frequency" in case else ()))
+    batch = survey(**case, device=device, dtype="float32", maps=maps, snapshot_every=5)
     got = gw.wave(**batch)
     for shot in range(len(batch["sources"])):
         wanted = gw.wave(**alone(batch, shot))
@@ -82,7 +111,8 @@ def test_gradients_match_central_differences_and_dot_products(device, case):
     given, random = survey(**case, device=device), np.random.default_rng(6)
     traces = gw.wave(**given).traces
     observed = traces + traces.std() * random.normal(size=traces.shape)
-    g = gw.wave_gradient(**given, observed=observed, wrt=("velocity", "wavelet"))
+    model = [name for name in ("velocity", *RANGES) if name in given]
+    g = gw.wave_gradient(**given, observed=observed, wrt=(*model, "wavelet"))
     assert_array_equal(g.traces, traces)
     assert g.misfit == pytest.approx(((traces - observed) ** 2).sum() / 2, rel=1e-12)
 
@@ -92,45 +122,58 @@ def test_gradients_match_central_differences_and_dot_products(device, case):
     nudge = random.normal(size=g.wavelet.shape)
     wanted = np.vdot(change("wavelet", nudge), traces - observed)
     assert np.vdot(g.wavelet, nudge) == pytest.approx(wanted, rel=1e-10)
-    nudge = 0.01 * random.normal(size=g.velocity.shape)
-    wanted = np.vdot(change("velocity", nudge) - change("velocity", -nudge), traces - observed) / 2
-    assert np.vdot(g.velocity, nudge) == pytest.approx(wanted, rel=1e-7)
+    for name in model:
+        nudge = 5e-6 * given[name] * random.normal(size=np.shape(given[name]))
+        wanted = np.vdot(change(name, nudge) - change(name, -nudge), traces - observed) / 2
+        assert np.vdot(getattr(g, name), nudge) == pytest.approx(wanted, rel=1e-7), name
+    assert_allclose(gw.wave_gradient(**given, observed=observed).velocity, g.velocity, rtol=1e-12)
 
 
-def test_float32_is_close_to_float64_and_a_cotangent_to_a_residual(device):
-    given = survey(**EVERYTHING, device=device, wrt=("velocity", "wavelet"))
+media = pytest.mark.parametrize("medium", [{"medium": ()}, LOSSY], ids=["plain", "lossy"])
+
+
+@media
+def test_float32_is_close_to_float64_and_a_cotangent_to_a_residual(device, medium):
+    wrt = ("velocity", "wavelet", *medium["medium"])
+    given = survey(**EVERYTHING, **medium, device=device, wrt=wrt)
     wanted = gw.wave_gradient(**given, observed=np.zeros((3, 4, 24)))
     got = gw.wave_gradient(**given, cotangent=wanted.traces, dtype="float32")
     assert got.misfit == pytest.approx(2 * wanted.misfit, rel=1e-4)
-    for name in ("velocity", "wavelet", "illumination"):
+    for name in (*wrt, "illumination"):
         a, b = getattr(got, name), getattr(wanted, name)
         assert a.dtype == "float32"
         assert np.linalg.norm(a - b) < 1e-4 * np.linalg.norm(b)
 
 
+@media
 @pytest.mark.parametrize("every", [1, 3])
-def test_memory_and_threads_change_no_bit(device, every):
-    given = survey(shots=2, samples=40, device=device, dtype="float32", every=every)
-    given |= {"observed": np.ones((2, 4, 40)), "wrt": ("velocity", "wavelet")}
+def test_memory_and_threads_change_no_bit(device, every, medium):
+    given = survey(shots=2, samples=40, device=device, dtype="float32", every=every, **medium)
+    given |= {"observed": np.ones((2, 4, 40)), "wrt": ("velocity", "wavelet", *medium["medium"])}
     with pytest.raises(MemoryError, match=r"fewest checkpoints; memory is 1000 ") as refusal:
         gw.wave_gradient(**given, memory=1000)
     least = int(re.search(r"(\d+) bytes", str(refusal.value))[1])
     wanted = gw.wave_gradient(**given)
     for threads, memory in enumerate((least, 1.5 * least, 3 * least), 1):
         got = gw.wave_gradient(**given, memory=memory, threads=threads)
-        for name in ("misfit", "traces", "velocity", "wavelet", "illumination"):
+        for name in ("misfit", "traces", "illumination", *given["wrt"]):
             assert_array_equal(getattr(got, name), getattr(wanted, name))
 
 
-def test_a_smooth_field_needs_only_some_steps(device):
-    given = survey(shots=1, wavelet=gw.ricker(20, 0.002, 130), dt=0.002, device=device)
+@media
+def test_a_smooth_field_needs_only_some_steps(device, medium):
+    given = survey(shots=1, wavelet=gw.ricker(20, 0.002, 130), dt=0.002, device=device, **medium)
     given["cotangent"] = gw.wave(**given).traces * np.hanning(130)
-    wanted, got = (gw.wave_gradient(**given, every=every).velocity for every in (1, 2))
-    assert 0 < np.linalg.norm(got - wanted) < 1e-4 * np.linalg.norm(wanted)
+    wrt = ("velocity", *medium["medium"])
+    results = [gw.wave_gradient(**given, every=every, wrt=wrt) for every in (1, 2)]
+    for name in wrt:
+        wanted, got = (getattr(result, name) for result in results)
+        assert 0 < np.linalg.norm(got - wanted) < 1e-4 * np.linalg.norm(wanted)
 
 
-def test_illumination_is_the_field_squared(device):
-    given = survey(device=device)
+@media
+def test_illumination_is_the_field_squared(device, medium):
+    given = survey(device=device, **medium)
     fields = gw.wave(**given, snapshot_every=1).snapshots
     g = gw.wave_gradient(**given, cotangent=np.ones((3, 4, 24)), wrt=())
     assert g.velocity is None
@@ -193,6 +236,7 @@ def test_nothing_recorded_gives_a_gradient_of_zero(device, shape, own):
         ({"delays": [0, -1]}, r"delays is -1 at index \(0, 1\)"),
         ({"delays": [0, 0, 0]}, "delays has shape"),
         ({"wrt": "spacing"}, "wrt is 'spacing'"),
+        ({"wrt": "density"}, "density is None"),
         ({"every": 0}, "every is 0"),
     ],
 )

@@ -121,6 +121,8 @@ void experiment_arguments(const experiment *setup, arguments *views) {
                                  &views->receivers,
                                  setup->snapshots,
                                  setup->snapshot_every,
+                                 NULL,
+                                 NULL,
                                  NULL};
     views->options = setup->options;
     views->options.absorb = (const int64_t *)setup->absorb;

@@ -8,14 +8,23 @@
 /* SEG-Y's first revisions hold whole microseconds. */
 static const double INTERVAL_TOLERANCE = 1e-3;
 
+/* Arrays in the model's shape. */
+enum {
+    VELOCITY,
+    DENSITY,
+    LOSS,
+    ILLUMINATION,
+    SUMS
+};
+
 typedef struct job {
     cli_run *run;
     cli_wave_setup setup;
     int64_t shots, first, count; /* in all, and this rank's */
     gw_view observed;            /* (count, receivers, samples) */
     gw_wave_batch *batch;
-    gw_image gradient, illumination;
-    const char *plot_path, *illumination_path;
+    gw_image form;                       /* of each sum's file */
+    const char *plot_path, *paths[SUMS]; /* NULL if not wanted */
     cli_wave_plot plot;
 } job;
 
@@ -106,6 +115,7 @@ static gw_status add_ranks(cli_run *run, double *values, int64_t count) {
 /* From this rank's sums to an image that has the velocity file's axes. */
 static gw_status gather(job *work, const gw_view *sums, const char *path, gw_image *image) {
     cli_run *run = work->run;
+    *image = work->form;
     GW_TRY(add_ranks(run, sums->data, gw_view_count(sums)));
     if (!run->writes)
         return GW_OK;
@@ -123,7 +133,7 @@ static gw_status draw(job *work, const gw_view *traces, const gw_view *gradient)
     residual = gw_view_dense(residual.data, GW_FLOAT64, 2, traces->shape + 1);
     for (int64_t i = 0; i < gw_view_count(&residual); i++)
         ((double *)residual.data)[i] -= ((const double *)observed.data)[i];
-    GW_TRY(cli_wave_plot_field(run, &work->plot, gradient));
+    GW_TRY(cli_wave_plot_field(run, &work->plot, gradient, false));
     GW_TRY(cli_wave_plot_write(run, &work->plot, &residual, work->plot_path));
     cli_note(run, "wrote %s", work->plot_path);
     return GW_OK;
@@ -132,14 +142,16 @@ static gw_status draw(job *work, const gw_view *traces, const gw_view *gradient)
 static gw_status compute(job *work) {
     cli_run *run = work->run;
     const gw_view *velocity = &work->setup.velocity;
-    const bool illuminates = work->illumination_path, draws = work->plot_path;
-    gw_view gradient, illumination, traces;
-    gw_wave_results results = {.size = sizeof results, .velocity = &gradient};
-    GW_TRY(cli_allocate_scratch(run, GW_FLOAT64, velocity->ndim, velocity->shape, &gradient));
-    if (illuminates) {
-        GW_TRY(
-            cli_allocate_scratch(run, GW_FLOAT64, velocity->ndim, velocity->shape, &illumination));
-        results.illumination = &illumination;
+    const bool draws = work->plot_path;
+    gw_view sums[SUMS], traces;
+    gw_wave_results results = {.size = sizeof results};
+    const gw_view **const wanted[] = {&results.velocity, &results.density, &results.loss,
+                                      &results.illumination};
+    for (int i = 0; i < SUMS; i++) {
+        *wanted[i] = work->paths[i] ? &sums[i] : NULL;
+        if (work->paths[i])
+            GW_TRY(
+                cli_allocate_scratch(run, GW_FLOAT64, velocity->ndim, velocity->shape, &sums[i]));
     }
     if (draws) {
         GW_TRY(cli_allocate_scratch(run, GW_FLOAT32, 3, work->observed.shape, &traces));
@@ -148,43 +160,70 @@ static gw_status compute(job *work) {
     double misfit;
     GW_TRY(gw_wave_gradient(work->batch, &work->observed, &results, &misfit, &run->call));
     GW_TRY(add_ranks(run, &misfit, 1));
-    GW_TRY(gather(work, &gradient, run->operands[1], &work->gradient));
-    if (illuminates) {
-        GW_TRY(gather(work, &illumination, work->illumination_path, &work->illumination));
-        GW_TRY(cli_save(run, work->illumination_path, &work->illumination, NULL));
-        cli_note(run, "wrote %s", work->illumination_path);
+    gw_image image;
+    for (int i = DENSITY; i < SUMS; i++) {
+        if (!work->paths[i])
+            continue;
+        GW_TRY(gather(work, &sums[i], work->paths[i], &image));
+        GW_TRY(cli_save(run, work->paths[i], &image, NULL));
+        cli_note(run, "wrote %s", work->paths[i]);
     }
+    GW_TRY(gather(work, &sums[VELOCITY], work->paths[VELOCITY], &image));
     if (draws)
-        GW_TRY(draw(work, &traces, &gradient));
+        GW_TRY(draw(work, &traces, &sums[VELOCITY]));
     cli_json_number(run, "misfit", misfit);
     if (run->writes)
         cli_print(run, "misfit %s\n", cli_number_text(misfit).text);
-    return cli_write_output(run, &work->gradient, NULL);
+    return cli_write_output(run, &image, NULL);
 }
 
 /* ---- The command ---- */
 
 static gw_status check_outputs(job *work, gw_dtype dtype) {
-    const gw_image *file = work->setup.file;
-    work->gradient = *file;
-    work->gradient.view = gw_view_dense(NULL, dtype, file->view.ndim, file->view.shape);
-    work->gradient.metadata = NULL; /* its units and scales are the velocity's */
-    work->illumination = work->gradient;
-    GW_TRY(cli_check_output(work->run, &work->gradient, NULL));
-    return work->illumination_path
-               ? gw_image_check_write(work->illumination_path, &work->illumination, NULL)
-               : GW_OK;
+    work->form = cli_wave_like_model(&work->setup, dtype);
+    GW_TRY(cli_check_output(work->run, &work->form, NULL));
+    for (int i = DENSITY; i < SUMS; i++)
+        if (work->paths[i])
+            GW_TRY(gw_image_check_write(work->paths[i], &work->form, NULL));
+    return GW_OK;
+}
+
+/* A uniform density or loss has a gradient at each node too. */
+static void spread(const gw_view *velocity, gw_view *property) {
+    for (int axis = property->ndim; axis < velocity->ndim; axis++) {
+        property->shape[axis] = velocity->shape[axis];
+        property->strides[axis] = 0;
+    }
+    property->ndim = velocity->ndim;
+}
+
+static gw_status read_setup(job *work, gw_wave_gradient_options *options) {
+    cli_run *run = work->run;
+    cli_wave_setup *setup = &work->setup;
+    options->density = work->paths[DENSITY];
+    options->loss = work->paths[LOSS];
+    GW_TRY(cli_require(run, "observed"));
+    if (options->density && !cli_text(run, "density"))
+        return CLI_USAGE(run, "--density-gradient needs --density");
+    if (options->loss && !cli_text(run, "q") && !cli_text(run, "attenuation"))
+        return CLI_USAGE(run, "--loss-gradient needs --q or --attenuation");
+    GW_TRY(cli_integer(run, "every", 1, INT32_MAX, &options->every));
+    GW_TRY(cli_wave_read_setup(run, setup));
+    if (options->density)
+        spread(&setup->velocity, &setup->density);
+    if (options->loss)
+        spread(&setup->velocity, &setup->loss);
+    return GW_OK;
 }
 
 static gw_status gradient(cli_run *run) {
     job work = {.run = run,
                 .plot_path = run->writes ? cli_text(run, "plot") : NULL,
-                .illumination_path = cli_text(run, "illumination")};
+                .paths = {run->operands[1], cli_text(run, "density-gradient"),
+                          cli_text(run, "loss-gradient"), cli_text(run, "illumination")}};
     gw_wave_gradient_options options = {.size = sizeof options};
     const cli_wave_setup *setup = &work.setup;
-    GW_TRY(cli_require(run, "observed"));
-    GW_TRY(cli_integer(run, "every", 1, INT32_MAX, &options.every));
-    GW_TRY(cli_wave_read_setup(run, &work.setup));
+    GW_TRY(read_setup(&work, &options));
     const gw_dtype dtype =
         setup->options.dtype ? setup->options.dtype : gw_dtype_result(setup->velocity.dtype);
     work.shots = setup->separate ? setup->sources.shape[0] : 1;
@@ -212,6 +251,9 @@ static const cli_option options[] = {
      .kind = CLI_INPUT},
     CLI_WAVE_OPTIONS,
     {"every", "N", "keep every Nth step of the forward field (default 1)", .kind = CLI_SETTING},
+    {"density-gradient", "FILE", "also write the gradient in --density", .kind = CLI_OUTPUT},
+    {"loss-gradient", "FILE", "also write the gradient in --q or --attenuation",
+     .kind = CLI_OUTPUT},
     {"illumination", "FILE", "write the field squared, summed over samples and shots",
      .kind = CLI_OUTPUT},
     {"plot", "PNG", "draw the first shot's residual, and the gradient over the model",
@@ -233,5 +275,6 @@ const cli_command cli_gradient_command = {
     .options = options,
     .shared = CLI_READS,
     .shared_by_ranks = true,
+    .rescales = true,
     .run = gradient,
 };

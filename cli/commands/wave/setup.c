@@ -1,74 +1,11 @@
-/* The flags and files of gridwave wave, turned into the library's arguments. */
+/* The flags of gridwave wave, turned into the library's arguments. */
 #include "commands/wave/wave.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 static const char *const SOURCE_FLAGS[] = {"source", "sources", "shots"};
-static const char *const WAVELET_FLAGS[] = {"ricker", "tone-burst", "wavelet"};
-
-/* ---- The model ---- */
-
-static gw_status read_velocity_table(cli_run *run, const char *unit, gw_image **image) {
-    const char *layout = cli_text(run, "layout") ? cli_text(run, "layout") : "YX";
-    if (strlen(layout) != 2)
-        return CLI_USAGE(run, "--layout is \"%s\"; a table has 2 axes, such as ZX or XZ", layout);
-    *image = cli_allocate(run, 1, sizeof **image);
-    if (!*image)
-        return GW_ERROR_MEMORY;
-    for (int axis = 0; axis < 2; axis++)
-        (*image)->axes[axis] = (char)toupper((unsigned char)layout[axis]);
-    return cli_read_table(run, run->operands[0], (gw_table_options){.unit = unit}, &(*image)->view);
-}
-
-gw_view cli_wave_depth_first(const cli_wave_setup *setup, const gw_view *stored) {
-    gw_view model = *stored;
-    model.ndim = setup->axes.count;
-    for (int i = 0; i < model.ndim; i++) {
-        model.shape[i] = stored->shape[setup->axes.index[i]];
-        model.strides[i] = stored->strides[setup->axes.index[i]];
-    }
-    return model;
-}
-
-static gw_status read_velocity(cli_run *run, cli_wave_setup *setup) {
-    static const char *const units[] = {"m/s", "km/s"};
-    int in_km = 0;
-    GW_TRY(cli_choice(run, "velocity-unit", units, GW_COUNT_OF(units), &in_km));
-    const bool typed = cli_names_a_table(run->operands[0]) && !cli_text(run, "raw-shape") &&
-                       strcasecmp(strrchr(run->operands[0], '.'), ".dat") != 0;
-    GW_TRY(typed ? read_velocity_table(run, units[in_km], &setup->file)
-                 : cli_read_input(run, &setup->file));
-    GW_TRY(cli_axes(run, setup->file, 2, 3, &setup->axes));
-    const gw_view stored = setup->file->view;
-    setup->options.velocity_unit = in_km ? 1000 : 1;
-    setup->velocity = cli_wave_depth_first(setup, &stored);
-    if (gw_view_count(&setup->velocity) != gw_view_count(&stored))
-        return GW_FAIL(GW_ERROR_VALUE,
-                       "%s (%s, %s) has more than one value at each node; give one model, or name "
-                       "its axes with --layout",
-                       run->operands[0], setup->file->axes, cli_shape_text(&stored).text);
-    return GW_OK;
-}
-
-/* ---- Options ---- */
-
-static const char *position_names(int ndim) {
-    return ndim == 2 ? "z,x" : "z,y,x";
-}
-
-static gw_status read_per_axis(cli_run *run, const char *name, int ndim, double *values) {
-    int count = 1;
-    GW_TRY(cli_numbers(run, name, 1, GW_MAX_SPATIAL_AXES, values, &count));
-    if (count != 1 && count != ndim)
-        return CLI_USAGE(run, "--%s has %d numbers; give one, or one for each of %s", name, count,
-                         position_names(ndim));
-    for (int axis = count; axis < ndim; axis++)
-        values[axis] = values[0];
-    return GW_OK;
-}
+static const char *const WAVELET_FLAGS[] = {"ricker", "tone-burst", "wavelet", "tone"};
 
 static gw_status read_absorb(cli_run *run, cli_wave_setup *setup) {
     const int faces = 2 * setup->velocity.ndim;
@@ -76,14 +13,14 @@ static gw_status read_absorb(cli_run *run, cli_wave_setup *setup) {
     GW_TRY(cli_integers(run, "absorb", 1, GW_COUNT_OF(setup->absorb), setup->absorb, &count));
     if (count > 1 && count != faces)
         return CLI_USAGE(run, "--absorb has %d numbers; give one, or two for each of %s", count,
-                         position_names(setup->velocity.ndim));
+                         cli_wave_axis_names(setup->velocity.ndim));
     for (int face = count; face < faces; face++)
         setup->absorb[face] = setup->absorb[0];
     setup->options.absorb = count ? setup->absorb : NULL;
     return GW_OK;
 }
 
-static gw_status read_maps(cli_run *run, unsigned *maps) {
+static gw_status read_maps(cli_run *run, cli_wave_setup *setup) {
     for (const char *text = cli_text(run, "maps"); text;) {
         char name[32];
         gw_wave_map_kind kind;
@@ -91,10 +28,31 @@ static gw_status read_maps(cli_run *run, unsigned *maps) {
         (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(text, ","), text);
         if (gw_wave_map_parse(name, &kind) != GW_OK)
             return CLI_USAGE(run, "--maps: %s", gw_last_error());
-        *maps |= kind;
+        setup->first_map = setup->options.maps ? setup->first_map : kind;
+        setup->options.maps |= kind;
         text = strchr(text, ',') ? strchr(text, ',') + 1 : NULL;
     }
-    return GW_OK;
+    setup->options.map_window = cli_text(run, "map-window") ? setup->map_window : NULL;
+    return cli_numbers(run, "map-window", 2, 2, setup->map_window, NULL);
+}
+
+static gw_status read_loss_law(cli_run *run, cli_wave_setup *setup) {
+    gw_wave_options *options = &setup->options;
+    const bool lossy = cli_text(run, "q") || cli_text(run, "attenuation");
+    if (cli_text(run, "q") && cli_text(run, "attenuation"))
+        return CLI_USAGE(run, "--q and --attenuation are two ways to state the loss; give one");
+    if (!lossy && cli_text(run, "power"))
+        return CLI_USAGE(run, "--power needs --q or --attenuation");
+    double tone[2] = {0};
+    GW_TRY(cli_numbers(run, "tone", 1, 2, tone, NULL));
+    if (!cli_text(run, "tone") && (lossy || options->maps & (GW_WAVE_AMPLITUDE | GW_WAVE_PHASE)))
+        GW_TRY(cli_require(run, "frequency"));
+    options->frequency = tone[0];
+    options->power = cli_text(run, "power") ? &setup->power : NULL;
+    options->band = cli_text(run, "band") ? setup->band : NULL;
+    GW_TRY(cli_number(run, "frequency", &options->frequency));
+    GW_TRY(cli_number(run, "power", &setup->power));
+    return cli_numbers(run, "band", 2, 2, setup->band, NULL);
 }
 
 static gw_status read_positive(cli_run *run, const char *name, double *value) {
@@ -127,70 +85,24 @@ static gw_status read_scheme(cli_run *run, cli_wave_setup *setup) {
     options->free_surface = cli_text(run, "free-surface");
     options->uncorrected = cli_text(run, "no-correct");
     GW_TRY(cli_dtype(run, "dtype", &options->dtype));
-    return read_maps(run, &options->maps);
-}
-
-/* ---- The shot ---- */
-
-static gw_status read_positions(cli_run *run, const char *flag, int ndim, gw_view *positions) {
-    const gw_table_options options = {.names = position_names(ndim), .unit = "m"};
-    const char *path = cli_text(run, flag), *ending = strrchr(path, '.');
-    const bool is_array = ending && strcasecmp(ending, ".npy") == 0;
-    GW_TRY((is_array ? cli_read_doubles : cli_read_table)(run, path, options, positions));
-    if (positions->ndim != 2 || positions->shape[0] < 1 || positions->shape[1] != ndim)
-        return GW_FAIL(GW_ERROR_VALUE, "%s is %s; --%s needs a row of %s for each point", path,
-                       cli_shape_text(positions).text, flag, position_names(ndim));
-    return GW_OK;
-}
-
-static gw_status read_source_flags(cli_run *run, int ndim, gw_view *sources) {
-    int count = 0;
-    while (cli_text_at(run, "source", count))
-        count++;
-    GW_TRY(cli_allocate_view(run, GW_FLOAT64, 2, (int64_t[]){count, ndim}, sources));
-    for (int i = 0; i < count; i++)
-        if (cli_parse_numbers(run, "source", cli_text_at(run, "source", i), ndim, ndim,
-                              (double *)sources->data + (int64_t)i * ndim, NULL) != GW_OK)
-            return CLI_USAGE(run, "%s, as %s", gw_last_error(), position_names(ndim));
-    return GW_OK;
-}
-
-static gw_status read_delays(cli_run *run, cli_wave_setup *setup) {
-    const char *path = cli_text(run, "delays");
-    const int64_t count = setup->sources.shape[0];
-    gw_view table;
-    if (!path)
-        return GW_OK;
-    GW_TRY(cli_read_doubles(run, path, (gw_table_options){.unit = "s"}, &table));
-    if (gw_view_count(&table) != count ||
-        (table.ndim > 1 && table.shape[0] != count && table.shape[0] != 1))
-        return GW_FAIL(GW_ERROR_VALUE, "%s is %s; --delays needs a time for each of %lld sources",
-                       path, cli_shape_text(&table).text, (long long)count);
-    setup->delays = gw_view_dense(table.data, GW_FLOAT64, 1, &count);
-    return GW_OK;
+    GW_TRY(read_maps(run, setup));
+    return read_loss_law(run, setup);
 }
 
 gw_status cli_wave_read_setup(cli_run *run, cli_wave_setup *setup) {
     int source_flag, wavelet_flag;
     *setup =
         (cli_wave_setup){.options.size = sizeof setup->options, .separate = cli_text(run, "shots")};
-    GW_TRY(cli_require(run, "spacing"));
     GW_TRY(cli_one_of(run, SOURCE_FLAGS, GW_COUNT_OF(SOURCE_FLAGS), &source_flag));
-    GW_TRY(cli_require(run, "receivers"));
+    if (!cli_text(run, "maps") || cli_text(run, "receiver-shape"))
+        GW_TRY(cli_require(run, "receivers"));
     GW_TRY(cli_one_of(run, WAVELET_FLAGS, GW_COUNT_OF(WAVELET_FLAGS), &wavelet_flag));
     GW_TRY(cli_require(run, "dt"));
     if (!cli_text(run, "wavelet"))
         GW_TRY(cli_require(run, "duration"));
     GW_TRY(read_scheme(run, setup));
-    GW_TRY(read_velocity(run, setup));
-    const int ndim = setup->velocity.ndim;
-    GW_TRY(read_per_axis(run, "spacing", ndim, setup->options.spacing));
-    GW_TRY(read_per_axis(run, "origin", ndim, setup->options.origin));
+    GW_TRY(cli_wave_read_model(run, setup));
     GW_TRY(read_absorb(run, setup));
-    GW_TRY(cli_text(run, "source")
-               ? read_source_flags(run, ndim, &setup->sources)
-               : read_positions(run, SOURCE_FLAGS[source_flag], ndim, &setup->sources));
-    GW_TRY(read_positions(run, "receivers", ndim, &setup->receivers));
-    GW_TRY(read_delays(run, setup));
+    GW_TRY(cli_wave_read_places(run, setup));
     return cli_wave_read_wavelet(run, setup);
 }

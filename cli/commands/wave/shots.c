@@ -15,7 +15,10 @@ void cli_wave_take_shots(const cli_wave_setup *setup, int64_t first, int64_t cou
     shots->shot = (gw_wave_shot){.size = sizeof shots->shot,
                                  .sources = &shots->sources,
                                  .wavelet = &setup->wavelet,
-                                 .receivers = &setup->receivers};
+                                 .receivers = &setup->receivers,
+                                 .source_transducers =
+                                     setup->emitters ? setup->emitters + first * each : NULL,
+                                 .receiver_transducers = setup->listeners};
     if (!setup->delays.data)
         return;
     shots->delays = gw_view_dense((double *)setup->delays.data + first * each, GW_FLOAT64,

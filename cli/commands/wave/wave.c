@@ -36,13 +36,30 @@ typedef struct job {
 
 typedef cli_wave_path path;
 
+static const struct {
+    gw_wave_map_kind kind;
+    const char *tag;
+} MAPS[] = {{GW_WAVE_PEAK, "-peak"},
+            {GW_WAVE_RMS, "-rms"},
+            {GW_WAVE_AMPLITUDE, "-amplitude"},
+            {GW_WAVE_PHASE, "-phase"}};
+
+/* Without receivers, OUT is the first map. */
+static bool has_traces(const job *work) {
+    return work->setup.receivers.shape[0] > 0;
+}
+
+static bool has_own_file(const job *work, gw_wave_map_kind map) {
+    return work->setup.options.maps & map && (has_traces(work) || map != work->setup.first_map);
+}
+
 static path name_file(const job *work, const char *like, const char *tag, const char *extension) {
     return cli_wave_name(like, work->setup.separate ? work->shot : -1, tag, extension);
 }
 
 static path name_field(const job *work, const char *tag) {
     return work->fields ? name_file(work, work->fields, tag, NULL)
-                        : name_file(work, work->output, tag, ".npy");
+                        : name_file(work, work->output, tag, has_traces(work) ? ".npy" : NULL);
 }
 
 /* ---- Before the run ---- */
@@ -71,28 +88,36 @@ static gw_status check_names(job work) {
         GW_TRY((work.shot ? cli_check_derived_path : cli_claim_path)(run, "OUT", output.text));
         for (int64_t sample = 0; every && sample < work.setup.samples; sample += every)
             GW_TRY(cli_check_derived_path(run, "a snapshot", name_snapshot(&work, sample).text));
-        if (work.setup.options.maps & GW_WAVE_PEAK)
-            GW_TRY(cli_check_derived_path(run, "a map", name_field(&work, "-peak").text));
-        if (work.setup.options.maps & GW_WAVE_RMS)
-            GW_TRY(cli_check_derived_path(run, "a map", name_field(&work, "-rms").text));
+        for (int i = 0; i < GW_COUNT_OF(MAPS); i++)
+            if (has_own_file(&work, MAPS[i].kind))
+                GW_TRY(cli_check_derived_path(run, "a map", name_field(&work, MAPS[i].tag).text));
     }
     return GW_OK;
 }
 
-static gw_status check_outputs(job *work) {
-    const cli_wave_setup *setup = &work->setup;
-    const gw_dtype asked = setup->options.dtype, usual = gw_dtype_result(setup->velocity.dtype);
+static gw_status check_traces(job *work) {
     const gw_write_options geometry = geometry_of(work);
-    const int64_t shape[] = {setup->receivers.shape[0], setup->samples};
-    const int ndim = setup->velocity.ndim;
-    work->traces.view = gw_view_dense(NULL, asked ? asked : usual, 2, shape);
-    work->field.view = gw_view_dense(NULL, work->traces.view.dtype, ndim, setup->velocity.shape);
-    (void)snprintf(work->field.axes, sizeof work->field.axes, ndim == 3 ? "ZYX" : "YX");
-    if (!asked && cli_check_output(work->run, &work->traces, &geometry) == GW_ERROR_TYPE)
+    if (!work->setup.options.dtype &&
+        cli_check_output(work->run, &work->traces, &geometry) == GW_ERROR_TYPE)
         work->traces.view.dtype = GW_FLOAT32; /* all that SEG-Y holds */
     if (cli_check_output(work->run, &work->traces, &geometry) == GW_ERROR_TYPE)
         return GW_FAIL(GW_ERROR_TYPE, "%s; for a picture, add --plot", gw_last_error());
-    GW_TRY(cli_check_output(work->run, &work->traces, &geometry));
+    return cli_check_output(work->run, &work->traces, &geometry);
+}
+
+/* Fields are depth first, unless they keep the geometry of the model's file. */
+static gw_status check_outputs(job *work) {
+    const cli_wave_setup *setup = &work->setup;
+    const gw_dtype dtype =
+        setup->options.dtype ? setup->options.dtype : gw_dtype_result(setup->velocity.dtype);
+    const int64_t shape[] = {setup->receivers.shape[0], setup->samples};
+    const int ndim = setup->velocity.ndim;
+    work->traces.view = gw_view_dense(NULL, dtype, 2, shape);
+    work->field.view = gw_view_dense(NULL, dtype, ndim, setup->velocity.shape);
+    (void)snprintf(work->field.axes, sizeof work->field.axes, ndim == 3 ? "ZYX" : "YX");
+    if (setup->own_spacing)
+        work->field = cli_wave_like_model(setup, dtype);
+    GW_TRY(has_traces(work) ? check_traces(work) : cli_check_output(work->run, &work->field, NULL));
     if (work->snapshot_every || setup->options.maps)
         return gw_image_check_write(name_snapshot(work, 0).text, &work->field, NULL);
     if (work->fields)
@@ -115,7 +140,8 @@ static gw_status check_room(job work) {
     int64_t snapshots = 0, gathers = 0;
     double snapshot_bytes = 0, gather_bytes = 0;
     for (work.shot = 0; work.shot < work.shots; work.shot++) {
-        count_file(name_file(&work, work.output, "", NULL).text, &work.traces.view, &gathers,
+        count_file(name_file(&work, work.output, "", NULL).text,
+                   has_traces(&work) ? &work.traces.view : &work.field.view, &gathers,
                    &gather_bytes);
         for (int64_t sample = 0; every && sample < work.setup.samples; sample += every)
             count_file(name_snapshot(&work, sample).text, &work.field.view, &snapshots,
@@ -178,7 +204,7 @@ static gw_status prepare(job *work) {
         GW_TRY(cli_wave_plot_begin(run, &work->setup.velocity, work->setup.sources.data,
                                    &work->setup.options, &info, work->plot_path, &work->plot));
     work->volley.most = count_batched(work, &info);
-    if (!work->volley.most && work->setup.file->metadata &&
+    if (!work->volley.most && work->setup.file->metadata && !work->setup.own_spacing &&
         !gw_image_is_mapped(work->setup.file)) /* not a table */
         gw_image_free(work->setup.file);
     /* A position outside the model is found now, not hours later. */
@@ -198,20 +224,32 @@ static gw_status prepare(job *work) {
 
 /* ---- The run ---- */
 
+/* The map that --plot draws, or 0 for the field. */
+static gw_wave_map_kind plotted_map(const job *work) {
+    return work->setup.first_map == GW_WAVE_PHASE ? 0 : work->setup.first_map;
+}
+
 /* Reads a map, or with no `kind` the field, into the file that it may be saved as. */
 static gw_status read_field(job *work, gw_wave_map_kind kind, const char *file, bool plotted,
+                            gw_image *field) {
+    *field = work->field;
+    GW_TRY(cli_allocate_output(work->run, file, field));
+    const gw_view nodes =
+        work->setup.own_spacing ? cli_wave_depth_first(&work->setup, &field->view) : field->view;
+    GW_TRY(kind ? gw_wave_map(work->wave, kind, &nodes, NULL)
+                : gw_wave_field(work->wave, &nodes, NULL));
+    return plotted && work->run->writes ? cli_wave_plot_field(work->run, &work->plot, &nodes, kind)
+                                        : GW_OK;
+}
+
+static gw_status take_field(job *work, gw_wave_map_kind kind, const char *file, bool plotted,
                             bool saved) {
-    cli_run *run = work->run;
-    const cli_owned *mark = cli_mark(run);
-    gw_image field = work->field;
-    GW_TRY(cli_allocate_output(run, file, &field));
-    GW_TRY(kind ? gw_wave_map(work->wave, kind, &field.view, NULL)
-                : gw_wave_field(work->wave, &field.view, NULL));
-    if (plotted && run->writes)
-        GW_TRY(cli_wave_plot_field(run, &work->plot, &field.view));
+    const cli_owned *mark = cli_mark(work->run);
+    gw_image field;
+    GW_TRY(read_field(work, kind, file, plotted, &field));
     if (saved)
-        GW_TRY(cli_save(run, file, &field, NULL));
-    cli_release_since(run, mark);
+        GW_TRY(cli_save(work->run, file, &field, NULL));
+    cli_release_since(work->run, mark);
     return GW_OK;
 }
 
@@ -219,7 +257,8 @@ static gw_status read_field(job *work, gw_wave_map_kind kind, const char *file, 
 static gw_status run_samples(job *work) {
     const int64_t samples = work->setup.samples, every = work->snapshot_every;
     int64_t done = cli_wave_info(work->wave).samples_done;
-    const int64_t plotted = work->plot_path ? gw_max(work->plot.sample, done) : -1;
+    const int64_t plotted =
+        work->plot_path && !plotted_map(work) ? gw_max(work->plot.sample, done) : -1;
     while (done < samples) {
         int64_t sample = gw_min(every ? gw_round_up(done, every) : samples, samples - 1);
         sample = plotted >= done ? gw_min(sample, plotted) : sample;
@@ -228,17 +267,21 @@ static gw_status run_samples(job *work) {
         const bool snapshot = every && sample % every == 0;
         if (snapshot || sample == plotted)
             GW_TRY(
-                read_field(work, 0, name_snapshot(work, sample).text, sample == plotted, snapshot));
+                take_field(work, 0, name_snapshot(work, sample).text, sample == plotted, snapshot));
     }
     return GW_OK;
 }
 
-static gw_status write_map(job *work, gw_wave_map_kind kind, const char *tag) {
-    if (!(work->setup.options.maps & kind))
-        return GW_OK;
-    const path file = name_field(work, tag);
-    GW_TRY(read_field(work, kind, file.text, false, true));
-    cli_note(work->run, "wrote %s", file.text);
+static gw_status write_maps(job *work) {
+    for (int i = 0; i < GW_COUNT_OF(MAPS); i++) {
+        const gw_wave_map_kind kind = MAPS[i].kind;
+        if (!has_own_file(work, kind))
+            continue;
+        const path file = name_field(work, MAPS[i].tag);
+        GW_TRY(
+            take_field(work, kind, file.text, work->plot_path && kind == plotted_map(work), true));
+        cli_note(work->run, "wrote %s", file.text);
+    }
     return GW_OK;
 }
 
@@ -246,18 +289,23 @@ static gw_status write_results(job *work) {
     cli_run *run = work->run;
     const gw_write_options geometry = geometry_of(work);
     const path output = name_file(work, work->output, "", NULL);
+    const cli_owned *mark = cli_mark(run);
+    gw_image result = work->traces;
     if (work->snapshot_every)
         cli_note(run, "wrote %s and on, numbered by sample", name_snapshot(work, 0).text);
-    GW_TRY(write_map(work, GW_WAVE_PEAK, "-peak"));
-    GW_TRY(write_map(work, GW_WAVE_RMS, "-rms"));
+    GW_TRY(write_maps(work));
+    if (!has_traces(work))
+        GW_TRY(read_field(work, work->setup.first_map, output.text,
+                          work->plot_path && plotted_map(work), &result));
     if (work->plot_path && run->writes) {
         GW_TRY(cli_wave_plot_write(run, &work->plot, &work->traces.view, work->plot_path));
         cli_note(run, "wrote %s", work->plot_path);
     }
     work->plot_path = NULL; /* it shows the first shot */
     run->operands[1] = output.text;
-    const gw_status status = cli_write_output(run, &work->traces, &geometry);
+    const gw_status status = cli_write_output(run, &result, has_traces(work) ? &geometry : NULL);
     run->operands[1] = work->output;
+    cli_release_since(run, mark);
     return status;
 }
 
@@ -343,11 +391,14 @@ static const cli_option options[] = {
     CLI_WAVE_OPTIONS,
     {"snapshot-every", "N", "write the field every N samples, as the run goes",
      .kind = CLI_SETTING},
-    {"maps", "NAMES", "write the pressure's peak, rms or peak,rms at each node",
+    {"maps", "NAMES", "write any of the pressure's peak,rms,amplitude,phase at each node",
      .kind = CLI_SETTING},
-    {"fields", "FILE", "name snapshots and maps after FILE (default: OUT, as .npy)",
+    {"map-window", "T0,T1", "the seconds that the maps cover (default: all)", .kind = CLI_SETTING},
+    {"fields", "FILE",
+     "name snapshots and maps after FILE (default: OUT, as .npy if that has traces)",
      .kind = CLI_SETTING},
-    {"plot", "PNG", "draw the gather and a wavefield", .kind = CLI_OUTPUT},
+    {"plot", "PNG", "draw the gather, and the first map or a wavefield over the model",
+     .kind = CLI_OUTPUT},
     {"checkpoint", "FILE", "resume from FILE if it exists; save to it when stopped",
      .kind = CLI_OUTPUT},
     {"checkpoint-every", "S", "also save every S seconds (default 600)", .kind = CLI_SETTING},
@@ -361,7 +412,8 @@ const cli_command cli_wave_command = {
     .summary = "record acoustic waves in a velocity model",
     .operands = {"VELOCITY", "OUT"},
     .details = "Solves the acoustic wave equation in a 2D or 3D model whose first axis is depth, "
-               "and writes one trace for each receiver. A model stored in another order needs "
+               "and writes one trace for each receiver; without --receivers, OUT is the first of "
+               "--maps. A model stored in another order needs "
                "--layout, such as XZ. Each of --shots goes into a numbered OUT. Units are metres "
                "and seconds. With --checkpoint, SIGINT or "
                "SIGTERM saves the run, and the same command resumes it.",
@@ -370,6 +422,7 @@ const cli_command cli_wave_command = {
     .options = options,
     .shared = CLI_READS,
     .shared_by_ranks = true,
+    .rescales = true,
     .derives_names = true,
     .run = wave,
 };

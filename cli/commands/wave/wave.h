@@ -1,5 +1,5 @@
-/* The parts of gridwave wave: setup.c reads the flags and files, wave.c runs the shots,
- * and watch.c watches over a long run. gradient.c is gridwave gradient. */
+/* The parts of gridwave wave: setup.c reads the flags, with model.c, places.c and wavelet.c; wave.c
+ * runs the shots, and watch.c watches over a long run. gradient.c is gridwave gradient. */
 #ifndef GW_CLI_WAVE_H
 #define GW_CLI_WAVE_H
 
@@ -13,18 +13,34 @@ enum {
 /* The flags that cli_wave_read_setup() reads. */
 /* clang-format off */
 #define CLI_WAVE_OPTIONS \
-    {"spacing", "H", "metres between nodes: one number, or one for each axis, depth first", \
+    {"spacing", "H", "metres between nodes: one number, or one for each axis, depth first " \
+     "(default: as the model's file says)", \
      .kind = CLI_SETTING}, \
     {"origin", "O", "the first node's position, likewise (default 0)", .kind = CLI_SETTING}, \
     {"velocity-unit", "UNIT", "m/s (the default) or km/s", .kind = CLI_SETTING}, \
+    {"density", "RHO", "in kg/m^3: a number, or a file laid out as the model's", .kind = CLI_INPUT}, \
+    {"q", "Q", "the quality factor at --frequency, likewise", .kind = CLI_INPUT}, \
+    {"attenuation", "A", "or the loss there in dB/cm, likewise", .kind = CLI_INPUT}, \
+    {"frequency", "HZ", "of the loss, the velocity, and maps of a tone (default: --tone's)", \
+     .kind = CLI_SETTING}, \
+    {"power", "Y", "loss grows as frequency^Y (default 1)", .kind = CLI_SETTING}, \
+    {"band", "LO,HI", "follow --power across these Hz, not only near --frequency", \
+     .kind = CLI_SETTING}, \
     {"source", "Z,[Y,]X", "a source's position in metres; repeat it for more", .repeats = true}, \
     {"sources", "FILE", "a table of sources that fire together", .kind = CLI_INPUT}, \
     {"shots", "FILE", "a table of sources that each fire a shot of their own", \
      .kind = CLI_INPUT}, \
     {"receivers", "FILE", \
      "a table with columns z, x or z, y, x, in metres unless it names its unit", .kind = CLI_INPUT}, \
+    {"source-shape", "S", \
+     "point (the default), bowl, disc or rectangle. After its position, a bowl has its centre of " \
+     "curvature and its diameter; a disc, a point that it faces and its diameter; a rectangle, " \
+     "its sides as vectors", .kind = CLI_SETTING}, \
+    {"receiver-shape", "S", "the same for the rows of --receivers", .kind = CLI_SETTING}, \
     {"ricker", "HZ", "a Ricker wavelet of this peak frequency", .kind = CLI_SETTING}, \
     {"tone-burst", "HZ,CYCLES", "a sine under a Hann window", .kind = CLI_SETTING}, \
+    {"tone", "HZ[,PEAK]", "a steady sine that rises over three cycles; a transducer's PEAK is in Pa", \
+     .kind = CLI_SETTING}, \
     {"wavelet", "FILE", \
      "amplitudes --dt apart: one series, or one for each source, and any time column", \
      .kind = CLI_INPUT}, \
@@ -46,12 +62,17 @@ enum {
 /* clang-format on */
 
 typedef struct cli_wave_setup {
-    gw_image *file;   /* that holds the velocity */
-    gw_view velocity; /* depth first */
-    gw_axes axes;     /* of the file, that the velocity's are */
-    gw_wave_options options;
+    gw_image *file;          /* that holds the velocity */
+    gw_view velocity;        /* depth first */
+    gw_axes axes;            /* of the file, that the velocity's are */
+    bool own_spacing;        /* the file gives it */
+    gw_view density, loss;   /* as the velocity, or 0-d */
+    gw_wave_options options; /* which point into this struct */
     int64_t absorb[2 * GW_MAX_SPATIAL_AXES];
-    gw_view sources, receivers; /* dense float64 */
+    double power, band[2], map_window[2];
+    gw_wave_map_kind first_map;               /* as --maps names them */
+    gw_view sources, receivers;               /* dense float64; there may be no receivers */
+    gw_wave_transducer *emitters, *listeners; /* one for each of those, or NULL for points */
     gw_view wavelet;
     gw_view delays; /* one for each source; without data if there are none */
     int64_t samples;
@@ -60,8 +81,17 @@ typedef struct cli_wave_setup {
 
 gw_status cli_wave_read_setup(cli_run *run, cli_wave_setup *setup);
 
-/* Its last part, from wavelet.c. Sets `samples` too if --duration has not. */
+/* Its parts, in order. The last sets `samples` too if --duration has not. */
+gw_status cli_wave_read_model(cli_run *run, cli_wave_setup *setup);
+gw_status cli_wave_read_places(cli_run *run, cli_wave_setup *setup);
 gw_status cli_wave_read_wavelet(cli_run *run, cli_wave_setup *setup);
+
+static inline const char *cli_wave_axis_names(int ndim) {
+    return ndim == 2 ? "z,x" : "z,y,x";
+}
+
+/* An image like the model's file, without data. It keeps the metadata if that gave the spacing. */
+gw_image cli_wave_like_model(const cli_wave_setup *setup, gw_dtype dtype);
 
 /* An array of the file's shape, with the velocity's axes. */
 gw_view cli_wave_depth_first(const cli_wave_setup *setup, const gw_view *stored);

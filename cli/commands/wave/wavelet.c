@@ -128,6 +128,14 @@ gw_status cli_wave_read_wavelet(cli_run *run, cli_wave_setup *setup) {
         GW_TRY(cli_number(run, "ricker", numbers));
         return gw_ricker(numbers[0], dt, setup->samples, values);
     }
+    if (cli_text(run, "tone")) {
+        numbers[1] = 1;
+        GW_TRY(cli_numbers(run, "tone", 1, 2, numbers, NULL));
+        GW_TRY(gw_tone(numbers[0], dt, setup->samples, values));
+        for (int64_t n = 0; n < setup->samples; n++)
+            values[n] *= numbers[1];
+        return GW_OK;
+    }
     GW_TRY(cli_numbers(run, "tone-burst", 2, 2, numbers, NULL));
     return gw_tone_burst(numbers[0], numbers[1], dt, setup->samples, values);
 }

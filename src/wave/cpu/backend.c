@@ -22,8 +22,9 @@ typedef struct stepping {
     const gw_wave_points *points;
     const gw_wave_kernels *kernels;
     const gw_wave_gradient_kernels *gradients;
-    const gw_wave_grid *updated; /* the grid, less its layers if it is transposed */
-    int64_t parts[2];            /* along z and y */
+    const gw_wave_medium_kernels *medium; /* or NULL */
+    const gw_wave_grid *updated;          /* the grid, less its layers if it is transposed */
+    int64_t parts[2];                     /* along z and y */
     int64_t task_receivers;
     /* The present step. */
     int64_t step;
@@ -49,6 +50,8 @@ static void divide(stepping *work, int threads) {
 static bool update(const stepping *work, gw_wave_rows rows) {
     const gw_wave_grid *grid = work->grid;
     const int64_t step = work->step, row = gw_wave_history_row(grid, step);
+    if (work->medium && !grid->transposed)
+        return work->medium->step(grid, work->points, step, rows);
     if (row < 0 && !grid->transposed)
         return work->kernels->update(grid, step, rows);
     void *kept = row < 0 ? NULL
@@ -60,6 +63,11 @@ static bool update(const stepping *work, gw_wave_rows rows) {
     for (gw_wave_rows chunk = rows; chunk.first[GW_Z] < rows.end[GW_Z];
          chunk.first[GW_Z] += planes) {
         chunk.end[GW_Z] = (int)gw_min(chunk.first[GW_Z] + planes, rows.end[GW_Z]);
+        if (work->medium) {
+            finite &= work->medium->step(grid, work->points, step, chunk);
+            work->gradients->answer(grid, step, chunk);
+            continue;
+        }
         if (!grid->transposed)
             work->gradients->keep_older(grid, step, chunk, kept);
         finite &= work->kernels->update(work->updated, step, chunk);
@@ -107,6 +115,14 @@ static void inject_task(void *data, int64_t index, int worker) {
         work->not_finite = true;
 }
 
+static void image_sources_task(void *data, int64_t index, int worker) {
+    (void)worker;
+    const stepping *work = data;
+    const gw_wave_points *fired = work->points->fired;
+    work->gradients->image_sources(work->grid, fired, work->step, index * TASK_SOURCE_CELLS,
+                                   gw_min((index + 1) * TASK_SOURCE_CELLS, fired->cells));
+}
+
 /* Goes from `first` steps done to `last`, observing the fields from `first_observed` on. */
 static gw_status run_steps(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,
                            int64_t first, int64_t first_observed, int64_t last) {
@@ -117,9 +133,11 @@ static gw_status run_steps(gw_job *job, const gw_wave_grid *grid, const gw_wave_
                      .gradients = GW_REAL_TABLE(job->isa, grid->dtype, gw_wave_gradients),
                      .points = points,
                      .kernels = GW_REAL_TABLE(job->isa, grid->dtype, gw_wave_kernels)};
+    if (gw_wave_has_medium(grid))
+        work.medium = GW_REAL_TABLE(job->isa, grid->dtype, gw_wave_medium);
     divide(&work, job->threads);
     const int64_t recorders = gw_divide_up(points->receivers, work.task_receivers);
-    const int64_t feeders = gw_divide_up(points->cells, TASK_SOURCE_CELLS);
+    const int64_t feeders = work.medium ? 0 : gw_divide_up(points->cells, TASK_SOURCE_CELLS);
     gw_job team = *job;
     if (work.parts[GW_Z] * work.parts[GW_Y] == 1 && recorders <= 1)
         team.threads = 1;
@@ -138,6 +156,9 @@ static gw_status run_steps(gw_job *job, const gw_wave_grid *grid, const gw_wave_
         GW_TRY(gw_parallel_for(&team, work.bands + (records ? recorders : 0), step_task, &work));
         if (work.updating && !grid->transposed)
             GW_TRY(gw_parallel_for(job, feeders, inject_task, &work));
+        if (work.updating && points->fired)
+            GW_TRY(gw_parallel_for(job, gw_divide_up(points->fired->cells, TASK_SOURCE_CELLS),
+                                   image_sources_task, &work));
     }
     if (work.not_finite)
         __atomic_store_n(grid->not_finite, 1, __ATOMIC_RELAXED);
@@ -157,18 +178,29 @@ static void *moved(const void *array, int64_t bytes) {
     return array ? (char *)array + bytes : NULL;
 }
 
+static void move_all(void **const *arrays, int count, int64_t bytes) {
+    for (int i = 0; i < count; i++)
+        *arrays[i] = moved(*arrays[i], bytes);
+}
+
 static gw_wave_grid grid_of_shot(const gw_wave_grid *all, int64_t shot) {
     const int64_t bytes = shot * (int64_t)gw_dtype_size(all->dtype), *apart = all->apart;
     gw_wave_grid one = *all;
-    one.factor = moved(all->factor, bytes * apart[GW_WAVE_MODEL]);
-    one.peak = moved(all->peak, bytes * apart[GW_WAVE_SUMMARY]);
-    one.rms = moved(all->rms, bytes * apart[GW_WAVE_SUMMARY]);
-    one.energy = moved(all->energy, bytes * apart[GW_WAVE_SUMMARY]);
-    one.image = moved(all->image, bytes * apart[GW_WAVE_ADJOINT]);
+    const int64_t state = bytes * apart[all->transposed ? GW_WAVE_ADJOINT : GW_WAVE_STATE];
+    void **const model[] = {&one.factor, &one.density, &one.strength};
+    void **const summaries[] = {&one.peak, &one.rms, &one.tone[0], &one.tone[1], &one.energy};
+    void **const adjoint[] = {&one.image,        &one.density_image, &one.strength_image,
+                              &one.source_image, &one.unwound[0],    &one.unwound[1],
+                              &one.unwound[2]};
+    move_all(model, GW_COUNT_OF(model), bytes * apart[GW_WAVE_MODEL]);
+    move_all(summaries, GW_COUNT_OF(summaries), bytes * apart[GW_WAVE_SUMMARY]);
+    move_all(adjoint, GW_COUNT_OF(adjoint), bytes * apart[GW_WAVE_ADJOINT]);
     one.history.kept = moved(all->history.kept, bytes * gw_wave_kept_cells(all));
+    one.history.fields = moved(all->history.fields, bytes * gw_wave_kept_field_cells(all));
+    for (int l = 0; l < GW_WAVE_MAX_MECHANISMS; l++)
+        one.relaxed[l] = moved(all->relaxed[l], state);
     for (int side = 0; side < 2; side++) {
-        one.field[side] = moved(all->field[side],
-                                bytes * apart[all->transposed ? GW_WAVE_ADJOINT : GW_WAVE_STATE]);
+        one.field[side] = moved(all->field[side], state);
         for (int axis = 0; axis < 3; axis++) {
             gw_wave_slab *slab = &one.slab[axis][side];
             slab->state = moved(slab->state, bytes * apart[GW_WAVE_STATE]);
@@ -184,8 +216,12 @@ static void run_shot(void *data, int64_t shot, int worker) {
     const volley *work = data;
     const int64_t bytes = (int64_t)gw_dtype_size(work->grid->dtype);
     const gw_wave_grid grid = grid_of_shot(work->grid, shot);
-    const gw_wave_points points =
-        gw_wave_points_of_shot(work->points, shot, grid.transposed ? bytes : 8, bytes);
+    gw_wave_points fired,
+        points = gw_wave_points_of_shot(work->points, shot, grid.transposed ? bytes : 8, bytes);
+    if (points.fired) {
+        fired = gw_wave_points_of_shot(points.fired, shot, sizeof(double), bytes);
+        points.fired = &fired;
+    }
     gw_job job = work->job;
     /* Only a progress callback could make it fail, and steps have none. */
     (void)run_steps(&job, &grid, &points, work->first, work->first + 1, work->last);
@@ -210,6 +246,15 @@ static gw_status observe(gw_job *job, const gw_wave_grid *grid, const gw_wave_po
 }
 
 /* A cache line is also the widest vector. */
-const gw_wave_backend gw_wave_cpu = {
-    64,      64,      gw_wave_cpu_survey,  gw_wave_cpu_fill,  gw_wave_cpu_zero,
-    advance, observe, gw_wave_cpu_compare, gw_wave_cpu_add_up};
+const gw_wave_backend gw_wave_cpu = {.vector_bytes = 64,
+                                     .row_bytes = 64,
+                                     .survey = gw_wave_cpu_survey,
+                                     .fill = gw_wave_cpu_fill,
+                                     .zero = gw_wave_cpu_zero,
+                                     .advance = advance,
+                                     .observe = observe,
+                                     .compare = gw_wave_cpu_compare,
+                                     .add_up = gw_wave_cpu_add_up,
+                                     .couple = gw_wave_cpu_couple,
+                                     .add_parts = gw_wave_cpu_add_parts,
+                                     .fit_tone = gw_wave_cpu_fit_tone};

@@ -139,6 +139,14 @@ GW_INLINE void answer(const row *here, int axis, int side) {
     }
 }
 
+GW_INLINE void answer_all(const row *here) {
+    GW_UNROLL
+    for (int axis = 0; axis < 3; axis++)
+        for (int side = 0; side < 2; side++)
+            if (here->grid->layer[axis][side])
+                answer(here, axis, side);
+}
+
 static void finish(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, const void *kept) {
     const uint64_t mode = gw_denormals_flush();
     taps weight[3];
@@ -159,16 +167,32 @@ static void finish(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows, co
             for (int side = 0; side < 2; side++)
                 if (grid->layer[axis][side])
                     hear(&here, &weight[axis], axis, side);
-        GW_UNROLL
-        for (int axis = 0; axis < 3; axis++)
-            for (int side = 0; side < 2; side++)
-                if (grid->layer[axis][side])
-                    answer(&here, axis, side);
+        answer_all(&here);
         if (kept)
             add_products(grid, z, y, kept, next, grid->image);
     }
     gw_denormals_restore(mode);
 }
 
-const gw_wave_gradient_kernels GW_REAL_NAME(gw_wave_gradients) = {keep_older, keep_change,
-                                                                  add_energy, feed, finish};
+static void answer_rows(const gw_wave_grid *grid, int64_t step, gw_wave_rows rows) {
+    const uint64_t mode = gw_denormals_flush();
+    real *next = grid->field[(step + 1) % 2];
+    FOR_ROWS(rows) {
+        const row here = {grid, NULL, next + gw_wave_cell(grid, z, y, 0), {z, y}, step % 2 == 1};
+        answer_all(&here);
+    }
+    gw_denormals_restore(mode);
+}
+
+static void image_sources(const gw_wave_grid *grid, const gw_wave_points *fired, int64_t step,
+                          int64_t first, int64_t end) {
+    const real *next = grid->field[(step + 1) % 2];
+    for (int64_t nth = first; nth < end && gw_wave_has_terms(fired, nth); nth++) {
+        const int64_t cell = gw_wave_source_cell(fired, nth);
+        ((real *)grid->source_image)[cell] +=
+            (real)(next[cell] * gw_wave_forcing(fired, nth, grid->history.steps - 1 - step));
+    }
+}
+
+const gw_wave_gradient_kernels GW_REAL_NAME(gw_wave_gradients) = {
+    keep_older, keep_change, add_energy, feed, finish, answer_rows, image_sources};

@@ -3,7 +3,7 @@
  * take a second form of the same sums, which tests for each. Memory bounds both on large grids. */
 #include "cpu/simd_denormal.h"
 #include "cpu/simd_shift.h"
-#include "wave/cpu/cpu.h"
+#include "wave/cpu/layer.h"
 
 enum {
     AHEAD = 1024 / GW_REAL_BYTES, /* cells by which prefetches lead: a memory latency's worth */
@@ -50,14 +50,6 @@ GW_INLINE vreal second_along_row(const real *weight, const real *at, int reach) 
     return sum;
 }
 
-GW_INLINE vreal first_difference(const real *weight, const real *at, int64_t stride, int reach) {
-    vreal sum = {0};
-    GW_UNROLL
-    for (int r = 1; r <= reach; r++)
-        sum += weight[r] * (vload(at + r * stride) - vload(at - r * stride));
-    return sum;
-}
-
 /* Stores the new pressure. Returns it times 0, which is NaN unless it is finite. */
 GW_INLINE vreal leap(const real *field, const real *factor, real *next, vreal laplacian) {
     const vreal centre = vload(field);
@@ -89,20 +81,6 @@ GW_INLINE vreal update_plain(const row *at, int first, int end, int reach, bool 
 }
 
 /* ---- Layers and pressure-free faces ---- */
-
-/* The recursion in backend.h. */
-GW_INLINE vreal absorb(real *state, int64_t apart, const vreal profile[GW_WAVE_PROFILES], vreal d1,
-                       vreal d2) {
-    const vreal a = profile[GW_WAVE_A], b = profile[GW_WAVE_B];
-    const vreal psi = vload(state + GW_WAVE_PSI * apart);
-    const vreal chi = a * vload(state + GW_WAVE_CHI * apart) + profile[GW_WAVE_A_SLOPE] * psi +
-                      b * d2 + profile[GW_WAVE_B_SLOPE] * d1;
-    const vreal zeta = a * vload(state + GW_WAVE_ZETA * apart) + b * (d2 + chi);
-    vstore(state + GW_WAVE_PSI * apart, a * psi + b * d1);
-    vstore(state + GW_WAVE_CHI * apart, chi);
-    vstore(state + GW_WAVE_ZETA * apart, zeta);
-    return d2 + chi + zeta;
-}
 
 GW_INLINE vreal across_rows(const row *at, int axis, int x, int reach) {
     const crossing *along = &at->along[axis];
@@ -293,12 +271,21 @@ static double read_receiver(const gw_wave_grid *grid, const gw_wave_receiver *re
     return sum;
 }
 
+static double read_part(const gw_wave_points *points, int64_t part, const real *field) {
+    double sum = 0;
+    for (int64_t i = points->first_tap[part]; i < points->first_tap[part + 1]; i++)
+        sum += points->taps[i].weight * field[points->taps[i].cell];
+    return sum;
+}
+
 static void record(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
                    int64_t first, int64_t end) {
     real *records =
         (real *)points->records + gw_wave_record_row(points, step) * points->record_pitch;
+    const real *field = grid->field[step % 2];
     for (int64_t i = first; i < end; i++)
-        records[i] = (real)read_receiver(grid, &points->receiver[i], grid->field[step % 2]);
+        records[i] = (real)(points->first_tap ? read_part(points, i, field)
+                                              : read_receiver(grid, &points->receiver[i], field));
 }
 
 static void map_row(const real *restrict field, int count, double share, real *restrict peak,
@@ -311,9 +298,14 @@ static void map_row(const real *restrict field, int count, double share, real *r
         rms[x] = (real)gw_wave_next_rms(rms[x], field[x], share);
 }
 
+static void add_tone(const real *restrict field, int count, real weight, real *restrict sums) {
+    for (int x = 0; x < count; x++)
+        sums[x] += weight * field[x];
+}
+
 static void map(const gw_wave_grid *grid, const gw_wave_points *points, int64_t step,
                 gw_wave_rows rows) {
-    const double share = gw_wave_rms_share(grid, points, step);
+    const gw_wave_mapping due = gw_wave_mapping_at(grid, points, step);
     const uint64_t mode = gw_denormals_flush();
     const real *field = (const real *)grid->field[step % 2] + gw_wave_model_cell(grid);
     for (int axis = GW_Z; axis <= GW_Y; axis++) {
@@ -323,9 +315,13 @@ static void map(const gw_wave_grid *grid, const gw_wave_points *points, int64_t 
     for (int64_t z = rows.first[GW_Z]; z < rows.end[GW_Z]; z++) {
         for (int64_t y = rows.first[GW_Y]; y < rows.end[GW_Y]; y++) {
             const int64_t node = (z * grid->model[GW_Y] + y) * grid->model[GW_X];
-            map_row(field + gw_wave_cell(grid, z, y, 0), grid->model[GW_X], share,
-                    grid->peak ? (real *)grid->peak + node : NULL,
-                    share > 0 ? (real *)grid->rms + node : NULL);
+            const real *values = field + gw_wave_cell(grid, z, y, 0);
+            map_row(values, grid->model[GW_X], due.rms_share,
+                    due.peak ? (real *)grid->peak + node : NULL,
+                    due.rms_share > 0 ? (real *)grid->rms + node : NULL);
+            for (int i = 0; due.tone && i < 2; i++)
+                add_tone(values, grid->model[GW_X], (real)due.tone[i],
+                         (real *)grid->tone[i] + node);
         }
     }
     gw_denormals_restore(mode);

@@ -1,4 +1,4 @@
-/* A GPU's single passes, a thread to a cell: over a velocity model of any type and layout before a
+/* A GPU's single passes, a thread to a cell: over a model's arrays of any type and layout before a
  * run, and over a gradient's traces and images afterwards. */
 #include "cuda/cells.cuh"
 #include "wave/cuda/gpu.h"
@@ -20,17 +20,18 @@ static __device__ bool find_stretch(const int64_t size[3], int64_t stretch, int6
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    survey_kernel(GW_PARAMETER gw_stack velocity, int64_t first_index, gw_wave_survey *whole) {
+    survey_kernel(GW_PARAMETER gw_stack values, int64_t first_index, gw_wave_range allowed,
+                  gw_wave_survey *whole) {
     gw_wave_survey part = gw_wave_survey_empty();
-    const int64_t *size = velocity.size;
+    const int64_t *size = values.size;
     int64_t at[3];
     for (int64_t stretch = blockIdx.x; find_stretch(size, stretch, at); stretch += gridDim.x) {
         if (at[GW_X] >= size[GW_X])
             continue;
-        const int64_t offset = gw_stack_offset(&velocity, at[GW_Z], at[GW_Y], at[GW_X]);
-        gw_wave_survey_add(&part,
+        const int64_t offset = gw_stack_offset(&values, at[GW_Z], at[GW_Y], at[GW_X]);
+        gw_wave_survey_add(&part, allowed,
                            first_index + (at[GW_Z] * size[GW_Y] + at[GW_Y]) * size[GW_X] + at[GW_X],
-                           gw_load<double>(velocity, velocity.data + offset));
+                           gw_load<double>(values, values.data + offset));
     }
     for (int apart = GW_WARP / 2; apart > 0; apart /= 2)
         gw_wave_survey_merge(&part, {__shfl_xor_sync(~0U, part.least, apart),
@@ -39,32 +40,75 @@ static __global__ void __launch_bounds__(THREADS)
                                      __shfl_xor_sync(~0U, part.hash, apart)});
     if (threadIdx.x % GW_WARP != 0)
         return;
-    /* Positive numbers are ordered as their bits are, and any other is refused. */
+    /* Numbers from 0 up are ordered as their bits are, and any other is refused. */
     atomicMin((word *)&whole->least, (word)__double_as_longlong(part.least));
     atomicMax((word *)&whole->most, (word)__double_as_longlong(part.most));
     atomicMin((word *)&whole->first_bad, (word)part.first_bad);
     atomicAdd((word *)&whole->hash, (word)part.hash);
 }
 
+static __device__ double load_nearest(const gw_wave_grid &grid, const gw_stack &values, int z,
+                                      int y, int x) {
+    return gw_load<double>(
+        values, values.data + gw_stack_offset(&values, gw_wave_nearest_node(&grid, GW_Z, z),
+                                              gw_wave_nearest_node(&grid, GW_Y, y),
+                                              gw_wave_nearest_node(&grid, GW_X, x)));
+}
+
+/* Fills the density, or else the factors and strengths. */
 static __global__ void __launch_bounds__(THREADS)
-    fill_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_stack velocity, double scale) {
-    const int64_t size[] = {grid.owned[1] - grid.owned[0], grid.size[GW_Y], grid.size[GW_X]};
+    fill_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_wave_filling model, bool density) {
+    int first[3], count[3];
+    gw_wave_filled(&grid, density, first, count);
+    const int64_t size[] = {count[GW_Z], count[GW_Y], count[GW_X]};
     int64_t at[3];
     for (int64_t stretch = blockIdx.x; find_stretch(size, stretch, at); stretch += gridDim.x) {
         if (at[GW_X] >= size[GW_X])
             continue;
-        at[GW_Z] += grid.owned[0];
-        const char *nearest = velocity.data;
-        for (int axis = 0; axis < 3; axis++)
-            nearest += gw_clamp(at[axis] - grid.layer[axis][0], 0, grid.model[axis] - 1) *
-                       velocity.stride[axis];
-        const double factor = gw_wave_factor(&grid, (int)at[GW_Z], (int)at[GW_Y], (int)at[GW_X],
-                                             gw_load<double>(velocity, nearest) * scale);
-        const int64_t cell = gw_wave_cell(&grid, at[GW_Z], at[GW_Y], at[GW_X]);
-        if (grid.dtype == GW_FLOAT64)
-            ((double *)grid.factor)[cell] = factor;
-        else
-            ((float *)grid.factor)[cell] = (float)factor;
+        const int z = first[GW_Z] + (int)at[GW_Z], y = first[GW_Y] + (int)at[GW_Y],
+                  x = first[GW_X] + (int)at[GW_X];
+        const int64_t cell = gw_wave_cell(&grid, z, y, x);
+        const double value = load_nearest(
+            grid, model.property[density ? GW_WAVE_DENSITY : GW_WAVE_VELOCITY], z, y, x);
+        if (density) {
+            gw_wave_set_value(grid.dtype, grid.density, cell, value * GW_WAVE_DENSITY_SCALE);
+            continue;
+        }
+        double factor = gw_wave_factor(&grid, z, y, x, value * model.scale);
+        if (grid.strength) {
+            const double t = gw_wave_loss_tangent(
+                &grid.relaxation, load_nearest(grid, model.property[GW_WAVE_LOSS], z, y, x),
+                value * model.scale);
+            factor *= gw_wave_stiffening(&grid.relaxation, t);
+            gw_wave_set_value(grid.dtype, grid.strength, cell,
+                              gw_wave_strength(&grid.relaxation, t));
+        }
+        gw_wave_set_value(grid.dtype, grid.factor, cell, factor);
+    }
+}
+
+/* Declares `i`. */
+#define FOR_INDICES(count)                                                                         \
+    for (int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x; i < (count);                     \
+         i += gridDim.x * THREADS)
+
+static __global__ void __launch_bounds__(THREADS)
+    couple_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_wave_coupling coupling) {
+    FOR_INDICES(coupling.count) {
+        gw_wave_couple(&grid, &coupling, i);
+    }
+}
+
+static __global__ void __launch_bounds__(THREADS) parts_kernel(GW_PARAMETER gw_wave_parts work) {
+    FOR_INDICES(work.rows * work.shots * work.receivers) {
+        gw_wave_add_parts(&work, i);
+    }
+}
+
+static __global__ void __launch_bounds__(THREADS)
+    tone_kernel(GW_PARAMETER gw_wave_grid grid, GW_PARAMETER gw_wave_tone_fit fit) {
+    FOR_INDICES(grid.shots * fit.count) {
+        gw_wave_fit_tone(&grid, &fit, i);
     }
 }
 
@@ -105,28 +149,44 @@ static dim3 all_blocks(const gw_job *job) {
     return job->gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
 }
 
-static gw_status survey_into(gw_job *job, const gw_stack *velocity, int64_t first_index,
-                             gw_buffer *whole, gw_wave_survey *survey) {
+static gw_status survey_into(gw_job *job, const gw_stack *values, int64_t first_index,
+                             gw_wave_range allowed, gw_buffer *whole, gw_wave_survey *survey) {
     *survey = gw_wave_survey_empty();
     GW_TRY(gw_buffer_fill(job, whole, survey, sizeof *survey));
-    GW_TRY(gw_launch(job, "wave survey", survey_kernel, all_blocks(job), THREADS, 0, *velocity,
-                     first_index, (gw_wave_survey *)whole->data));
+    GW_TRY(gw_launch(job, "wave survey", survey_kernel, all_blocks(job), THREADS, 0, *values,
+                     first_index, allowed, (gw_wave_survey *)whole->data));
     GW_TRY(gw_cuda_move(job->call.stream, survey, whole->data, sizeof *survey));
     return gw_cuda_wait(job->call.stream);
 }
 
-gw_status gw_wave_gpu_survey(gw_job *job, const gw_stack *velocity, int64_t first_index,
-                             gw_wave_survey *survey) {
+gw_status gw_wave_gpu_survey(gw_job *job, const gw_stack *values, int64_t first_index,
+                             gw_wave_range allowed, gw_wave_survey *survey) {
     gw_buffer whole = {};
-    const gw_status status = survey_into(job, velocity, first_index, &whole, survey);
+    const gw_status status = survey_into(job, values, first_index, allowed, &whole, survey);
     gw_buffer_release(&whole);
     return status;
 }
 
-gw_status gw_wave_gpu_fill(gw_job *job, const gw_wave_grid *grid, const gw_stack *velocity,
-                           double scale) {
-    return gw_launch(job, "wave factors", fill_kernel, all_blocks(job), THREADS, 0, *grid,
-                     *velocity, scale);
+gw_status gw_wave_gpu_fill(gw_job *job, const gw_wave_grid *grid, const gw_wave_filling *model) {
+    if (grid->density)
+        GW_TRY(gw_launch(job, "wave density", fill_kernel, all_blocks(job), THREADS, 0, *grid,
+                         *model, true));
+    return gw_launch(job, "wave factors", fill_kernel, all_blocks(job), THREADS, 0, *grid, *model,
+                     false);
+}
+
+gw_status gw_wave_gpu_couple(gw_job *job, const gw_wave_grid *grid,
+                             const gw_wave_coupling *coupling) {
+    return gw_launch(job, "wave coupling", couple_kernel, all_blocks(job), THREADS, 0, *grid,
+                     *coupling);
+}
+
+gw_status gw_wave_gpu_add_parts(gw_job *job, const gw_wave_parts *parts) {
+    return gw_launch(job, "wave parts", parts_kernel, all_blocks(job), THREADS, 0, *parts);
+}
+
+gw_status gw_wave_gpu_fit_tone(gw_job *job, const gw_wave_grid *grid, const gw_wave_tone_fit *fit) {
+    return gw_launch(job, "wave tone", tone_kernel, all_blocks(job), THREADS, 0, *grid, *fit);
 }
 
 gw_status gw_wave_gpu_compare(gw_job *job, const gw_wave_comparison *comparison) {

@@ -63,13 +63,17 @@ GW_DEVICE void gw_wave_record(const gw_wave_grid &grid, const gw_wave_points &po
     }
 }
 
+/* The first of the model's planes that this process maps, or their end. */
+GW_DEVICE int64_t gw_wave_mapped_plane(const gw_wave_grid &grid, int end) {
+    return gw_clamp(grid.owned[end] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
+}
+
 /* A warp to a row. `offset` is that of the shot's maps. */
 template <typename Real>
 GW_DEVICE void gw_wave_map_rows(const gw_wave_grid &grid, const Real *field, double share,
                                 int64_t offset = 0) {
     const int height = grid.model[GW_Y], width = grid.model[GW_X];
-    const int64_t first = gw_clamp(grid.owned[0] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
-    const int64_t end = gw_clamp(grid.owned[1] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
+    const int64_t first = gw_wave_mapped_plane(grid, 0), end = gw_wave_mapped_plane(grid, 1);
     for (int64_t row = first * height + (blockIdx.x * blockDim.x + threadIdx.x) / GW_WARP;
          row < end * height; row += gridDim.x * blockDim.x / GW_WARP) {
         const Real *values =
