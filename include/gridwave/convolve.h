@@ -62,7 +62,8 @@ typedef enum gw_convention {
     GW_CONVOLVE_STEPWISE = 2,
     /* A non-finite input under a kernel's zero tap does not reach the output. Not for factors. */
     GW_CONVOLVE_SKIP_ZEROS = 4,
-    /* The FFT method gives 0 for a result within its round-off of 0, as over a region of zeros. */
+    /* The FFT method gives 0 for a result within its round-off of 0, as over a region of zeros.
+     * On the CPU, an antisymmetric factor gives exactly 0 over any flat region. */
     GW_CONVOLVE_FLUSH = 8
 } gw_convention;
 

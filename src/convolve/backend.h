@@ -49,11 +49,12 @@ typedef struct gw_correlation {
     bool deconvolving; /* every input is finite and 0 or more, and none is a no-data value */
     /* SciPy's conventions, all without weighting: */
     float nudge; /* that of the outputs' stacks */
-    float
-        halfway_nudge; /* CPU only: above 0, the sums along y are truncated before those along x */
-    bool bars_fft;     /* the nudge does not cover its round-off */
-    bool skips_zeros;  /* non-finite sums are formed again without the zero taps; no factors */
-    bool flushes;      /* an FFT's results go through gw_flush() */
+    /* CPU only: above 0, the sums along y are truncated before those along x. */
+    float halfway_nudge;
+    bool odd[3]; /* CPU only: the factor's mirrored inputs are subtracted before they are weighed */
+    bool bars_fft;    /* the nudge does not cover its round-off */
+    bool skips_zeros; /* non-finite sums are formed again without the zero taps; no factors */
+    bool flushes;     /* an FFT's results go through gw_flush() */
 } gw_correlation;
 
 /* The arrays of one run. They have the problem's sizes, and its number of layers or fewer. */

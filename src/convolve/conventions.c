@@ -109,6 +109,13 @@ static bool has_zero_taps(const gw_correlation *problem) {
     return false;
 }
 
+/* The central difference needs no help to cancel, if its products are exact. */
+static bool needs_differences(const double *factor, int64_t count) {
+    int exponent;
+    return factor && gw_taps_are_odd(factor, count) &&
+           (count > 3 || fabs(frexp(factor[0], &exponent)) != 0.5);
+}
+
 void gw_conventions_apply(gw_convolve_request *request, const gw_product *product) {
     gw_correlation *problem = &request->problem;
     const uint64_t asked = request->options.conventions;
@@ -118,6 +125,8 @@ void gw_conventions_apply(gw_convolve_request *request, const gw_product *produc
         asked & GW_CONVOLVE_SKIP_ZEROS && !finite && (request->unread || has_zero_taps(problem));
     if (problem->skips_zeros)
         problem->factors[GW_Z] = problem->factors[GW_Y] = problem->factors[GW_X] = NULL;
+    for (int axis = 0; axis < 3 && problem->flushes && !gw_request_truncates(request); axis++)
+        problem->odd[axis] = needs_differences(problem->factors[axis], problem->kernel_size[axis]);
     if (request->halfway)
         truncate_twice(request);
     else if (gw_request_truncates(request) && !request->unread)

@@ -133,8 +133,9 @@ static gw_status resolve_again(gw_job *job, gw_convolve_plan *plan, const gw_vie
     const gw_status status = gw_request_resolve(job->context, kernel, &job->call, &fresh);
     free(status == GW_OK ? request->taps : fresh.taps);
     GW_TRY(status);
-    /* The peak may have moved, or truncation call for other sums. */
+    /* The peak may have moved, or the conventions call for other sums. */
     if (memcmp(fresh.problem.origin, request->problem.origin, sizeof fresh.problem.origin) != 0 ||
+        memcmp(fresh.problem.odd, request->problem.odd, sizeof fresh.problem.odd) != 0 ||
         fresh.problem.real != request->problem.real ||
         fresh.problem.bars_fft != request->problem.bars_fft)
         gw_convolve_plan_drop_correlators(plan);

@@ -7,6 +7,9 @@
 
 static const double DEFAULT_MIN_WEIGHT = 1e-3;
 
+/* Folding an odd factor that outgrows its axis saves time, but it no longer cancels exactly. */
+static const int64_t MOST_UNFOLDED_TAPS = 1024;
+
 /* What is assumed of taps that are not read: a large sum, as headroom costs nothing, and a small
  * core, for which an FFT looks hardest at its inputs' contrast. */
 static const gw_tap_norms UNREAD_NORMS = {.sum = 0x1p12, .most = 0x1p12, .least = 0x1p12};
@@ -377,7 +380,11 @@ static gw_status keep_factors(const gw_product *product, const gw_axes *axes,
                 memcpy(kept, product->factor[i], size[place] * sizeof *kept);
         if (!request->options.correlate)
             gw_taps_reverse(kept, size[place]);
-        gw_factor_fold(problem, place, kept);
+        const bool stays_odd = request->options.conventions & GW_CONVOLVE_FLUSH &&
+                               size[place] <= MOST_UNFOLDED_TAPS &&
+                               gw_taps_are_odd(kept, size[place]);
+        if (!stays_odd)
+            gw_factor_fold(problem, place, kept);
     }
     if (!request->halfway)
         gw_factors_balance(size, gain, !request->options.conventions, request->taps);

@@ -67,6 +67,13 @@ bool gw_taps_are_equal(const double *taps, int64_t count) {
     return true;
 }
 
+bool gw_taps_are_odd(const double *taps, int64_t count) {
+    bool odd = count % 2 == 1 && count > 1;
+    for (int64_t i = 0; i <= count / 2 && odd; i++)
+        odd = taps[i] == -taps[count - 1 - i];
+    return odd;
+}
+
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count) {
     const double sum = gw_taps_sum(taps, count);
     if (gw_taps_cancel(taps, count))

@@ -21,6 +21,9 @@ bool gw_taps_cancel(const double *taps, int64_t count);
 
 bool gw_taps_are_equal(const double *taps, int64_t count);
 
+/* Whether they change sign about a middle tap, as those of an odd derivative do. */
+bool gw_taps_are_odd(const double *taps, int64_t count);
+
 /* Scales the taps to sum 1. */
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count);
 

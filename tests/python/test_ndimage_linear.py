@@ -113,6 +113,27 @@ def test_a_flat_region_keeps_its_value(dtype):
     np.testing.assert_array_equal(ours.convolve(flat, disk, axes=(1, 2)), flat)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(3, 3), (75, 301), (45, 70, 3), (21, 30, 150), (3000,)])
+def test_an_odd_derivative_of_a_flat_region_is_zero(shape, dtype, monkeypatch):
+    """Ridge filters divide by the largest derivative, and would blow round-off up to 1."""
+    monkeypatch.setenv("GRIDWAVE_DEVICE", "cpu")
+    flat = np.full(shape, 0.7, dtype)
+    for a in flat, flat.T:
+        for axis, orders in enumerate(np.eye(a.ndim, dtype=int)):
+            for sigma in 0.3, 1, 6:
+                assert not ours.gaussian_filter(a, sigma, orders).any()
+                assert not ours.gaussian_filter1d(a, sigma, axis, 3).any()
+            assert not ours.correlate1d(a, [0.1, 0.3, 0, -0.3, -0.1], axis).any()
+
+
+@pytest.mark.parametrize("side", [5, 9])
+def test_equal_windows_give_equal_bits(side, rng, monkeypatch):
+    monkeypatch.setenv("GRIDWAVE_DEVICE", "cpu")
+    sums = ours.convolve(np.tile(rng.random(11), (11, 1)), rng.normal(size=(side, side)))
+    assert (sums == sums[0]).all()
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int32"])
 def test_large_kernels_on_integers(dtype, rng):
     a = noise(rng, (150, 190), dtype)
@@ -142,6 +163,7 @@ def test_a_zero_weight_hides_what_is_not_finite(shape, dtype, rng):
     compare("convolve", a, weights, axes=axes, mode="constant", cval=np.nan)
     compare("laplace", a)
     compare("correlate1d", a, [1, 0, 1])
+    compare("correlate1d", a, [0.3, 0, -0.3])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -97,6 +97,8 @@ static gw_tiling tile(const gw_correlation *problem, gw_convolve_method method, 
 
 /* In a sweep, a long box costs what the shortest does. */
 static double seconds(const gw_correlation *problem, gw_convolve_method method) {
+    if (!is_separable(method) && (problem->odd[GW_Z] || problem->odd[GW_Y] || problem->odd[GW_X]))
+        return INFINITY;
     gw_correlation alike = *problem;
     const bool sweeps =
         is_separable(method) && !gw_weighting_is_on(&problem->weighting) && !problem->deconvolving;
@@ -206,8 +208,9 @@ static void separate_band(const march *box, real *channel, int64_t z, int64_t y,
     const layout *at = &box->shared->at;
     const int64_t *size = box->shared->correlator->problem.kernel_size;
     const real *factors = box->shared->correlator->taps.data;
-    const gw_filter along_y = {factors + size[GW_Z], size[GW_Y], 1};
-    const gw_filter along_x = {along_y.taps + size[GW_Y], 1, size[GW_X]};
+    const bool *odd = box->shared->correlator->problem.odd;
+    const gw_filter along_y = {factors + size[GW_Z], size[GW_Y], 1, odd[GW_Y]};
+    const gw_filter along_x = {along_y.taps + size[GW_Y], 1, size[GW_X], odd[GW_X]};
     const real *in = landing(box, channel, z) + y * at->pitch;
     const gw_band band = band_at(box, y);
     if (size[GW_Y] == 1 || size[GW_X] == 1) {
@@ -284,7 +287,7 @@ static void sum_band(const march *box, real *channel, int64_t z, int64_t y) {
     const gw_band band = band_at(box, y);
     real *sums = channel + at->sums;
     if (!is_separable(correlator->method)) {
-        gw_filter filter = {correlator->taps.data, size[GW_Y], size[GW_X]};
+        gw_filter filter = {correlator->taps.data, size[GW_Y], size[GW_X], false};
         for (int64_t j = 0; j < box->depth; j++, filter.taps += size[GW_Y] * size[GW_X])
             gw_filter_plane(&filter, &band, ring_plane(box, channel, z + j) + y * at->pitch, sums,
                             j > 0);
@@ -292,7 +295,8 @@ static void sum_band(const march *box, real *channel, int64_t z, int64_t y) {
         separate_band(box, channel, z, y, sums);
     } else {
         const gw_ring ring = {channel + y * at->pitch, at->ring, at->plane_pitch};
-        gw_filter_across(correlator->taps.data, box->depth, ring, z, &band, sums);
+        gw_filter_across(correlator->taps.data, box->depth, correlator->problem.odd[GW_Z], ring, z,
+                         &band, sums);
     }
 }
 

@@ -8,6 +8,7 @@
 #define gw_filter_plane GW_REAL_NAME(gw_filter_plane)
 #define gw_filter_passes GW_REAL_NAME(gw_filter_passes)
 #define gw_filter_across GW_REAL_NAME(gw_filter_across)
+#define gw_filter_odd GW_REAL_NAME(gw_filter_odd)
 
 enum {
     /* The block of outputs held in registers: half of them, leaving room for a column of taps. */
@@ -20,6 +21,7 @@ enum {
 typedef struct gw_filter {
     const real *taps;
     int64_t height, width;
+    bool odd; /* for one row or column of taps, without `add`: as gw_filter_odd() does */
 } gw_filter;
 
 /* Rows of sums, and the inputs they start from. Both have the same pitch. */
@@ -44,7 +46,12 @@ typedef struct gw_ring {
 } gw_ring;
 
 /* out[y][x] = the sum of taps[j] * plane (first + j) of the ring, at [y][x]. */
-void gw_filter_across(const real *taps, int64_t count, gw_ring ring, int64_t first,
+void gw_filter_across(const real *taps, int64_t count, bool odd, gw_ring ring, int64_t first,
                       const gw_band *band, real *out);
+
+/* The same for one row of cells, a multiple of BLOCK_COLUMNS, and taps that change sign about their
+ * middle. Mirrored cells are subtracted first, so a flat region gives exactly 0. */
+void gw_filter_odd(const real *taps, int64_t count, gw_ring ring, int64_t first, int64_t columns,
+                   real *out);
 
 #endif

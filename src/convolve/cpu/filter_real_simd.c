@@ -78,13 +78,53 @@ static void filter_full_band(strip part, const gw_band *band, const real *in, re
     }
 }
 
-/* One row of taps on one row of cells. */
-static void filter_row(strip part, int64_t columns, const real *in, real *out) {
+/* One row of sums, in the order of filter_block(): equal windows give equal bits in any band. */
+GW_INLINE void row_block(int vectors, const strip *part, const real *in, real *out, int64_t pitch) {
+    vreal sums[ROW_VECTORS];
+    GW_UNROLL for (int v = 0; v < vectors; v++) sums[v] = vsplat(0);
+    for (int64_t i = 0; i < part->width; i++) {
+        for (int64_t j = 0; j < part->height; j++) {
+            GW_UNROLL for (int v = 0; v < vectors; v++) sums[v] +=
+                part->taps[j * part->tap_pitch + i] * vload(in + j * pitch + i + v * GW_LANES);
+        }
+    }
+    GW_UNROLL for (int v = 0; v < vectors; v++)
+        vstore(out + v * GW_LANES, part->add ? sums[v] + vload(out + v * GW_LANES) : sums[v]);
+}
+
+static void filter_row(strip part, const gw_band *band, const real *in, real *out) {
     int64_t x = 0;
+    for (; x + ROW_VECTORS * GW_LANES <= band->columns; x += ROW_VECTORS * GW_LANES)
+        row_block(ROW_VECTORS, &part, in + x, out + x, band->pitch);
+    for (; x < band->columns; x += BLOCK_COLUMNS)
+        row_block(BLOCK_VECTORS, &part, in + x, out + x, band->pitch);
+}
+
+/* From the ends inwards, where the taps are usually largest. The middle one passes on a NaN. */
+GW_INLINE void odd_block(int vectors, const real *taps, int64_t count, gw_ring ring, int64_t first,
+                         int64_t last, int64_t x, real *out) {
+    vreal sums[ROW_VECTORS];
+    GW_UNROLL for (int v = 0; v < vectors; v++) sums[v] = vsplat(0);
+    for (int64_t j = 0; j <= count / 2; j++) {
+        const real *early = ring.cells + first * ring.plane_pitch + x;
+        const real *late = ring.cells + last * ring.plane_pitch + x;
+        GW_UNROLL for (int v = 0; v < vectors; v++) sums[v] +=
+            taps[j] * (vload(early + v * GW_LANES) - vload(late + v * GW_LANES));
+        first = first + 1 < ring.planes ? first + 1 : 0;
+        last = (last > 0 ? last : ring.planes) - 1;
+    }
+    GW_UNROLL for (int v = 0; v < vectors; v++) vstore(out + x + v * GW_LANES, sums[v]);
+}
+
+void gw_filter_odd(const real *taps, int64_t count, gw_ring ring, int64_t first, int64_t columns,
+                   real *out) {
+    const int64_t last = (first + count - 1) % ring.planes;
+    int64_t x = 0;
+    first %= ring.planes;
     for (; x + ROW_VECTORS * GW_LANES <= columns; x += ROW_VECTORS * GW_LANES)
-        filter_block(1, 1, ROW_VECTORS, &part, in + x, out + x, 0);
+        odd_block(ROW_VECTORS, taps, count, ring, first, last, x, out);
     for (; x < columns; x += BLOCK_COLUMNS)
-        filter_block(1, 1, BLOCK_VECTORS, &part, in + x, out + x, 0);
+        odd_block(BLOCK_VECTORS, taps, count, ring, first, last, x, out);
 }
 
 int64_t gw_filter_passes(int64_t height, int64_t width) {
@@ -93,8 +133,14 @@ int64_t gw_filter_passes(int64_t height, int64_t width) {
 
 void gw_filter_plane(const gw_filter *filter, const gw_band *band, const real *in, real *out,
                      bool add) {
+    if (filter->odd) {
+        const gw_ring lines = {in, filter->height * filter->width,
+                               filter->width > 1 ? 1 : band->pitch};
+        gw_filter_across(filter->taps, lines.planes, true, lines, 0, band, out);
+        return;
+    }
     const bool full = band->rows == BLOCK_ROWS;
-    int64_t strips = full ? gw_divide_up(filter->height, STRIP_HEIGHT) : filter->height;
+    int64_t strips = gw_divide_up(filter->height, STRIP_HEIGHT);
     strip part = {.tap_pitch = filter->width, .add = add};
     for (int64_t j = 0; strips > 0; j += part.height, strips--) {
         part.height = strips == 1 ? filter->height - j : gw_divide_up(filter->height - j, strips);
@@ -105,7 +151,7 @@ void gw_filter_plane(const gw_filter *filter, const gw_band *band, const real *i
             if (full)
                 filter_full_band(part, band, corner, out);
             for (int64_t y = 0; y < band->rows && !full; y++)
-                filter_row(part, band->columns, corner + y * band->pitch, out + y * band->pitch);
+                filter_row(part, band, corner + y * band->pitch, out + y * band->pitch);
         }
     }
 }
@@ -121,10 +167,14 @@ GW_INLINE void across_block(int vectors, const real *taps, int64_t count, gw_rin
     GW_UNROLL for (int v = 0; v < vectors; v++) vstore(out + x + v * GW_LANES, sums[v]);
 }
 
-void gw_filter_across(const real *taps, int64_t count, gw_ring ring, int64_t first,
+void gw_filter_across(const real *taps, int64_t count, bool odd, gw_ring ring, int64_t first,
                       const gw_band *band, real *out) {
     const int64_t plane = first % ring.planes;
     for (int64_t y = 0; y < band->rows; y++, ring.cells += band->pitch, out += band->pitch) {
+        if (odd) {
+            gw_filter_odd(taps, count, ring, plane, band->columns, out);
+            continue;
+        }
         int64_t x = 0;
         for (; x + ROW_VECTORS * GW_LANES <= band->columns; x += ROW_VECTORS * GW_LANES)
             across_block(ROW_VECTORS, taps, count, ring, plane, x, out);

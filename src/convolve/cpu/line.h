@@ -20,9 +20,10 @@ typedef struct gw_line {
     const real *taps;
     int64_t count;
     bool box;
+    bool odd; /* summed by gw_filter_odd() */
 } gw_line;
 
-gw_line gw_line_make(const real *taps, int64_t count);
+gw_line gw_line_make(const real *taps, int64_t count, bool odd);
 
 /* Cells that are wanted next. Asked for beside the sums, they cost no wait. */
 typedef struct gw_upcoming {

@@ -1,5 +1,6 @@
 #include "convolve/cpu/line.h"
 
+#include "convolve/cpu/filter.h"
 #include "gridwave/support.h"
 
 enum {
@@ -8,8 +9,8 @@ enum {
     STRETCH = 64     /* taps after which sums start afresh, which bounds their rounding error */
 };
 
-gw_line gw_line_make(const real *taps, int64_t count) {
-    gw_line line = {taps, count, count >= FEWEST_BOX_TAPS};
+gw_line gw_line_make(const real *taps, int64_t count, bool odd) {
+    gw_line line = {taps, count, count >= FEWEST_BOX_TAPS, odd};
     for (int64_t i = 1; i < count && line.box; i++)
         line.box = taps[i] == taps[0];
     return line;
@@ -18,7 +19,8 @@ gw_line gw_line_make(const real *taps, int64_t count) {
 /* The taps from `first` on that are summed together. None but a lone stretch is short. */
 static gw_line stretch_from(const gw_line *line, int64_t first) {
     const int64_t rest = line->count - first;
-    return (gw_line){line->taps + first, rest < STRETCH + STRETCH / 2 ? rest : STRETCH, false};
+    return (gw_line){.taps = line->taps + first,
+                     .count = rest < STRETCH + STRETCH / 2 ? rest : STRETCH};
 }
 
 /* ---- Along a row ---- */
@@ -82,9 +84,12 @@ GW_INLINE void fetch(gw_upcoming next, int64_t x, int64_t cells) {
 
 void gw_line_along(const gw_line *line, int64_t step, int64_t cells, real *in, real *out,
                    gw_upcoming next) {
-    if (line->box) {
+    if (line->box || line->odd) {
         fetch(next, 0, cells);
-        box_along(line, step, cells, in, out);
+        if (line->box)
+            box_along(line, step, cells, in, out);
+        else
+            gw_filter_odd(line->taps, line->count, (gw_ring){in, line->count, step}, 0, cells, out);
         return;
     }
     gw_line own;
@@ -196,11 +201,18 @@ int gw_stream_push(gw_stream *stream, bool last) {
         return 0;
     const int ready = (int)stream->waiting;
     stream->waiting = 0;
-    if (ready == LINE_ROWS && line->count >= LINE_ROWS - 1)
+    if (ready == LINE_ROWS && line->count >= LINE_ROWS - 1 && !line->odd) {
         down_rows(LINE_ROWS, stream, stream->slot, stream->memory);
-    else
-        for (int i = 0; i < ready; i++)
-            down_rows(1, stream, (stream->slot + LINE_ROWS - ready + i) % slots,
-                      stream->memory + i * stream->pitch);
+        return ready;
+    }
+    const gw_ring ring = {stream->memory + LINE_ROWS * stream->pitch, slots, stream->pitch};
+    for (int i = 0; i < ready; i++) {
+        const int64_t first = (stream->slot + LINE_ROWS - ready + i) % slots;
+        real *out = stream->memory + i * stream->pitch;
+        if (line->odd)
+            gw_filter_odd(line->taps, line->count, ring, first, stream->cells, out);
+        else
+            down_rows(1, stream, first, out);
+    }
     return ready;
 }

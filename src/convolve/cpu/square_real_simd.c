@@ -10,7 +10,7 @@ static const bool JOINS_CHEAPLY = GW_VECTOR_BYTES == 64;
 bool gw_square_suits(const gw_line *down, const gw_line *along) {
     const int64_t taps = down->count;
     return JOINS_CHEAPLY && taps == along->count && taps % 2 == 1 && taps > 1 &&
-           taps <= SQUARE_MOST_TAPS && !down->box && !along->box;
+           taps <= SQUARE_MOST_TAPS && !down->box && !along->box && !down->odd && !along->odd;
 }
 
 GW_INLINE void sum_down(int count, const real *taps, float nudge, const real *const *in, int64_t x,

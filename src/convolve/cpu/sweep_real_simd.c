@@ -213,7 +213,7 @@ static void sweep_square(const strip *own, int64_t z, real *plane) {
                         .along = &shared->line[GW_X],
                         .halfway_nudge = shared->rows.problem->halfway_nudge,
                         .upcoming_cell_bytes = shared->input.stride[GW_X]};
-    const real *loaded[SQUARE_MOST_ROWS], *lying[SQUARE_MOST_ROWS];
+    const real *loaded[SQUARE_MOST_ROWS] = {0}, *lying[SQUARE_MOST_ROWS] = {0};
     const char *source = NULL;
     for (int64_t y = 0, row = 0, slot = 0; y < height; y += LINE_ROWS) {
         const int64_t count = gw_min(LINE_ROWS, height - y);
@@ -352,7 +352,7 @@ static bool set_out(const gw_cpu_correlator *correlator, const gw_correlation_ar
 
     const real *taps = correlator->taps.data;
     for (int axis = 0; axis < 3; taps += problem->kernel_size[axis++])
-        shared->line[axis] = gw_line_make(taps, problem->kernel_size[axis]);
+        shared->line[axis] = gw_line_make(taps, problem->kernel_size[axis], problem->odd[axis]);
     return is_contiguous(&shared->input) && is_contiguous(&shared->output) &&
            shared->output.size[GW_X] >= SHORTEST_ROW;
 }
