@@ -1,6 +1,8 @@
 /* The kernel's adjoint: the gradient of <A a, b> in the taps. */
 #include "convolve/complex.h"
 
+#include <stdlib.h>
+
 /* The array as a stack in which each kernel's layers follow one another. */
 static gw_stack stack_by_kernel(const gw_convolve_request *request, const gw_view *array) {
     gw_view turned = *array;
@@ -26,6 +28,68 @@ static gw_status clear(gw_job *job, const gw_view *gradient) {
     return gw_job_copy(job, &zeros, gradient);
 }
 
+static gw_status sum_products(gw_job *job, gw_convolve_plan *plan, const gw_view *arrays[3]);
+
+/* The gradient is the sum of those of the plan's pieces. */
+typedef struct accumulation {
+    gw_convolve_plan *plan;
+    const gw_view *cotangent;
+    gw_view part, total; /* float64, on the host */
+} accumulation;
+
+static void place_piece(const void *operation, const int64_t *step, gw_piece *piece) {
+    const gw_piecework forward = gw_convolve_piecework(((const accumulation *)operation)->plan);
+    forward.place(forward.operation, step, piece);
+}
+
+/* The outputs that a piece drops have a cotangent of 0. */
+static gw_status add_piece(gw_job *job, void *operation, const gw_piece *piece,
+                           const gw_piece_arrays *arrays) {
+    const accumulation *sums = operation;
+    gw_convolve_plan *plan = sums->plan;
+    const gw_view kept = gw_view_region(sums->cotangent, &piece->kept);
+    GW_TRY(gw_buffer_reserve(job, &plan->output_twin, plan->pieces.most_made,
+                             gw_element_size(kept.dtype)));
+    gw_view made = gw_view_dense(plan->output_twin.data, kept.dtype, kept.ndim, piece->made.shape);
+    made.device = job->device;
+    gw_region within = piece->kept;
+    for (int axis = 0; axis < kept.ndim; axis++)
+        within.start[axis] -= piece->made.start[axis];
+    const gw_view target = gw_view_region(&made, &within);
+    job->call.progress = NULL; /* the pieces report it */
+    GW_TRY(clear(job, &made));
+    GW_TRY(gw_job_copy(job, &kept, &target));
+    GW_TRY(sum_products(job, plan->window, (const gw_view *[]){arrays->input, &made, &sums->part}));
+    GW_TRY(gw_device_synchronize(job->device, &job->call));
+    for (int64_t i = 0, count = gw_view_count(&sums->total); i < count; i++)
+        ((double *)sums->total.data)[i] += ((const double *)sums->part.data)[i];
+    return GW_OK;
+}
+
+static gw_status sum_pieces(gw_job *job, gw_convolve_plan *plan, const gw_view *arrays[3]) {
+    const gw_view *kernel = &plan->kernel;
+    const int64_t taps = gw_view_count(kernel);
+    double *memory = calloc(taps, 2 * sizeof *memory);
+    if (!memory)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld taps", (long long)taps);
+    accumulation sums = {plan, arrays[1],
+                         gw_view_dense(memory, GW_FLOAT64, kernel->ndim, kernel->shape),
+                         gw_view_dense(memory + taps, GW_FLOAT64, kernel->ndim, kernel->shape)};
+    gw_piecework work = gw_convolve_piecework(plan);
+    work.operation = &sums;
+    work.place = place_piece;
+    work.run = add_piece;
+    plan->window->context = plan->context;
+    plan->window->kernel = *kernel; /* which `normalize` needs */
+    gw_status status =
+        gw_pieces_run(job, &work, &plan->pieces, &(gw_piece_arrays){.input = {*arrays[0]}});
+    job->progress_from = job->progress_to;
+    if (status == GW_OK)
+        status = gw_job_copy(job, &sums.total, arrays[2]);
+    free(memory);
+    return status;
+}
+
 static gw_status sum_products(gw_job *job, gw_convolve_plan *plan, const gw_view *arrays[3]) {
     const gw_convolve_request *request = &plan->request;
     gw_view input, cotangent;
@@ -33,6 +97,8 @@ static gw_status sum_products(gw_job *job, gw_convolve_plan *plan, const gw_view
         return clear(job, arrays[2]);
     if (plan->by_turns)
         return gw_convolve_plan_take_turns(job, plan, GW_TASK_GRADIENT, arrays);
+    if (plan->window)
+        return sum_pieces(job, plan, arrays);
     GW_TRY(gw_stage_reordered(job, arrays[0], &request->frame, &plan->input_twin, &input));
     GW_TRY(gw_stage_input(job, arrays[1], &plan->output_twin, &cotangent));
     if (request->options.normalize && !request->unread)

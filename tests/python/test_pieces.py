@@ -39,6 +39,23 @@ def random(shape, dtype="float32"):
 @quickly
 @given(
     shape=SHAPES,
+    rule=RULES,
+    extent=st.sampled_from(["same", "full", "valid"]),
+    normalize=st.booleans(),
+)
+def test_kernel_adjoint(device, shape, rule, extent, normalize):
+    a, kernel = random(shape, "float64"), random((4, 3))
+    options = {"boundary": rule, "fill": 7, "extent": extent, "normalize": normalize}
+    b = random(gw.convolve(a, kernel, device="cpu", **options).shape) - 100
+    got, wanted = both(
+        lambda: gw.ConvolvePlan(a, kernel, device=device, **options).kernel_adjoint(a, b)
+    )
+    assert_allclose(got, wanted, atol=1e-6 * np.abs(wanted).max())
+
+
+@quickly
+@given(
+    shape=SHAPES,
     taps=st.lists(st.integers(1, 6), min_size=1, max_size=3),
     rule=RULES,
     extent=st.sampled_from(["same", "full", "valid"]),
