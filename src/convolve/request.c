@@ -246,12 +246,15 @@ static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *
                                    gw_product *product) {
     const gw_convolve_options *options = &request->options;
     const int64_t count = gw_view_count(taps);
-    if (!product)
+    gw_tap_norms *norms = &request->problem.norms;
+    *norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
+    if (!product && !isfinite(norms->sum))
         GW_TRY(gw_taps_check(request->kernel_name, taps));
-    if (options->normalize)
+    if (options->normalize) {
         GW_TRY(product ? gw_product_normalize(product)
                        : gw_taps_normalize(request->kernel_name, taps->data, count));
-    request->problem.norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
+        *norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
+    }
     if (!leaves_inputs_out(options))
         return GW_OK;
     const double total = product ? gw_product_sum(product) : gw_taps_sum(taps->data, count);
@@ -260,7 +263,7 @@ static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *
                        "kernel sums to %g; with a mask or nan=interpolate it must have a positive "
                        "sum, beyond the rounding of its taps",
                        total);
-    set_weighting(request, total, request->problem.norms.sum / total);
+    set_weighting(request, total, norms->sum / total);
     return GW_OK;
 }
 
@@ -301,8 +304,10 @@ static gw_status find_factors(gw_convolve_request *request) {
     double *factors = request->taps + gw_box_cells(problem->kernel_size);
     /* A few roundings in the type computed in, and well inside the error bounds. */
     const double tolerance = problem->real == GW_FLOAT64 ? 1e-14 : 3e-7;
-    const gw_misfit misfit = gw_taps_factorize(request->taps, problem->kernel_size, factors);
     const bool asked = request->options.method == GW_CONVOLVE_SEPARABLE;
+    const double hopeless = asked ? INFINITY : 2 * tolerance * problem->norms.sum;
+    const gw_misfit misfit = gw_taps_factorize(request->taps, problem->kernel_size,
+                                               problem->norms.most, hopeless, factors);
     /* Beside a bright star even the faintest taps count. */
     const bool fits =
         misfit.overall <= tolerance && (asked || misfit.worst <= GW_CONTRAST_TOLERANCE / 10);

@@ -31,14 +31,34 @@ static void unravel(int64_t flat, int ndim, const int64_t *shape, int64_t *index
     }
 }
 
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+static double smaller(double a, double b) {
+    return a < b ? a : b;
+}
+
+static gw_tap_norms norms_of(double tap) {
+    return (gw_tap_norms){
+        .sum = fabs(tap), .most = fabs(tap), .least = tap != 0 ? fabs(tap) : INFINITY};
+}
+
+static gw_tap_norms joined(gw_tap_norms a, gw_tap_norms b) {
+    return (gw_tap_norms){
+        .sum = a.sum + b.sum, .most = larger(b.most, a.most), .least = smaller(b.least, a.least)};
+}
+
+/* Four taps are joined first, so that few steps wait for the one before. */
 gw_tap_norms gw_taps_norms(const double *taps, int64_t count) {
-    gw_tap_norms norms = {0};
-    for (int64_t i = 0; i < count; i++) {
-        const double size = fabs(taps[i]);
-        norms.sum += size;
-        norms.most = size > norms.most ? size : norms.most;
-        norms.least = size > 0 && (size < norms.least || norms.least == 0) ? size : norms.least;
-    }
+    gw_tap_norms norms = norms_of(0);
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        norms = joined(norms, joined(joined(norms_of(taps[i]), norms_of(taps[i + 1])),
+                                     joined(norms_of(taps[i + 2]), norms_of(taps[i + 3]))));
+    for (; i < count; i++)
+        norms = joined(norms, norms_of(taps[i]));
+    norms.least = smaller(norms.least, norms.most);
     return norms;
 }
 
@@ -94,7 +114,7 @@ void gw_taps_find_peak(const gw_view *taps, int64_t *index) {
 }
 
 static gw_misfit misfit(const double *taps, const int64_t size[3], const double *factors,
-                        double largest) {
+                        double largest, double hopeless) {
     const double *along_y = factors + size[GW_Z], *along_x = along_y + size[GW_Y];
     const double rounding = 4 * DBL_EPSILON * largest;
     double wrong = 0, magnitude = 0, worst = 0;
@@ -107,6 +127,8 @@ static gw_misfit misfit(const double *taps, const int64_t size[3], const double 
                 if (error - rounding > worst * fabs(*taps))
                     worst = (error - rounding) / fabs(*taps);
             }
+            if (wrong > hopeless)
+                return (gw_misfit){INFINITY, INFINITY};
         }
     }
     return (gw_misfit){magnitude > 0 ? wrong / magnitude : 0, worst};
@@ -117,11 +139,12 @@ int gw_taps_scaled_axis(const int64_t size[3]) {
 }
 
 /* The factors are the lines through the largest tap. */
-gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *factors) {
+gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double largest,
+                            double hopeless, double *factors) {
     const int64_t step[3] = {size[GW_Y] * size[GW_X], size[GW_X], 1};
     int64_t pivot = 0, index[3];
-    for (int64_t i = 1; i < gw_box_cells(size); i++)
-        pivot = fabs(taps[i]) > fabs(taps[pivot]) ? i : pivot;
+    while (fabs(taps[pivot]) < largest)
+        pivot++;
     unravel(pivot, 3, size, index);
     const int scaled = gw_taps_scaled_axis(size);
     double *factor = factors;
@@ -131,7 +154,7 @@ gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *f
             *factor++ = axis == scaled ? tap : taps[pivot] != 0 ? tap / taps[pivot] : 1;
         }
     }
-    return misfit(taps, size, factors, fabs(taps[pivot]));
+    return misfit(taps, size, factors, largest, hopeless);
 }
 
 static int compare_taps(const void *a, const void *b) {

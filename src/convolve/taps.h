@@ -40,8 +40,10 @@ typedef struct gw_misfit {
 int gw_taps_scaled_axis(const int64_t size[3]);
 
 /* Writes one factor for each of (z, y, x), end to end, whose product is the kernel if that has rank
- * 1. */
-gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double *factors);
+ * 1. `largest` is the taps' greatest magnitude. The misfit is infinite once their errors add up to
+ * more than `hopeless`. */
+gw_misfit gw_taps_factorize(const double *taps, const int64_t size[3], double largest,
+                            double hopeless, double *factors);
 
 /* The level of the flat pedestal under a PSF's peak, if that holds most of its weight; else 0. */
 double gw_taps_pedestal(const double *taps, int64_t count);
