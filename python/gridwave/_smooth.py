@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from gridwave._types import Array, Axes, Boundary, DType, Stream
 
 _MOST_AXES = 3
 _NUMBERS = frozenset({int, float})
+_other_options = itemgetter(
+    "boundary", "fill", "anchor", "normalize", "nan", "min_weight", "method"
+)
 
 
 def _listed(name: str, given: Any) -> tuple[Any, ...] | None:
@@ -38,9 +42,6 @@ def _usual_count(a: Array) -> int:
 
 def _for_each_axis(a: Array, axes: Axes, **arguments: Any) -> list[tuple[Any, ...]]:
     """Each argument's value for each axis. The first list among them, or `axes`, sets the count."""
-    if axes is None and _NUMBERS.issuperset(map(type, arguments.values())):  # the usual call
-        count = _usual_count(a)
-        return [(given,) * count for given in arguments.values()]
     lists = {name: _listed(name, given) for name, given in arguments.items()}
     if axes is not None:
         first, count = "axes", len(_listed("axes", axes) or (axes,))
@@ -69,6 +70,21 @@ def flat(size: int) -> Array:
     return kernels.box(size, 1)
 
 
+def bells(a: Array, axes: Axes, sigma: Any, order: Any, truncate: float) -> list[Array]:
+    """The factors of `gaussian`."""
+    if axes is None and type(sigma) in _NUMBERS and type(order) is int:  # the usual call
+        return [bell(sigma, order, truncate)] * _usual_count(a)
+    sigmas, orders = _for_each_axis(a, axes, sigma=sigma, order=order)
+    return list(map(bell, sigmas, orders, (truncate,) * _MOST_AXES))
+
+
+def flats(a: Array, axes: Axes, size: Any) -> list[Array]:
+    """The factors of `box_mean`."""
+    if axes is None and type(size) is int:
+        return [flat(size)] * _usual_count(a)
+    return list(map(flat, *_for_each_axis(a, axes, size=size)))
+
+
 def _lazily(a: Array, factors: Sequence[Array], correlate: bool, keywords: dict[str, Any]) -> Array:
     lines = [NUMPY.export("factors", factor, None) for factor in factors]
 
@@ -87,22 +103,18 @@ def _filter(a: Array, factors: Sequence[Array], correlate: bool, given: dict[str
     call = Call(a, given["device"], given["threads"], given["stream"])
     source, axes, extent = call.input("a", a), given["axes"], given["extent"]
     lines = [call.table("factors", factor, True) for factor in factors]
-    tables = *lines, None, None
-    shape = _core.separable_shape(call, source, *tables[:_MOST_AXES], axes, extent)
+    tables = (*lines, None, None)[:_MOST_AXES]
+    shape = (
+        source.shape
+        if extent == "same"
+        else _core.separable_shape(call, source, *tables, axes, extent)
+    )
     result, target = call.output(shape, result_dtype(source, *lines), given["dtype"], given["out"])
     valid = None if given["mask"] is None else call.input("mask", given["mask"])
     # One cell stands for the mask in the plan, which then serves any mask of its type.
     cell = None if valid is None else View("mask", np.ones(1, valid.dtype))
-    plan = call.plan(
-        _core.separable_plan,
-        source,
-        *tables[:_MOST_AXES],
-        cell,
-        target.dtype,
-        *(axes, extent, correlate, given["boundary"], given["fill"], given["anchor"]),
-        *(given["normalize"], given["nan"], given["min_weight"], given["method"]),
-        given.get("conventions", ""),
-    )
+    options = axes, extent, correlate, *_other_options(given), given.get("conventions", "")
+    plan = call.plan(_core.separable_plan, source, *tables, cell, target.dtype, *options)
     if valid is None:
         _core.convolve_run(call, plan, source, target)
     else:
@@ -148,9 +160,7 @@ def gaussian(
     >>> gw.gaussian([0, 0, 0, 8.0, 0, 0, 0], 1).round(1)
     array([0. , 0.4, 1.9, 3.2, 1.9, 0.4, 0. ])
     """
-    sigmas, orders = _for_each_axis(a, axes, sigma=sigma, order=order)
-    factors = list(map(bell, sigmas, orders, (truncate,) * _MOST_AXES))
-    return _filter(a, factors, False, locals())
+    return _filter(a, bells(a, axes, sigma, order, truncate), False, locals())
 
 
 @traceable
@@ -182,9 +192,7 @@ def box_mean(
     >>> gw.box_mean([0, 0, 6.0, 0, 3], 3)
     array([0., 2., 2., 3., 2.])
     """
-    (sizes,) = _for_each_axis(a, axes, size=size)
-    factors = list(map(flat, sizes))
-    return _filter(a, factors, True, locals())
+    return _filter(a, flats(a, axes, size), True, locals())
 
 
 @traceable

@@ -55,15 +55,13 @@ def _factored(
 
 
 def gaussian(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
-    a, axes = given["a"], given["axes"]
-    sigmas, orders = _smooth._for_each_axis(a, axes, sigma=given["sigma"], order=given["order"])
-    factors = list(map(_smooth.bell, sigmas, orders, (given["truncate"],) * 3))
+    factors = _smooth.bells(*(given[name] for name in ("a", "axes", "sigma", "order", "truncate")))
     return _factored(factors, False, cotangent, outs, given)
 
 
 def box_mean(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
-    (sizes,) = _smooth._for_each_axis(given["a"], given["axes"], size=given["size"])
-    return _factored(list(map(_smooth.flat, sizes)), True, cotangent, outs, given)
+    factors = _smooth.flats(given["a"], given["axes"], given["size"])
+    return _factored(factors, True, cotangent, outs, given)
 
 
 def separable(cotangent: Array, outs: Outs, given: Arguments) -> Outs:
