@@ -35,10 +35,10 @@ from gridwave.ndimage._padded import margins, padded
 _GATHERED_CELLS = 1 << 16  # of the windows that are copied out at once, to stay in the L2 cache
 
 
-def _doubles(input: Array) -> NDArray[np.float64]:
+def _real(input: Array) -> NDArray[Any]:
     if dtype_of(input) in COMPLEX:
         raise TypeError(f"input is {input.dtype}. Complex type not supported")
-    return to_host(input).astype(np.float64, copy=False)
+    return to_host(input)
 
 
 def _call_on_each(
@@ -95,7 +95,7 @@ def generic_filter(
     array([4, 4, 6, 6])
     """
     input = as_array(input)
-    values = _doubles(input)
+    values = _real(input).astype(np.float64, copy=False)
     if footprint is not None and size is not None:
         warnings.warn("ignoring size because footprint is set", stacklevel=2)
     if footprint is None and size is None:
@@ -136,18 +136,20 @@ def generic_filter1d(
     The line is padded by `filter_size - 1` cells in all, and the function writes its results.
     """
     input = as_array(input)
-    values = _doubles(input)
+    values = _real(input)
     if filter_size < 1:
         raise RuntimeError(f"invalid filter size: filter_size is {filter_size}; use 1 or more")
     last, axis = values.ndim - 1, one_axis(axis, values.ndim)
     order = *range(axis), *range(axis + 1, last + 1), axis
     lines = values.transpose(order)
     widths = margins(values.ndim, [last], [filter_size], [anchor(origin, filter_size)])
-    longer = np.ascontiguousarray(padded(lines, widths, boundary(mode), cval))
-    results = np.zeros(lines.shape)
-    if results.size:
-        rows = (array.reshape(-1, array.shape[last]) for array in (longer, results))
-        for _ in _call_on_each(function, extra_arguments, extra_keywords, *rows):
+    rule, results = boundary(mode), np.zeros(lines.shape)
+    for box in _batches(lines.shape[:last], max(_GATHERED_CELLS // max(lines.shape[last], 1), 1)):
+        longer = np.ascontiguousarray(padded(lines[box].astype(np.float64), widths, rule, cval))
+        rows = (array.reshape(-1, array.shape[last]) for array in (longer, results[box]))
+        for _ in (
+            _call_on_each(function, extra_arguments, extra_keywords, *rows) if lines.size else ()
+        ):
             pass
     back = results.transpose(*range(axis), last, *range(axis, last))
     return from_host(np.ascontiguousarray(back), input, output, dtype_of(input))

@@ -25,25 +25,30 @@ from gridwave.ndimage._arguments import (
 
 Lengths: TypeAlias = float | Sequence[float]
 Lines: TypeAlias = list[NDArray[np.float64]]
+# Weights, or two factors whose product they are: one for the first axis, and one for the others.
+Weights: TypeAlias = tuple[NDArray[Any], ...]
 # From each axis's frequencies, in cycles for each cell, times its length in cells.
-Response: TypeAlias = Callable[[Lines], NDArray[Any]]
+Response: TypeAlias = Callable[[Lines], Weights]
 
 _MOST_KEPT_CELLS = 1 << 12  # of a response that is worth keeping for the next call
+_SLAB_CELLS = 1 << 14  # that are weighed at once, to stay in the L2 cache
 
 
-def _outer(lines: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    return reduce(np.multiply.outer, lines)
+def _outer(lines: Sequence[NDArray[Any]]) -> Weights:
+    if len(lines) == 1 or math.prod(map(len, lines)) <= _MOST_KEPT_CELLS:
+        return (reduce(np.multiply.outer, lines),)
+    return lines[0].reshape(-1, *[1] * (len(lines) - 1)), reduce(np.multiply.outer, lines[1:])
 
 
-def _gaussian(cycles: Lines) -> NDArray[Any]:
+def _gaussian(cycles: Lines) -> Weights:
     return _outer([np.exp(-2 * (np.pi * line) ** 2) for line in cycles])
 
 
-def _box(cycles: Lines) -> NDArray[Any]:
+def _box(cycles: Lines) -> Weights:
     return _outer([np.sinc(line) for line in cycles])
 
 
-def _shift(cycles: Lines) -> NDArray[Any]:
+def _shift(cycles: Lines) -> Weights:
     return _outer([np.exp(-2j * np.pi * line) for line in cycles])
 
 
@@ -67,7 +72,7 @@ def _ball(*lines: NDArray[Any]) -> NDArray[Any]:
     return ball
 
 
-def _ellipsoid(cycles: Lines) -> NDArray[Any]:
+def _ellipsoid(cycles: Lines) -> Weights:
     """It is even along each axis, so only the magnitudes of the frequencies are worked out."""
     if len(cycles) == 1:
         return _box(cycles)
@@ -75,12 +80,12 @@ def _ellipsoid(cycles: Lines) -> NDArray[Any]:
     response = (_disk if len(cycles) == 2 else _ball)(*(line for line, _ in found))
     for axis, (_, places) in reversed(list(enumerate(found))):
         response = response.take(places, axis)
-    return response
+    return (response,)
 
 
 def _respond(
     response: Response, shape: tuple[int, ...], lengths: tuple[float, ...], n: int, axis: int
-) -> NDArray[Any]:
+) -> Weights:
     frequencies = [np.fft.fftfreq(size) for size in shape]
     if n >= 0:
         frequencies[axis] = np.arange(shape[axis]) / n
@@ -88,6 +93,23 @@ def _respond(
 
 
 _respond_again = lru_cache(8)(_respond)
+
+
+def _apply(weights: Weights, values: NDArray[Any], products: NDArray[Any]) -> None:
+    if len(weights) == 1:
+        np.multiply(values, weights[0], out=products)
+        return
+    first, rest = weights
+    alike = values.dtype == products.dtype and values.flags.c_contiguous
+    if alike and values.dtype.kind == "c" and rest.dtype.kind == "f":  # to spare complex products
+        values, products = values.view(values.real.dtype), products.view(values.real.dtype)
+        rest = rest.repeat(2, -1)
+    dtype = np.result_type(products, values, np.float32)
+    first, rest = first.astype(dtype), rest.astype(dtype)
+    step = max(_SLAB_CELLS // rest.size, 1)
+    for start in range(0, len(values), step):
+        slab = slice(start, start + step)
+        np.multiply(values[slab] * rest, first[slab], out=products[slab])
 
 
 def _multiply(
@@ -104,12 +126,9 @@ def _multiply(
         raise RuntimeError(f"output is {dtype}; the output type is not supported, use floats")
     axis, lengths = one_axis(axis, values.ndim), per_axis(name, given, values.ndim)
     respond = _respond_again if values.size <= _MOST_KEPT_CELLS else _respond
-    weights = (
-        respond(response, values.shape, lengths, n, axis) if values.size else np.zeros(values.shape)
-    )
-    products = np.multiply(
-        values, weights, out=np.empty(values.shape, dtype if dtype != "bfloat16" else usual)
-    )
+    products = np.empty(values.shape, usual if dtype == "bfloat16" else dtype)
+    if values.size:
+        _apply(respond(response, values.shape, lengths, n, axis), values, products)
     return from_host(products, input, output if is_array(output) else None, dtype)
 
 
