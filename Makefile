@@ -8,6 +8,10 @@
 #   make lint                the formatters' checks, the linters and the released C interface
 #   make references          rewrite the manual's reference pages
 #   make bench [ROWS=regex]  our speed beside the roofline and other libraries
+#   make wheel               a manylinux wheel with the GPU code and the tool, in dist/
+#   make wheel-windows       a Windows wheel for the CPU, in dist/, tested under Wine
+#   make cross-windows       the library alone, compiled quickly for Windows
+#   make cross-macos         the same for macOS on arm64
 
 BUILD ?= build
 PYTHON ?= python3
@@ -27,6 +31,7 @@ ctest = ctest --parallel $(jobs) --output-on-failure
 in_build := PYTHONPATH=$(abspath $(BUILD))/python GRIDWAVE_TOOL=$(abspath $(BUILD))/bin/gridwave
 
 .PHONY: build demo test test-frameworks sanitize lint references bench clean build-all
+.PHONY: wheel wheel-windows cross-windows cross-macos
 .NOTPARALLEL:
 
 build:
@@ -38,7 +43,7 @@ demo: build
 	@demo/run $(BUILD) "$$IMAGE"
 
 $(venv)/ready: tests/requirements.txt
-	@scripts/install-packages build test
+	@scripts/install-packages build test python
 	$(PYTHON) -m venv $(venv)
 	$(venv)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@
@@ -82,6 +87,32 @@ references: build-all
 bench: build-all
 	$(venv)/bin/pip install --quiet --disable-pip-version-check -r bench/requirements.txt
 	$(in_build) $(venv)/bin/python bench/run.py '$(ROWS)'
+
+packer := $(abspath $(BUILD))/packaging/venv
+cross = cmake -S . -B $(BUILD)/$(1) -G Ninja --log-level=NOTICE --toolchain packaging/$(1).cmake \
+        -DGRIDWAVE_TOOL=OFF -DGRIDWAVE_WERROR=ON $(2) && cmake --build $(BUILD)/$(1) --target gridwave
+
+$(packer)/ready: packaging/requirements.txt
+	@scripts/install-packages build python
+	$(PYTHON) -m venv $(packer)
+	$(packer)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+wheel: $(packer)/ready
+	$(packer)/bin/python packaging/build-wheel.py linux $(BUILD)/packaging/linux
+
+wheel-windows: $(packer)/ready
+	@scripts/install-packages windows wine
+	$(packer)/bin/python packaging/build-wheel.py windows $(BUILD)/packaging/windows
+
+# The instruction sets share their source, so one shows that it compiles.
+cross-windows:
+	@scripts/install-packages build windows
+	$(call cross,windows,-DGRIDWAVE_AVX=OFF -DCMAKE_C_FLAGS_RELEASE=-O1)
+
+cross-macos: $(packer)/ready
+	export PATH="$$($(packer)/bin/python -c 'import ziglang; print(*ziglang.__path__)'):$$PATH" && \
+	    $(call cross,macos)
 
 clean:
 	rm -rf $(BUILD)

@@ -4,7 +4,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS main.c framework/*.c commands/*.c pl
 list(FILTER sources EXCLUDE REGEX "/alone\\.c$")
 add_library(gridwave_commands OBJECT ${sources})
 target_include_directories(gridwave_commands PUBLIC . ../src)
-target_link_libraries(gridwave_commands PUBLIC gridwave_io_static gridwave_static Threads::Threads m)
+target_link_libraries(gridwave_commands PUBLIC gridwave_io_static gridwave_linked Threads::Threads m)
 
 add_executable(gridwave_tool framework/alone.c)
 set_target_properties(gridwave_tool PROPERTIES OUTPUT_NAME gridwave LINKER_LANGUAGE C)

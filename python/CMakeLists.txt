@@ -1,6 +1,15 @@
-# The extension gridwave._core, with the compute library inside it. Each src/NAME.c binds one
-# operation and defines the table gwpy_NAME_methods; src/binding/ is what they share.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# The extension gridwave._core. Each src/NAME.c binds one operation and defines the table
+# gwpy_NAME_methods; src/binding/ is what they share.
+if(GRIDWAVE_WINDOWS_PYTHON) # the folder of one, when cross-compiling
+  add_library(Python::Module INTERFACE IMPORTED)
+  target_include_directories(Python::Module INTERFACE ${GRIDWAVE_WINDOWS_PYTHON}/include)
+  target_link_libraries(Python::Module INTERFACE ${GRIDWAVE_WINDOWS_PYTHON}/libs/python3.lib)
+  target_compile_definitions(Python::Module INTERFACE MS_WIN64)
+  set(suffix .pyd)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  set(suffix .abi3.so)
+endif()
 
 file(GLOB operations CONFIGURE_DEPENDS src/*.c)
 file(GLOB binding CONFIGURE_DEPENDS src/binding/*.c)
@@ -18,14 +27,13 @@ file(CONFIGURE OUTPUT built.h
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gridwave)
 add_library(gridwave_python MODULE ${operations} ${binding})
-set_target_properties(gridwave_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so
+set_target_properties(gridwave_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX ${suffix}
                       LIBRARY_OUTPUT_DIRECTORY ${package} LINKER_LANGUAGE C)
 target_include_directories(gridwave_python PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(gridwave_python PRIVATE gridwave_static Python::Module Threads::Threads)
+target_link_libraries(gridwave_python PRIVATE gridwave_linked Python::Module Threads::Threads)
 hide_archives(gridwave_python)
 
 if(SKBUILD)
-  install(TARGETS gridwave_python LIBRARY DESTINATION gridwave COMPONENT python)
   return()
 endif()
 

@@ -57,7 +57,6 @@ endforeach()
 
 add_library(gridwave SHARED ${objects})
 add_library(gridwave_static STATIC ${objects})
-set_target_properties(gridwave PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 hide_archives(gridwave)
 target_link_options(gridwave PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
 foreach(library gridwave gridwave_static)
@@ -66,3 +65,13 @@ foreach(library gridwave gridwave_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
+
+# gridwave_linked is the one that the tool and the Python extension take. A wheel's has a name of its
+# own, so that an installed release cannot stand in for it.
+if(SKBUILD)
+  set_target_properties(gridwave PROPERTIES OUTPUT_NAME gridwave-wheel)
+  add_library(gridwave_linked ALIAS gridwave)
+else()
+  set_target_properties(gridwave PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  add_library(gridwave_linked ALIAS gridwave_static)
+endif()

@@ -2,11 +2,17 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 MISSING_GPU_LIBRARY = re.compile(r"could not import '(cupy|cupyx|torch|jax)\b")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("it needs Linux's /proc")
 
 
 @pytest.hookimpl(wrapper=True)

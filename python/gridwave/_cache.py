@@ -74,4 +74,5 @@ def clear_cache() -> None:
 
 
 # Another thread may be inside a plan or a context at the moment of a fork.
-os.register_at_fork(after_in_child=clear_cache)
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=clear_cache)

@@ -104,4 +104,4 @@ set_target_properties(gridwave_io PROPERTIES VERSION ${PROJECT_VERSION} SOVERSIO
 set_target_properties(gridwave_io gridwave_io_static PROPERTIES OUTPUT_NAME gridwave_io)
 target_link_options(gridwave_io PRIVATE LINKER:--no-undefined)
 target_link_libraries(gridwave_io PUBLIC gridwave PRIVATE ${dependencies})
-target_link_libraries(gridwave_io_static PUBLIC gridwave_static PRIVATE ${dependencies})
+target_link_libraries(gridwave_io_static PUBLIC gridwave_linked PRIVATE ${dependencies})

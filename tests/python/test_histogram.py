@@ -227,6 +227,7 @@ def test_many_layers_go_in_groups(device, rng, monkeypatch, dtype):
         assert_array_equal(got, whole)
 
 
+@pytest.mark.linux
 def test_many_small_layers_take_little_memory():
     code = """if True:
         import numpy as np, gridwave as gw

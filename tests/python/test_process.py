@@ -1,7 +1,6 @@
 """gridwave inside a process: importing, threads, signals and forks."""
 
 import multiprocessing
-import os
 import signal
 import subprocess
 import sys
@@ -33,6 +32,7 @@ def python(code):
     return done.stdout
 
 
+@pytest.mark.linux
 def test_importing_and_small_work_start_neither_cuda_nor_another_library():
     loaded = python("""if True:
         import sys, gridwave as gw
@@ -47,7 +47,7 @@ def test_importing_and_small_work_start_neither_cuda_nor_another_library():
 @each(ENDLESS)
 def test_ctrl_c_ends_long_work_while_other_threads_run(operation):
     # The timer's thread can only send the signal if the GIL is released.
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -72,6 +72,7 @@ def blur_and_count_threads():
     return blurred, len(list(Path("/proc/self/task").iterdir()))
 
 
+@pytest.mark.linux
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_computes_on_all_its_threads():
     wanted, _ = blur_and_count_threads()

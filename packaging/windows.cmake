@@ -7,7 +7,8 @@ set(CMAKE_CROSSCOMPILING_EMULATOR wine)
 set(GRIDWAVE_CUDA OFF CACHE BOOL "nvcc needs Microsoft's compiler on Windows")
 
 # Python's C library is the UCRT. Debian's compiler would link the older msvcrt, which keeps another
-# environment and other file descriptors. The compiler's own libraries go in statically.
+# environment and other file descriptors. The compiler's own libraries go in statically; its
+# threads call setjmp by msvcrt's name.
 set(CMAKE_C_FLAGS_INIT "-D_UCRT -D__MSVCRT_VERSION__=0xE00")
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT "-static -specs=${CMAKE_CURRENT_LIST_DIR}/ucrt.specs")

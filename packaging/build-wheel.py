@@ -1,0 +1,175 @@
+"""Builds a wheel into dist/, for Linux or Windows on x86-64."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+
+# Code for sm_80 also runs on sm_86 and sm_89, and that for sm_100 on sm_103. The driver compiles
+# the PTX of sm_90 for any other later GPU.
+GPUS = "75-real;80-real;90;100-real;120-real"
+
+COMPILERS = ["gcc_impl_linux-64=12", "gxx_impl_linux-64=12", "sysroot_linux-64=2.28"]
+# Later builds of lerc, which libtiff links, need a newer libstdc++ than manylinux_2_28 has.
+FORMATS = ["libtiff", "lerc=4.0.0=*_0", "libpng", "libjpeg-turbo", "expat", "zlib", "libdeflate"]
+LINKED = [
+    "libtiff",
+    "lerc",
+    "libpng",
+    "libjpeg-turbo",
+    "libexpat",
+    "libdeflate",
+    "liblzma",
+    "libwebp-base",
+    "zstd",
+]
+OPENED = "libcfitsio.so.*", "libhdf5.so.*"  # on need, so that auditwheel cannot find them
+
+
+def run(*command: object, **settings: str) -> None:
+    subprocess.run(list(map(str, command)), check=True, env=os.environ | settings)
+
+
+def from_conda(prefix: Path, platform: str, packages: list[str]) -> None:
+    if not shutil.which("micromamba"):
+        sys.exit("A wheel takes packages from conda-forge; install micromamba, then try again.")
+    if not (prefix / "ready").exists():
+        place = (
+            "--root-prefix",
+            prefix.with_name("conda"),
+            "--prefix",
+            prefix,
+            "--platform",
+            platform,
+        )
+        source = "--override-channels", "--channel", "conda-forge"
+        run(
+            "micromamba",
+            "create",
+            "--yes",
+            "--quiet",
+            *place,
+            *source,
+            *packages,
+            CONDA_OVERRIDE_WIN="10",
+        )
+        (prefix / "ready").touch()
+
+
+def empty(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def copy_conda_licences(prefix: Path, names: list[str], to: Path) -> None:
+    records = [json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")]
+    folders = {record["name"]: Path(record["extracted_package_dir"]) for record in records}
+    for name in names:
+        shutil.copytree(folders[name] / "info/licenses", to / name)
+
+
+def copy_cuda_licences(to: Path) -> None:
+    """The runtime is linked in, and CUB is compiled in."""
+    nvcc = shutil.which(os.environ.get("CUDACXX", "nvcc")) or shutil.which(
+        "/usr/local/cuda/bin/nvcc"
+    )
+    if not nvcc:
+        sys.exit("The wheel holds GPU code; install the CUDA toolkit 12.8 or later.")
+    toolkit = Path(nvcc).resolve().parents[1]
+    patterns = "EULA.txt", "**/nvidia_cuda_runtime*/**/L*.txt", "**/nvidia_cuda_cccl*/**/L*.txt"
+    found = [path for pattern in patterns for path in toolkit.glob(pattern)]
+    if not found:
+        sys.exit(f"{toolkit} has no EULA.txt, which the wheel must carry.")
+    (to / "cuda").mkdir()
+    (to / "cuda/LICENSE").write_bytes(b"\n".join(path.read_bytes() for path in found))
+
+
+def build(work: Path, defines: dict[str, object]) -> Path:
+    settings = [f"-Ccmake.define.{name}={value}" for name, value in defines.items()]
+    raw = empty(work / "raw")
+    options = "--wheel", "--no-isolation", "--outdir", raw, f"-Cbuild-dir={work / 'build'}"
+    run(sys.executable, "-m", "build", *options, *settings, ROOT)
+    return next(raw.glob("*.whl"))
+
+
+def linux(work: Path, gpus: str) -> None:
+    prefix, toolchain = work / "prefix", HERE / "manylinux.cmake"
+    from_conda(prefix, "linux-64", COMPILERS + FORMATS)
+    os.environ["GRIDWAVE_PREFIX"] = str(prefix)
+    places = "-S", HERE / "libraries", "-B", work / "libraries", f"-DCMAKE_INSTALL_PREFIX={prefix}"
+    run("cmake", "-G", "Ninja", "--toolchain", toolchain, *places)
+    run("cmake", "--build", work / "libraries")
+
+    bundle = empty(work / "bundle")
+    shutil.copytree(prefix / "licences", bundle / "licences")
+    copy_conda_licences(prefix, LINKED, bundle / "licences")
+    copy_cuda_licences(bundle / "licences")
+    for pattern in OPENED:  # the shortest name is the soname
+        shutil.copy(min(prefix.glob(f"lib/{pattern}")), bundle)
+    formats = "GZIP", "TIFF", "PNG", "JPEG", "FITS", "NIFTI", "HDF5"
+    defines: dict[str, object] = {f"GRIDWAVE_{name}": "ON" for name in formats}
+    defines |= {"CMAKE_TOOLCHAIN_FILE": toolchain, "GRIDWAVE_BUNDLE": bundle}
+    wheel = build(work, defines | {"CMAKE_CUDA_ARCHITECTURES": gpus})
+    tag = "--plat", "manylinux_2_28_x86_64", "--only-plat"
+    repair = sys.executable, "-m", "auditwheel", "repair", *tag, "--wheel-dir", ROOT / "dist"
+    run(*repair, "--ldpaths", prefix / "lib", wheel)
+
+
+def windows(work: Path) -> None:
+    prefix = work / "prefix"
+    from_conda(prefix, "win-64", ["python=3.11"])
+    bundle = empty(work / "bundle")
+    for name in "mingw-w64-common", "gcc-mingw-w64-base":  # whose run-time code is linked in
+        shutil.copy(f"/usr/share/doc/{name}/copyright", empty(bundle / "licences" / name))
+    defines: dict[str, object] = {"GRIDWAVE_WINDOWS_PYTHON": prefix, "GRIDWAVE_TOOL": "OFF"}
+    defines |= {"CMAKE_TOOLCHAIN_FILE": HERE / "windows.cmake", "GRIDWAVE_BUNDLE": bundle}
+    wheel = build(work, defines)
+    run(sys.executable, "-m", "wheel", "tags", "--remove", "--platform-tag", "win_amd64", wheel)
+    (wheel,) = wheel.parent.glob("*.whl")
+    (ROOT / "dist").mkdir(exist_ok=True)
+    test_under_wine(work, Path(shutil.copy(wheel, ROOT / "dist")))
+
+
+def test_under_wine(work: Path, wheel: Path) -> None:
+    """Installs the wheel beside what the tests need, in conda-forge's Python for Windows."""
+    python, site = work / "prefix/python.exe", work / "prefix/Lib/site-packages"
+    pip = sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", site
+    target = "--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:"
+    if not (site / "pytest").exists():  # pip reads markers for Linux, so it misses the last two
+        run(*pip, *target, "-r", ROOT / "tests/requirements.txt", "colorama", "tzdata")
+    run(*pip, *target, "--upgrade", "--no-deps", wheel)
+    # Wine's own C library lacks functions that NumPy calls.
+    wine = {
+        "WINEPREFIX": str(work / "wine"),
+        "WINEDLLOVERRIDES": "ucrtbase=n,b",
+        "WINEDEBUG": "-all",
+    }
+    os.chdir(ROOT)
+    # Under Wine, Python starts only if its standard streams are pipes.
+    tests = ': | wine "$0" -m pytest tests/python 2>&1 | cat'
+    run("bash", "-o", "pipefail", "-c", tests, python, PYTHONPATH="", **wine)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("system", choices=["linux", "windows"])
+    parser.add_argument("folder", type=Path, help="for the work; a later run reuses it")
+    parser.add_argument("--gpus", default=GPUS, help="as CMAKE_CUDA_ARCHITECTURES")
+    arguments = parser.parse_args()
+    work = arguments.folder.resolve()
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    if arguments.system == "linux":
+        linux(work, arguments.gpus)
+    else:
+        windows(work)
+
+
+if __name__ == "__main__":
+    main()
