@@ -5,10 +5,12 @@ enum {
 };
 
 /* The least and greatest finite positions among the corners of an `affine` tile, before any limit;
- * or else after it, among evenly spread cells. */
+ * or else among evenly spread cells, after a limit that moves them. Those that a limit blanks still
+ * count, since their neighbours reach the edge. */
 static void survey(const gw_sampling *work, const gw_sample_tile *at, bool affine, int axis,
                    double *low, double *high) {
     const int steps = affine ? 1 : work->output.size[GW_Z] > 1 ? 2 : 4;
+    const bool as_given = affine || work->limit[axis] == GW_LIMIT_FILL;
     int along[3];
     for (int i = GW_Z; i <= GW_X; i++)
         along[i] = (int)gw_min(at->made.size[i] - 1, steps);
@@ -23,7 +25,7 @@ static void survey(const gw_sampling *work, const gw_sample_tile *at, bool affin
                     cell[a] = at->made.origin[a] +
                               (index[a] ? (at->made.size[a] - 1) * index[a] / along[a] : 0);
                 double found = gw_position(work, at->matrix, axis, cell[0], cell[1], cell[2]);
-                found = affine ? found : gw_limit_position(work, axis, found);
+                found = as_given ? found : gw_limit_position(work, axis, found);
                 *low = isfinite(found) && found < *low ? found : *low;
                 *high = isfinite(found) && found > *high ? found : *high;
             }

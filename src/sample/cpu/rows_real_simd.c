@@ -375,11 +375,16 @@ static void blend_pixels(const gw_tap_source *cells, const char *base, int colou
         blend_colours(base, cells->pitch[GW_Y], 4, points, offsets, values, apart);
 }
 
+/* With the choice inside one loop, GCC does not vectorise it. */
 static void round_away(const gw_sampling *work, int64_t count, void *values) {
-    const bool to_bool = work->output.dtype == GW_BOOL;
-    for (real *at = values; at < (real *)values + count; at += GW_LANES)
-        for (int lane = 0; lane < GW_LANES; lane++)
-            at[lane] = ROUND_AWAY(at[lane], to_bool);
+    const int64_t whole_vectors = (count + GW_LANES - 1) & -(int64_t)GW_LANES;
+    real *at = values;
+    if (work->output.dtype == GW_BOOL)
+        for (int64_t i = 0; i < whole_vectors; i++)
+            at[i] = ROUND_AWAY(at[i], true);
+    else
+        for (int64_t i = 0; i < whole_vectors; i++)
+            at[i] = ROUND_AWAY(at[i], false);
 }
 
 const gw_point_kernels GW_REAL_NAME(gw_point_rows) = {position, limit,        locate,    blend,
