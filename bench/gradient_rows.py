@@ -17,6 +17,7 @@ TOLERANCE, WARP_TOLERANCE, BFLOAT16_TOLERANCE = 1e-5, 1e-3, 1e-2
 def step(function: Callable[..., Any], a: Any, operand: Any) -> Callable[[], Any]:
     """The data is also the cotangent."""
     grad, leaves = need("torch").autograd.grad, [x.detach().requires_grad_() for x in (a, operand)]
+    grad(leaves[1], leaves[1], operand)  # the first one imports for seconds
 
     def call() -> Any:
         result = function(*leaves)

@@ -10,9 +10,21 @@ from gridwave._frameworks.forms import Arguments
 from gridwave._frameworks.operations import OPAQUE, OPERATIONS
 from gridwave._tracing import FUNCTIONS
 from gridwave._types import Array
+from gridwave._wave_transducers import Transducer
+
+
+def _converted(given: Any, inward: bool) -> Any:
+    """A graph holds no object of ours, so a transducer goes into one as a dict of its fields."""
+    if isinstance(given, list | tuple):
+        items = [_converted(item, inward) for item in given]
+        return items if isinstance(given, list) else tuple(items)
+    if inward:
+        return dict(vars(given)) if isinstance(given, Transducer) else given
+    return Transducer(**given) if isinstance(given, dict) else given
 
 
 def _leaves(name: str, args: Sequence[Any], kwargs: Arguments) -> tuple[Array, ...]:
+    kwargs = {key: _converted(value, False) for key, value in kwargs.items()}
     results = OPERATIONS.get(name, OPAQUE).unpack(torch_adapter.call(name, args, kwargs))
     return tuple(torch_adapter.as_tensors(results, results[0]))
 
@@ -38,4 +50,5 @@ def call(name: str, args: Sequence[Any], kwargs: Arguments) -> Any:
     keywords = {names[place]: value for place, value in enumerate(args)} | kwargs
     if operation.sized_by_data(keywords) or not _holds_tensor(list(keywords.values())):
         return _outside_graph(name, args, kwargs)
+    kwargs = {key: _converted(value, True) for key, value in kwargs.items()}
     return operation.pack(_leaves(name, args, kwargs), keywords)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gridwave import _adjoint
+from gridwave import _adjoint, _wave_setup
 from gridwave._frameworks import gradients, rewrites, waves
 from gridwave._frameworks.forms import Arguments, Form, form_of, shape_of, stand_in
 from gridwave._frameworks.rewrites import Expansion
@@ -181,7 +181,7 @@ OPERATIONS = {
     ),
     "wave": Operation(
         waves.gradients,
-        waves.DIFFERENTIABLE,
+        _wave_setup.DIFFERENTIABLE,
         linear=lambda given: (),
         constants=(waves.STEP,),
         keep=waves.forward,

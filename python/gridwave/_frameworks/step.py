@@ -17,6 +17,7 @@ from gridwave._frameworks.operations import OPAQUE, OPERATIONS, Operation
 from gridwave._libraries import dtype_name
 from gridwave._tracing import FUNCTIONS, rehearsal
 from gridwave._types import Array
+from gridwave._wave_transducers import Transducer
 
 COTANGENT = "cotangent"  # the slot that stands for the first result
 
@@ -120,6 +121,8 @@ def _encode(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         values = value.astype(value.dtype.newbyteorder("=")).tobytes()
         return {"=": ["array", *form_of(value), base64.b64encode(values).decode()]}
+    if isinstance(value, Transducer):
+        return {"=": ["transducer", *_encode(name, list(dataclasses.astuple(value)))]}
     if name in ("dtype", "output"):
         return dtype_name(value)
     if name == "device":
@@ -133,6 +136,8 @@ def _decode(entry: dict[str, Any]) -> Any:
             return tuple(items)
         case ["complex", real, imaginary]:
             return complex(real, imaginary)
+        case ["transducer", *fields]:
+            return Transducer(*fields)
         case ["array", shape, dtype, values]:
             kind = stand_in(Form((), dtype)).dtype
             return np.frombuffer(base64.b64decode(values), kind).reshape(shape)

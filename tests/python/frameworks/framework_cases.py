@@ -53,6 +53,9 @@ CVAL = {"mode": "constant", "cval": 0.7}
 SHOT = {"sources": [[55, 40]], "receivers": [[20, 90], [80, 25]], "dt": 0.008, "absorb": 8}
 SHOT |= {"order": 4, "max_velocity": 2600}
 SHOTS = SHOT | {"sources": [[[55, 40]], [[30, 70]]]}
+TONE = {"frequency": 6.5}
+FOCUSED = SHOT | TONE | {"sources": [gw.bowl([20, 50], [60, 50], 40)]}
+FOCUSED |= {"receivers": gw.disc([70, 50], [0, 50], 20)}
 MODEL, WAVELET = 1500 * real(10, 11), gw.ricker(6.5, 0.008, 60)
 
 
@@ -134,6 +137,13 @@ NONLINEAR = {
     "stencil": with_options(gw.stencil, VOLUME, real(3) / 8, steps=2, boundary="reflect101"),
     "wave": case(traces(SHOT), real(10, 11), WAVELET),
     "wave-shots": case(traces(SHOTS), real(2, 10, 11), WAVELET),
+    "wave-density-q": case(
+        lambda c, rho, q: traces(SHOT | {"density": 1e3 * rho, "q": 30 * q, **TONE})(c, WAVELET),
+        *(real(10, 11), real(10, 11), real(10, 1)),
+    ),
+    "wave-transducers": case(
+        lambda loss: traces(FOCUSED | {"attenuation": 1e-4 * loss})(MODEL / 1500, WAVELET), real()
+    ),
     "ndimage-map_coordinates": with_options(
         ndimage.map_coordinates, IMAGE, 9 * real(2, 5) - 6, cval=0.7
     ),
@@ -177,7 +187,7 @@ OPAQUE = {
         lambda c: maps_of(gw.wave(1500 * c, 10, wavelet=WAVELET, **SHOT, **MAPS)), real(10, 11)
     ),
 }
-MAPS = {"maps": ("rms", "peak"), "snapshot_every": 7}
+MAPS = TONE | {"maps": ("rms", "peak", "phase"), "snapshot_every": 7, "map_window": (0.1, 0.4)}
 
 
 def maps_of(result):
