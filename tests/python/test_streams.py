@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from gridwave._call import Call
-from gridwave._libraries import library_of
 
 READY, DEFAULT = -1, 1  # in DLPack's terms: no ordering is needed; the legacy default stream
 
@@ -25,17 +24,18 @@ class GpuArray:
         return self.values.__dlpack__()
 
 
+streams = {}  # the current one of each GPU
+
+
 @pytest.fixture
 def current(monkeypatch):
-    """The current stream of each GPU."""
-    streams = {}
     cuda = SimpleNamespace(
         get_current_stream=lambda gpu: SimpleNamespace(ptr=streams[gpu]),
         runtime=SimpleNamespace(getDevice=lambda: 0),
     )
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=GpuArray, cuda=cuda))
     yield streams
-    library_of.cache_clear()  # or the stand-in would outlive the test
+    streams.clear()
 
 
 @pytest.mark.parametrize(

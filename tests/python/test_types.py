@@ -348,6 +348,9 @@ def test_complex_numbers_are_refused_by_name_elsewhere(name, call):
         call(waves((20, 24)))
 
 
-def test_a_complex_fill_is_refused():
+def test_a_complex_fill_is_used_or_refused():
+    assert gw.rotate(waves((8, 8)), 45, fill=np.complex128(2 + 1j))[0, 0] == 2 + 1j
+    with pytest.raises(TypeError, match="fill is complex, but the input is float64"):
+        gw.rotate(np.ones((8, 8)), 45, fill=np.complex128(1j))
     with pytest.raises(TypeError, match=r"fill is .*1j.*; use a real number"):
-        gw.rotate(waves((8, 8)), 20, fill=np.complex128(1j))
+        gw.convolve(waves((8, 8)), np.ones((3, 3)), fill=np.complex128(1j))
