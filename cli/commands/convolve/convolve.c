@@ -54,6 +54,29 @@ static void free_factors(void *factors) {
     gw_factors_free(factors);
 }
 
+static void release_plan(void *plan) {
+    gw_convolve_plan_destroy(plan);
+}
+
+/* A plan would hold on to its mask, which lasts for one input only. */
+static gw_status apply(cli_run *run, const gw_image *input, const gw_factors *factors,
+                       const gw_view *kernel, const gw_convolve_options *options,
+                       const cli_mixing *mix) {
+    const gw_view *from = &mix->input, *to = &mix->output;
+    if (run->input_count == 1 || options->mask)
+        return factors ? gw_separable(run->context, from, factors, to, options, &run->call)
+                       : gw_convolve(run->context, from, kernel, to, options, &run->call);
+    gw_convolve_plan *plan = cli_kept_plan(run, input, to->dtype);
+    if (!plan) {
+        gw_convolve_options typed = *options;
+        typed.dtype = to->dtype;
+        GW_TRY(factors ? gw_separable_plan_create(run->context, from, factors, &typed, &plan)
+                       : gw_convolve_plan_create(run->context, from, kernel, &typed, &plan));
+        cli_keep_plan(run, plan, release_plan);
+    }
+    return gw_convolve_plan_run(plan, from, to, &run->call);
+}
+
 static gw_status convolve(cli_run *run) {
     gw_view layered = {0};
     cli_kernel_flags flags = {
@@ -82,11 +105,8 @@ static gw_status convolve(cli_run *run) {
     cli_mixing mix = {.gain = cli_has_factors(&flags) ? 1 : gain_of(&kernel, options.normalize),
                       .fill = options.fill};
     GW_TRY(cli_mixing_begin(run, input, &options.axes, &output.view, &mix));
-    GW_TRY(cli_has_factors(&flags)
-               ? gw_separable(run->context, &mix.input, flags.factors, &mix.output, &options,
-                              &run->call)
-               : gw_convolve(run->context, &mix.input, layered.ndim ? &layered : &kernel,
-                             &mix.output, &options, &run->call));
+    GW_TRY(apply(run, input, cli_has_factors(&flags) ? flags.factors : NULL,
+                 layered.ndim ? &layered : &kernel, &options, &mix));
     GW_TRY(cli_mixing_end(run, &mix));
     return cli_write_output(run, &output, NULL);
 }
