@@ -1,6 +1,7 @@
 """Builds a wheel into dist/, for Linux or Windows on x86-64."""
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -29,7 +30,22 @@ LINKED = [
     "libwebp-base",
     "zstd",
 ]
+OPTIONAL = "GZIP", "TIFF", "PNG", "JPEG", "FITS", "NIFTI", "HDF5"  # the formats' build options
 OPENED = "libcfitsio.so.*", "libhdf5.so.*"  # on need, so that auditwheel cannot find them
+
+# The DLLs that the tool needs on Windows, by conda-forge's package.
+DLLS = {
+    "libtiff": ["tiff"],
+    "lerc": ["Lerc"],
+    "libpng": ["libpng16"],
+    "libjpeg-turbo": ["jpeg8"],
+    "libexpat": ["libexpat"],
+    "libdeflate": ["deflate"],
+    "liblzma": ["liblzma"],
+    "libzlib": ["zlib"],
+    "zstd": ["zstd"],
+    "vc14_runtime": ["msvcp140", "vcruntime140", "vcruntime140_1"],
+}
 
 
 def run(*command: object, **settings: str) -> None:
@@ -99,13 +115,17 @@ def build(work: Path, defines: dict[str, object]) -> Path:
     return next(raw.glob("*.whl"))
 
 
-def linux(work: Path, gpus: str) -> None:
-    prefix, toolchain = work / "prefix", HERE / "manylinux.cmake"
-    from_conda(prefix, "linux-64", COMPILERS + FORMATS)
+def build_libraries(work: Path, prefix: Path, toolchain: Path, *targets: str) -> None:
     os.environ["GRIDWAVE_PREFIX"] = str(prefix)
     places = "-S", HERE / "libraries", "-B", work / "libraries", f"-DCMAKE_INSTALL_PREFIX={prefix}"
     run("cmake", "-G", "Ninja", "--toolchain", toolchain, *places)
-    run("cmake", "--build", work / "libraries")
+    run("cmake", "--build", work / "libraries", "--target", *targets)
+
+
+def linux(work: Path, gpus: str) -> None:
+    prefix, toolchain = work / "prefix", HERE / "manylinux.cmake"
+    from_conda(prefix, "linux-64", COMPILERS + FORMATS)
+    build_libraries(work, prefix, toolchain, "all")
 
     bundle = empty(work / "bundle")
     shutil.copytree(prefix / "licences", bundle / "licences")
@@ -113,8 +133,7 @@ def linux(work: Path, gpus: str) -> None:
     copy_cuda_licences(bundle / "licences")
     for pattern in OPENED:  # the shortest name is the soname
         shutil.copy(min(prefix.glob(f"lib/{pattern}")), bundle)
-    formats = "GZIP", "TIFF", "PNG", "JPEG", "FITS", "NIFTI", "HDF5"
-    defines: dict[str, object] = {f"GRIDWAVE_{name}": "ON" for name in formats}
+    defines: dict[str, object] = {f"GRIDWAVE_{name}": "ON" for name in OPTIONAL}
     defines |= {"CMAKE_TOOLCHAIN_FILE": toolchain, "GRIDWAVE_BUNDLE": bundle}
     wheel = build(work, defines | {"CMAKE_CUDA_ARCHITECTURES": gpus})
     tag = "--plat", "manylinux_2_28_x86_64", "--only-plat"
@@ -123,13 +142,22 @@ def linux(work: Path, gpus: str) -> None:
 
 
 def windows(work: Path) -> None:
-    prefix = work / "prefix"
-    from_conda(prefix, "win-64", ["python=3.11"])
+    python, formats, toolchain = work / "prefix", work / "formats", HERE / "windows.cmake"
+    from_conda(python, "win-64", ["python=3.11"])
+    from_conda(formats, "win-64", [*DLLS, "expat", "zlib"])
+    prefix = formats / "Library"
+    build_libraries(work, prefix, toolchain, "nifti_clib", "cfitsio")
+
     bundle = empty(work / "bundle")
+    shutil.copytree(prefix / "licences", bundle / "licences")
+    copy_conda_licences(formats, list(DLLS), bundle / "licences")
     for name in "mingw-w64-common", "gcc-mingw-w64-base":  # whose run-time code is linked in
         shutil.copy(f"/usr/share/doc/{name}/copyright", empty(bundle / "licences" / name))
-    defines: dict[str, object] = {"GRIDWAVE_WINDOWS_PYTHON": prefix, "GRIDWAVE_TOOL": "OFF"}
-    defines |= {"CMAKE_TOOLCHAIN_FILE": HERE / "windows.cmake", "GRIDWAVE_BUNDLE": bundle}
+    for name in "libcfitsio", *itertools.chain(*DLLS.values()):
+        shutil.copy(prefix / f"bin/{name}.dll", bundle)
+    defines: dict[str, object] = {f"GRIDWAVE_{name}": "ON" for name in OPTIONAL if name != "HDF5"}
+    defines |= {"CMAKE_TOOLCHAIN_FILE": toolchain, "GRIDWAVE_BUNDLE": bundle}
+    defines |= {"GRIDWAVE_WINDOWS_PYTHON": python}
     wheel = build(work, defines)
     run(sys.executable, "-m", "wheel", "tags", "--remove", "--platform-tag", "win_amd64", wheel)
     (wheel,) = wheel.parent.glob("*.whl")
@@ -145,15 +173,18 @@ def test_under_wine(work: Path, wheel: Path) -> None:
     if not (site / "pytest").exists():  # pip reads markers for Linux, so it misses the last two
         run(*pip, *target, "-r", ROOT / "tests/requirements.txt", "colorama", "tzdata")
     run(*pip, *target, "--upgrade", "--no-deps", wheel)
-    # Wine's own C library lacks functions that NumPy calls.
+    # Wine's own C library lacks functions that NumPy calls, and does not expand *.tif.
+    shutil.copy(python.with_name("ucrtbase.dll"), site / "gridwave")
     wine = {
         "WINEPREFIX": str(work / "wine"),
         "WINEDLLOVERRIDES": "ucrtbase=n,b",
         "WINEDEBUG": "-all",
+        "GRIDWAVE_TOOL": f"Z:{site}/gridwave/gridwave.exe",
+        "PYTHONUTF8": "1",
     }
     os.chdir(ROOT)
     # Under Wine, Python starts only if its standard streams are pipes.
-    tests = ': | wine "$0" -m pytest tests/python 2>&1 | cat'
+    tests = ': | wine "$0" -m pytest tests/python tests/cli/test_portable.py 2>&1 | cat'
     run("bash", "-o", "pipefail", "-c", tests, python, PYTHONPATH="", **wine)
 
 

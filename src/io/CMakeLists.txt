@@ -94,8 +94,12 @@ find_library(NIFTI_LIBRARY nifti2)
 if(NIFTI_INCLUDE_DIR AND NIFTI_LIBRARY)
   set(nifti_found TRUE)
 endif()
+if(NIFTI_LIBRARY MATCHES "\\.a$") # which does not bring its own libraries
+  find_library(ZNZ_LIBRARY znz REQUIRED)
+  set(nifti_needs ${ZNZ_LIBRARY} ${ZLIB_LIBRARIES})
+endif()
 add_format(NIFTI FOUND nifti_found PACKAGE libnifti2-dev SOURCES nifti/nifti.c nifti/warp.c
-           LIBRARIES ${NIFTI_LIBRARY} INCLUDES ${NIFTI_INCLUDE_DIR})
+           LIBRARIES ${NIFTI_LIBRARY} ${nifti_needs} INCLUDES ${NIFTI_INCLUDE_DIR})
 
 add_library(gridwave_io SHARED $<TARGET_OBJECTS:gridwave_io_objects>)
 add_library(gridwave_io_static STATIC $<TARGET_OBJECTS:gridwave_io_objects>)

@@ -2,6 +2,7 @@
  * file's maximum, and a PBM's 1, which shows black, stays 1. */
 #include "io/feed.h"
 #include "io/picture.h"
+#include "platform/files.h"
 
 #include <ctype.h>
 #include <string.h>

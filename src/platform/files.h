@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+#ifdef _WIN32
+#define getc_unlocked _getc_nolock
+#endif
+
 FILE *gw_file_open_to_read(const char *path);
 
 /* Of a device or a pipe. */
