@@ -192,11 +192,11 @@ def ndimage_rates(runs: dict[str, Run]) -> str:
     return "\n\n".join(map(part, runs.values()))
 
 
-def make_panels(count: int) -> tuple[Any, Any]:
+def make_panels(count: int, height: float = 5) -> tuple[Any, Any]:
     import matplotlib.pyplot as plt  # here, so that the other scripts run without it
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gridwave"})
-    size = 6 + 2 * count, 5
+    size = 6 + 2 * count, height
     figure, panels = plt.subplots(
         1, count, figsize=size, sharey=True, squeeze=False, layout="constrained"
     )
@@ -204,7 +204,7 @@ def make_panels(count: int) -> tuple[Any, Any]:
 
 
 def draw_ndimage(runs: dict[str, Run], path: Path) -> None:
-    figure, panels = make_panels(len(runs))
+    figure, panels = make_panels(len(runs), 4.4)
     sizes = {"2048^2": ("2048 x 2048", "#2a6f97"), "256^3": ("256 x 256 x 256", "#89c2d9")}
     cases = (case for run in runs.values() for case in peer_leads(run, HEADLINE))
     names = list(dict.fromkeys(case.split()[0] for case in cases))
