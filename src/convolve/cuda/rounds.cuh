@@ -99,6 +99,8 @@ GW_DEVICE bool gw_round_finish(const gw_operands &operands, const gw_walk &walk,
         return false;
     }
     if (operands.flushes && round <= GW_ROUND_VALUES) {
+        /* The level in `roundoff` is a sum of several cells, which would flush true results too. */
+        roundoff /= 4;
 #pragma unroll 4
         for (int i = 0; i < count; i++)
             sums[i * step] = gw_flush(sums[i * step], roundoff);
