@@ -208,8 +208,9 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield row(
             f"128x{planar}^2, {side}x{side}x{side}", (128, planar, planar), (side,) * 3, *peers
         )
-    make = partial(with_new_taps, bench, 31, False)
-    yield Row("convolve 4096^2, a new 31x31 kernel on each call", make)
+    for side in 31, 511:
+        make = partial(with_new_taps, bench, side, False)
+        yield Row(f"convolve 4096^2, a new {side}x{side} kernel on each call", make)
     if bench.gpu:
         make = partial(with_new_taps, bench, 31, True)
         yield Row("convolve 4096^2, a new 31x31 kernel on the GPU", make)
