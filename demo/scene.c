@@ -1,5 +1,5 @@
-/* Makes the demo's inputs: a picture of a Julia set among stars, and a velocity model.
- * Usage: gridwave-scene PICTURE VELOCITY */
+/* Makes the demo's inputs: a picture of a Julia set among stars, and models of rock and bone.
+ * Usage: gridwave-scene PICTURE VELOCITY SKULL DENSITY */
 #include "gridwave/io.h"
 
 #include <complex.h>
@@ -10,11 +10,13 @@ enum {
     WIDTH = 1080,
     MOST_TURNS = 300,
     DEPTH_NODES = 300,
-    WIDTH_NODES = 600
+    WIDTH_NODES = 600,
+    SKULL_NODES = 321
 };
 
 static uint8_t picture[HEIGHT][WIDTH][3];
 static float velocity[DEPTH_NODES][WIDTH_NODES];
+static float skull[SKULL_NODES][SKULL_NODES], density[SKULL_NODES][SKULL_NODES];
 
 /* 0 far from the set to 1 on it: the turns that the point takes to escape, made continuous. */
 static double nearness(double y, double x) {
@@ -65,18 +67,32 @@ static void draw_velocity(void) {
     }
 }
 
+/* A curved shell of bone in water, in m/s and kg/m^3. */
+static void draw_skull(void) {
+    for (int z = 0; z < SKULL_NODES; z++) {
+        for (int x = 0; x < SKULL_NODES; x++) {
+            const bool bone = fabs(hypot(z - 400, x - 160) - 290) < 13;
+            skull[z][x] = bone ? 2800 : 1500;
+            density[z][x] = bone ? 1850 : 1000;
+        }
+    }
+}
+
 int main(int argc, char **argv) {
-    if (argc != 3) {
-        fputs("Usage: gridwave-scene PICTURE VELOCITY\n", stderr);
+    if (argc != 5) {
+        fputs("Usage: gridwave-scene PICTURE VELOCITY SKULL DENSITY\n", stderr);
         return 2;
     }
     draw_picture();
     draw_velocity();
+    draw_skull();
+    const int64_t square[] = {SKULL_NODES, SKULL_NODES};
     const gw_image images[] = {
         {gw_view_dense(picture, GW_UINT8, 3, (int64_t[]){HEIGHT, WIDTH, 3}), "YXS", NULL},
-        {gw_view_dense(velocity, GW_FLOAT32, 2, (int64_t[]){DEPTH_NODES, WIDTH_NODES}), "??",
-         NULL}};
-    for (int i = 0; i < 2; i++) {
+        {gw_view_dense(velocity, GW_FLOAT32, 2, (int64_t[]){DEPTH_NODES, WIDTH_NODES}), "??", NULL},
+        {gw_view_dense(skull, GW_FLOAT32, 2, square), "??", NULL},
+        {gw_view_dense(density, GW_FLOAT32, 2, square), "??", NULL}};
+    for (int i = 0; i < argc - 1; i++) {
         if (gw_image_write(argv[1 + i], &images[i], NULL) != GW_OK) {
             fprintf(stderr, "%s\n", gw_last_error());
             return 1;
