@@ -18,7 +18,15 @@ GPUS = "75-real;80-real;90;100-real;120-real"
 
 COMPILERS = ["gcc_impl_linux-64=12", "gxx_impl_linux-64=12", "sysroot_linux-64=2.28"]
 # Later builds of lerc, which libtiff links, need a newer libstdc++ than manylinux_2_28 has.
-FORMATS = ["libtiff", "lerc=4.0.0=*_0", "libpng", "libjpeg-turbo", "expat", "zlib", "libdeflate"]
+FORMATS = [
+    "libtiff>=4.7",
+    "lerc=4.0.0=*_0",
+    "libpng",
+    "libjpeg-turbo",
+    "expat",
+    "zlib",
+    "libdeflate",
+]
 LINKED = [
     "libtiff",
     "lerc",

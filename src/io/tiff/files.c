@@ -77,8 +77,7 @@ gw_status gw_tiff_failure(void) {
 }
 
 /* libtiff takes a directory that ends before its link to be the last, which would lose pages. */
-static gw_status require_whole_directory(TIFF *tiff, gw_source *source) {
-    const bool big = TIFFIsBigTIFF(tiff);
+static gw_status require_whole_directory(TIFF *tiff, bool big, gw_source *source) {
     const int count_bytes = big ? 8 : 2, entry_bytes = big ? 20 : 12, link_bytes = big ? 8 : 4;
     const int64_t offset = (int64_t)TIFFCurrentDirOffset(tiff);
     uint8_t count[8];
@@ -104,14 +103,19 @@ static gw_status open_file(gw_tiff_files *files, int64_t index) {
     files->position = 0;
     gw_error_set(GW_ERROR_FILE, "it has no page");
     files->tiff = open_tiff(files);
-    return files->tiff ? GW_OK : gw_tiff_failure();
+    if (!files->tiff)
+        return gw_tiff_failure();
+    uint8_t version[2];
+    GW_TRY(gw_source_read(&files->source, 2, version, sizeof version));
+    files->big = gw_unsigned_at(version, 2, TIFFIsBigEndian(files->tiff)) == TIFF_VERSION_BIG;
+    return GW_OK;
 }
 
 static gw_status list_pages(gw_tiff_files *files, int64_t index) {
     gw_tiff_file *file = &files->list[index];
     GW_TRY(open_file(files, index));
     for (;;) {
-        GW_TRY(require_whole_directory(files->tiff, &files->source));
+        GW_TRY(require_whole_directory(files->tiff, files->big, &files->source));
         GW_TRY(gw_io_grow(file->count, sizeof *file->pages, &file->pages, &file->capacity));
         file->pages[file->count] = gw_tiff_page_form(files->tiff);
         file->pages[file->count++].series = gw_tiff_series_hash(gw_tiff_description(files));

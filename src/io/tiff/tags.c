@@ -63,7 +63,7 @@ static const struct tag_rule *find_rule(int code) {
 
 /* Reads the entry at `at`, whose own `at` is then the place of its values in the file. */
 static gw_status read_entry(gw_tiff_files *files, int64_t at, gw_tiff_tag *entry) {
-    const int word = TIFFIsBigTIFF(files->tiff) ? 8 : 4;
+    const int word = files->big ? 8 : 4;
     const bool big_endian = TIFFIsBigEndian(files->tiff);
     uint8_t bytes[20];
     GW_TRY(gw_source_read(&files->source, at, bytes, 4 + 2 * word));
@@ -129,7 +129,7 @@ static gw_status take_metamorph_planes(gw_tiff_files *files, gw_tiff_tag entry,
 
 gw_status gw_tiff_read_tags(gw_reader *reader, gw_tiff_files *files, bool colours,
                             gw_tiff_stack *stack) {
-    const int count_bytes = TIFFIsBigTIFF(files->tiff) ? 8 : 2;
+    const int count_bytes = files->big ? 8 : 2;
     int64_t at = (int64_t)TIFFCurrentDirOffset(files->tiff), used = GW_GEOTIFF_ROOM;
     uint8_t count[8];
     GW_TRY(gw_source_read(&files->source, at, count, count_bytes));

@@ -98,6 +98,7 @@ typedef struct gw_tiff_files {
     gw_source source;
     int64_t position; /* libtiff's, in that */
     TIFF *tiff;       /* of the current file, or NULL */
+    bool big;         /* it is a BigTIFF, which libtiff tells only from 4.4 on */
 } gw_tiff_files;
 
 /* Where a plane is stored. */
