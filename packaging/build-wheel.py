@@ -130,6 +130,21 @@ def build_libraries(work: Path, prefix: Path, toolchain: Path, *targets: str) ->
     run("cmake", "--build", work / "libraries", "--target", *targets)
 
 
+def forget_search_paths(wheel: Path, folder: Path) -> None:
+    """conda-forge's compiler makes all that it links search this build's own folder."""
+    run(sys.executable, "-m", "wheel", "unpack", "--dest", folder, wheel)
+    (top,) = folder.iterdir()
+    run(
+        "patchelf",
+        "--force-rpath",
+        "--set-rpath",
+        "$ORIGIN",
+        *top.glob("gridwave/*.so*"),
+        top / "gridwave/gridwave",
+    )
+    run(sys.executable, "-m", "wheel", "pack", "--dest-dir", wheel.parent, top)
+
+
 def linux(work: Path, gpus: str) -> None:
     prefix, toolchain = work / "prefix", HERE / "manylinux.cmake"
     from_conda(prefix, "linux-64", COMPILERS + FORMATS)
@@ -143,7 +158,10 @@ def linux(work: Path, gpus: str) -> None:
         shutil.copy(min(prefix.glob(f"lib/{pattern}")), bundle)
     defines: dict[str, object] = {f"GRIDWAVE_{name}": "ON" for name in OPTIONAL}
     defines |= {"CMAKE_TOOLCHAIN_FILE": toolchain, "GRIDWAVE_BUNDLE": bundle}
-    wheel = build(work, defines | {"CMAKE_CUDA_ARCHITECTURES": gpus})
+    # auditwheel takes expat for a part of every system, but minimal ones lack it.
+    defines |= {"CMAKE_CUDA_ARCHITECTURES": gpus, "EXPAT_LIBRARY": prefix / "lib/libexpat.a"}
+    wheel = build(work, defines)
+    forget_search_paths(wheel, empty(work / "unpacked"))
     tag = "--plat", "manylinux_2_28_x86_64", "--only-plat"
     repair = sys.executable, "-m", "auditwheel", "repair", *tag, "--wheel-dir", ROOT / "dist"
     run(*repair, "--ldpaths", prefix / "lib", wheel)
