@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     fill: complex = 0
     direct: bool = False
     late: bool = False  # "same" starts at cell size // 2 of the full result, not (size - 1) // 2
+    flush: bool = False  # zeros stay 0, as in a direct sum, at some cost to results near 0
     layers: tuple[int, ...] = ()  # axes that broadcast instead
 
 
@@ -128,7 +129,7 @@ def _in_library(data: Array, kernel: Array, problem: Problem) -> Array | None:
     shape = kernel.shape
     axes = [axis for axis, size in enumerate(shape) if size > 1 and axis not in problem.layers]
     axes = axes or [axis for axis, size in enumerate(shape) if size == 1][-1:]
-    dtype, conventions = problem.dtype, "flush"
+    dtype, conventions = problem.dtype, "flush" if problem.flush else ""
     if (
         not 1 <= len(axes) <= MOST_AXES
         or dtype in _IN_NUMPY_ALONE

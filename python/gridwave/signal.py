@@ -161,7 +161,8 @@ def _in_plane(
         if rule != "constant" or (type(fillvalue) is int and fillvalue == 0)
         else _fill(fillvalue, dtype)
     )
-    return _full.solve(in1, in2, Problem(mode, correlating, dtype, rule, fill, late=correlating))
+    problem = Problem(mode, correlating, dtype, rule, fill, late=correlating, flush=True)
+    return _full.solve(in1, in2, problem)
 
 
 @traceable
