@@ -90,7 +90,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     for side in 3, 5, 7, 15:
         yield row("median", f"{side}x{side}", "float32", (side, side), listed=side != 7)
-    for side in (31,) if bench.gpu else (3, 5, 15):
+    for side in (31,) if bench.gpu else (3, 5, 15, 31):
         yield row("median", f"{side}x{side}", "uint8", (side, side), listed=side > 5)
     if bench.gpu:
         yield row("median", "31x31", "12-bit", (31, 31), listed=False)
@@ -98,5 +98,6 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield row("median", "3^3", "uint16", (3, 3, 3))
     for side in 5, 51:
         yield row("erode", f"{side}x{side}", "uint16", (side, side))
+    yield row("erode", "5x5", "float32", (5, 5), listed=False)
     yield row("top_hat", "disk of radius 15", "uint16", gw.kernels.disk(15))
     yield row("dilate", "cross, 5 iterations", "bool", gw.kernels.disk(1), 5)
