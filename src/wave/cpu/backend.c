@@ -36,7 +36,7 @@ typedef struct stepping {
 static void divide(stepping *work, int threads) {
     const gw_wave_grid *grid = work->grid;
     const int64_t row_bytes = grid->pitch * (int64_t)gw_dtype_size(grid->dtype);
-    const int64_t planes_in_use = 2 * grid->reach + 3;
+    const int64_t planes_in_use = (2 * grid->reach + 3) * (grid->density ? 2 : 1);
     const int64_t band_rows = gw_max(BAND_BYTES / (planes_in_use * row_bytes), FEWEST_BAND_ROWS);
     const int64_t planes = grid->updated[1] - grid->updated[0];
     const int64_t cells = planes * grid->size[GW_Y] * grid->size[GW_X];

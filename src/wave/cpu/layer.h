@@ -13,6 +13,14 @@ GW_INLINE vreal first_difference(const real *weight, const real *at, int64_t str
     return sum;
 }
 
+/* For the state of a later row. The short rows of a 3D grid's layers defeat the hardware's
+ * prefetcher. */
+GW_INLINE void prefetch_layer(const real *state, int64_t apart, int axis) {
+    const real *later = state + apart * GW_WAVE_MEMORIES * (axis == GW_X ? 4 : 1);
+    for (int k = 0; k < GW_WAVE_MEMORIES; k++)
+        __builtin_prefetch(later + k * apart);
+}
+
 /* The recursion in backend.h. */
 GW_INLINE vreal absorb(real *state, int64_t apart, const vreal profile[GW_WAVE_PROFILES], vreal d1,
                        vreal d2) {

@@ -12,6 +12,8 @@
 enum {
     RUN = 1024 / GW_REAL_BYTES, /* cells */
     PAD = 16,                   /* cells around a copied row: whole vectors, and any reach */
+    AHEAD = RUN, /* cells by which prefetches lead, so they are for the next run or rows */
+    STREAMS = 3,
     LINES = 2 * GW_WAVE_MAX_REACH + 1
 };
 
@@ -25,7 +27,10 @@ typedef struct run {
     weights weight;
     int parity;
     real *kept, *kept_field; /* this step's row of the history, or NULL */
-    int at[3], count;        /* whole vectors */
+    /* What no earlier row has read, for the passes along z and x to prefetch. A run's own passes
+     * are too short for the hardware to do so. */
+    const real *fresh[2][STREAMS];
+    int at[3], count; /* whole vectors */
     int64_t cell;
 } run;
 
@@ -205,6 +210,7 @@ GW_INLINE void absorb_run(const run *here, int reach, int axis, meeting met, lin
     for (int x = met.first; x < met.end; x += GW_LANES) {
         for (int k = 0; k < GW_WAVE_PROFILES && axis == GW_X; k++)
             profile[k] = vload(met.profile + k * met.profiles_apart + (x - met.first));
+        prefetch_layer(met.state + (x - met.first), met.apart, axis);
         const vreal d1 = first_difference(here->weight.first[axis], p.at + x, p.stride, reach);
         vstore(d2 + x, absorb(met.state + (x - met.first), met.apart, profile, d1, vload(d2 + x)));
     }
@@ -242,7 +248,12 @@ GW_INLINE void add_axis(const run *here, form is, int axis, lines p, real *sum) 
     _Alignas(64) real apart[RUN];
     real *d2 = axis == GW_X || adds ? sum : apart, weight[GW_WAVE_MAX_REACH + 1];
     memcpy(weight, here->weight.second[axis], sizeof weight);
+    const real *fresh[STREAMS];
+    for (int i = 0; i < STREAMS; i++)
+        fresh[i] = here->fresh[axis == GW_X][i] + here->cell;
     for (int x = 0; x < count; x += GW_LANES) {
+        for (int i = 0; i < STREAMS && axis != GW_Y; i++)
+            __builtin_prefetch(fresh[i] + x);
         const vreal own = is.dense
                               ? dense_difference(is, weight, p.at + x, p.stride, rho + x, stride)
                               : plain_difference(is, weight, p.at + x, p.stride);
@@ -491,6 +502,13 @@ static run begin(const gw_wave_grid *grid, int64_t step) {
         here.weight.rate[l] = (real)grid->relaxation.rate[l];
         here.weight.share[l] = (real)grid->relaxation.share[l];
     }
+    const real *field = grid->field[here.parity], *factor = grid->factor;
+    const real *const streams[2][STREAMS] = {
+        {factor, grid->strength, grid->relaxed[0]},
+        {field + grid->reach * grid->plane, grid->field[!here.parity],
+         grid->density ? (const real *)grid->density + grid->reach * grid->plane : NULL}};
+    for (int i = 0; i < 2 * STREAMS; i++)
+        here.fresh[i % 2][i / 2] = (streams[i % 2][i / 2] ? streams[i % 2][i / 2] : factor) + AHEAD;
     if (row >= 0)
         here.kept = (real *)grid->history.kept + row * grid->history.pitch;
     if (row >= 0 && grid->history.fields)

@@ -58,6 +58,13 @@ GW_INLINE vreal leap(const real *field, const real *factor, real *next, vreal la
     return value * 0;
 }
 
+/* What no earlier row has read. */
+GW_INLINE void prefetch(const real *deepest, const real *factor, const real *next) {
+    __builtin_prefetch(deepest + AHEAD);
+    __builtin_prefetch(factor + AHEAD);
+    __builtin_prefetch(next + AHEAD);
+}
+
 GW_INLINE vreal update_plain(const row *at, int first, int end, int reach, bool has_y) {
     const real *restrict field = at->field, *restrict factor = at->factor;
     real *restrict next = at->next;
@@ -68,9 +75,7 @@ GW_INLINE vreal update_plain(const row *at, int first, int end, int reach, bool 
         weight[i % 3][i / 3] = at->weight->second[i % 3][i / 3];
     vreal check = {0};
     for (int64_t x = first; x < end; x += GW_LANES) {
-        __builtin_prefetch(field + x + reach * plane + AHEAD);
-        __builtin_prefetch(factor + x + AHEAD);
-        __builtin_prefetch(next + x + AHEAD);
+        prefetch(field + x + reach * plane, factor + x, next + x);
         vreal sum = second_along_row(weight[GW_X], field + x, reach);
         if (has_y)
             sum += second_difference(weight[GW_Y], field + x, pitch, reach);
@@ -98,6 +103,8 @@ GW_INLINE vreal across_rows(const row *at, int axis, int x, int reach) {
     GW_UNROLL
     for (int i = 0; i < GW_WAVE_PROFILES; i++)
         profile[i] = vsplat(along->profile[i]);
+    if (at->grid->ndim == 3)
+        prefetch_layer(along->state + x, at->grid->width, axis);
     return absorb(along->state + x, at->grid->width, profile,
                   first_difference(at->weight->first[axis], field, stride, reach), sum);
 }
@@ -129,6 +136,8 @@ GW_INLINE vreal along_row(const row *at, int x, int reach) {
         for (int i = 0; i < GW_WAVE_PROFILES; i++)
             profile[i] = vload((const real *)slab->profile + i * slab->size + (x - slab->first));
         real *state = (real *)slab->state + gw_wave_slab_cell(grid, GW_X, side, at->z, at->y, x);
+        if (grid->ndim == 3)
+            prefetch_layer(state, slab->size, GW_X);
         sum = absorb(state, slab->size, profile,
                      first_difference(at->weight->first[GW_X], at->field + x, 1, reach), sum);
     }
@@ -139,8 +148,10 @@ GW_INLINE vreal update_edge(const row *at, int first, int end, int reach) {
     vreal check = {0};
     for (int x = first; x < end; x += GW_LANES) {
         vreal sum = along_row(at, x, reach);
-        if (at->grid->ndim == 3)
+        if (at->grid->ndim == 3) {
+            prefetch(at->field + x + reach * at->grid->plane, at->factor + x, at->next + x);
             sum += across_rows(at, GW_Y, x, reach);
+        }
         sum += across_rows(at, GW_Z, x, reach);
         check += leap(at->field + x, at->factor + x, at->next + x, sum);
     }
