@@ -48,11 +48,14 @@ def shot(bench: Bench, shape: Shape, samples: int, frequency: float = 15) -> Job
     return Job(math.prod(n + 40 for n in shape) * samples, plain, bench.copy_rate / 16)
 
 
-def survey(bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool) -> Job:
+def survey(
+    bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool, medium: int = 0
+) -> Job:
     """Shots along the top of a slope, with a receiver in each column, beside Deepwave.
 
     Traces are checked against the first shot's alone in float64, and the gradient of half their
-    energy against a central difference of it.
+    energy against a central difference of it. A `medium` of 1 adds density, and 2 a q as well; the
+    gradient is then in those too.
     """
     slope = np.linspace(1500, 3500, shape[0], dtype="float32")
     model = np.ascontiguousarray(np.broadcast_to(slope, shape[::-1]).T)
@@ -62,6 +65,9 @@ def survey(bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool)
     wavelet = gw.ricker(12, dt, samples)
     given: dict[str, Any] = {"sources": SPACING * sources, "receivers": SPACING * receivers}
     given |= {"wavelet": wavelet, "dt": dt, "max_velocity": 3501}
+    properties = dict([("density", 1000 + model / 3), ("q", model / 40)][:medium])
+    given |= {name: bench.xp.asarray(values) for name, values in properties.items()}
+    given |= {"frequency": 12} if "q" in properties else {}
     silence = bench.xp.zeros((shots, len(receivers), samples), "float32")
     exact = velocity.astype("float64")
 
@@ -84,7 +90,9 @@ def survey(bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool)
 
     def ours() -> Any:
         if gradient:
-            return gw.wave_gradient(velocity, SPACING, observed=silence, **given).velocity
+            return gw.wave_gradient(
+                velocity, SPACING, observed=silence, wrt=("velocity", *properties), **given
+            ).velocity
         return gw.wave(velocity, SPACING, **given).traces
 
     def deepwave() -> Way:
@@ -105,9 +113,37 @@ def survey(bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool)
         scale = -(SPACING ** -len(shape))
         return Way(run, lambda got: error(got.cpu().numpy(), scale), 0.1)
 
+    def staggered() -> Way:
+        """Its fields are rates of these, and its speed is that of frequency 0."""
+        library, torch = need("deepwave"), need("torch")
+        tensor = partial(torch.tensor, device="cuda" if bench.gpu else "cpu")
+        stiffness = (properties["density"] * model**2).flat[2 * model[0].size]
+        rate = np.cumsum(wavelet) * dt * model.flat[2 * model[0].size] ** 2 / SPACING ** len(shape)
+        lossy = "q" in properties
+        fired = tensor(np.float32(rate if lossy else rate / stiffness)).repeat(shots, 1, 1)
+        theirs = {
+            "sources": {"pressure_rate" if lossy else "volume_rate": (fired, tensor(sources))}
+        }
+        theirs |= {"receivers": {"p": tensor(receivers).repeat(shots, 1, 1)}}
+        settings = {"accuracy": 8, "pml_freq": 12} | ({"q_freq": 12} if lossy else {})
+        speeds = model * (1 - 0.5 / properties["q"]) if lossy else model
+        arrays = [tensor(a, requires_grad=gradient) for a in (speeds, *properties.values())]
+        propagate = library.viscoacoustic if lossy else library.acoustic
+
+        def run() -> Any:
+            traces = propagate(*arrays, SPACING, dt, **theirs, **settings).receiver_amplitudes_p
+            return torch.autograd.grad(traces.square().sum() / 2, arrays)[0] if gradient else traces
+
+        return Way(run, lambda got: error(got.cpu().numpy()), 0.1)
+
     points = math.prod(n + 40 for n in shape) * samples * shots
     plain = Way(ours, lambda got: error(host(got)), 1e-3)
-    return Job(points, plain, bench.copy_rate / (48 if gradient else 16), {"Deepwave": deepwave})
+    return Job(
+        points,
+        plain,
+        bench.copy_rate / ((16, 20, 32)[medium] * (3 if gradient else 1)),
+        {"Deepwave": staggered if medium else deepwave},
+    )
 
 
 def step_error(older: Any, now: Any, newer: Any, velocity: Any, weights: Any = ORDER_8) -> float:
@@ -218,6 +254,37 @@ def stepping(bench: Bench, shape: Shape, steps: int, order: int, absorb: int, dt
     return Job(cells * steps, plain, roofline, peers(bench, velocity, steps) if raced else {})
 
 
+def through_bone(bench: Bench, side: int, steps: int, bowl: bool) -> Job:
+    """Steps with density and loss, driven by a point or a bowl half as wide as the model.
+
+    The start of the trace at the source is checked against that of float64.
+    """
+    h, dt, frequency = 5e-4, 6.25e-8, 5e5
+    bone = (abs(np.arange(side) - side // 2) < side // 16)[:, None, None]
+    apex, radius = h * np.array([side // 2 - side // 16 - 2, side // 2, side // 2]), h * side / 2
+    calls = itertools.count(most_calls := 8 * (bench.rounds + 1), -1)
+    given: dict[str, Any] = {"density": np.where(bone, 1850, 1000), "attenuation": 4 * bone}
+    given |= {"sources": [gw.bowl(apex, np.add(apex, [radius, 0, 0]), radius) if bowl else apex]}
+    given |= {"wavelet": gw.tone(frequency, dt, most_calls * steps), "receivers": [apex]}
+    given |= {"frequency": frequency, "dt": dt, "absorb": 0, "correct": False}
+    velocity = bench.xp.asarray(np.where(bone, 2800, 1500).astype("float32"))
+    velocity = bench.xp.broadcast_to(velocity, (side,) * 3)
+    sim = gw.WaveSimulation(velocity, h, **given)
+
+    def error(_: Any) -> float:
+        exact = gw.WaveSimulation(velocity, h, dtype="float64", **given)
+        exact.advance(min(sim.info.samples_done, 5))
+        wanted = exact.result().traces
+        at = [0, np.arange(wanted.shape[1])]
+        return relative_error(read(sim.result().traces, at), read(wanted, at))
+
+    def advance() -> None:
+        assert next(calls) > 0, "past the shot's end, advance() would do nothing"
+        sim.advance(steps)
+
+    return Job(side**3 * steps, Way(advance, error, 1e-4), bench.copy_rate / 32)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     def row(name: str, shape: Shape, steps: int, listed: bool = True, **options: Any) -> Row:
         options = {"order": 8, "absorb": 0, "dtype": "float32"} | options
@@ -231,6 +298,10 @@ def rows(bench: Bench) -> Iterator[Row]:
     for order in (2, 12, 16, 20) if bench.gpu else ():
         yield row(f"{side}^3, order {order}", cube, steps, order == 16, order=order)
     yield row(f"{side}^3 float64", cube, steps, dtype="float64")
+    for bowl in False, True:
+        width = 512 if bench.gpu else 256
+        name = f"wave steps {width}^3 with density and loss" + ", from a bowl" * bowl
+        yield Row(name, partial(through_bone, bench, width, steps, bowl))
     yield row("8192^2 with CPML", (8192, 8192), steps, absorb=20)
     yield row("401x1601 with CPML", (401, 1601), 20 * steps, False, absorb=20)
     yield row("64^3 with CPML", (64, 64, 64), 20 * steps, absorb=20)
@@ -243,7 +314,10 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.gpu:
         surveys = [((70, 70), 64, 1000), ((174, 500), 32, 2000), ((401, 1601), 8, 2000)]
         surveys.append(((256, 256, 256), 1, 300))
-    for (shape, shots, samples), gradient in itertools.product(surveys, (False, True)):
+    for (shape, shots, samples), medium, gradient in itertools.product(
+        surveys, range(3), (False, True)
+    ):
         name = f"wave {'x'.join(map(str, shape))}, a batch of {shots}, {samples} samples"
-        make = partial(survey, bench, shape, shots, samples, gradient)
-        yield Row(name + ", with its gradient" * gradient, make)
+        name += ("", ", density", ", density and q")[medium] + ", with its gradient" * gradient
+        if not medium or (len(shape) == 2 and shape[0] < 400):  # the rest need too much memory
+            yield Row(name, partial(survey, bench, shape, shots, samples, gradient, medium))
