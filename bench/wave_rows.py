@@ -114,23 +114,21 @@ def survey(
         return Way(run, lambda got: error(got.cpu().numpy(), scale), 0.1)
 
     def staggered() -> Way:
-        """Its fields are rates of these, and its speed is that of frequency 0."""
+        """Its sources are rates, and with q its speed is that of frequency 0."""
         library, torch = need("deepwave"), need("torch")
         tensor = partial(torch.tensor, device="cuda" if bench.gpu else "cpu")
-        stiffness = (properties["density"] * model**2).flat[2 * model[0].size]
-        rate = np.cumsum(wavelet) * dt * model.flat[2 * model[0].size] ** 2 / SPACING ** len(shape)
-        lossy = "q" in properties
-        fired = tensor(np.float32(rate if lossy else rate / stiffness)).repeat(shots, 1, 1)
-        theirs = {
-            "sources": {"pressure_rate" if lossy else "volume_rate": (fired, tensor(sources))}
-        }
-        theirs |= {"receivers": {"p": tensor(receivers).repeat(shots, 1, 1)}}
+        lossy, at = "q" in properties, tuple(sources[:, 0].T)
+        rate = tensor(np.float32(np.cumsum(wavelet) * dt / SPACING ** len(shape)))
+        kind, heard = ("pressure_rate" if lossy else "volume_rate"), tensor(receivers)
         settings = {"accuracy": 8, "pml_freq": 12} | ({"q_freq": 12} if lossy else {})
         speeds = model * (1 - 0.5 / properties["q"]) if lossy else model
         arrays = [tensor(a, requires_grad=gradient) for a in (speeds, *properties.values())]
         propagate = library.viscoacoustic if lossy else library.acoustic
 
         def run() -> Any:
+            fired = rate * (arrays[0][at] ** 2 if lossy else 1 / arrays[1][at])[:, None, None]
+            theirs = {"sources": {kind: (fired, tensor(sources))}}
+            theirs |= {"receivers": {"p": heard.repeat(shots, 1, 1)}}
             traces = propagate(*arrays, SPACING, dt, **theirs, **settings).receiver_amplitudes_p
             return torch.autograd.grad(traces.square().sum() / 2, arrays)[0] if gradient else traces
 
@@ -269,10 +267,15 @@ def through_bone(bench: Bench, side: int, steps: int, bowl: bool) -> Job:
     given |= {"frequency": frequency, "dt": dt, "absorb": 0, "correct": False}
     velocity = bench.xp.asarray(np.where(bone, 2800, 1500).astype("float32"))
     velocity = bench.xp.broadcast_to(velocity, (side,) * 3)
-    sim = gw.WaveSimulation(velocity, h, **given)
+
+    def start(dtype: str) -> gw.WaveSimulation:
+        with warnings.catch_warnings(action="ignore"):  # so short a tone has a wide band
+            return gw.WaveSimulation(velocity, h, dtype=dtype, **given)
+
+    sim = start("float32")
 
     def error(_: Any) -> float:
-        exact = gw.WaveSimulation(velocity, h, dtype="float64", **given)
+        exact = start("float64")
         exact.advance(min(sim.info.samples_done, 5))
         wanted = exact.result().traces
         at = [0, np.arange(wanted.shape[1])]

@@ -97,6 +97,10 @@ def test_a_stopped_run_resumes_to_the_same_bits(tool, device, model, stop):
         ("--source 50,200 --duration 1 --density 1,850", 1, "a number or a file"),
         ("--source 50,200 --duration 1 --density line.csv", 1, "line.csv"),
         ("--source 50,200 --duration 1 --maps rms --map-window 2,3", 1, "from 0 to 1 s"),
+        ("--bowl 50,200:99,200 --duration 1", 2, "z,x:z,x:diameter"),
+        ("--bowl 50,200:99,200:30:1 --duration 1", 2, "z,x:z,x:diameter"),
+        ("--bowl 50:200,99,200:30 --duration 1", 2, "z,x:z,x:diameter"),
+        ("--bowl 50,200:99,200:30 --source 9,9 --duration 1", 2, "--bowl"),
         ("--source 50,200 --duration 1 --source-shape bowl", 2, "z,x,cz,cx,diameter"),
         ("--source 50,20,99,20,60 --duration 1 --source-shape disc", 1, "reaches x = -10 m"),
     ],
@@ -180,7 +184,7 @@ def test_gathers_that_do_not_fit_are_refused(tool, gradient):
 # ---- Density, loss and transducers ----
 
 ULTRASOUND = "--tone 4e5,6e4 --dt 2e-7 --duration 2e-5 --map-window 1.5e-5,2e-5 --absorb 8"
-BOWL = "--source-shape bowl --source 0,0.003,0.004,0.008,0.003,0.004,0.005"
+BOWL = "--bowl 0,0.003,0.004:0.008,0.003,0.004:0.005"
 
 
 def test_a_nifti_model_gives_its_spacing_and_its_maps_lie_over_it(tool, device):
@@ -235,6 +239,16 @@ def test_tables_of_transducers_in_a_raw_medium_and_its_gradients(tool, model):
     wanted = gw.wave_gradient(model, 10, observed=seen, device="cpu", **given)
     for name in given["wrt"]:
         assert_array_equal(np.load(f"{name}.npy").T, getattr(wanted, name))
+
+
+def test_bowls_fire_together_in_a_gradient(tool, model):
+    flags = [*COMMON, "--duration", 0.4, "--bowl", "9,90:99,99:70", "--bowl", "40,300:90,250:45"]
+    np.save("seen.npy", np.zeros((3, 201)))
+    tool("gradient", "model.npy", "out.npy", "--observed", "seen.npy", *flags, "--device", "cpu")
+    given = {"sources": [gw.bowl([9, 90], [99, 99], 70), gw.bowl([40, 300], [90, 250], 45)]}
+    given |= {"receivers": RECEIVERS, "wavelet": gw.ricker(12, 0.002, 201), "dt": 0.002}
+    wanted = gw.wave_gradient(model, 10, observed=np.zeros((3, 201)), device="cpu", **given)
+    assert_array_equal(np.load("out.npy"), wanted.velocity)
 
 
 def test_a_model_without_a_spacing_needs_one(tool, model):

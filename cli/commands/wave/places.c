@@ -10,12 +10,12 @@ typedef struct form {
     const char *names;
 } form;
 
-static gw_status read_form(cli_run *run, const char *flag, int ndim, form *row) {
+static gw_status read_form(cli_run *run, const char *flag, int usual, int ndim, form *row) {
     static const char *const kinds[] = {[GW_WAVE_POINT] = "point",
                                         [GW_WAVE_BOWL] = "bowl",
                                         [GW_WAVE_DISC] = "disc",
                                         [GW_WAVE_RECTANGLE] = "rectangle"};
-    *row = (form){GW_WAVE_POINT, ndim, 1, cli_wave_axis_names(ndim)};
+    *row = (form){usual, ndim, 1, cli_wave_axis_names(ndim)};
     GW_TRY(cli_choice(run, flag, kinds, GW_COUNT_OF(kinds), &row->kind));
     if (row->kind == GW_WAVE_RECTANGLE)
         row->names = ndim == 2 ? "z,x,az,ax" : "z,y,x,az,ay,ax,bz,by,bx";
@@ -38,16 +38,38 @@ static gw_status read_rows(cli_run *run, const char *flag, form row, gw_view *ro
     return GW_OK;
 }
 
-static gw_status read_source_flags(cli_run *run, form row, gw_view *rows) {
+static gw_status parse_source(cli_run *run, const char *text, form row, double *values) {
+    if (cli_parse_numbers(run, "source", text, row.columns, row.columns, values, NULL) != GW_OK)
+        return CLI_USAGE(run, "%s, as %s", gw_last_error(), row.names);
+    return GW_OK;
+}
+
+static gw_status parse_bowl(cli_run *run, const char *text, form row, double *values) {
+    const char *rest = text, *names = cli_wave_axis_names(row.ndim);
+    for (int64_t i = 0; i < 3; i++) {
+        char part[256];
+        const int length = (int)strcspn(rest, ":"), count = i < 2 ? row.ndim : 1;
+        const bool fits = snprintf(part, sizeof part, "%.*s", length, rest) < (int)sizeof part;
+        if (!fits || rest[length] != (i < 2 ? ':' : 0) ||
+            cli_parse_numbers(run, "bowl", part, count, count, values + i * row.ndim, NULL) !=
+                GW_OK)
+            return CLI_USAGE(
+                run, "--bowl is \"%s\"; use APEX:CENTRE:DIAMETER in metres, as %s:%s:diameter",
+                text, names, names);
+        rest += length + 1;
+    }
+    return GW_OK;
+}
+
+static gw_status read_source_flags(cli_run *run, bool bowls, form row, gw_view *rows) {
+    const char *flag = bowls ? "bowl" : "source";
     int count = 0;
-    while (cli_text_at(run, "source", count))
+    while (cli_text_at(run, flag, count))
         count++;
     GW_TRY(cli_allocate_view(run, GW_FLOAT64, 2, (int64_t[]){count, row.columns}, rows));
     for (int i = 0; i < count; i++)
-        if (cli_parse_numbers(run, "source", cli_text_at(run, "source", i), row.columns,
-                              row.columns, (double *)rows->data + (int64_t)i * row.columns,
-                              NULL) != GW_OK)
-            return CLI_USAGE(run, "%s, as %s", gw_last_error(), row.names);
+        GW_TRY((bowls ? parse_bowl : parse_source)(
+            run, cli_text_at(run, flag, i), row, (double *)rows->data + (int64_t)i * row.columns));
     return GW_OK;
 }
 
@@ -94,14 +116,17 @@ static gw_status read_delays(cli_run *run, cli_wave_setup *setup) {
 gw_status cli_wave_read_places(cli_run *run, cli_wave_setup *setup) {
     const int ndim = setup->velocity.ndim;
     form row;
-    GW_TRY(read_form(run, "source-shape", ndim, &row));
-    GW_TRY(cli_text(run, "source")
-               ? read_source_flags(run, row, &setup->sources)
+    const bool bowls = cli_text(run, "bowl");
+    if (bowls && cli_text(run, "source-shape"))
+        return CLI_USAGE(run, "--source-shape is for --source, --sources or --shots, not --bowl");
+    GW_TRY(read_form(run, "source-shape", bowls ? GW_WAVE_BOWL : GW_WAVE_POINT, ndim, &row));
+    GW_TRY(bowls || cli_text(run, "source")
+               ? read_source_flags(run, bowls, row, &setup->sources)
                : read_rows(run, setup->separate ? "shots" : "sources", row, &setup->sources));
     GW_TRY(split_rows(run, row, &setup->sources, &setup->emitters));
     setup->receivers = gw_view_dense(NULL, GW_FLOAT64, 2, (int64_t[]){0, ndim});
     if (cli_text(run, "receivers")) {
-        GW_TRY(read_form(run, "receiver-shape", ndim, &row));
+        GW_TRY(read_form(run, "receiver-shape", GW_WAVE_POINT, ndim, &row));
         GW_TRY(read_rows(run, "receivers", row, &setup->receivers));
         GW_TRY(split_rows(run, row, &setup->receivers, &setup->listeners));
     }

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const SOURCE_FLAGS[] = {"source", "sources", "shots"};
+static const char *const SOURCE_FLAGS[] = {"source", "sources", "shots", "bowl"};
 static const char *const WAVELET_FLAGS[] = {"ricker", "tone-burst", "wavelet", "tone"};
 
 static gw_status read_absorb(cli_run *run, cli_wave_setup *setup) {

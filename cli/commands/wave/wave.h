@@ -27,6 +27,9 @@ enum {
     {"band", "LO,HI", "follow --power across these Hz, not only near --frequency", \
      .kind = CLI_SETTING}, \
     {"source", "Z,[Y,]X", "a source's position in metres; repeat it for more", .repeats = true}, \
+    {"bowl", "APEX:CENTRE:D", \
+     "a focused source: its apex and centre of curvature as positions, and its diameter; repeat " \
+     "it for more", .repeats = true}, \
     {"sources", "FILE", "a table of sources that fire together", .kind = CLI_INPUT}, \
     {"shots", "FILE", "a table of sources that each fire a shot of their own", \
      .kind = CLI_INPUT}, \
