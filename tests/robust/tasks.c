@@ -195,15 +195,25 @@ static gw_status run_wave(task *work, const gw_call *call) {
     const double position[] = {10, 21, 32};
     const gw_view point = gw_view_dense(position, GW_FLOAT64, 2, (int64_t[]){1, 3});
     const gw_view wavelet = gw_view_dense(work->numbers, GW_FLOAT64, 1, (int64_t[]){STEPS});
-    const gw_wave_shot shot = {
-        .size = sizeof shot, .sources = &point, .wavelet = &wavelet, .receivers = &point};
+    const bool lossy = work->kind->variant == 2;
+    const gw_wave_transducer disc = {.kind = GW_WAVE_DISC, .diameter = 9};
+    const gw_view q = gw_view_dense((double[]){30}, GW_FLOAT64, 0, point.shape);
+    const gw_wave_shot shot = {.size = sizeof shot,
+                               .sources = &point,
+                               .wavelet = &wavelet,
+                               .receivers = &point,
+                               .source_transducers = lossy ? &disc : NULL,
+                               .receiver_transducers = lossy ? &disc : NULL};
     const gw_wave_options options = {.size = sizeof options,
                                      .spacing = {10, 10, 10},
                                      .dt = 1e-3,
                                      .order = 2,
                                      .absorb = (int64_t[]){2, 2, 2, 2, 2, 2},
                                      .maps = GW_WAVE_PEAK,
-                                     .velocity_unit = 1000};
+                                     .velocity_unit = 1000,
+                                     .density = lossy ? &work->input.view : NULL,
+                                     .q = lossy ? &q : NULL,
+                                     .frequency = lossy ? 50 : 0};
     if (!work->kind->variant)
         return gw_wave(work->context, &work->input.view, &shot, &work->output.view, &options, call);
     const gw_wave_gradient_options gradient = {.size = sizeof gradient};
@@ -251,6 +261,7 @@ const task_kind task_kinds[] = {
     {"register", NULL, run_register, 0},
     {"wave", NULL, run_wave, 0},
     {"wave gradient", NULL, run_wave, 1},
+    {"wave gradient in a medium", NULL, run_wave, 2},
 };
 const int task_kind_count = sizeof task_kinds / sizeof *task_kinds;
 
