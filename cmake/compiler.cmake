@@ -10,6 +10,8 @@ add_compile_definitions("$<$<COMPILE_LANGUAGE:C>:_DEFAULT_SOURCE;_FILE_OFFSET_BI
 # Multiply-adds are fused in the vector sources only: elsewhere, histogram edges for one, a result
 # must be the same on every processor.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wvla;-ffp-contract=off>")
+# GW_UNROLL is a hint, of which Clang warns where it cannot follow it.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:C,Clang,AppleClang>:-Wno-pass-failed>")
 if(GRIDWAVE_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Werror>")
 endif()

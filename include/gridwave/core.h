@@ -20,14 +20,14 @@
 extern "C" {
 #endif
 
-#define GW_VERSION "0.1.0"
+#define GW_VERSION "0.2.0"
 #define GW_API __attribute__((visibility("default")))
 
 /* Axes of an array, and axes that one convolution, warp or stencil works along. */
 #define GW_MAX_AXES 8
 #define GW_MAX_SPATIAL_AXES 3
 
-/* The version of the library that is running, such as "0.1.0". */
+/* The version of the library that is running, such as "0.2.0". */
 GW_API const char *gw_version(void);
 
 /* ---- Errors ---- */

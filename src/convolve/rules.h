@@ -110,7 +110,7 @@ GW_INLINE double gw_fft_faintest(double level, double share) {
     }                                                                                              \
                                                                                                    \
     GW_INLINE Real NAME(gw_flush, Real)(Real sum, Real roundoff) {                                 \
-        return (sum < roundoff) & (sum > -roundoff) ? 0 : sum;                                     \
+        return ((sum < roundoff) & (sum > -roundoff)) ? 0 : sum;                                   \
     }                                                                                              \
                                                                                                    \
     /* `gathered` is A' of the ratios, and `coverage` is A'1. */                                   \

@@ -153,7 +153,7 @@ static void find_medians(const combining *work, const real *tile, int64_t first,
         for (int x = 0; x < BUNDLE; x++) {
             const real value = tile[y * work->pitch + first + x];
             counts[x] += (value == value) & (x < width);
-            rows[y][x] = (value == value) & (x < width) ? value : (real)INFINITY;
+            rows[y][x] = ((value == value) & (x < width)) ? value : (real)INFINITY;
         }
     }
     sort(rows, frames, half);

@@ -140,7 +140,7 @@ static void rescale(const gw_correlation *problem, int64_t count, real *sums, re
     for (int64_t x = 0; x < count; x++) {
         const real sum = sums[x], result = sum * scale;
         const real stopped = result > limit ? limit : result < -limit ? -limit : result;
-        sums[x] = (sum <= reach) & (sum >= -reach) ? stopped : result;
+        sums[x] = ((sum <= reach) & (sum >= -reach)) ? stopped : result;
     }
 }
 
