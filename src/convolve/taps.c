@@ -173,7 +173,9 @@ double gw_taps_pedestal(const double *taps, int64_t count) {
     const double median = sample[taken / 2], spread = sample[3 * taken / 4] - sample[taken / 4];
     const gw_tap_norms norms = gw_taps_norms(taps, count);
     const bool has_peak = norms.most - median > PEAK_PROMINENCE * spread;
-    return has_peak && median * (double)count > norms.sum / 2 ? median : 0;
+    /* Half of a widefield PSF can lie under its median too, in a haze that is not flat. */
+    const double floor_level = sample[taken / 10];
+    return has_peak && floor_level * (double)count > norms.sum / 2 ? median : 0;
 }
 
 void gw_taps_reverse(double *taps, int64_t count) {

@@ -121,3 +121,14 @@ def test_defocus_keeps_the_light_of_each_plane():
 def test_impossible_optics_are_refused(wrong, cause):
     with pytest.raises(ValueError, match=cause):
         gw.kernels.widefield(**{"shape": (5, 5, 5), "spacing": 1e-7} | OIL | wrong)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(7, 15, 15), (15, 31, 31), (31, 31, 31), (63, 63, 63)])
+@pytest.mark.parametrize(("na", "index"), [(1.4, 1.515), (0.8, 1)])
+def test_the_haze_of_a_widefield_psf_is_not_called_a_pedestal(shape, na, index):
+    psf = gw.kernels.widefield(shape, (3e-7, 1e-7, 1e-7), na=na, wavelength=520e-9, index=index)
+    flat = np.ones((4, 8, 8))
+    np.testing.assert_allclose(gw.deconvolve(flat, psf, 1), flat, 1e-6)
+    with pytest.warns(UserWarning, match="pedestal"):
+        gw.deconvolve(flat, psf + 2 * psf.mean(), 1)
