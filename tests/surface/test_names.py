@@ -23,7 +23,8 @@ def signature_facts(name, function):
     yield name, "needs:" + ",".join(p.name for p in parameters if p.default is p.empty)
     for place, p in enumerate(parameters):
         position = "" if p.kind is p.KEYWORD_ONLY else f"{place}:"
-        yield name, position + p.name + ("" if p.default is p.empty else f"={p.default!r}")
+        default = "" if p.default is p.empty else f"={p.default!r}".replace(" ", "")
+        yield name, position + p.name + default
 
 
 def python_facts(name, thing):
