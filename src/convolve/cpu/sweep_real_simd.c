@@ -16,6 +16,7 @@
 
 enum {
     SHORTEST_ROW = 2 * GW_LANES,
+    LONG_MARGIN = 4,      /* cells, from which two look-ups cost less than one for each */
     END_VECTORS = 3,      /* of inputs, that cover the outputs beside a square filter's middle */
     MOST_LYING_ROWS = 12, /* the ways of L1: rows a multiple of 4 KB apart share one set */
 
@@ -62,17 +63,31 @@ static int64_t bounded(const sweep *shared, int axis, int64_t position) {
                              problem->input_size[axis]);
 }
 
+/* Fills a margin that is one reflection of loaded cells, and returns whether it is. But for wrap, a
+ * rule moves by at most one cell at a time, so the two ends tell. */
+static bool reflect_margin(const strip *own, int64_t from, int64_t to, real *row) {
+    const sweep *shared = own->shared;
+    if (shared->colours > 1 || shared->rows.problem->border.rule[GW_X] == GW_BOUNDARY_WRAP)
+        return false;
+    const int64_t first = bounded(shared, GW_X, own->box.origin[GW_X] + from) - own->left;
+    const int64_t last = bounded(shared, GW_X, own->box.origin[GW_X] + to - 1) - own->left;
+    const bool reflects = first - last == to - 1 - from && last >= own->low && first < own->high;
+    for (int64_t x = from; reflects && x < to; x++)
+        row[x] = row[first + from - x];
+    return reflects;
+}
+
 /* The pixels from cell `from` to `to` of a row lie outside the array. */
 static void load_margin(const strip *own, const char *source, int64_t from, int64_t to, real *row) {
     const sweep *shared = own->shared;
     const int64_t colours = shared->colours, step = shared->input.stride[GW_X];
+    if (to - from >= LONG_MARGIN && reflect_margin(own, from, to, row))
+        return;
     for (int64_t x = from, pixel = from < to ? (own->box.origin[GW_X] + from) / colours : 0; x < to;
          x += colours, pixel++) {
         const int64_t cell = bounded(shared, GW_X, pixel) * colours, at = cell - own->left;
         if (cell < 0)
             gw_rows_fill(row + x, colours, (real)shared->rows.problem->border.fill);
-        else if (at >= own->low && at < own->high && colours == 1) /* spares a loop's set-up */
-            row[x] = row[at];
         else if (at >= own->low && at < own->high)
             for (int64_t c = 0; c < colours; c++)
                 row[x + c] = row[at + c];
