@@ -105,10 +105,11 @@ wheel-windows: $(packer)/ready
 	@scripts/install-packages windows wine
 	$(packer)/bin/python packaging/build-wheel.py windows $(BUILD)/packaging/windows
 
-# The instruction sets share their source, so one shows that it compiles.
+# The instruction sets share their source, so one shows that it compiles. At -O1, GCC cannot tell
+# which variables are set.
 cross-windows:
 	@scripts/install-packages build windows
-	$(call cross,windows,-DGRIDWAVE_AVX=OFF -DCMAKE_C_FLAGS_RELEASE=-O1)
+	$(call cross,windows,-DGRIDWAVE_AVX=OFF '-DCMAKE_C_FLAGS_RELEASE=-O1 -Wno-maybe-uninitialized')
 
 cross-macos: $(packer)/ready
 	export PATH="$$($(packer)/bin/python -c 'import ziglang; print(*ziglang.__path__)'):$$PATH" && \
