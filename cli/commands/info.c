@@ -39,7 +39,7 @@ static void add_block(const double *values, int64_t count, summary *total) {
 /* Of `count` values with no gaps, which start where the view does. */
 static gw_status add_run(cli_run *run, const gw_view *view, int64_t count, summary *total) {
     const bool magnitudes = gw_dtype_is_complex(view->dtype);
-    double values[2 * BLOCK];
+    double values[2 * BLOCK] = {0};
     for (int64_t start = 0; start < count; start += BLOCK) {
         const int64_t length = gw_min(BLOCK, count - start);
         const char *data = (const char *)view->data + start * gw_dtype_size(view->dtype);

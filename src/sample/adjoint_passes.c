@@ -59,12 +59,13 @@ static gw_status stage_points(run *how, const gw_adjoint_arrays *arrays, gw_view
     const gw_view *given[] = {arrays->operand, arrays->cotangent, arrays->operand_gradient};
     gw_buffer *buffers[] = {&plan->sampler.coords, &plan->sampler.output, &plan->operand_gradient};
     gw_point_arrays *points = &how->points;
-    *points = (gw_point_arrays){.count = given[GW_POINT_PICKS] ? 3 : 2, .axes = given[0]->ndim - 1};
-    for (int i = 0; i < points->count; i++)
+    const int count = given[GW_POINT_PICKS] ? 3 : 2;
+    *points = (gw_point_arrays){.count = count, .axes = given[0]->ndim - 1};
+    for (int i = 0; i < count; i++)
         points->view[i] = *given[i];
     gw_point_arrays joined = *points;
     gw_points_join_axes(&joined);
-    for (int i = 0; i < points->count; i++) {
+    for (int i = 0; i < count; i++) {
         gw_view *view = &points->view[i];
         const bool read = i != GW_POINT_PICKS;
         if (joined.axes > 3 ||

@@ -65,8 +65,8 @@ GW_INLINE double gw_nd_find_taps(const gw_nd_sampling *work, int axis, double po
 }
 
 /* Steps through the rows of taps as an odometer does, with a partial sum for each axis. */
-GW_INLINE double gw_nd_blend(const gw_view *input, gw_dtype dtype, const gw_nd_taps *taps) {
-    const int last = input->ndim - 1;
+GW_INLINE double gw_nd_blend(const gw_view *input, int last, gw_dtype dtype,
+                             const gw_nd_taps *taps) {
     const char *row = (const char *)input->data;
     int tap[GW_MAX_AXES] = {0};
     double sums[GW_MAX_AXES] = {0};
@@ -93,17 +93,18 @@ GW_INLINE double gw_nd_blend(const gw_view *input, gw_dtype dtype, const gw_nd_t
 
 GW_INLINE double gw_nd_value(const gw_nd_sampling *work, const int64_t *index) {
     gw_nd_taps taps[GW_MAX_AXES];
+    const int last = work->input.ndim > 1 ? work->input.ndim - 1 : 0;
     double filled = 0;
-    for (int axis = 0; axis < work->input.ndim; axis++) {
+    for (int axis = 0; axis <= last; axis++) {
         const double position = gw_nd_position(work, axis, index);
         filled += (1 - filled) * gw_nd_find_taps(work, axis, position, &taps[axis]);
         if (taps[axis].count == 0)
             return work->fill;
     }
     const gw_dtype dtype = work->input.dtype;
-    const double sum = dtype == GW_FLOAT32   ? gw_nd_blend(&work->input, GW_FLOAT32, taps)
-                       : dtype == GW_FLOAT64 ? gw_nd_blend(&work->input, GW_FLOAT64, taps)
-                                             : gw_nd_blend(&work->input, dtype, taps);
+    const double sum = dtype == GW_FLOAT32   ? gw_nd_blend(&work->input, last, GW_FLOAT32, taps)
+                       : dtype == GW_FLOAT64 ? gw_nd_blend(&work->input, last, GW_FLOAT64, taps)
+                                             : gw_nd_blend(&work->input, last, dtype, taps);
     return filled != 0 ? sum + filled * work->fill : sum;
 }
 

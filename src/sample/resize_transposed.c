@@ -12,7 +12,7 @@ typedef struct taps {
 
 static taps taps_of(gw_axis_scale scale, const gw_windows *forward, int64_t output) {
     static const double ONE = 1;
-    if (scale.filter != GW_FILTER_NEAREST)
+    if (forward->window) /* the nearest filter has no table */
         return (taps){forward->window[output], forward->weights + output * forward->pitch};
     /* The cell that holds the output's centre. A tie is a whole quotient, and so exact. */
     const double centre = ((double)output + 0.5) * (double)scale.from / (double)scale.to;

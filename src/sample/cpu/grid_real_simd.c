@@ -270,7 +270,8 @@ static void blend_rows(const task *own, const taps *along, const real *const *ro
     case 3: add_rows(rows, along->weight, 3, cells, to); break;
     case 4: add_rows(rows, along->weight, 4, cells, to); break;
     case 5: add_rows(rows, along->weight, 5, cells, to); break;
-    default: add_rows(rows, along->weight, 6, cells, to); break;
+    case 6: add_rows(rows, along->weight, 6, cells, to); break;
+    default: break;
     }
 }
 

@@ -205,7 +205,7 @@ static void add_moments(const gw_box *tile, const real *sums, double moments[4])
     for (int64_t z = 0; z < tile->size[GW_Z]; z++)
         for (int64_t y = 0; y < tile->size[GW_Y]; y++, sums += tile->row_pitch) {
             vreal row = {0}, along = {0}, x = lanes;
-            for (int64_t i = 0; i < tile->size[GW_X]; i += GW_LANES, x += GW_LANES) {
+            for (int64_t i = 0; i < tile->size[GW_X]; i += GW_LANES, x += (real)(int)GW_LANES) {
                 row += vload(sums + i);
                 along += vload(sums + i) * x;
             }

@@ -159,7 +159,7 @@ static void add_row(const gw_sampling *work, const gw_sample_tile *at, const rea
 static void add_stray(const gw_sampling *work, const gw_sample_tile *at, const real *cotangent,
                       const scratch *own, int i, const slab *to) {
     const int taps = work->filter.taps, planes = work->dims == 3 ? taps : 1;
-    int64_t place[3][GW_WIDEST_FILTER];
+    int64_t place[3][GW_WIDEST_FILTER] = {{0}};
     gw_point_taps(work, &own->points, i, place);
     for (int axis = 3 - work->dims; axis <= GW_X; axis++)
         for (int tap = 0; tap < taps; tap++)
