@@ -65,6 +65,13 @@ static hid_t make_layout(int ndim, const hsize_t *chunk, unsigned filters) {
     return layout;
 }
 
+static bool shuffles_twice(unsigned filters) {
+    int count = 0;
+    for (; filters; filters /= 8)
+        count += filters % 8 == 3;
+    return count > 1;
+}
+
 static void put_attribute(hid_t dataset, const char *name, hid_t type, hsize_t count,
                           const void *values) {
     const hid_t space = H5Screate_simple(1, &count, NULL);
@@ -120,9 +127,10 @@ static unsigned add_dataset(recipe *from, hid_t file) {
     const hid_t id =
         H5Dcreate2(file, take_piece(from).text, type, space, links, layout, H5P_DEFAULT);
     put_attributes(from, id, ndim, variant);
-    /* libhdf5 trusts the length of the chunks that it unpacks itself, as for padded integers. */
+    /* libhdf5 trusts the length of the chunks that it unpacks itself, as for padded integers and a
+     * second shuffle. */
     if (id >= 0 && H5Pget_layout(layout) == H5D_CHUNKED && code / 8 != 2 && filters < 010000 &&
-        H5Sget_simple_extent_npoints(space) > 0)
+        !shuffles_twice(filters) && H5Sget_simple_extent_npoints(space) > 0)
         put_chunks(from, id, ndim, shape, chunk);
     else if (H5Sget_simple_extent_npoints(space) * H5Tget_size(type) <= sizeof(piece){0}.text)
         H5Dwrite(id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, take_piece(from).text);
