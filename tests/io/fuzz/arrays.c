@@ -118,7 +118,12 @@ void fuzz_check_file(const fuzz_choice *choice, size_t variant) {
             require_slice(&whole, &part);
         if (read) {
             change_geometry(&part, variant % 5);
-            if (!gw_image_is_mapped(&part) && !cropped.layout)
+            /* A format may rightly refuse some of a pixel's colours. */
+            const char *samples = strchr(part.axes, 'S');
+            const bool whole_pixels = !samples || !cropped.crop.count ||
+                                      (sound && part.view.shape[samples - part.axes] ==
+                                                    whole.view.shape[samples - part.axes]);
+            if (!gw_image_is_mapped(&part) && !cropped.layout && whole_pixels)
                 write_and_read_back(&part, variant / 5 % 2);
         }
         gw_image_free(&part);
