@@ -203,3 +203,11 @@ def test_a_type_without_a_mode_is_refused(tool):
     np.save("a.npy", VOLUME / 3)
     assert "not float64" in tool.refuses("convert", "a.npy", "b.mrc")
     assert not Path("b.mrc").exists()
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_a_nifti_file_with_mrcs_mark_is_still_nifti(tool, kind):
+    nibabel.save(kind(MAP.T, np.eye(4)), "in.nii")
+    patch("in.nii", 208, "4s", b"MAP ")  # in version 1, a part of the description
+    tool("convert", "in.nii", "out.npy")
+    assert_array_equal(np.load("out.npy"), MAP)
