@@ -164,6 +164,8 @@ def test_wrong_shared_keywords_are_named(operation, keywords, error, message):
 
 @pytest.mark.parametrize("dtype", ["clongdouble", "real", object, [1]])
 def test_a_wrong_dtype_is_named(dtype):
+    if dtype == "clongdouble" and np.dtype(dtype) == np.complex128:
+        pytest.skip("long double is double on this system")
     with pytest.raises(TypeError, match=r"dtype is .*; use one of bool, uint8"):
         gw.convert([1], dtype)
 
