@@ -210,7 +210,9 @@ def test_under_wine(work: Path, wheel: Path) -> None:
     }
     os.chdir(ROOT)
     # Under Wine, Python starts only if its standard streams are pipes.
-    tests = ': | wine "$0" -m pytest tests/python tests/cli/test_portable.py 2>&1 | cat'
+    # A Dask cluster can wait for ever for Wine's two clocks to agree.
+    chosen = "tests/python tests/cli/test_portable.py --ignore tests/python/test_dask.py"
+    tests = f': | wine "$0" -m pytest {chosen} 2>&1 | cat'
     run("bash", "-o", "pipefail", "-c", tests, python, PYTHONPATH="", **wine)
 
 
