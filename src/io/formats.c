@@ -42,11 +42,8 @@ static bool sniff_hdf5(const gw_reader *reader) {
 /* MRC's mark lies where NIfTI has free text and numbers, so NIfTI's own marks overrule it. */
 static bool sniff_mrc(const gw_reader *reader) {
     const gw_format *named = find_by_extension(reader->path);
-    const uint8_t *first = reader->head + 344, *second = reader->head + 4; /* by version */
-    if (!memcmp(first, "n+1", 4) || !memcmp(first, "ni1", 4) || !memcmp(second, "n+2", 4) ||
-        !memcmp(second, "ni2", 4))
-        return false;
-    return gw_mrc_sniff(reader, named && named->codec == &gw_mrc_codec);
+    return !gw_nifti_has_mark(reader) &&
+           gw_mrc_sniff(reader, named && named->codec == &gw_mrc_codec);
 }
 
 static bool sniff_nifti(const gw_reader *reader) {

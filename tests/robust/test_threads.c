@@ -10,7 +10,8 @@
 
 enum {
     THREADS = 4,
-    SIDE = 400, /* enough for a task on every thread */
+    SIDE = 400,      /* enough for a task on every thread */
+    WAVE_SIDE = 100, /* the same for a wave, which has more work in each cell */
     HANG_SECONDS = 60
 };
 
@@ -44,7 +45,8 @@ static void fewer_threads_do_the_work_of_those_that_cannot_start(void **state) {
         int of_few = 0;
         for (int kind = 0; kind < task_kind_count; kind++) {
             task work;
-            task_set_up(&work, &task_kinds[kind], &all, SIDE, 1);
+            const bool is_wave = strstr(task_kinds[kind].name, "wave");
+            task_set_up(&work, &task_kinds[kind], &all, is_wave ? WAVE_SIDE : SIDE, 1);
             most_started = -1;
             assert_ok(task_create_run_destroy(&work, NULL));
             double *wanted = task_take_output(&work);

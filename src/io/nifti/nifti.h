@@ -4,6 +4,15 @@
 
 #include "io/format.h"
 
+#include <string.h>
+
+/* Whether it has the magic string of either version, which an Analyze header lacks. */
+static inline bool gw_nifti_has_mark(const gw_reader *reader) {
+    const uint8_t *first = reader->head + 344, *second = reader->head + 4; /* by version */
+    return !memcmp(first, "n+1", 4) || !memcmp(first, "ni1", 4) || !memcmp(second, "n+2", 4) ||
+           !memcmp(second, "ni2", 4);
+}
+
 /* Whether the file starts as a NIfTI or Analyze header does: with that header's size, in either
  * byte order, and a count of axes in the same order. */
 static inline bool gw_nifti_has_header(const gw_reader *reader) {
