@@ -29,6 +29,9 @@ typedef struct gw_regions_options {
     const gw_view *structure;
     /* Wherever the first cell in C order is named below, take the first in Fortran order. */
     bool fortran_order;
+    /* As in SciPy, an input without a 0 is measured from index -1 of its first axis and 0 of the
+     * others. Only for float64 distances along all axes. */
+    bool from_corner;
 } gw_regions_options;
 
 /* Numbers the regions from 1, by the first cell of each in C order, running on from layer to layer.

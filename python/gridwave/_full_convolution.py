@@ -9,8 +9,8 @@ from gridwave import _convolve
 from gridwave._libraries import dtype_name
 from gridwave._tracing import is_traced, namespace
 from gridwave._types import Array
-from gridwave.ndimage._arguments import from_host, to_host
-from gridwave.ndimage._padded import MOST_AXES, correlate_inside, padded
+from gridwave.ndimage._arguments import MOST_AXES, from_host, to_host
+from gridwave.ndimage._padded import correlate_inside, padded
 from gridwave.ndimage._weights import stored
 
 _IN_NUMPY_ALONE = frozenset({"object", "float96", "float128", "complex192", "complex256"})

@@ -97,6 +97,10 @@ class Library:
             )
         return values if plain else np.asarray(values)
 
+    def keeping(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
+        """Inside it, the library's own arithmetic does not narrow arrays of this type."""
+        return contextlib.nullcontext()
+
     def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
         """An uninitialised array on the device of `like`."""
         return np.empty(shape, _bfloat16() if dtype == "bfloat16" else dtype)
@@ -133,12 +137,16 @@ class Jax(_DLPack):
     def wants_determinism(self) -> bool:
         return re.search(_XLA_DETERMINISM, os.environ.get("XLA_FLAGS", "")) is not None
 
-    def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
+    def keeping(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
         import jax.experimental
 
-        # JAX would otherwise narrow float64 and complex128 results and int64 counts.
-        wide = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-        with wide(True) if dtype.endswith(("64", "128")) else contextlib.nullcontext():
+        wide: Any = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+        return wide(True) if dtype.endswith(("64", "128")) else contextlib.nullcontext()
+
+    def empty(self, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
+        import jax
+
+        with self.keeping(dtype):
             (device,) = like.devices()
             with jax.ensure_compile_time_eval():  # `like` may be a constant of a traced function
                 return jax.numpy.zeros(shape, dtype, device=device)

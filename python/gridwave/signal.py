@@ -13,6 +13,7 @@ import numpy as np
 from gridwave import _full_convolution as _full
 from gridwave import ndimage
 from gridwave._full_convolution import Problem, common_dtype
+from gridwave._libraries import library_of
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes
 from gridwave.ndimage._arguments import COMPLEX, as_array, dtype_of, from_host, per_axis, to_host
@@ -256,9 +257,11 @@ def wiener(
     sizes = 3 if mysize is None else mysize
     if np.ndim(sizes) and np.size(sizes) != im.ndim:
         raise ValueError(f"mysize is {mysize}; give one size, or one for each of {im.ndim} axes")
-    values = stored(im, "complex128" if dtype_of(im, "im") in COMPLEX else "float64")
-    mean = ndimage.uniform_filter(values, sizes, mode="constant")
-    variance = ndimage.uniform_filter(values * values, sizes, mode="constant")
-    variance -= mean * mean
-    noise = variance.mean() if noise is None else noise
-    return values - (values - mean) * (noise / variance.clip(noise, None))
+    dtype = "complex128" if dtype_of(im, "im") in COMPLEX else "float64"
+    values = stored(im, dtype)
+    with library_of(type(values)).keeping(dtype):
+        mean = ndimage.uniform_filter(values, sizes, mode="constant")
+        variance = ndimage.uniform_filter(values * values, sizes, mode="constant")
+        variance -= mean * mean
+        noise = variance.mean() if noise is None else noise
+        return values - (values - mean) * (noise / variance.clip(noise, None))

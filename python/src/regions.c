@@ -36,6 +36,8 @@ static void read_options(gwpy_call *call, const gw_view *like, gw_regions_option
             gwpy_fail(call, PyExc_ValueError, "spacing holds 0; each must be positive");
     options->structure = optional_view(call);
     options->fortran_order = gwpy_bool(call, "fortran_order");
+    if (call->next < PyTuple_Size(call->arguments))
+        options->from_corner = gwpy_bool(call, "from_corner");
 }
 
 static PyObject *regions_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -81,18 +83,6 @@ static PyObject *distance(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const gw_view *indices = optional_view(&call);
     return gwpy_none(
         GWPY_RUN(&call, gw_regions_plan_distance(plan, input, output, indices, &call.how)));
-}
-
-/* Of an array that is not empty, on any device. */
-static PyObject *first_cell(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gwpy_call call = gwpy_begin(arguments);
-    const gw_view *array = gwpy_view(&call);
-    double value = 0;
-    const gw_view to = gw_view_dense(&value, GW_FLOAT64, 0, NULL);
-    gw_view from = array ? *array : to;
-    from.ndim = 0;
-    const bool done = GWPY_RUN(&call, gw_copy(call.context, &from, &to, &call.how));
-    return done ? PyFloat_FromDouble(value) : NULL;
 }
 
 static PyObject *chamfer(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -162,7 +152,6 @@ PyMethodDef gwpy_regions_methods[] = {{"regions_plan", regions_plan, METH_VARARG
                                       {"label", label, METH_VARARGS, NULL},
                                       {"fill_holes", fill_holes, METH_VARARGS, NULL},
                                       {"distance", distance, METH_VARARGS, NULL},
-                                      {"first_cell", first_cell, METH_VARARGS, NULL},
                                       {"chamfer", chamfer, METH_VARARGS, NULL},
                                       {"watershed", watershed, METH_VARARGS, NULL},
                                       {"group", group, METH_VARARGS, NULL},

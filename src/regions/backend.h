@@ -3,7 +3,7 @@
 #define GW_REGIONS_BACKEND_H
 
 #include "regions/bit_folds.h"
-#include "regions/envelope.h"
+#include "regions/corner.h"
 #include "regions/settle.h"
 #include "runtime/job.h"
 
@@ -16,6 +16,7 @@ typedef struct gw_regions_backend {
 
     int64_t (*distance_bytes)(const gw_job *job, const gw_transform *work);
     gw_status (*distance)(gw_job *job, const gw_transform *work, void *workspace);
+    gw_status (*from_corner)(gw_job *job, const gw_cornering *corner);
 
     /* Sets `copies` and `only_common`. */
     void (*choose_copies)(const gw_job *job, gw_tally *tally);

@@ -60,6 +60,19 @@ static gw_operand coordinates_of(const gw_regions_plan *plan, const gw_view *ind
     return (gw_operand){.given = gw_layers_first(plan, &row), .dtype = GW_INT32, .written = true};
 }
 
+static gw_cornering corner_of(const gw_regions_plan *plan, const gw_transform *work) {
+    const int axes = work->mask.axes;
+    gw_cornering corner = {
+        .axes = axes, .cells = gw_view_count(&plan->like), .distances = work->passes[axes - 1].to};
+    for (int i = 0; i < axes; i++) {
+        corner.length[i] = work->passes[i].length;
+        corner.index[i] = plan->axes.index[axes - 1 - i] == 0 ? -1 : 0;
+        corner.spacing[i] = plan->spacing[axes - 1 - i];
+        corner.nearest[i] = work->nearest[i];
+    }
+    return corner;
+}
+
 static gw_status run_job(gw_regions_plan *plan, gw_job *job, const gw_view *input,
                          const gw_view *output, const gw_view *indices) {
     const gw_regions_backend *backend = GW_BACKEND(job->device, gw_regions);
@@ -78,6 +91,10 @@ static gw_status run_job(gw_regions_plan *plan, gw_job *job, const gw_view *inpu
     connect_passes(&work, operands, &(gw_carving){plan->workspace.data, own_bytes});
     work.mask.data = operands[MASK].dense.data;
     GW_TRY(backend->distance(job, &work, plan->workspace.data));
+    if (plan->from_corner) {
+        const gw_cornering corner = corner_of(plan, &work);
+        GW_TRY(backend->from_corner(job, &corner));
+    }
     return gw_operands_finish(job, operands, OPERANDS);
 }
 
@@ -103,6 +120,10 @@ gw_status gw_regions_plan_distance(gw_regions_plan *plan, const gw_view *input,
     GW_TRY(gw_regions_check(plan, input, "output", output));
     if (plan->has_structure)
         return GW_FAIL(GW_ERROR_VALUE, "structure is given, but a Euclidean distance takes none");
+    if (plan->from_corner && (output->dtype != GW_FLOAT64 || plan->axes.count < input->ndim))
+        return GW_FAIL(GW_ERROR_VALUE,
+                       "output is %s, along %d of %d axes; from_corner needs float64, and all",
+                       gw_dtype_name(output->dtype), plan->axes.count, input->ndim);
     if (indices)
         GW_TRY(check_indices(plan, input, output, indices));
     if (gw_view_count(input) == 0)

@@ -104,6 +104,7 @@ gw_status gw_regions_describe(gw_context *context, const gw_view *like,
     *plan = (gw_regions_plan){.context = context,
                               .like = *like,
                               .spacing = {1, 1, 1},
+                              .from_corner = full.from_corner,
                               .connectivity = full.connectivity ? full.connectivity : 1};
     GW_TRY(read_axes(&full, plan));
     if (full.structure)

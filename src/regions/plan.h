@@ -17,7 +17,7 @@ struct gw_regions_plan {
     int given_as[GW_MAX_AXES];   /* each one's place in the caller's list */
     double spacing[GW_MAX_AXES]; /* in the order of `axes` */
     int connectivity;            /* 0 if `links` has a bit for each cell of a structure instead */
-    bool has_structure;
+    bool has_structure, from_corner;
     uint8_t links[(GW_MOST_NEIGHBOURS + 7) / 8];
     gw_buffer workspace, runs, twins[GW_MOST_OPERANDS];
 };

@@ -267,3 +267,23 @@ def test_bad_conventions_are_named():
         gw.convolve([1], [1], conventions="flush", normalize=True)
     with pytest.raises(ValueError, match="extent must be same"):
         gw.separable([[1]], [[1], [1]], conventions="stepwise", extent="full")
+
+
+def test_remembered_options_follow_their_values_and_types(rng):
+    a, sigma, footprint = (
+        noise(rng, (20, 30), "float64"),
+        np.array([1.0, 2.0]),
+        np.eye(3, dtype=bool),
+    )
+    for _ in range(2):
+        np.testing.assert_allclose(ours.gaussian_filter(a, sigma), theirs.gaussian_filter(a, sigma))
+        np.testing.assert_allclose(ours.shift(a, sigma), theirs.shift(a, sigma), atol=1e-9)
+        wanted = theirs.median_filter(a, footprint=footprint)
+        np.testing.assert_array_equal(ours.median_filter(a, footprint=footprint), wanted)
+        sigma[0] += 0.5
+        footprint[0, 1] = True
+    wanted = theirs.median_filter(a, footprint=np.eye(3))
+    np.testing.assert_array_equal(ours.median_filter(a, footprint=np.eye(3, dtype=bool)), wanted)
+    ours.uniform_filter(a, 3, origin=(1, 0))
+    with pytest.raises(TypeError):
+        ours.uniform_filter(a, 3, origin=(1.0, 0))

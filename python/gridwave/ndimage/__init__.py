@@ -4,6 +4,7 @@ They take SciPy's arguments and follow its conventions. A result is of the input
 its device.
 """
 
+from gridwave.ndimage._affine import affine_transform, rotate, shift, zoom
 from gridwave.ndimage._binary import (
     binary_closing,
     binary_dilation,
@@ -15,6 +16,7 @@ from gridwave.ndimage._binary import (
     iterate_structure,
 )
 from gridwave.ndimage._callbacks import generic_filter, generic_filter1d, vectorized_filter
+from gridwave.ndimage._coordinates import geometric_transform, map_coordinates
 from gridwave.ndimage._distances import (
     distance_transform_bf,
     distance_transform_cdt,
@@ -35,16 +37,6 @@ from gridwave.ndimage._grey import (
     morphological_gradient,
     morphological_laplace,
     white_tophat,
-)
-from gridwave.ndimage._interpolation import (
-    affine_transform,
-    geometric_transform,
-    map_coordinates,
-    rotate,
-    shift,
-    spline_filter,
-    spline_filter1d,
-    zoom,
 )
 from gridwave.ndimage._labels import (
     find_objects,
@@ -79,6 +71,7 @@ from gridwave.ndimage._rank import (
     percentile_filter,
     rank_filter,
 )
+from gridwave.ndimage._splines import spline_filter, spline_filter1d
 from gridwave.ndimage._statistics import (
     center_of_mass,
     extrema,

@@ -1,12 +1,14 @@
 """The arguments that the functions under SciPy's names share, with SciPy's exception types.
 
-A call on 32 x 32 cells takes SciPy about 10 us, so each function tries the usual case first.
+A call on 32 x 32 cells takes SciPy about 10 us, as does one on 2048 x 2048 a GPU. So each function
+tries the usual case first, and remembers what its options come to.
 """
 
+import functools
 import operator
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar, TypeVarTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ from gridwave._types import Array
 # None, an element type, or an array to write into.
 Output: TypeAlias = Any
 
+MOST_AXES = 3  # along which the library filters or samples at once
 COMPLEX = frozenset({"complex64", "complex128"})
 
 # The boundary rule of each of a filter's modes.
@@ -40,6 +43,35 @@ cast = _core.cast
 _ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]  # NumPy has at most 64
 _SINGLE = frozenset({int, float, str, bool, type(None)})
 _AxisError: Any = getattr(np, "exceptions", np).AxisError  # moved in NumPy 1.25
+
+_MOST_REMEMBERED = 64  # translations of one function
+
+Options = TypeVarTuple("Options")
+Translation = TypeVar("Translation")
+
+
+def remembered(translate: Callable[[*Options], Translation]) -> Callable[[*Options], Translation]:
+    """Keeps results, which must never be changed, nor share memory with an argument.
+
+    Unlike `lru_cache`, it takes lists and NumPy arrays, tells (1,) from (1.0,), and keeps nothing
+    for a tensor, whose hash outlives its value.
+    """
+    known: dict[bytes | None, Translation] = {}
+
+    @functools.wraps(translate)
+    def recall(*options: *Options) -> Translation:
+        key = _core.fingerprint(options)
+        found = known.get(key)
+        if found is None:
+            found = translate(*options)
+            if len(known) >= _MOST_REMEMBERED:
+                known.clear()
+            if key is not None:
+                known[key] = found
+        return found
+
+    return recall
+
 
 # ---- Arrays ----
 

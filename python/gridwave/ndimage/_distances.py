@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridwave import _core
-from gridwave._call import Call
-from gridwave._core import View
 from gridwave._regions import distance
 from gridwave._tracing import traceable
 from gridwave._types import Array
@@ -72,19 +70,6 @@ def _spacing(sampling: Sampling, ndim: int) -> tuple[float, ...]:
     return tuple(map(abs, per_axis("sampling", 1 if sampling is None else sampling, ndim)))
 
 
-def _measure_from_corner(
-    call: Call, spacing: tuple[float, ...], target: View, nearest: View | None
-) -> None:
-    """Without a zero, SciPy measures from index -1 of the first axis and 0 of the others."""
-    corner = [-1] + [0] * (target.ndim - 1)
-    lines = zip(np.indices(target.shape, sparse=True), corner, spacing, strict=True)
-    squares: Any = sum(((line - at) * float(step)) ** 2 for line, at, step in lines)
-    _core.copy(call, View("distances", np.sqrt(squares)), target)
-    if nearest is not None:
-        indices = np.broadcast_to(np.reshape(corner, (-1,) + (1,) * target.ndim), nearest.shape)
-        _core.copy(call, View("indices", indices), nearest)
-
-
 @traceable
 def distance_transform_edt(
     input: Array,
@@ -115,10 +100,8 @@ def distance_transform_edt(
         source = apart(call, source, target)
     axes = tuple(range(source.ndim))
     # Of zeros equally near, SciPy names the first in Fortran order.
-    plan = call.plan(_core.regions_plan, source, axes, 1, spacing, None, bool(return_indices))
+    plan = call.plan(_core.regions_plan, source, axes, 1, spacing, None, bool(return_indices), True)
     _core.distance(call, plan, source, target, nearest)
-    if 0 not in source.shape and _core.first_cell(call, target) == math.inf:
-        _measure_from_corner(call, spacing, target, nearest)
     return wanted.returned(result, found)
 
 

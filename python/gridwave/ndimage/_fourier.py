@@ -1,13 +1,14 @@
-"""Filters that multiply an array's Fourier transform. They run on the host."""
+"""Filters that multiply an array's Fourier transform. Their weights are formed on the host."""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gridwave._libraries import HOST, library_of
 from gridwave._tracing import traceable
 from gridwave._types import Array
 from gridwave.ndimage._arguments import (
@@ -20,8 +21,10 @@ from gridwave.ndimage._arguments import (
     one_axis,
     output_dtype,
     per_axis,
+    remembered,
     to_host,
 )
+from gridwave.ndimage._weights import stored
 
 Lengths: TypeAlias = float | Sequence[float]
 Lines: TypeAlias = list[NDArray[np.float64]]
@@ -83,16 +86,36 @@ def _ellipsoid(cycles: Lines) -> Weights:
     return (response,)
 
 
+_RESPONSES: dict[str, Response] = {
+    "gaussian": _gaussian,
+    "box": _box,
+    "shift": _shift,
+    "ellipsoid": _ellipsoid,
+}
+
+
 def _respond(
-    response: Response, shape: tuple[int, ...], lengths: tuple[float, ...], n: int, axis: int
+    kind: str, shape: tuple[int, ...], lengths: tuple[float, ...], n: int, axis: int
 ) -> Weights:
     frequencies = [np.fft.fftfreq(size) for size in shape]
     if n >= 0:
         frequencies[axis] = np.arange(shape[axis]) / n
-    return response([line * length for line, length in zip(frequencies, lengths, strict=True)])
+    return _RESPONSES[kind](
+        [line * length for line, length in zip(frequencies, lengths, strict=True)]
+    )
 
 
-_respond_again = lru_cache(8)(_respond)
+_respond_again = remembered(_respond)
+
+
+def _apply_on_gpu(weights: Weights, input: Array, dtype: str) -> Array:
+    """With the products of the input's own library."""
+    first, *rest = (from_host(factor.astype(dtype), input) for factor in weights)
+    with library_of(type(input)).keeping(dtype):
+        products = input * first
+        for factor in rest:
+            products *= factor
+    return products
 
 
 def _apply(weights: Weights, values: NDArray[Any], products: NDArray[Any]) -> None:
@@ -113,23 +136,28 @@ def _apply(weights: Weights, values: NDArray[Any], products: NDArray[Any]) -> No
 
 
 def _multiply(
-    response: Response, input: Array, name: str, given: Lengths, n: int, axis: int, output: Output
+    kind: str, input: Array, name: str, given: Lengths, n: int, axis: int, output: Output
 ) -> Array:
     input = as_array(input)
-    values, usual = to_host(input), dtype_of(input)
+    shape, usual = tuple(input.shape), dtype_of(input)
     if usual not in COMPLEX:
-        usual = (
-            "complex128" if response is _shift else "float32" if usual == "float32" else "float64"
-        )
+        usual = "complex128" if kind == "shift" else "float32" if usual == "float32" else "float64"
     dtype = output_dtype(output, usual)
     if dtype not in COMPLEX and "float" not in dtype:
         raise RuntimeError(f"output is {dtype}; the output type is not supported, use floats")
-    axis, lengths = one_axis(axis, values.ndim), per_axis(name, given, values.ndim)
-    respond = _respond_again if values.size <= _MOST_KEPT_CELLS else _respond
-    products = np.empty(values.shape, usual if dtype == "bfloat16" else dtype)
-    if values.size:
-        _apply(respond(response, values.shape, lengths, n, axis), values, products)
-    return from_host(products, input, output if is_array(output) else None, dtype)
+    axis, lengths = one_axis(axis, len(shape)), per_axis(name, given, len(shape))
+    output = output if is_array(output) else None
+    if 0 in shape:
+        return from_host(np.empty(shape), input, output, dtype)
+    kept = math.prod(shape if kind == "ellipsoid" else shape[1:] or shape) <= _MOST_KEPT_CELLS
+    weights = (_respond_again if kept else _respond)(kind, shape, lengths, n, axis)
+    on_gpu = library_of(type(input)).gpu(input) != HOST
+    if on_gpu and kind != "ellipsoid" and dtype == usual == dtype_of(input):
+        products = _apply_on_gpu(weights, input, dtype)
+        return products if output is None else stored(products, output)
+    products = np.empty(shape, usual if dtype == "bfloat16" else dtype)
+    _apply(weights, to_host(input), products)
+    return from_host(products, input, output, dtype)
 
 
 @traceable
@@ -140,7 +168,7 @@ def fourier_gaussian(
 
     If `n` is 0 or more, the input is the real transform of `n` cells along `axis`.
     """
-    return _multiply(_gaussian, input, "sigma", sigma, n, axis, output)
+    return _multiply("gaussian", input, "sigma", sigma, n, axis, output)
 
 
 @traceable
@@ -148,7 +176,7 @@ def fourier_uniform(
     input: Array, size: Lengths, n: int = -1, axis: int = -1, output: Output = None
 ) -> Array:
     """Multiplies a transform by that of a box. `n` and `axis` are as for `fourier_gaussian`."""
-    return _multiply(_box, input, "size", size, n, axis, output)
+    return _multiply("box", input, "size", size, n, axis, output)
 
 
 @traceable
@@ -159,7 +187,7 @@ def fourier_ellipsoid(
     input = as_array(input)
     if input.ndim > 3:
         raise NotImplementedError(f"input has {input.ndim} axes; an ellipsoid has 1, 2 or 3")
-    return _multiply(_ellipsoid, input, "size", size, n, axis, output)
+    return _multiply("ellipsoid", input, "size", size, n, axis, output)
 
 
 @traceable
@@ -171,4 +199,4 @@ def fourier_shift(
     >>> np.fft.ifft(gw.ndimage.fourier_shift(np.fft.fft([1, 2, 3]), 1)).real.round(9)
     array([3., 1., 2.])
     """
-    return _multiply(_shift, input, "shift", shift, n, axis, output)
+    return _multiply("shift", input, "shift", shift, n, axis, output)

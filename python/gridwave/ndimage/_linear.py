@@ -9,9 +9,11 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
 from gridwave import _smooth
+from gridwave._libraries import library_of
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes
 from gridwave.ndimage._arguments import (
+    MOST_AXES,
     Output,
     anchor,
     anchors,
@@ -24,8 +26,8 @@ from gridwave.ndimage._arguments import (
     one_axis,
     output_dtype,
     per_axis,
+    remembered,
 )
-from gridwave.ndimage._padded import MOST_AXES
 from gridwave.ndimage._weights import (
     KEEPING_ZEROS,
     SKIPPING_ZEROS,
@@ -40,6 +42,7 @@ from gridwave.ndimage._weights import (
 Modes: TypeAlias = str | Sequence[str]
 Origins: TypeAlias = int | Sequence[int]
 Sigmas: TypeAlias = float | Sequence[float]
+_Factors: TypeAlias = tuple[list[Array], Placing]
 
 _NO_SIGMA = 1e-15  # and below, for which SciPy leaves an axis alone
 _DIFFERENCE = np.array([-1.0, 0, 1])
@@ -50,6 +53,7 @@ _PREWITT = np.ones(3)
 # ---- Given weights ----
 
 
+@remembered
 def place_window(
     name: str, ndim: int, axes: Axes, shape: tuple[int, ...], mode: str, origin: Origins
 ) -> Placing:
@@ -65,6 +69,11 @@ def place_window(
         origin = [own for _, own in origins]
     rising = listed if axes is None else tuple(sorted(listed))
     return Placing(rising, (boundary(mode),) * len(listed), anchors(origin, shape))
+
+
+@remembered
+def _place_line(ndim: int, axis: int, size: int, mode: str, origin: int) -> Placing:
+    return Placing((one_axis(axis, ndim),), (boundary(mode),), (anchor(origin, size),))
 
 
 def _along_axes(
@@ -96,9 +105,7 @@ def _along_axis(
     if weights.ndim != 1 or weights.shape[0] == 0:
         check_fill(input, cval)
         raise RuntimeError(f"weights has shape {tuple(weights.shape)}; give one axis, not empty")
-    placing = Placing(
-        (one_axis(axis, input.ndim),), (boundary(mode),), (anchor(origin, weights.shape[0]),)
-    )
+    placing = _place_line(input.ndim, axis, weights.shape[0], mode, origin)
     return by_kernel(input, weights, output, placing, cval, correlating, KEEPING_ZEROS)
 
 
@@ -196,8 +203,25 @@ def gaussian_filter1d(
 ) -> Array:
     """`gaussian_filter` along one axis."""
     input, taps = as_array(input), _bell(float(sigma), order, float(truncate), radius)
-    placing = Placing((one_axis(axis, input.ndim),), (boundary(mode),), (len(taps) // 2,))
-    return by_factors(input, (taps,), output, placing, cval)
+    return by_factors(
+        input, (taps,), output, _place_line(input.ndim, axis, len(taps), mode, 0), cval
+    )
+
+
+@remembered
+def _bells(
+    ndim: int, sigma: Sigmas, order: Any, mode: Modes, truncate: float, radius: Any, axes: Axes
+) -> _Factors:
+    listed = listed_axes(axes, ndim)
+    count = len(listed)
+    sigmas, orders = per_axis("sigma", sigma, count), per_axis("order", order, count)
+    radii, rules = per_axis("radius", radius, count), boundaries(mode, count)
+    kept = [i for i in range(count) if sigmas[i] > _NO_SIGMA]
+    factors = [_bell(float(sigmas[i]), orders[i], float(truncate), radii[i]) for i in kept]
+    if len(kept) < count:
+        listed, rules = tuple(listed[i] for i in kept), tuple(rules[i] for i in kept)
+    middles = tuple([len(factor) // 2 for factor in factors])
+    return factors, Placing(listed, rules, middles)
 
 
 @traceable
@@ -221,16 +245,8 @@ def gaussian_filter(
     array([11, 48, 79, 48, 11], dtype=uint8)
     """
     input = as_array(input)
-    listed = listed_axes(axes, input.ndim)
-    count = len(listed)
-    sigmas, orders = per_axis("sigma", sigma, count), per_axis("order", order, count)
-    radii, rules = per_axis("radius", radius, count), boundaries(mode, count)
-    kept = [i for i in range(count) if sigmas[i] > _NO_SIGMA]
-    factors = [_bell(float(sigmas[i]), orders[i], float(truncate), radii[i]) for i in kept]
-    if len(kept) < count:
-        listed, rules = tuple(listed[i] for i in kept), tuple(rules[i] for i in kept)
-    middles = tuple([len(factor) // 2 for factor in factors])
-    return by_factors(input, factors, output, Placing(listed, rules, middles), cval)
+    factors, placing = _bells(input.ndim, sigma, order, mode, truncate, radius, axes)
+    return by_factors(input, factors, output, placing, cval)
 
 
 @traceable
@@ -247,8 +263,21 @@ def uniform_filter1d(
     input, size = as_array(input), operator.index(size)
     if size < 1:
         raise RuntimeError(f"incorrect filter size: size is {size}; it must be 1 or more")
-    placing = Placing((one_axis(axis, input.ndim),), (boundary(mode),), (anchor(origin, size),))
+    placing = _place_line(input.ndim, axis, size, mode, origin)
     return by_factors(input, (_smooth.flat(size),), output, placing, cval)
+
+
+@remembered
+def _flats(ndim: int, size: Any, mode: Modes, origin: Origins, axes: Axes) -> _Factors:
+    listed = listed_axes(axes, ndim)
+    count = len(listed)
+    sizes, origins = per_axis("size", size, count), per_axis("origin", origin, count)
+    rules = boundaries(mode, count)
+    kept = [i for i in range(count) if sizes[i] > 1]
+    if len(kept) < count:
+        listed, rules = tuple(listed[i] for i in kept), tuple(rules[i] for i in kept)
+    placing = Placing(listed, rules, tuple([anchor(origins[i], int(sizes[i])) for i in kept]))
+    return [_smooth.flat(int(sizes[i])) for i in kept], placing
 
 
 @traceable
@@ -264,18 +293,18 @@ def uniform_filter(
 ) -> Array:
     """The mean over a box. Neither a NaN nor a huge value reaches past its window."""
     input = as_array(input)
-    listed = listed_axes(axes, input.ndim)
-    count = len(listed)
-    sizes, origins = per_axis("size", size, count), per_axis("origin", origin, count)
-    rules = boundaries(mode, count)
-    kept = [i for i in range(count) if sizes[i] > 1]
-    if len(kept) < count:
-        listed, rules = tuple(listed[i] for i in kept), tuple(rules[i] for i in kept)
-    placing = Placing(listed, rules, tuple([anchor(origins[i], int(sizes[i])) for i in kept]))
-    return by_factors(input, [_smooth.flat(int(sizes[i])) for i in kept], output, placing, cval)
+    factors, placing = _flats(input.ndim, size, mode, origin, axes)
+    return by_factors(input, factors, output, placing, cval)
 
 
 # ---- Derivatives ----
+
+
+@remembered
+def _place_edges(ndim: int, axis: int, mode: Modes) -> Placing:
+    first, rules = one_axis(axis, ndim), boundaries(mode, ndim)
+    axes = first, *range(first), *range(first + 1, ndim)
+    return Placing(axes, tuple([rules[i] for i in axes]), (1,) * ndim)
 
 
 def _edges(
@@ -283,9 +312,7 @@ def _edges(
 ) -> Array:
     input = as_array(input)
     ndim = input.ndim
-    first, rules = one_axis(axis, ndim), boundaries(mode, ndim)
-    axes = first, *range(first), *range(first + 1, ndim)
-    placing = Placing(axes, tuple([rules[i] for i in axes]), (1,) * ndim)
+    placing = _place_edges(ndim, axis, mode)
     return by_factors(input, [_DIFFERENCE] + [smoothing] * (ndim - 1), output, placing, cval)
 
 
@@ -320,7 +347,8 @@ def _is_whole(dtype: str) -> bool:
 def _root(squares: Array, dtype: str) -> Array:
     if type(squares) is np.ndarray:
         return np.sqrt(squares, out=squares, casting="unsafe")
-    return stored(squares**0.5, dtype) if _is_whole(dtype) else squares**0.5
+    with library_of(type(squares)).keeping(dtype):
+        return stored(squares**0.5, dtype) if _is_whole(dtype) else squares**0.5
 
 
 def _sum_over_axes(
@@ -343,8 +371,9 @@ def _sum_over_axes(
         part = term(input, axis, spare, own)
         part = spare if part is None else part
         if not is_array(spare):
-            part = part * part if in_squares else part
-            total = part if total is None else total + part
+            with library_of(type(input)).keeping(dtype):
+                part = part * part if in_squares else part
+                total = part if total is None else total + part
             continue
         if part is not spare:
             stored(part, spare)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridwave._convolve import correlate
-
-MOST_AXES = 3  # of a kernel in the library
+from gridwave.ndimage._arguments import MOST_AXES
 
 _NUMPY_MODES: dict[str, Any] = {"clamp": "edge", "reflect101": "reflect"}
 _SUMMED_IN_C = frozenset(map(np.dtype, "fdFD"))

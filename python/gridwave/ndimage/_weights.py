@@ -12,6 +12,7 @@ from gridwave._tracing import is_traced
 from gridwave._types import Array
 from gridwave.ndimage._arguments import (
     COMPLEX,
+    MOST_AXES,
     Output,
     begin,
     cast,
@@ -22,7 +23,7 @@ from gridwave.ndimage._arguments import (
     output_dtype,
     to_host,
 )
-from gridwave.ndimage._padded import MOST_AXES, correlate_inside, margins, padded
+from gridwave.ndimage._padded import correlate_inside, margins, padded
 
 KEEPING_ZEROS = "truncate,flush"
 SKIPPING_ZEROS = "truncate,flush,skip_zeros"
@@ -64,7 +65,8 @@ def _with_complex_fill(run: Callable[..., Array], input: Array, output: Output, 
     check_fill(input, cval)
     dtype = output_dtype(output, dtype_of(input))
     zeros = from_host(np.broadcast_to(np.complex128(0), input.shape), input, dtype)
-    total = run(input, dtype, cval.real) + 1j * run(zeros, dtype, cval.imag)
+    with library_of(type(input)).keeping(dtype):
+        total = run(input, dtype, cval.real) + 1j * run(zeros, dtype, cval.imag)
     return stored(total, output) if is_array(output) else total
 
 

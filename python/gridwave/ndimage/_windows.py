@@ -16,6 +16,7 @@ from gridwave._rank import NTH
 from gridwave._types import Array
 from gridwave.ndimage._arguments import (
     COMPLEX,
+    MOST_AXES,
     Output,
     anchors,
     apart,
@@ -27,6 +28,7 @@ from gridwave.ndimage._arguments import (
     listed_axes,
     output_array,
     per_axis,
+    remembered,
     to_host,
 )
 
@@ -34,7 +36,6 @@ Size: TypeAlias = int | Sequence[int] | None
 Origin: TypeAlias = int | Sequence[int]
 Mode: TypeAlias = str | Sequence[str]
 
-_MOST_AXES = 3  # of one pass of the library
 _PADDINGS: dict[str, Any] = {"clamp": "edge", "reflect101": "reflect"}  # the others share a name
 _INTEGERS = {
     name: (int(np.iinfo(name).min), int(np.iinfo(name).max))
@@ -114,14 +115,23 @@ def window_of(
     separable: bool = False,
 ) -> Window:
     """A `separable` filter's box has a size and a mode for each of the axes as listed."""
-    listed = listed_axes(axes, ndim)
-    count = len(listed)
     if footprint is not None:
         if size is not None:
             warnings.warn("ignoring size because footprint is set", stacklevel=5)
-        cells = to_host(footprint, "footprint").astype(bool, copy=False)
+        size, footprint = None, to_host(footprint, "footprint")
+    return _window(ndim, size, footprint, mode, origin, axes, separable)
+
+
+@remembered
+def _window(
+    ndim: int, size: Size, footprint: Array, mode: Any, origin: Origin, axes: Any, separable: bool
+) -> Window:
+    listed = listed_axes(axes, ndim)
+    count = len(listed)
+    if footprint is not None:
+        cells = footprint.astype(bool)
         if separable and cells.size and cells.all():
-            return window_of(ndim, cells.shape, None, mode, origin, axes, True)
+            return _window(ndim, cells.shape, None, mode, origin, axes, True)
         if cells.ndim != count:
             raise RuntimeError(f"footprint.ndim ({cells.ndim}) must match len(axes) ({count})")
         sizes = cells.shape
@@ -180,12 +190,12 @@ def select(call: Call, source: View, target: View, window: Window, rank: int, cv
 
 
 def _select(call: Call, source: View, target: View, window: Window, rank: int, fill: float) -> None:
-    if len(window.axes) > _MOST_AXES:
+    if len(window.axes) > MOST_AXES:
         window = window.along([i for i, side in enumerate(window.sizes) if side > 1] or [0])
     axes, sizes, indices, rules, cells, offsets = window
     if not axes:
         _core.copy(call, source, target)
-    elif len(axes) <= _MOST_AXES:
+    elif len(axes) <= MOST_AXES:
         box = sizes if cells is None else None
         table = None if cells is None else call.table("footprint", cells)
         added = None if offsets is None else call.table("structure", offsets)
@@ -194,8 +204,8 @@ def _select(call: Call, source: View, target: View, window: Window, rank: int, f
         _core.rank_run(call, plan, source, target)
     elif cells is None and rank in (0, -1):
         between = call.output(source.shape, source.dtype)[1]
-        _select(call, source, between, window.along(range(_MOST_AXES)), rank, fill)
-        _select(call, between, target, window.along(range(_MOST_AXES, len(axes))), rank, fill)
+        _select(call, source, between, window.along(range(MOST_AXES)), rank, fill)
+        _select(call, between, target, window.along(range(MOST_AXES, len(axes))), rank, fill)
     else:
         _select_interleaved(call, source, target, window, rank, fill)
 

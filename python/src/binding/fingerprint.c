@@ -7,7 +7,8 @@
 #include "binding/internal.h"
 
 enum {
-    DEEPEST = 4 /* no option nests further, and a list may hold itself */
+    DEEPEST = 4,              /* no option nests further, and a list may hold itself */
+    MOST_KEPT_CELLS = 1 << 12 /* of an array among options that are remembered */
 };
 
 /* Room for more bytes at the end, or NULL with an exception. */
@@ -49,13 +50,17 @@ static bool add_form(gwpy_fingerprint *print, const gw_view *view) {
            add(print, 'x', view->shape, view->ndim * sizeof *view->shape);
 }
 
-/* `lasts` if the view outlives the fingerprint. */
+/* `lasts` if the view outlives the fingerprint. Without a `call`, only a small, dense one is read.
+ */
 static bool add_contents(gwpy_fingerprint *print, gwpy_call *call, const gw_view *view,
                          bool lasts) {
+    const bool readable = gwpy_is_dense_on_host(view);
+    if (!call && (!readable || gw_view_count(view) > MOST_KEPT_CELLS))
+        return add_unknown(print);
     const size_t bytes = gw_view_count(view) * gw_dtype_size(view->dtype);
     if (!add_form(print, view) || bytes == 0)
         return !PyErr_Occurred();
-    if (gwpy_is_dense_on_host(view)) {
+    if (readable) {
         if (!lasts || print->table_bytes)
             return add(print, 'c', view->data, bytes);
         print->table = view->data;
@@ -120,13 +125,17 @@ static bool add_value(gwpy_fingerprint *print, gwpy_call *call, PyObject *value,
     return add_buffer(print, call, value);
 }
 
-bool gwpy_fingerprint_take(gwpy_fingerprint *print, gwpy_call_object *owner, PyObject *const *given,
-                           Py_ssize_t count) {
+static void start(gwpy_fingerprint *print, bool complete) {
     print->data = print->at_first;
     print->room = sizeof print->at_first;
     print->table = "";
     print->bytes = print->table_bytes = 0;
-    print->complete = PyCFunction_Check(given[0]);
+    print->complete = complete;
+}
+
+bool gwpy_fingerprint_take(gwpy_fingerprint *print, gwpy_call_object *owner, PyObject *const *given,
+                           Py_ssize_t count) {
+    start(print, PyCFunction_Check(given[0]));
     gwpy_call call = gwpy_begin_with(owner);
     if (!Py_IS_TYPE(given[1], gwpy_view_type))
         return gwpy_fail(&call, PyExc_TypeError, "like is %R; use a View", given[1]);
@@ -183,3 +192,16 @@ bool gwpy_fingerprint_keep(const gwpy_fingerprint *print, PyObject *plans, PyObj
     note_use(plan);
     return PyDict_SetItem(plans, made, made) == 0;
 }
+
+static PyObject *fingerprint(PyObject *Py_UNUSED(module), PyObject *value) {
+    gwpy_fingerprint print;
+    start(&print, true);
+    PyObject *bytes = !add_value(&print, NULL, value, 1) ? NULL
+                      : print.complete
+                          ? PyBytes_FromStringAndSize(print.data, (Py_ssize_t)print.bytes)
+                          : Py_NewRef(Py_None);
+    gwpy_fingerprint_release(&print);
+    return bytes;
+}
+
+PyMethodDef gwpy_fingerprint_methods[] = {{"fingerprint", fingerprint, METH_O, NULL}, {0}};

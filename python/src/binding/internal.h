@@ -47,7 +47,7 @@ typedef struct gwpy_plan_object {
 
 extern PyType_Spec gwpy_call_spec, gwpy_view_spec, gwpy_plan_spec;
 extern PyTypeObject *gwpy_call_type, *gwpy_view_type, *gwpy_plan_type;
-extern PyMethodDef gwpy_context_methods[], gwpy_tracing_methods[];
+extern PyMethodDef gwpy_context_methods[], gwpy_fingerprint_methods[], gwpy_tracing_methods[];
 
 /* Once, before any Call is made. */
 bool gwpy_call_prepare(void);

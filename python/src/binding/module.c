@@ -8,7 +8,8 @@
 
 GWPY_OPERATIONS(DECLARE)
 
-static PyMethodDef *const tables[] = {LIST(context) LIST(tracing) GWPY_OPERATIONS(LIST) NULL};
+static PyMethodDef *const tables[] = {LIST(context) LIST(fingerprint) LIST(tracing)
+                                          GWPY_OPERATIONS(LIST) NULL};
 
 PyTypeObject *gwpy_call_type, *gwpy_view_type, *gwpy_plan_type;
 

@@ -11,10 +11,17 @@ gw_status gw_cpu_share(gw_job *job, double from, double to, int64_t count, gw_ta
     return status;
 }
 
+static gw_status from_corner(gw_job *job, const gw_cornering *corner) {
+    (void)job;
+    gw_corner_measure(corner, 0, 1);
+    return GW_OK;
+}
+
 const gw_regions_backend gw_regions_cpu = {.label_bytes = gw_cpu_label_bytes,
                                            .label = gw_cpu_label,
                                            .distance_bytes = gw_cpu_distance_bytes,
                                            .distance = gw_cpu_distance,
+                                           .from_corner = from_corner,
                                            .choose_copies = gw_cpu_choose_copies,
                                            .sweep = gw_cpu_sweep,
                                            .pack = gw_cpu_pack,

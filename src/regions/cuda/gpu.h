@@ -11,6 +11,7 @@ gw_status gw_gpu_label(gw_job *job, const gw_labelling *work, void *workspace, g
                        int64_t *count);
 int64_t gw_gpu_distance_bytes(const gw_job *job, const gw_transform *work);
 gw_status gw_gpu_distance(gw_job *job, const gw_transform *work, void *workspace);
+gw_status gw_gpu_from_corner(gw_job *job, const gw_cornering *corner);
 void gw_gpu_choose_copies(const gw_job *job, gw_tally *tally);
 gw_status gw_gpu_sweep(gw_job *job, const gw_tally *tally, gw_sweep sweep);
 gw_status gw_gpu_pack(gw_job *job, const gw_bit_rows *rows, void *bits);
