@@ -160,8 +160,15 @@ KEYWORDS = {"vectorized_filter": {"size": 3}}
 
 # Python calls back for each cell, or SciPy takes time in the square of their number.
 SLOW = {"generic_filter", "geometric_transform", "distance_transform_bf"}
-# These call a Python function for each cell, line or region, which is no work for a GPU.
-HOST_ONLY = {"generic_filter", "generic_filter1d", "geometric_transform", "labeled_comprehension"}
+# These run on the host, as the manual says, and so have no rows on a GPU.
+HOST_ONLY = {
+    *("generic_filter", "generic_filter1d", "vectorized_filter", "geometric_transform"),
+    *("labeled_comprehension", "histogram", "fourier_ellipsoid", "watershed_ift"),
+    *("distance_transform_cdt", "distance_transform_bf"),
+    *("generate_binary_structure", "iterate_structure"),
+}
+# CuPy chooses a method only in 1D, so it is given the faster of these.
+CUPY_METHODS = dict.fromkeys(["signal.convolve", "signal.correlate"], ("direct", "fft"))
 
 
 def numbers(result: Any) -> Any:
@@ -203,11 +210,18 @@ def job(bench: Bench, table: str, name: str, shape: Shape) -> Job:
     data, few = Data(bench, shape), Data(bench, (CHECKED_SIDE,) * len(shape))
     ours = call_of("gridwave", name, data)
 
+    def peer_calls(given: Data) -> list[Callable[[], Any]]:
+        call, methods = call_of(package, name, given), CUPY_METHODS.get(name) if bench.gpu else None
+        return [partial(call, method=method) for method in methods] if methods else [call]
+
     def small_error(_: Any) -> float:
-        return difference(call_of("gridwave", name, few)(), call_of(package, name, few)())
+        return difference(call_of("gridwave", name, few)(), peer_calls(few)[0]())
 
     def theirs() -> Way:
-        return Way(call_of(package, name, data), lambda got: difference(got, ours()), TOLERANCE)
+        ways = [
+            Way(call, lambda got: difference(got, ours()), TOLERANCE) for call in peer_calls(data)
+        ]
+        return bench.fastest(*ways) if len(ways) > 1 else ways[0]
 
     def native() -> Way:
         call = partial(NATIVE[name], data)

@@ -10,7 +10,8 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ _DTYPES = (
     "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 bfloat16 float16 float32 float64 "
     "complex64 complex128"
 )
+_STABLE = MappingProxyType({"stable": True})
 _DTYPE_NAMES = frozenset(_DTYPES.split())
 
 
@@ -60,6 +62,7 @@ class Library:
     """NumPy, and whatever it can convert. Subclasses serve the other libraries."""
 
     mutable = True
+    stable_sort: Mapping[str, Any] | None = None  # the keywords for that of its arrays' argsort()
     tells_stream = False  # if it does, it has current_stream(gpu) and address(array)
 
     def adapter(self, array: Array) -> Any:
@@ -133,6 +136,7 @@ class Jax(_DLPack):
     """JAX arrays are immutable, so a result is written before anything else has seen it."""
 
     mutable = False
+    stable_sort = _STABLE
 
     def wants_determinism(self) -> bool:
         return re.search(_XLA_DETERMINISM, os.environ.get("XLA_FLAGS", "")) is not None
@@ -161,6 +165,7 @@ class _JaxTracer(Library):
 
 
 class _CuPy(_DLPack):
+    stable_sort = MappingProxyType({})  # it has no other
     tells_stream = True
 
     def __init__(self) -> None:
@@ -192,6 +197,7 @@ class _CuPy(_DLPack):
 
 
 class _Torch(_DLPack):
+    stable_sort = _STABLE
     tells_stream = True
 
     def __init__(self) -> None:

@@ -147,6 +147,39 @@ static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments) {
         &call, gw_regions_plan_measure(plan, labels, values, count, &measures, &call.how)));
 }
 
+/* A tuple of slices from `ndim` pairs of start and stop, or None for a box of zeros. */
+static PyObject *slices_of(const int64_t *bounds, int64_t ndim) {
+    PyObject *box = bounds[1] ? PyTuple_New(ndim) : Py_NewRef(Py_None);
+    for (int64_t axis = 0; box && bounds[1] && axis < ndim; axis++) {
+        PyObject *start = PyLong_FromLongLong(bounds[2 * axis]);
+        PyObject *stop = start ? PyLong_FromLongLong(bounds[2 * axis + 1]) : NULL;
+        PyObject *slice = stop ? PySlice_New(start, stop, NULL) : NULL;
+        Py_XDECREF(start);
+        Py_XDECREF(stop);
+        if (!slice || PyTuple_SetItem(box, axis, slice) < 0)
+            Py_CLEAR(box);
+    }
+    return box;
+}
+
+/* From a dense table of `box` on the host. The new objects form no cycle, and searching them for
+ * one would take most of the time. */
+static PyObject *box_slices(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    gwpy_call call = gwpy_begin(arguments);
+    const gw_view *table = gwpy_view(&call);
+    PyObject *boxes = table ? PyList_New(table->shape[0]) : NULL;
+    const int collects = PyGC_Disable();
+    for (int64_t row = 0; boxes && row < table->shape[0]; row++) {
+        const int64_t ndim = table->shape[1];
+        PyObject *box = slices_of((const int64_t *)table->data + 2 * ndim * row, ndim);
+        if (!box || PyList_SetItem(boxes, row, box) < 0)
+            Py_CLEAR(boxes);
+    }
+    if (collects)
+        PyGC_Enable();
+    return boxes;
+}
+
 PyMethodDef gwpy_regions_methods[] = {{"regions_plan", regions_plan, METH_VARARGS, NULL},
                                       {"label_dtype", label_dtype, METH_VARARGS, NULL},
                                       {"label", label, METH_VARARGS, NULL},
@@ -157,4 +190,5 @@ PyMethodDef gwpy_regions_methods[] = {{"regions_plan", regions_plan, METH_VARARG
                                       {"group", group, METH_VARARGS, NULL},
                                       {"highest_label", highest_label, METH_VARARGS, NULL},
                                       {"measure", measure, METH_VARARGS, NULL},
+                                      {"box_slices", box_slices, METH_VARARGS, NULL},
                                       {0}};

@@ -30,7 +30,7 @@ static gw_status read_labels(const gw_regions_plan *plan, const gw_view *labels,
     gw_tally *tally = &asked->tally;
     tally->long_labels = asked->operands[LABELS].dtype == GW_INT64;
     tally->ndim = labels->ndim;
-    tally->record_words = 1 + GW_AXIS_WORDS * labels->ndim;
+    tally->record_words = 1;
     for (int axis = 0; axis < labels->ndim; axis++) {
         const int64_t size = tally->shape[axis] = labels->shape[axis];
         const int later = labels->ndim - 1 - axis;
@@ -96,6 +96,8 @@ static gw_status read_results(const gw_measures *measures, const gw_view *labels
     }
     if ((unsigned)full.rows > GW_ROWS_POSITIVE)
         return GW_FAIL(GW_ERROR_VALUE, "rows is %d; use a gw_rows", (int)full.rows);
+    asked->tally.placed_axes = full.centroid || full.box || full.centre_of_mass ? labels->ndim : 0;
+    asked->tally.record_words += GW_AXIS_WORDS * asked->tally.placed_axes;
     asked->tally.rows = full.rows;
     asked->tally.first = full.first;
     list_sweeps(&full, asked);

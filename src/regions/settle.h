@@ -30,7 +30,7 @@ GW_INLINE void gw_settle_place(const gw_tally *tally, int64_t label) {
     uint64_t *record = gw_record(tally, 0, label);
     const uint64_t cells = *record = gw_word_merge(tally, label, record, true);
     gw_result_store(tally, GW_OF_CELLS, label - 1, cells);
-    for (int axis = 0; axis < tally->ndim; axis++) {
+    for (int axis = 0; axis < tally->placed_axes; axis++) {
         uint64_t *words = record + 1 + GW_AXIS_WORDS * axis;
         const int64_t place = (label - 1) * tally->ndim + axis;
         const uint64_t sum = gw_word_merge(tally, label, words + GW_COORDINATE_SUM, true);

@@ -18,8 +18,8 @@ typedef enum gw_sweep {
     GW_NO_SWEEP
 } gw_sweep;
 
-/* A record holds its count of cells, then these for each axis, then those for the values. A minimum
- * is kept as the maximum of the complements. */
+/* A record holds its count of cells, then these for each placed axis, then those for the values. A
+ * minimum is kept as the maximum of the complements. */
 enum {
     GW_COORDINATE_SUM,
     GW_NOT_START,
@@ -71,6 +71,7 @@ typedef struct gw_tally {
     const char *values;
     gw_dtype value_dtype; /* GW_DTYPE_DEFAULT without values */
     int ndim;
+    int placed_axes; /* all, or 0 if no wanted measure depends on places */
     int64_t shape[GW_MAX_AXES];
     int64_t planes, height, width; /* the same, with all axes but the last two as one */
     gw_rows rows;
@@ -173,7 +174,7 @@ GW_INLINE uint64_t *gw_record(const gw_tally *tally, int copy, int64_t label) {
 }
 
 GW_INLINE uint64_t *gw_value_words(const gw_tally *tally, int copy, int64_t label) {
-    return gw_record(tally, copy, label) + 1 + GW_AXIS_WORDS * tally->ndim;
+    return gw_record(tally, copy, label) + 1 + GW_AXIS_WORDS * tally->placed_axes;
 }
 
 GW_INLINE double gw_word_double(uint64_t word) {
@@ -241,7 +242,7 @@ GW_INLINE void gw_batch_add_place(const gw_tally *tally, const gw_batch *batch, 
                                   uint64_t *record, bool shared) {
     gw_word_add(record, batch->cells, shared);
     uint64_t *axes = record + 1;
-    const int x = tally->ndim - 1, y = x - 1;
+    const int x = tally->placed_axes - 1, y = x - 1;
     if (x >= 0)
         gw_axis_add(axes + GW_AXIS_WORDS * x, batch->x_sum, batch->left, batch->right, shared);
     if (y >= 0)

@@ -3,6 +3,10 @@
 
 static const gw_device HOST = {GW_DEVICE_CPU, 0};
 
+enum {
+    LISTED_CELLS = 1024 /* which divides GW_WALK_STRETCH */
+};
+
 /* ---- Neighbours ---- */
 
 static bool is_linked(const gw_regions_plan *plan, int64_t cell) {
@@ -96,66 +100,96 @@ GW_INLINE bool is_set(const gw_mask *mask, int64_t cell) {
     return bits & mask->significant;
 }
 
+/* The cell itself stands for one outside. */
+GW_INLINE int64_t neighbour(const gw_walk *walk, int64_t cell, gw_faces faces, int step) {
+    return cell + (faces & walk->steps[step].barred ? 0 : walk->steps[step].cells);
+}
+
 /* ---- Labels ---- */
 
-/* Halves the path. */
-GW_INLINE int64_t root_of(int64_t *parents, int64_t cell) {
-    for (; parents[cell] != cell; cell = parents[cell])
-        parents[cell] = parents[parents[cell]];
+/* The labels' own array holds the forest meanwhile: each set cell has an earlier one of its region,
+ * or itself, and the others -1. */
+typedef struct forest {
+    void *cells;
+    bool wide; /* int64, not int32 */
+} forest;
+
+GW_INLINE int64_t parent_of(forest all, int64_t cell) {
+    return all.wide ? ((const int64_t *)all.cells)[cell] : ((const int32_t *)all.cells)[cell];
+}
+
+GW_INLINE void set_parent(forest all, int64_t cell, int64_t parent) {
+    if (all.wide)
+        ((int64_t *)all.cells)[cell] = parent;
+    else
+        ((int32_t *)all.cells)[cell] = (int32_t)parent;
+}
+
+/* Halves the path. Most are short, and their first steps cost less than a branch. */
+GW_INLINE int64_t root_of(forest all, int64_t cell) {
+    cell = parent_of(all, parent_of(all, cell));
+    for (; parent_of(all, cell) != cell; cell = parent_of(all, cell))
+        set_parent(all, cell, parent_of(all, parent_of(all, cell)));
     return cell;
 }
 
-/* If a cell is linked to the one before it, sorts the earlier steps so that those which that cell
- * has not taken to the same place come first, and counts them. Otherwise returns -1. */
-static int sort_fresh_steps(const gw_walk *walk, int ndim) {
-    const int back = 1 << 2 * gw_max(ndim - 1, 0), forth = back << 1;
-    bool linked = false;
-    int fresh = 0;
-    for (int i = 0; i < walk->earlier; i++) {
-        const gw_step step = walk->steps[i];
-        const int same_place = step.barred & back ? step.barred ^ back : step.barred | forth;
-        bool taken = step.barred == back;
-        linked |= taken;
-        for (int other = 0; other < walk->earlier && !(step.barred & forth); other++)
-            taken |= walk->steps[other].barred == same_place;
-        if (!taken) {
-            walk->steps[i] = walk->steps[fresh];
-            walk->steps[fresh++] = step;
-        }
-    }
-    return linked ? fresh : -1;
-}
-
-/* Joins `own`, the cell or an earlier one of its region, with the first few earlier neighbours. */
-GW_INLINE int64_t join_cell(const gw_walk *walk, int count, int64_t *parents, int64_t cell,
-                            int64_t own) {
-    const gw_faces faces = walk->faces[cell];
-    for (const gw_step *step = walk->steps; step < walk->steps + count; step++) {
-        const int64_t other = faces & step->barred ? -1 : parents[cell + step->cells];
-        if (other < 0 || other == own)
-            continue;
-        const int64_t a = root_of(parents, other), b = own == cell ? a : root_of(parents, own);
-        own = parents[gw_max(a, b)] = gw_min(a, b);
+/* Joins the regions of a cell's earlier neighbours, and returns their root. `own` is in one. */
+GW_INLINE int64_t join_neighbours(const gw_walk *walk, forest all, int64_t cell, int64_t own) {
+    own = root_of(all, own);
+    for (int step = 0; step < walk->earlier; step++) {
+        const int64_t other = parent_of(all, neighbour(walk, cell, walk->faces[cell], step));
+        const int64_t root = root_of(all, other < 0 ? own : other);
+        set_parent(all, gw_max(root, own), gw_min(root, own));
+        own = gw_min(root, own);
     }
     return own;
 }
 
-/* Gives each set cell an earlier one of its region, or itself, and the others -1. */
-static gw_status join_cells(gw_job *job, gw_walk walk, int ndim, gw_mask mask, int64_t *parents) {
-    const int fresh = sort_fresh_steps(&walk, ndim), starts_row = 1 << 2 * gw_max(ndim - 1, 0);
-    for (int64_t first = 0, own = -1; first < walk.cells; first += GW_WALK_STRETCH) {
-        const int64_t end = gw_min(first + GW_WALK_STRETCH, walk.cells);
-        GW_TRY(report(job, &walk, 0, first));
-        for (int64_t cell = first; cell < end; cell++) {
-            if (!is_set(&mask, cell))
-                own = -1;
-            else if (own >= 0 && fresh >= 0 && !(walk.faces[cell] & starts_row))
-                own = join_cell(&walk, fresh, parents, cell, own);
-            else
-                own = join_cell(&walk, walk.earlier, parents, cell, cell);
-            parents[cell] = own;
-        }
+/* The neighbours' parents are only joined if they differ. */
+GW_INLINE void join_cell(const gw_walk *walk, forest all, int64_t cell, gw_faces faces) {
+    uint64_t least = (uint64_t)cell;
+    int64_t most = -1;
+    for (int step = 0; step < walk->earlier; step++) {
+        const int64_t other = parent_of(all, neighbour(walk, cell, faces, step));
+        least = (uint64_t)other < least ? (uint64_t)other : least;
+        most = gw_max(most, other);
     }
+    const int64_t own = (int64_t)least;
+    set_parent(all, cell, most > own ? join_neighbours(walk, all, cell, own) : own);
+}
+
+/* Branches on noise are dear, so the set cells are listed first. */
+GW_INLINE void join_cells(const gw_walk *walk, gw_mask mask, forest all, int64_t first, int count) {
+    uint16_t listed[LISTED_CELLS] = {0};
+    int set = 0;
+    for (int i = 0; i < count; i++) {
+        listed[set] = (uint16_t)i;
+        set += is_set(&mask, first + i);
+        set_parent(all, first + i, -1);
+    }
+    for (int i = 0; i < set; i++) {
+        const int64_t cell = first + listed[i];
+        if (walk->faces[cell])
+            join_cell(walk, all, cell, walk->faces[cell]);
+        else /* with no step to check */
+            join_cell(walk, all, cell, 0);
+    }
+}
+
+GW_INLINE gw_status label_cells(gw_job *job, gw_walk walk, gw_mask mask, forest all,
+                                int64_t *count) {
+    for (int64_t first = 0; first < walk.cells; first += LISTED_CELLS) {
+        GW_TRY(report(job, &walk, 0, first));
+        join_cells(&walk, mask, all, first, (int)gw_min(walk.cells - first, LISTED_CELLS));
+    }
+    int64_t regions = 0;
+    for (int64_t cell = 0; cell < walk.cells; cell++) {
+        const int64_t parent = parent_of(all, cell), unset = parent >> 63;
+        regions += parent == cell;
+        set_parent(all, cell, regions);
+        set_parent(all, cell, parent_of(all, parent & ~unset) & ~unset);
+    }
+    *count = regions;
     return GW_OK;
 }
 
@@ -172,16 +206,14 @@ gw_status gw_walk_labels(gw_regions_plan *plan, gw_job *job, const gw_view *inpu
         last.index[i] = input->ndim - last.count + i;
     gw_operand operands[] = {
         gw_mask_operand(plan, input, &mask),
-        {.given = gw_layers_first(plan, labels), .dtype = GW_INT64, .written = true}};
+        {.given = gw_layers_first(plan, labels), .dtype = labels->dtype, .written = true}};
     GW_TRY(gw_walk_stage(plan, job, &last, operands, 2, 0, &walk));
     mask.data = operands[0].dense.data;
-    int64_t *cells = operands[1].dense.data, regions = 0;
-    GW_TRY(join_cells(job, walk, input->ndim, mask, cells));
-    for (int64_t cell = 0; cell < walk.cells; cell++) {
-        const int64_t parent = cells[cell];
-        regions += parent == cell;
-        cells[cell] = parent < 0 ? 0 : parent == cell ? regions : cells[parent];
-    }
+    void *cells = operands[1].dense.data;
+    int64_t regions = 0;
+    GW_TRY(labels->dtype == GW_INT64
+               ? label_cells(job, walk, mask, (forest){cells, true}, &regions)
+               : label_cells(job, walk, mask, (forest){cells, false}, &regions));
     if (count)
         *count = regions;
     return gw_operands_finish(job, operands, 2);
@@ -196,22 +228,41 @@ typedef struct chamfering {
     bool last;
 } chamfering;
 
+/* The steps are fewer than 2^16, and the number of each breaks a tie with a later one. */
+GW_INLINE void relax(chamfering all, int64_t cell, gw_faces faces, bool names) {
+    uint64_t least = (uint64_t)all.distances[cell] << 16;
+    for (int i = 0; i < all.walk.earlier; i++) {
+        const uint64_t beside = all.distances[neighbour(&all.walk, cell, faces, i)];
+        const uint64_t offer = ((beside + 1) << 16) + (names ? i + 1 : 0);
+        least = offer < least ? offer : least;
+    }
+    all.distances[cell] = (uint32_t)(least >> 16);
+    if (names && (uint16_t)least)
+        all.nearest[cell] = all.nearest[cell + all.walk.steps[(uint16_t)least - 1].cells];
+}
+
+/* Of the zeros that the nearest neighbours name. */
+GW_INLINE void name_last(chamfering all, int64_t cell) {
+    for (int i = 0; i < all.walk.earlier; i++) {
+        const int64_t other = neighbour(&all.walk, cell, all.walk.faces[cell], i);
+        if ((uint64_t)all.distances[other] + 1 == all.distances[cell])
+            all.nearest[cell] = gw_max(all.nearest[cell], all.nearest[other]);
+    }
+}
+
 /* The sweep back takes the steps of the first in reverse. */
 GW_INLINE gw_status sweep(gw_job *job, chamfering all, int nth, bool names) {
-    const gw_step *steps = all.walk.steps;
     for (int64_t done = 0; done < all.walk.cells; done++) {
         GW_TRY(report(job, &all.walk, nth, done));
         const int64_t cell = nth ? all.walk.cells - 1 - done : done;
-        uint64_t least = all.distances[cell];
-        for (int i = 0; i < all.walk.earlier && least > 0; i++) {
-            const int64_t other = all.walk.faces[cell] & steps[i].barred ? 0 : steps[i].cells;
-            const uint64_t offer = (uint64_t)all.distances[cell + other] + 1;
-            if (names && (offer < least || (all.last && offer == least &&
-                                            all.nearest[cell + other] > all.nearest[cell])))
-                all.nearest[cell] = all.nearest[cell + other];
-            least = offer < least ? offer : least;
-        }
-        all.distances[cell] = (uint32_t)least;
+        if (all.distances[cell] == 0)
+            continue;
+        if (all.walk.faces[cell])
+            relax(all, cell, all.walk.faces[cell], names);
+        else /* with no step to check */
+            relax(all, cell, 0, names);
+        if (names && all.last)
+            name_last(all, cell);
     }
     return GW_OK;
 }

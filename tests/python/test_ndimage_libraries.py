@@ -113,7 +113,7 @@ def test_every_function_has_a_call():
     assert names - set(CALLS) == {"generate_binary_structure"}
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int16"])
+@pytest.mark.parametrize("dtype", ["float32", "uint16"])
 @pytest.mark.parametrize("names", ARGUMENTS, ids=lambda names: names.split()[0])
 def test_results_are_numpys_on_the_gpu(upload, names, dtype, monkeypatch):
     monkeypatch.setenv("GRIDWAVE_DEVICE", "cpu")

@@ -6,6 +6,7 @@ import math
 import numbers
 import operator
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ from gridwave.ndimage._arguments import (
 from gridwave.ndimage._linear import Origins, place_window
 from gridwave.ndimage._padded import margins, padded
 
-_GATHERED_CELLS = 1 << 16  # of the windows that are copied out at once, to stay in the L2 cache
+_GATHERED_CELLS = 1 << 15  # of the windows that are copied out at once, to stay in the L2 cache
 
 
 def _real(input: Array) -> NDArray[Any]:
@@ -95,7 +96,7 @@ def generic_filter(
     array([4, 4, 6, 6])
     """
     input = as_array(input)
-    values = _real(input).astype(np.float64, copy=False)
+    values = _real(input)
     if footprint is not None and size is not None:
         warnings.warn("ignoring size because footprint is set", stacklevel=2)
     if footprint is None and size is None:
@@ -105,15 +106,13 @@ def generic_filter(
     cells = to_host(footprint, "footprint").astype(bool)
     placing = place_window("footprint", values.ndim, axes, cells.shape, mode, origin)
     widths = margins(values.ndim, placing.axes, cells.shape, placing.anchors)
-    windows = _windows(
-        padded(values, widths, boundary(mode), cval), cells.shape, placing.axes, values.shape
-    )
+    whole = padded(values, widths, boundary(mode), cval, np.float64)
+    windows = _windows(whole, cells.shape, placing.axes, values.shape)
     results = np.empty(values.shape)
     for box in _batches(values.shape, max(_GATHERED_CELLS // cells.size, 1)):
         part = results[*box, ...]
-        rows = np.ascontiguousarray(windows[box][..., cells]).reshape(
-            part.size, np.count_nonzero(cells)
-        )
+        rows = np.array(windows[*box, ...]).reshape(part.size, cells.size)
+        rows = rows if cells.all() else rows.take(np.flatnonzero(cells), 1)
         each = _call_on_each(function, extra_arguments, extra_keywords, rows)
         part[...] = np.fromiter(each, np.float64, part.size).reshape(part.shape)
     return from_host(results, input, output, dtype_of(input))
@@ -143,16 +142,17 @@ def generic_filter1d(
     order = *range(axis), *range(axis + 1, last + 1), axis
     lines = values.transpose(order)
     widths = margins(values.ndim, [last], [filter_size], [anchor(origin, filter_size)])
-    rule, results = boundary(mode), np.zeros(lines.shape)
+    rule, dtype = boundary(mode), dtype_of(input)
+    results = np.empty(lines.shape, dtype if output is None and dtype == "float32" else np.float64)
     for box in _batches(lines.shape[:last], max(_GATHERED_CELLS // max(lines.shape[last], 1), 1)):
-        longer = np.ascontiguousarray(padded(lines[box].astype(np.float64), widths, rule, cval))
-        rows = (array.reshape(-1, array.shape[last]) for array in (longer, results[box]))
-        for _ in (
-            _call_on_each(function, extra_arguments, extra_keywords, *rows) if lines.size else ()
-        ):
-            pass
+        longer = padded(lines[box], widths, rule, cval, np.float64)
+        part = np.zeros(results[box].shape)
+        if part.size:
+            rows = (array.reshape(-1, array.shape[last]) for array in (longer, part))
+            deque(_call_on_each(function, extra_arguments, extra_keywords, *rows), 0)
+        results[box] = part
     back = results.transpose(*range(axis), last, *range(axis, last))
-    return from_host(np.ascontiguousarray(back), input, output, dtype_of(input))
+    return from_host(np.ascontiguousarray(back), input, output, dtype)
 
 
 # ---- vectorized_filter, which raises ValueError for every bad argument ----

@@ -1,12 +1,15 @@
 """Interpolation at positions that are listed one by one."""
 
 import itertools
-import operator
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from gridwave import _core
+from gridwave._call import Call
+from gridwave._core import View
 from gridwave._sample import sample
 from gridwave._tracing import traceable
 from gridwave._types import Array
@@ -93,8 +96,7 @@ def geometric_transform(
         positions = (mapping(index, *extra_arguments, **keywords) for index in indices)
     else:
         positions = map(mapping, indices)  # type: ignore[assignment]
-    take = operator.itemgetter(*range(ndim))  # which refuses a position that is too short
-    numbers = map(take, positions)
-    flat = np.fromiter(itertools.chain.from_iterable(numbers) if ndim > 1 else numbers, float)
-    coordinates = np.moveaxis(flat.reshape(*shape, ndim), -1, 0)
+    table = np.empty((math.prod(shape), ndim))
+    _core.read_positions(Call(table), positions, View("positions", table))
+    coordinates = table.T.reshape(ndim, *shape)
     return map_coordinates(input, coordinates, output, order, mode, cval, prefilter)

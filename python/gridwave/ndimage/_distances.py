@@ -112,7 +112,10 @@ def _chamfer(
     steps, target = call.output(source.shape, "int32")
     cells, nearest = call.output(source.shape, "int64") if with_indices else (None, None)
     _core.chamfer(call, source, call.table("metric", structure), target, nearest, last)
-    return steps, None if cells is None else np.array(coordinates(cells, mask.shape), np.int32)
+    if cells is None:
+        return steps, None
+    cells = cells.astype(np.int32) if cells.size <= 2**31 else cells  # which divides faster
+    return steps, np.array(coordinates(cells, mask.shape), np.int32)
 
 
 def _chamfer_structure(metric: Any, ndim: int) -> NDArray[Any]:

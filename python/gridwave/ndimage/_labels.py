@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridwave import _core
+from gridwave._call import Call
+from gridwave._core import View
+from gridwave._libraries import library_of
 from gridwave._regions import FROM_FIRST
 from gridwave._tracing import traceable
 from gridwave._types import Array, DType
@@ -23,14 +26,17 @@ from gridwave.ndimage._arguments import (
     to_host,
 )
 from gridwave.ndimage._rows import (
+    EXACT,
     Rows,
     chosen_cells,
     coordinates,
     grouped,
+    grouped_on_gpu,
     is_compact,
     measured,
     on_host_alike,
     rows_of,
+    sorts_on_gpu,
 )
 from gridwave.ndimage._structures import cells_of, neighbours
 from gridwave.ndimage._windows import real_input
@@ -85,7 +91,10 @@ def label(input: Array, structure: Array = None, output: Output = None) -> Any:
 def _highest(labels: Array) -> int:
     if type(labels) is np.ndarray and labels.size < _FEW_CELLS:
         return int(labels.flat[labels.argmax()])  # max() takes 2 us to start
-    return int(labels.max())
+    if type(labels) is np.ndarray:
+        return int(labels.max())
+    highest = measured(labels, rows_of(None, None), "max")[0]
+    return 0 if np.isnan(highest) else int(highest)
 
 
 def find_objects(input: Array, max_label: int = 0) -> list[tuple[slice, ...] | None]:
@@ -103,9 +112,24 @@ def find_objects(input: Array, max_label: int = 0) -> list[tuple[slice, ...] | N
     rows = Rows(input, FROM_FIRST, 1, count, slice(None))
     if input.ndim == 0:
         return [() if size else None for size in measured(None, rows, "size")[0]]
-    bounds = measured(None, rows, "box")[0].transpose(1, 2, 0).tolist()
-    boxes = zip(*[map(slice, *along) for along in bounds], strict=True)
-    return [box if box[0].stop else None for box in boxes]
+    table = measured(None, rows, "box")[0]
+    return _core.box_slices(Call(table), View("box", table))
+
+
+def _cells_by_value(arr: Array, ignored: int | None) -> tuple[Any, NDArray[Any], list[Any]]:
+    """Values that may be present, where each starts in a list of cells, and their coordinates."""
+    if sorts_on_gpu(arr):
+        low, high = map(int, measured(arr, rows_of(None, None), "min", "max"))
+        if is_compact(low, high, 0) and max(-low, high) < EXACT:
+            with library_of(type(arr)).keeping("int64"):
+                starts, cells = grouped_on_gpu(rows_of(arr, range(low, high + 1)))
+                return range(low, high + 1), starts, coordinates(cells, arr.shape)
+    values = to_host(arr, "arr")
+    low, high = int(values.min()), int(values.max())
+    low += low == ignored
+    index = range(low, high + 1) if is_compact(low, high, 0) else np.unique(values)
+    starts, cells = grouped(rows_of(values, index))
+    return index, starts, [from_host(line, arr) for line in coordinates(cells, arr.shape)]
 
 
 def value_indices(arr: Array, *, ignore_value: int | None = None) -> dict[Any, tuple[Array, ...]]:
@@ -115,19 +139,15 @@ def value_indices(arr: Array, *, ignore_value: int | None = None) -> dict[Any, t
     (array([1, 3]),)
     """
     arr = as_array(arr, "arr")
-    values = to_host(arr, "arr")
-    if values.dtype.kind not in "iu":
-        raise ValueError(f"Parameter 'arr' must be an integer array, not {values.dtype}")
-    if values.size == 0:
+    if "int" not in str(arr.dtype):
+        raise ValueError(f"Parameter 'arr' must be an integer array, not {arr.dtype}")
+    if 0 in arr.shape:
         return {}
-    low, high = int(values.min()), int(values.max())
-    low += low == ignore_value
-    index = range(low, high + 1) if is_compact(low, high, 0) else np.unique(values)
-    starts, cells = grouped(rows_of(values, index))
+    keys, starts, lines = _cells_by_value(arr, ignore_value)
     rows = np.flatnonzero(starts[1:] > starts[:-1])
-    keys = (rows + low).astype(values.dtype) if isinstance(index, range) else index[rows]
+    keys = (rows + keys.start).astype(dtype_of(arr)) if isinstance(keys, range) else keys[rows]
     parts = list(map(slice, starts[rows].tolist(), starts[rows + 1].tolist()))
-    lines = [map(from_host(line, arr).__getitem__, parts) for line in coordinates(cells, arr.shape)]
+    lines = [map(line.__getitem__, parts) for line in lines]
     found = dict(
         zip(keys, zip(*lines, strict=True) if lines else itertools.repeat(()), strict=False)
     )

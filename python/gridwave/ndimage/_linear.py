@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -344,11 +344,35 @@ def _is_whole(dtype: str) -> bool:
     return dtype == "bool" or "int" in dtype
 
 
-def _root(squares: Array, dtype: str) -> Array:
-    if type(squares) is np.ndarray:
-        return np.sqrt(squares, out=squares, casting="unsafe")
-    with library_of(type(squares)).keeping(dtype):
-        return stored(squares**0.5, dtype) if _is_whole(dtype) else squares**0.5
+def _sum_in_place(parts: Iterable[Array], in_squares: bool) -> Array:
+    """For NumPy and CuPy. The parts are overwritten."""
+    total: Any = None
+    for part in parts:
+        if in_squares:
+            part *= part
+        if total is None:
+            total = part
+        else:
+            total += part
+        del part  # so that the next may have its memory
+    return np.sqrt(total, out=total, casting="unsafe") if in_squares else total
+
+
+def _sum_anew(parts: Iterable[Array], in_squares: bool, like: Array, dtype: str) -> Array:
+    """Integers go through int64, which wraps to the same bits. PyTorch adds no uint16."""
+    whole = _is_whole(dtype)
+    total: Any = None
+    keeping = partial(library_of(type(like)).keeping, "int64" if whole else dtype)
+    for part in parts:
+        with keeping():
+            part = stored(part, "int64") if whole else part
+            part = part * part if in_squares else part
+            total = part if total is None else total + part
+    total = stored(total, dtype) if whole else total
+    if not in_squares:
+        return total
+    with keeping():
+        return stored(stored(total, "float64") ** 0.5, dtype) if whole else total**0.5
 
 
 def _sum_over_axes(
@@ -365,25 +389,19 @@ def _sum_over_axes(
     if not listed:
         return stored(input, output)
     dtype = output_dtype(output, dtype_of(input))
-    total = spare = None
-    for axis, own in zip(listed, per_axis("mode", mode, len(listed)), strict=True):
-        spare = fresh_output(input, dtype) if spare is None else spare
-        part = term(input, axis, spare, own)
-        part = spare if part is None else part
-        if not is_array(spare):
-            with library_of(type(input)).keeping(dtype):
-                part = part * part if in_squares else part
-                total = part if total is None else total + part
-            continue
-        if part is not spare:
-            stored(part, spare)
-        if in_squares:
-            spare *= spare
-        if total is None:
-            total, spare = spare, None
-        else:
-            total += spare
-    total = _root(total, dtype) if in_squares else total
+
+    def part(axis: int, own: str) -> Array:
+        room = fresh_output(input, dtype)
+        found = term(input, axis, room, own)
+        if not is_array(room):
+            return found
+        return room if found is None or found is room else stored(found, room)
+
+    parts = map(part, listed, per_axis("mode", mode, len(listed)))
+    if getattr(input, "__array_ufunc__", None):
+        total = _sum_in_place(parts, in_squares)
+    else:
+        total = _sum_anew(parts, in_squares, input, dtype)
     return stored(total, output) if is_array(output) else total
 
 

@@ -1,6 +1,7 @@
 """Windows over padded NumPy arrays: for callbacks, and correlations that the library refuses."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,35 @@ _NUMPY_MODES: dict[str, Any] = {"clamp": "edge", "reflect101": "reflect"}
 _SUMMED_IN_C = frozenset(map(np.dtype, "fdFD"))
 
 
+@lru_cache(32)
+def _outside(size: int, before: int, after: int, rule: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The cells of a padded axis that lie outside, and those inside that they repeat."""
+    sources = np.pad(
+        np.arange(before, before + size), (before, after), _NUMPY_MODES.get(rule, rule)
+    )
+    places = np.r_[:before, before + size : before + size + after]
+    return places, sources[places]
+
+
 def padded(
-    values: NDArray[Any], widths: Sequence[tuple[int, int]], rule: str, fill: Any = 0
+    values: NDArray[Any],
+    widths: Sequence[tuple[int, int]],
+    rule: str,
+    fill: Any = 0,
+    dtype: Any = None,
 ) -> NDArray[Any]:
-    """`values` with cells before and after each axis, by one of the library's boundary rules."""
-    if values.ndim == 0:
-        return values
-    if rule != "constant" and values.size:
-        return np.pad(values, widths, _NUMPY_MODES.get(rule, rule))
+    """A copy of `values` with cells before and after each axis, by one of the boundary rules."""
     sizes = list(zip(values.shape, widths, strict=True))
-    whole = np.full([size + sum(width) for size, width in sizes], fill, values.dtype)
-    whole[tuple(slice(width[0], width[0] + size) for size, width in sizes)] = values
-    return whole
+    shape, dtype = [size + sum(width) for size, width in sizes], dtype or values.dtype
+    repeats = rule != "constant" and values.size > 0
+    whole: Any = np.empty(shape, dtype) if repeats else np.full(shape, fill, dtype)
+    whole[*[slice(before, before + size) for size, (before, _) in sizes], ...] = values
+    for axis, (size, width) in enumerate(sizes):
+        if repeats and any(width):
+            places, sources = _outside(size, *width, rule)
+            earlier = (slice(None),) * axis
+            whole[*earlier, places] = whole[*earlier, sources]
+    return np.asarray(whole)
 
 
 def margins(

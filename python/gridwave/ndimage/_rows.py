@@ -8,11 +8,15 @@ from numpy.typing import NDArray
 from gridwave import _core
 from gridwave._call import Call
 from gridwave._core import View
+from gridwave._libraries import HOST, library_of
 from gridwave._regions import FROM_FIRST, MEASURES, POSITIVE
 from gridwave._types import Array
 from gridwave.ndimage._arguments import as_array, dtype_of, to_host
+from gridwave.ndimage._weights import stored
 
+EXACT = 2.0**53  # float64 holds all whole numbers below this
 _SPARE_ROWS = 1 << 16  # that are measured and not asked for, rather than renumber the labels
+_SORTED_TYPES = {"uint8", "int8", "uint16", "int16", "int32", "int64", "float32", "float64"}
 _NO_MEASURES = dict.fromkeys(MEASURES)
 
 
@@ -96,6 +100,34 @@ def grouped(rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     views = View("starts", starts), View("cells", cells)
     _core.group(Call(cells), View("labels", rows.labels), rows.first, *views)
     return starts, cells[: starts[-1]]
+
+
+def sorts_on_gpu(*arrays: Array) -> bool:
+    """Whether the arrays lie on one GPU, in a library that can sort and index them."""
+    library = library_of(type(arrays[0]))
+    return library.stable_sort is not None and all(
+        type(array) is type(arrays[0])
+        and library.gpu(array) == library.gpu(arrays[0]) != HOST
+        and dtype_of(array) in _SORTED_TYPES
+        for array in arrays
+    )
+
+
+def indexable(array: Array) -> Array:
+    """Its cells in C order. PyTorch neither sorts nor gathers uint16."""
+    return (stored(array, "int32") if dtype_of(array) == "uint16" else array).ravel()
+
+
+def rising_order(array: Array) -> Array:
+    """Of the cells of an array that `sorts_on_gpu`, as numbers in C order. Ties keep theirs."""
+    return indexable(array).argsort(**library_of(type(array)).stable_sort or {})
+
+
+def grouped_on_gpu(rows: Rows) -> tuple[NDArray[np.int64], Array]:
+    """`grouped`, with the list on the GPU. It holds all cells, so the first row may start late."""
+    sizes = measured(None, rows._replace(picks=slice(None)), "size")[0]
+    earlier = int((stored(rows.labels, "int64") < rows.first).sum())
+    return np.cumsum(np.append(earlier, sizes)), rising_order(rows.labels)
 
 
 def chosen_cells(labels: Any, index: Any) -> Any:

@@ -10,23 +10,27 @@ from typing import Any
 import numpy as np
 
 from gridwave import _histogram
-from gridwave._libraries import numpy_name
+from gridwave._libraries import library_of, numpy_name
 from gridwave._tracing import traceable
 from gridwave._types import Array
 from gridwave.ndimage._arguments import COMPLEX, as_array, dtype_of, from_host, to_host
 from gridwave.ndimage._labels import labeled_comprehension
 from gridwave.ndimage._rows import (
+    EXACT,
+    Rows,
     alike,
     chosen_cells,
     coordinates,
     grouped,
+    grouped_on_gpu,
+    indexable,
     measured,
     on_host_alike,
     region,
+    rising_order,
     rows_of,
+    sorts_on_gpu,
 )
-
-_EXACT = 2.0**53  # float64 holds all whole numbers below this
 
 
 def _is_single(input: Array, labels: Array, index: Any) -> bool:
@@ -61,7 +65,7 @@ def sum_labels(input: Array, labels: Array = None, index: Any = None) -> Array:
     if sums.ndim:
         return _returned(sums, input)
     kind = np.zeros(0, numpy_name(dtype_of(input))).sum().dtype
-    if kind.kind in "iu" and abs(sums) >= _EXACT:
+    if kind.kind in "iu" and abs(sums) >= EXACT:
         sums = region(input, labels, index).sum()
     return _returned(kind.type(sums), input)
 
@@ -143,20 +147,36 @@ def center_of_mass(input: Array, labels: Array = None, index: Any = None) -> Any
     return list(zip(*centres.reshape(-1, centres.shape[-1]).T, strict=True))
 
 
-def _sorted_within(input: Array, labels: Array, index: Any) -> tuple[Any, Any, Any, Any]:
+def _sorted_within(values: Array, rows: Rows) -> tuple[Any, Any, Any, Any]:
     """The values, their cells by label and then by value, and each label's range of those."""
-    values, labels = on_host_alike(input, labels)
-    if labels is None or index is None:
-        labels, index = np.ones(values.shape, bool) if labels is None else labels > 0, 1
-    rows, values = rows_of(labels, index), values.ravel()
+    values, labels = to_host(values).ravel(), to_host(rows.labels).ravel()
     order = np.argsort(values)
-    starts, cells = grouped(rows._replace(labels=rows.labels.ravel()[order]))
+    starts, cells = grouped(rows._replace(labels=labels[order]))
     return values, order[cells], starts[:-1][rows.picks], starts[1:][rows.picks]
+
+
+def _middles(values: Array, rows: Rows) -> tuple[Any, Any, Any]:
+    """Which labels are present, and the two middle values of each of those."""
+    values, cells, first, end = _sorted_within(values, rows)
+    twice = (first + end)[end > first]
+    return end > first, values[cells[(twice - 1) // 2]], values[cells[twice // 2]]
+
+
+def _middles_on_gpu(values: Array, rows: Rows) -> tuple[Any, Any, Any]:
+    with library_of(type(values)).keeping("int64"):
+        values = indexable(values)
+        order = rising_order(values)
+        starts, cells = grouped_on_gpu(rows._replace(labels=indexable(rows.labels)[order]))
+        first, end = starts[:-1][rows.picks], starts[1:][rows.picks]
+        twice = (first + end)[end > first]
+        places = from_host(np.stack([twice - 1, twice]) // 2, values)
+        low, high = to_host(values[order[cells[places]]])
+    return end > first, low, high
 
 
 @traceable
 def median(input: Array, labels: Array = None, index: Any = None) -> Array:
-    """The median within each label of `index`, found on the host; NaN for one that is absent.
+    """The median within each label of `index`; NaN for one that is absent.
 
     >>> gw.ndimage.median([4, 5, 6], [1, 2, 2], [1, 2])
     array([4. , 5.5])
@@ -164,16 +184,21 @@ def median(input: Array, labels: Array = None, index: Any = None) -> Array:
     input = as_array(input)
     if labels is None or index is None or np.ndim(index) == 0:
         return _returned(np.median(region(input, labels, index)), input)
-    values, cells, first, end = _sorted_within(input, labels, index)
-    medians = np.full(first.shape, np.nan, values.dtype if values.dtype.kind in "fc" else float)
-    twice = (first + end)[end > first]
-    low, high = (values[cells[at // 2]].astype(medians.dtype) for at in (twice - 1, twice))
-    medians[end > first] = (low + high) / 2
+    values, labels = alike(input, labels)
+    rows = rows_of(labels, index)
+    present, low, high = (_middles_on_gpu if sorts_on_gpu(values, rows.labels) else _middles)(
+        values, rows
+    )
+    medians = np.full(present.shape, np.nan, low.dtype if low.dtype.kind in "fc" else float)
+    medians[present] = (low.astype(medians.dtype) + high.astype(medians.dtype)) / 2
     return _returned(medians, input)
 
 
 def _extremes_by_sorting(input: Array, labels: Array, index: Any) -> dict[str, Any]:
-    values, cells, first, end = _sorted_within(input, labels, index)
+    values, labels = on_host_alike(input, labels)
+    if labels is None or index is None:
+        labels, index = np.ones(values.shape, bool) if labels is None else labels > 0, 1
+    values, cells, first, end = _sorted_within(values, rows_of(labels, index))
     found = {}
     for name, at in ("min", first), ("max", end - 1):
         found[f"{name}_at"] = cells[np.clip(at, 0, cells.size - 1)]
@@ -210,7 +235,7 @@ def _extremes(input: Array, labels: Array, index: Any, *names: str) -> list[Any]
         raise ValueError(f"index is {index}, which selects no cell; an extreme needs one")
     reach = np.maximum(-found["min"], found["max"])[present]
     # With a list of labels SciPy sorts a NaN last, and float64 cannot tell all integers apart.
-    if (present.ndim and np.isnan(reach).any()) or ("int64" in dtype and (reach >= _EXACT).any()):
+    if (present.ndim and np.isnan(reach).any()) or ("int64" in dtype and (reach >= EXACT).any()):
         found = _extremes_by_sorting(values, labels, index)
     kept = {name: np.where(present, found[name], 0) for name in names}
     return [

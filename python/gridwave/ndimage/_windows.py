@@ -31,12 +31,12 @@ from gridwave.ndimage._arguments import (
     remembered,
     to_host,
 )
+from gridwave.ndimage._padded import margins, padded
 
 Size: TypeAlias = int | Sequence[int] | None
 Origin: TypeAlias = int | Sequence[int]
 Mode: TypeAlias = str | Sequence[str]
 
-_PADDINGS: dict[str, Any] = {"clamp": "edge", "reflect101": "reflect"}  # the others share a name
 _INTEGERS = {
     name: (int(np.iinfo(name).min), int(np.iinfo(name).max))
     for name in (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
@@ -218,19 +218,17 @@ def _select_interleaved(
     Each plane along the second is followed by those that the window meets along the first. Of the
     outputs along the longer axis that this makes, one in every `depth` is wanted.
     """
-    padded = np.empty(source.shape, "float32" if source.dtype == "bfloat16" else source.dtype)
-    _core.copy(call, source, View("input", padded))
-    if padded.size == 0:
+    values = np.empty(source.shape, "float32" if source.dtype == "bfloat16" else source.dtype)
+    _core.copy(call, source, View("input", values))
+    if values.size == 0:
         return
-    beyond = np.empty((), padded.dtype)
+    beyond = np.empty((), values.dtype)
     _core.copy(call, View("cval", np.array(fill, float)), View("cval", beyond))
     for axis, side, at, rule in list(zip(*window[:4], strict=True))[:2]:
-        widths = [(at, side - 1 - at) if i == axis else (0, 0) for i in range(padded.ndim)]
-        constant: dict[str, Any] = {"constant_values": beyond} if rule == "constant" else {}
-        padded = np.pad(padded, widths, _PADDINGS.get(rule, rule), **constant)
+        values = padded(values, margins(values.ndim, [axis], [side], [at]), rule, beyond)
     (first, second), (depth, side) = window.axes[:2], window.sizes[:2]
     planes = np.moveaxis(
-        np.lib.stride_tricks.sliding_window_view(padded, depth, first), -1, second + 1
+        np.lib.stride_tricks.sliding_window_view(values, depth, first), -1, second + 1
     )
     merged = planes.reshape(*planes.shape[:second], -1, *planes.shape[second + 2 :])
     sizes = (side * depth, *window.sizes[2:])

@@ -1,11 +1,15 @@
 /* Forms again, without the zero taps, the outputs that came out non-finite. On clean data it only
- * reads the output once, as holes.cu reads the input. */
+ * reads the output once, as holes.cu reads the input. Taps that the host has not seen seldom hold a
+ * zero, so a few blocks share the tiles, and first look for one. */
+#include "convolve/cells.h"
 #include "convolve/cuda/mend.h"
 #include "cuda/walk.cuh"
 
 enum {
     THREADS = 256,
-    ROWS = 8 /* of a thread */
+    ROWS = 8, /* of a thread */
+    MOST_BLOCKS = 1024,
+    MOST_SEARCHED_TAPS = 4096
 };
 
 struct mending {
@@ -14,6 +18,7 @@ struct mending {
     gw_bank bank;
     int64_t kernel_size[3];
     gw_tiling tiling;
+    int64_t tiles, taps; /* of all layers, and of all kernels */
 };
 
 GW_RARELY double sum_without_zeros(const mending &work, int64_t layer, int64_t z, int64_t y,
@@ -39,9 +44,8 @@ GW_RARELY double sum_without_zeros(const mending &work, int64_t layer, int64_t z
     return sum;
 }
 
-static __global__ void mend_kernel(GW_PARAMETER mending work, int64_t first_layer) {
+GW_DEVICE void mend_tile(const mending &work, const gw_corner &at) {
     const gw_stack &output = work.output;
-    const gw_corner at = gw_block_corner(work.tiling, first_layer);
     const gw_walk walk = {at.layer,        at.z, at.x + threadIdx.x, at.y + threadIdx.y, GW_Y,
                           (int)blockDim.y, ROWS};
     const int count = gw_steps_within(walk, output.size);
@@ -62,14 +66,26 @@ static __global__ void mend_kernel(GW_PARAMETER mending work, int64_t first_laye
                                        walk.cross));
 }
 
+static __global__ void mend_kernel(GW_PARAMETER mending work) {
+    bool has_zero = work.taps > MOST_SEARCHED_TAPS;
+    for (int i = threadIdx.y * blockDim.x + threadIdx.x; i < work.taps && !has_zero; i += THREADS)
+        has_zero = work.bank.taps[i] == 0;
+    if (!__syncthreads_or(has_zero))
+        return;
+    for (int64_t tile = blockIdx.x; tile < work.tiles; tile += gridDim.x)
+        mend_tile(work, gw_tiling_corner(work.tiling, tile));
+}
+
 gw_status gw_cuda_mend(const gw_job *job, const gw_correlation *problem, const gw_bank *bank,
                        const gw_operands *operands) {
     mending work = {
-        operands->arrays.input, operands->arrays.output, operands->padding, *bank, {}, {}};
+        operands->arrays.input, operands->arrays.output, operands->padding, *bank, {}, {}, 0, 0};
     const int width = 1 << gw_shift_for(gw_min(work.output.size[GW_X], THREADS));
     const int64_t step[3] = {1, THREADS / width * ROWS, width};
     memcpy(work.kernel_size, problem->kernel_size, sizeof work.kernel_size);
     work.tiling = gw_tiling_make(work.output.size, step);
-    return gw_launch_layers(job, GW_MEND_KERNEL, mend_kernel, work.tiling, work.output.layers,
-                            dim3(width, THREADS / width), 0, work);
+    work.tiles = gw_tiling_count(&work.tiling) * work.output.layers;
+    work.taps = bank->kernels * gw_box_cells(work.kernel_size);
+    return gw_launch(job, GW_MEND_KERNEL, mend_kernel, (unsigned)gw_min(work.tiles, MOST_BLOCKS),
+                     dim3(width, THREADS / width), 0, work);
 }

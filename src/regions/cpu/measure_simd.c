@@ -110,10 +110,8 @@ GW_INLINE void sweep_cells(const gw_sweeping *all, gw_sweep sweep, int64_t plane
     const gw_tally *tally = &all->tally;
     const int bytes = (int)gw_dtype_size(tally->value_dtype);
     const gw_stack values = {.dtype = tally->value_dtype, .stride[GW_X] = bytes};
-    const bool places = tally->results[GW_OF_CENTROID] || tally->results[GW_OF_BOX] ||
-                        tally->results[GW_OF_CENTRE_OF_MASS];
-    const bool takes_cells =
-        bytes && !all->shared && tally->count > 0 && !(sweep == GW_SWEEP_EXTENT && places);
+    const bool takes_cells = bytes && !all->shared && tally->count > 0 &&
+                             !(sweep == GW_SWEEP_EXTENT && tally->placed_axes);
     double segment[SEGMENT + LANES];
     uint16_t ends[SEGMENT];
     gw_batch batch = gw_batch_begin(tally, sweep, 0);
