@@ -8,6 +8,7 @@ import pytest
 
 import gridwave as gw
 from gridwave import _core
+from gridwave._tracing import FUNCTIONS
 
 SHAPE = 90, 128
 MANUAL = Path(__file__).parents[2] / "docs/coming-from.md"
@@ -121,6 +122,21 @@ def test_results_are_numpys_on_the_gpu(upload, names, dtype, monkeypatch):
     for name in names.split():
         wanted = call(name, CALLS[name](plain))
         assert_alike(call(name, CALLS[name](ours)), wanted, type(ours.a), name)
+
+
+@pytest.mark.parametrize("names", ARGUMENTS, ids=lambda names: names.split()[0])
+def test_results_are_the_same_under_jit(jax, names):
+    arrays = Arrays("int16", jax.numpy.asarray)
+    for name in names.split():
+        if (name if "." in name else f"ndimage.{name}") not in FUNCTIONS:
+            continue  # the shapes of its results depend on values, or it calls back
+        first, *rest = CALLS[name](arrays)
+        compiled = jax.jit(lambda a, name=name, rest=rest: call(name, (a, *rest)))
+        for got, wanted in zip(
+            *map(jax.tree.leaves, (compiled(first), call(name, (first, *rest)))), strict=True
+        ):
+            wanted = np.asarray(wanted)
+            np.testing.assert_allclose(got, wanted, 0, 1e-5 * abs(wanted).max(), err_msg=name)
 
 
 def test_one_region_is_measured_on_the_gpu(upload):

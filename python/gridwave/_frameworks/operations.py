@@ -138,6 +138,13 @@ _SCIPY_LINEAR = {
     "signal": "convolve convolve2d correlate correlate2d fftconvolve oaconvolve wiener",
 }
 _STATISTICS = "maximum mean median minimum standard_deviation sum sum_labels variance"
+# Those of SciPy's names whose Python does arithmetic on the input, which XLA's buffers cannot.
+_FOURIER = "fourier_ellipsoid fourier_gaussian fourier_shift fourier_uniform"
+_SUMS = "gaussian_gradient_magnitude gaussian_laplace laplace"
+IN_NUMPY = {
+    *(f"ndimage.{name}" for name in f"{_STATISTICS} {_FOURIER} {_SUMS}".split()),
+    *(f"signal.{name}" for name in _SCIPY_LINEAR["signal"].split()),
+}
 
 OPAQUE = Operation()
 OPERATIONS = {

@@ -14,6 +14,7 @@ from jax.experimental.buffer_callback import Buffer, buffer_callback
 from gridwave import _libraries
 from gridwave._convert import convert
 from gridwave._frameworks.forms import Form, form_of
+from gridwave._frameworks.operations import IN_NUMPY
 from gridwave._frameworks.step import COTANGENT, Step
 from gridwave._libraries import HOST, NUMPY, library_of
 from gridwave._types import Array
@@ -59,7 +60,9 @@ def _argument(step: Step, name: str, buffer: Any) -> Array:
     """Options are read on the host, and so is all that SciPy's forms may treat as NumPy's."""
     if buffer.ndim == 0 and name not in (step.slots[0], COTANGENT, *step.operation.differentiable):
         return _on_host(buffer).item()
-    return _on_host(buffer) if "." in step.name else buffer
+    is_image = name in (step.slots[0], "mask", "coordinates") and buffer.ndim > 0
+    stays = "." not in step.name or (is_image and step.name not in IN_NUMPY)
+    return buffer if stays else _on_host(buffer)
 
 
 def _run(step: Step, context: Any, outs: Sequence[Any], *buffers: Any) -> None:
