@@ -8,8 +8,9 @@
 enum {
     THREADS = 256,
     WARPS = THREADS / GW_WARP,
-    BATCH = 8,
-    THREAD_ROWS = 32,
+    BATCH = 16,
+    THREAD_ROWS = 64,
+    MOST_FITTING_THREADS = 1024,
     SHARED_COUNTERS = 8192
 };
 
@@ -61,7 +62,7 @@ GW_DEVICE char *column_of(const gw_stack &stack, const walk &mine) {
 }
 
 /* Calls visit(values, y, count) for each batch. NaN stands for cells past the count, and with
- * `masked` for those that the mask leaves out. */
+ * `masked` for those that the mask leaves out. A row past the layer's end is a batch of its own. */
 template <typename Real, typename Visit>
 GW_DEVICE void visit_batches(const gw_clahe_work &of, const walk &mine, bool masked, Visit visit) {
     if (mine.rows <= 0)
@@ -69,31 +70,37 @@ GW_DEVICE void visit_batches(const gw_clahe_work &of, const walk &mine, bool mas
     const char *column = column_of(of.input, mine);
     const char *kept = masked && of.mask.data ? column_of(of.mask, mine) : nullptr;
 #pragma unroll 1
-    for (int done = 0; done < mine.rows; done += BATCH) {
+    for (int done = 0, count; done < mine.rows; done += count) {
         const int64_t y = mine.at[GW_Y] + done;
-        const int count = min(mine.rows - done, BATCH);
-        int64_t offsets[BATCH];
+        count = (int)gw_clamp(of.input.size[GW_Y] - y, 1, min(mine.rows - done, BATCH));
+        const char *from = column + offset_along(of.input, GW_Y, y);
         Real values[BATCH];
-#pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            offsets[i] = offset_along(of.input, GW_Y, y + min(i, count - 1));
         gw_with_decoder<Real>(of.input, [&](auto decode) {
+            typename decltype(decode)::Raw raw[BATCH] = {};
+#pragma unroll
+            for (int i = 0; i < BATCH; i++, from += of.input.stride[GW_Y])
+                if (i < count)
+                    raw[i] = __ldg((const typename decltype(decode)::Raw *)from);
 #pragma unroll
             for (int i = 0; i < BATCH; i++)
-                values[i] =
-                    decode(__ldg((const typename decltype(decode)::Raw *)(column + offsets[i])));
+                values[i] = decode(raw[i]);
         });
+        unsigned known = (1U << count) - 1;
+#pragma unroll 1
+        for (int i = 0; kept && i < count; i++)
+            known ^=
+                (unsigned)(gw_load<Real>(of.mask, kept + offset_along(of.mask, GW_Y, y + i)) == 0)
+                << i;
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            if (i >= count ||
-                (kept && gw_load<Real>(of.mask, kept + offset_along(of.mask, GW_Y, y + i)) == 0))
-                values[i] = NAN;
+            values[i] = known >> i & 1 ? values[i] : NAN;
         visit(values, y, count);
     }
 }
 
 template <typename Real>
-static __global__ void GW_BOUNDS(THREADS, 3) measure_kernel(GW_PARAMETER pass work) {
+static __global__ void GW_BOUNDS(THREADS, sizeof(Real) == 4 ? 4 : 2)
+    measure_kernel(GW_PARAMETER pass work) {
     const walk mine = walk_of(work);
     Real most[] = {-INFINITY, -INFINITY};
     visit_batches<Real>(work.of, mine, true, [&](const Real(&values)[BATCH], int64_t, int) {
@@ -133,7 +140,8 @@ struct binning {
 };
 
 template <typename Real>
-static __global__ void GW_BOUNDS(THREADS, 3) count_kernel(GW_PARAMETER pass work) {
+static __global__ void GW_BOUNDS(THREADS, sizeof(Real) == 4 ? 4 : 2)
+    count_kernel(GW_PARAMETER pass work) {
     const walk mine = walk_of(work);
     const binning<Real> bin_of(work.of, mine.layer);
     const int bins = work.of.bins, thread = threadIdx.y * blockDim.x + threadIdx.x;
@@ -176,27 +184,44 @@ GW_DEVICE long long last_lane(long long value) {
     return __shfl_sync(~0U, value, GW_WARP - 1);
 }
 
-/* A warp fits a tile's curve. */
+/* Sums over the threads of the warps before this one, and of all. */
+struct warp_sums {
+    long long before, all;
+};
+
+/* Holds barriers. */
+GW_DEVICE warp_sums sums_of(long long value) {
+    long long *totals = gw_shared<long long>();
+    value = last_lane(sum_up_to_lane(value));
+    __syncthreads();
+    if (threadIdx.x == 0)
+        totals[threadIdx.y] = value;
+    __syncthreads();
+    const long long through = sum_up_to_lane(threadIdx.x < blockDim.y ? totals[threadIdx.x] : 0);
+    return {__shfl_sync(~0U, through, threadIdx.y) - value, last_lane(through)};
+}
+
+/* A block fits a tile's curve, and each warp a stretch of it. */
 template <typename Real>
-static __global__ void GW_BOUNDS(THREADS, 2) fit_kernel(GW_PARAMETER gw_clahe_work of) {
-    const int64_t tile = (int64_t)blockIdx.x * WARPS + threadIdx.y;
-    if (tile >= of.input.layers * of.layer_tiles)
-        return;
-    const int64_t *counts = (const int64_t *)of.counts + tile * of.bins;
-    long long cells = 0, excess = 0, kept = 0;
-    for (int bin = threadIdx.x; bin < of.bins; bin += GW_WARP)
-        cells += counts[bin];
-    cells = last_lane(sum_up_to_lane(cells));
-    const int64_t limit = gw_clahe_limit(&of, cells);
-    for (int bin = threadIdx.x; bin < of.bins; bin += GW_WARP)
-        excess += gw_max(counts[bin] - limit, 0);
-    excess = last_lane(sum_up_to_lane(excess));
-    for (int first = 0; first < of.bins; first += GW_WARP) {
+static __global__ void GW_BOUNDS(MOST_FITTING_THREADS, 1)
+    fit_kernel(GW_PARAMETER gw_clahe_work of, int stretch) {
+    const int64_t *counts = (const int64_t *)of.counts + (int64_t)blockIdx.x * of.bins;
+    const int start = threadIdx.y * stretch, end = min(start + stretch, of.bins);
+    const auto sum_up_to = [&](int64_t limit) {
+        long long sum = 0;
+        for (int bin = start + threadIdx.x; bin < end; bin += GW_WARP)
+            sum += gw_min(counts[bin], limit);
+        return sums_of(sum);
+    };
+    const int64_t cells = sum_up_to(INT64_MAX).all, limit = gw_clahe_limit(&of, cells);
+    const warp_sums clipped = sum_up_to(limit);
+    long long kept = clipped.before;
+    for (int first = start; first < end; first += GW_WARP) {
         const int bin = first + threadIdx.x;
-        kept = last_lane(kept) + sum_up_to_lane(bin < of.bins ? gw_min(counts[bin], limit) : 0);
-        if (bin < of.bins)
-            ((Real *)of.curves)[tile * of.bins + bin] =
-                (Real)gw_clahe_level(&of, cells, excess, bin, kept);
+        kept = last_lane(kept) + sum_up_to_lane(bin < end ? gw_min(counts[bin], limit) : 0);
+        if (bin < end)
+            ((Real *)of.curves)[(int64_t)blockIdx.x * of.bins + bin] =
+                (Real)gw_clahe_level(&of, cells, cells - clipped.all, bin, kept);
     }
 }
 
@@ -221,43 +246,69 @@ GW_DEVICE Real mix(Real a, Real b, Real share) {
     return a + share * (b - a);
 }
 
+/* Replaces values by their levels among the curves of a plane of tiles, or of two. The first value
+ * has y's share of the second row of tiles, and each later one `step` more. */
 template <typename Real>
-static __global__ void GW_BOUNDS(THREADS, 2) map_kernel(GW_PARAMETER pass work) {
+GW_DEVICE void interpolate(const Real *curves, const neighbours<Real> (&along)[3], Real step,
+                           const binning<Real> &bin_of, Real (&values)[BATCH]) {
+    const neighbours<Real> &z = along[GW_Z], &y = along[GW_Y], &x = along[GW_X];
+    Real levels[BATCH] = {};
+    int bins[BATCH]; /* found first, as a division may branch and keep loads apart */
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+        bins[i] = bin_of(values[i]);
+#pragma unroll 1
+    for (int plane = 0; plane <= (z.apart != 0); plane++, curves += z.apart) {
+        const Real *corners[] = {curves, curves + x.apart, curves + y.apart,
+                                 curves + y.apart + x.apart};
+#pragma unroll
+        for (const Real *&corner : corners)
+            asm volatile("" : "+l"(corner)); /* one instruction then finds a bin */
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            const int bin = bins[i];
+            const Real level = mix(mix(__ldg(corners[0] + bin), __ldg(corners[1] + bin), x.share),
+                                   mix(__ldg(corners[2] + bin), __ldg(corners[3] + bin), x.share),
+                                   y.share + i * step);
+            levels[i] = mix(levels[i], level, plane ? z.share : 1);
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+        values[i] = values[i] == values[i] ? levels[i] : values[i];
+}
+
+/* A walk is cut where it passes between other tiles. */
+template <typename Real>
+static __global__ void GW_BOUNDS(THREADS, sizeof(Real) == 4 ? 2 : 1)
+    map_kernel(GW_PARAMETER pass work) {
     const gw_clahe_work &of = work.of;
-    const walk mine = walk_of(work);
+    walk mine = walk_of(work);
     if (mine.rows <= 0)
         return;
     const binning<Real> bin_of(of, mine.layer);
     const neighbours<Real> z = neighbours_of<Real>(of, GW_Z, mine.at[GW_Z]);
     const neighbours<Real> x = neighbours_of<Real>(of, GW_X, mine.at[GW_X]);
-    neighbours<Real> y = neighbours_of<Real>(of, GW_Y, mine.at[GW_Y]);
     const Real *curves =
         (const Real *)of.curves + mine.layer * of.layer_tiles * of.bins + z.first + x.first;
     const Real step = 1 / (Real)of.tile[GW_Y];
     char *column = column_of(of.output, mine);
-    int64_t top = mine.at[GW_Y]; /* the row that has y's share */
-    visit_batches<Real>(of, mine, false, [&](Real(&values)[BATCH], int64_t row, int count) {
+    for (int left = mine.rows; left > 0; left -= mine.rows, mine.at[GW_Y] += mine.rows) {
+        const neighbours<Real> y = neighbours_of<Real>(of, GW_Y, mine.at[GW_Y]);
+        mine.rows = (int)gw_min(left, y.end - mine.at[GW_Y]);
+        visit_batches<Real>(of, mine, false, [&](Real(&values)[BATCH], int64_t row, int count) {
+            neighbours<Real> along[] = {z, y, x};
+            along[GW_Y].share += (Real)(int)(row - mine.at[GW_Y]) * step;
+            interpolate(curves + y.first, along, step, bin_of, values);
+            char *to = column + row * of.output.stride[GW_Y];
+            gw_with_encoder<Real>(of.output, [&](auto store) {
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) {
-            if (row + i == y.end && i < count)
-                y = neighbours_of<Real>(of, GW_Y, top = row + i);
-            const Real share = y.share + (Real)(int)(row + i - top) * step;
-            const auto in_plane = [&](const Real *at) {
-                return mix(mix(__ldg(at), __ldg(at + x.apart), x.share),
-                           mix(__ldg(at + y.apart), __ldg(at + y.apart + x.apart), x.share), share);
-            };
-            const Real *at = curves + y.first + bin_of(values[i]);
-            const Real level =
-                z.apart ? mix(in_plane(at), in_plane(at + z.apart), z.share) : in_plane(at);
-            values[i] = values[i] == values[i] ? level : values[i];
-        }
-        gw_with_encoder<Real>(of.output, [&](auto store) {
-#pragma unroll
-            for (int i = 0; i < BATCH; i++)
-                if (i < count)
-                    store(column + (row + i) * of.output.stride[GW_Y], values[i]);
+                for (int i = 0; i < BATCH; i++, to += of.output.stride[GW_Y])
+                    if (i < count)
+                        store(to, values[i]);
+            });
         });
-    });
+    }
 }
 
 /* `kernels` are for float32 and float64. */
@@ -297,9 +348,14 @@ static gw_status count(gw_job *job, const gw_clahe_work *work, gw_buffer *) {
 
 static gw_status fit(gw_job *job, const gw_clahe_work *work, gw_buffer *) {
     const bool wide = gw_dtype_result(work->input.dtype) == GW_FLOAT64;
+    const int64_t tiles = work->input.layers * work->layer_tiles;
+    const int stretch = GW_WARP * (int)gw_divide_up(work->bins, MOST_FITTING_THREADS);
+    const unsigned warps = (unsigned)gw_divide_up(work->bins, stretch);
+    if (tiles > INT32_MAX)
+        return GW_FAIL(GW_ERROR_VALUE, "there are too many tiles for a GPU; use the CPU");
     return gw_launch(job, "CLAHE curves", wide ? fit_kernel<double> : fit_kernel<float>,
-                     (unsigned)gw_divide_up(work->input.layers * work->layer_tiles, WARPS),
-                     dim3(GW_WARP, WARPS), 0, *work);
+                     (unsigned)tiles, dim3(GW_WARP, warps), warps * sizeof(long long), *work,
+                     stretch);
 }
 
 static gw_status map(gw_job *job, const gw_clahe_work *work, gw_buffer *) {
