@@ -1,4 +1,4 @@
-"""Rank filters and morphology, beside CuPy on a GPU, and OpenCV or else SciPy on the CPU."""
+"""Rank filters and morphology, beside CuPy or cuCIM on a GPU, and OpenCV or SciPy on the CPU."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -69,11 +69,17 @@ def job(bench: Bench, name: str, shape: Shape, dtype: str, window: Any, iteratio
             call = partial(function, a[:rows], mode="nearest", **keywords)
         return Way(call, error, 0, rows / len(a))
 
+    def cucim() -> Way:
+        median = need("cucim.skimage.filters").median
+        return Way(partial(median, a, window, algorithm="histogram"), error, 0)
+
     plain = partial(getattr(gw, name), a, window, *[iterations] * (name != "median"))
     made = Job(a.size, Way(plain, error, 0), bench.copy_rate / (2 * a.itemsize))
     in_opencv = name != "median" or (is_box and (dtype == "uint8" or len(cells) <= 5))
     if not bench.gpu and a.ndim == 2 and in_opencv:
         made.peers = {"OpenCV": lambda: Way(opencv_call(a, name, cells, iterations), error, 0)}
+    elif bench.gpu and name == "median" and len(cells) > 15:  # CuPy sorts every window
+        made.peers = {"cuCIM": cucim}
     else:
         made.peers = {"CuPy" if bench.gpu else "SciPy": ndimage}
     return made
@@ -89,11 +95,13 @@ def rows(bench: Bench) -> Iterator[Row]:
         return Row(f"{name} {size} {dtype}, {label}", make, "rates" if listed else None)
 
     for side in 3, 5, 7, 15:
-        yield row("median", f"{side}x{side}", "float32", (side, side), listed=side != 7)
+        yield row(
+            "median", f"{side}x{side}", "float32", (side, side), listed=bench.gpu or side != 7
+        )
     for side in (31,) if bench.gpu else (3, 5, 15, 31):
         yield row("median", f"{side}x{side}", "uint8", (side, side), listed=side > 5)
     if bench.gpu:
-        yield row("median", "31x31", "12-bit", (31, 31), listed=False)
+        yield row("median", "31x31", "12-bit", (31, 31))
     yield row("median", "disk of radius 7", "uint16", gw.kernels.disk(7), listed=False)
     yield row("median", "3^3", "uint16", (3, 3, 3))
     for side in 5, 51:

@@ -99,12 +99,14 @@ def measure(bench: Bench, shape: Shape, side: int) -> Job:
     labels, values = y[:, None] * (shape[1] // side) + x + 1, bench.random(shape)
     count = math.prod(shape) // side**2
     wanted = harness.read(values, np.ix_(np.arange(side), np.arange(side))).mean()
-    plain = Way(
-        lambda: gw.measure(labels, values, count=count).mean,
-        harness.error_at([np.array([0])], wanted),
-        1e-12,
-    )
-    return Job(labels.size, plain, bench.read_rate / 8)
+    error = harness.error_at([np.array([0])], wanted)
+    plain = Way(lambda: gw.measure(labels, values, count=count).mean, error, 1e-12)
+
+    def means() -> Way:
+        index = bench.xp.arange(1, count + 1, dtype="int32")
+        return Way(partial(ndimage(bench).mean, values, labels, index), error, 1e-6)
+
+    return Job(labels.size, plain, bench.read_rate / 8, {"CuPy mean": means} if bench.gpu else {})
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -121,5 +123,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row(f"distance {name}", on_blobs(distance, volume))
     yield Row("distance 4096^2, large regions", on_blobs(distance, image, 40, 0.8), None)
     yield Row(f"distance {name}, uneven", on_blobs(distance, volume, spacing=(2.3, 1, 1)), None)
-    yield Row("measure 4096^2, one region", partial(measure, bench, image, 4096), None)
+    yield Row(
+        "measure 4096^2, one region",
+        partial(measure, bench, image, 4096),
+        "rates" if bench.gpu else None,
+    )
     yield Row("measure 4096^2, a million regions", partial(measure, bench, image, 4))

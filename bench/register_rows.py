@@ -91,9 +91,18 @@ def clahe(bench: Bench, dtype: str, bins: int | None = None) -> Job:
     def way(call: Callable[[], Any], white: float = 1) -> Way:
         return Way(call, harness.error_at(cells, wanted * white), 0.01)
 
-    peers = {} if bench.gpu else {"OpenCV": lambda: way(lambda: opencv(a), top)}
+    def cucim() -> Way:
+        """It stretches its result to the whole range, and shares out what it clips otherwise."""
+        equalize = need("cucim.skimage.exposure").equalize_adapthist
+        return Way(lambda: equalize(a, clip_limit=2 / 256), harness.error_at(cells, wanted), 0.05)
+
+    peers: dict[str, Callable[[], Way]] = {}
+    if bench.gpu and bins is None:
+        peers = {"cuCIM": cucim}
+    elif not bench.gpu and fine:
+        peers = {"OpenCV": lambda: way(lambda: opencv(a), top)}
     plain = way(lambda: gw.clahe(a, bins=bins))
-    return Job(a.size, plain, bench.copy_rate / (2 * a.itemsize + 4), peers if fine else {})
+    return Job(a.size, plain, bench.copy_rate / (2 * a.itemsize + 4), peers)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
