@@ -1,9 +1,10 @@
-/* Handing the CPU's erosions and dilations of a bool array to binary morphology. */
+/* Handing erosions and dilations of a bool array to binary morphology. */
 #include "rank/plan.h"
 
 enum {
-    LEAST_ROW = 32,       /* cells; shorter rows would waste most of their words */
-    MOST_CELLS = 1 << 20, /* of the box around a window */
+    LEAST_ROW = 32,           /* cells; shorter rows would waste most of their words */
+    MOST_CELLS = 1 << 20,     /* of the box around a window */
+    LEAST_GPU_WORK = 1 << 26, /* cells times rows of the window, to outweigh more launches */
     NO_BORDER = -1
 };
 
@@ -24,6 +25,17 @@ static int border_for(const gw_rank_request *request, bool dilates) {
                       : NO_BORDER;
 }
 
+/* A GPU's passes take a box in a plane at the memory's speed, and host arrays in pieces. */
+static bool gains_on_gpu(const gw_rank_plan *plan) {
+    const gw_rank_request *request = &plan->request;
+    const gw_footprint *window = &request->window;
+    const double rows = (double)window->size[GW_Z] * (double)window->size[GW_Y];
+    return gw_device_equal(request->like.device, plan->device) &&
+           (window->cells || window->size[GW_Z] > 1) &&
+           (double)gw_view_count(&request->like) * rows * (double)request->iterations >=
+               LEAST_GPU_WORK;
+}
+
 static bool suits_bits(const gw_rank_plan *plan) {
     const gw_rank_request *request = &plan->request;
     const gw_footprint *window = &request->window;
@@ -37,10 +49,10 @@ static bool suits_bits(const gw_rank_plan *plan) {
     const bool extreme = request->kind == GW_RANK_NTH
                              ? request->rank == 0 || request->rank == window->count - 1
                              : request->kind != GW_RANK_MEDIAN && request->kind != GW_RANK_TOP_HAT;
-    /* Binary morphology cannot go in pieces. A GPU's folds already fuse iterations. */
-    return extreme && plan->device.kind == GW_DEVICE_CPU && like->dtype == GW_BOOL &&
-           request->dtype == GW_BOOL && !request->raised && cells <= MOST_CELLS &&
-           gw_context_memory_bytes(plan->context) == 0 &&
+    /* Binary morphology cannot go in pieces. */
+    return extreme && (plan->device.kind == GW_DEVICE_CPU || gains_on_gpu(plan)) &&
+           like->dtype == GW_BOOL && request->dtype == GW_BOOL && !request->raised &&
+           cells <= MOST_CELLS && gw_context_memory_bytes(plan->context) == 0 &&
            like->shape[request->frame.index[request->frame.count - 1]] >= LEAST_ROW &&
            border_for(request, false) != NO_BORDER;
 }
