@@ -48,6 +48,9 @@ typedef struct gw_rank_pass {
     gw_folds folds;
     bool merges;
 
+    /* A minimum that the back end takes whole, without folds. */
+    bool boxed;
+
     /* Any other rank has NaNs last. If it omits them, it is the median of the rest. */
     int64_t rank;
     bool omits;
@@ -67,6 +70,7 @@ typedef struct gw_tile_limits {
     int64_t pitch_step;  /* a pitch is a multiple of this; 0 if it is a power of two */
     int lanes;           /* tiles, one below the other, that share a buffer's cells */
     int64_t good_pitch;  /* longer rows are slower; 0 if they are not */
+    int64_t box_side;    /* a box in a plane needs no folds up to this; 0 if all do */
 } gw_tile_limits;
 
 /* The medians that have a sorting network. */

@@ -84,7 +84,8 @@ GW_NETWORK lanes gw_network_pick(const lanes *middle, const lanes *row, int coun
 }
 
 /* Declares and runs a march over `rows` outputs, rounded up to even. READ(y, i) is value i of the
- * window's row y, and WRITE(y, value) takes an output. `side` and `count` are constants. */
+ * window's row y, and WRITE(y, value) takes an output, the lower of two first. `side` and `count`
+ * are constants. */
 #define GW_NETWORK_MARCH(side, count, rows, READ, WRITE)                                           \
     do {                                                                                           \
         lanes pairs[GW_MOST_PAIRS * 2 * GW_LONGEST_ROW], middle[GW_LONGEST_ROW + 1];               \
@@ -99,8 +100,8 @@ GW_NETWORK lanes gw_network_pick(const lanes *middle, const lanes *row, int coun
         for (int top = 0; top < (rows); top += 2) {                                                \
             GW_NETWORK_PAIR(last, top + 2 * last, count, READ);                                    \
             gw_network_middle(middle, pairs, side, count);                                         \
-            WRITE(top, gw_network_pick(middle, evens, count));                                     \
             WRITE(top + 1, gw_network_pick(middle, odd, count));                                   \
+            WRITE(top, gw_network_pick(middle, evens, count));                                     \
             gw_network_copy(pairs, pairs + 2 * (count), (last - 1) * 2 * (count));                 \
             gw_network_copy(evens, evens + (count), last * (count));                               \
         }                                                                                          \

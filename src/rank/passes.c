@@ -8,7 +8,8 @@
 static const double SHARE_TO_FUSE = 0.5, SHARE_TO_KEEP_WHOLE = 0.15;
 
 enum {
-    MOST_FUSED_STEPS = 8
+    MOST_FUSED_STEPS = 8,
+    LEAST_BOXED = 16 /* cells along a layer's y and x; the tiles of folds suit fewer */
 };
 
 static gw_status append(gw_rank_plan *plan, const gw_rank_pass *pass) {
@@ -36,6 +37,7 @@ static void begin_stage(gw_rank_plan *plan, int64_t repeats) {
 
 typedef struct planner {
     gw_rank_plan *plan;
+    const gw_job *job;
     gw_tile_limits limits;
     gw_rank_pass pass; /* the latest that was tried */
 } planner;
@@ -62,9 +64,28 @@ static gw_status add_slices(planner *p, const gw_footprint *window) {
     return add_slices(p, &high);
 }
 
+/* Appends a pass without folds, which the back end prepares. */
+static gw_status add_prepared(const planner *p, const gw_rank_pass *pass) {
+    gw_rank_plan *plan = p->plan;
+    GW_TRY(append(plan, pass));
+    return GW_BACKEND(p->job->device, gw_rank)
+        ->prepare(p->job, &plan->passes[plan->pass_count - 1]);
+}
+
+static bool is_boxed(const planner *p, const gw_footprint *window) {
+    return !window->cells && window->size[GW_Z] == 1 &&
+           gw_max(window->size[GW_Y], window->size[GW_X]) <= p->limits.box_side &&
+           gw_min(p->pass.size[GW_Y], p->pass.size[GW_X]) >= LEAST_BOXED;
+}
+
 static gw_status add_stage(planner *p, const gw_footprint *window, int64_t repeats) {
     begin_stage(p->plan, repeats);
-    return add_slices(p, window);
+    if (!is_boxed(p, window))
+        return add_slices(p, window);
+    gw_rank_pass pass = p->pass;
+    pass.window = *window;
+    pass.boxed = true;
+    return add_prepared(p, &pass);
 }
 
 /* Past one period of any boundary rule, a longer side meets no new value. */
@@ -104,7 +125,7 @@ static gw_status add_box(planner *p, gw_footprint box, int64_t repeats) {
     }
     shorten_box(&box, p->pass.size);
     for (int axis = GW_Z; axis < GW_X && repeats == 1 && box.count > box.size[axis]; axis++) {
-        if (axis == GW_Y && try_window(p, &box, 1) >= SHARE_TO_FUSE)
+        if (axis == GW_Y && (is_boxed(p, &box) || try_window(p, &box, 1) >= SHARE_TO_FUSE))
             break;
         GW_TRY(add_line(p, &box, axis));
         box.origin[axis] = 0;
@@ -141,7 +162,7 @@ static gw_status add_extreme(planner *p, const gw_footprint *window, bool greate
 
 /* ---- Whole filters ---- */
 
-static gw_status add_raised(planner *p, const gw_job *job) {
+static gw_status add_raised(planner *p) {
     gw_rank_plan *plan = p->plan;
     const gw_rank_request *request = &plan->request;
     p->pass.dtype = request->like.dtype == GW_BOOL ? GW_UINT8 : request->like.dtype;
@@ -150,13 +171,12 @@ static gw_status add_raised(planner *p, const gw_job *job) {
     p->pass.raised = true;
     p->pass.first_offset = request->first_offset;
     begin_stage(plan, 1);
-    GW_TRY(append(plan, &p->pass));
-    GW_TRY(GW_BACKEND(job->device, gw_rank)->prepare(job, plan->passes));
-    return gw_buffer_fill(job, &plan->passes->table, request->raised,
+    GW_TRY(add_prepared(p, &p->pass));
+    return gw_buffer_fill(p->job, &plan->passes->table, request->raised,
                           request->window.count * (int64_t)sizeof *request->raised);
 }
 
-static gw_status add_rank(planner *p, const gw_job *job) {
+static gw_status add_rank(planner *p) {
     gw_rank_plan *plan = p->plan;
     const gw_rank_request *request = &plan->request;
     if (request->rank == 0 || request->rank == request->window.count - 1)
@@ -166,18 +186,17 @@ static gw_status add_rank(planner *p, const gw_job *job) {
     p->pass.rank = request->rank;
     p->pass.omits = request->omits;
     begin_stage(plan, 1);
-    GW_TRY(append(plan, &p->pass));
-    return GW_BACKEND(job->device, gw_rank)->prepare(job, plan->passes);
+    return add_prepared(p, &p->pass);
 }
 
-static gw_status add_filter(planner *p, const gw_job *job) {
+static gw_status add_filter(planner *p) {
     const gw_rank_request *request = &p->plan->request;
     const gw_rank_kind kind = request->kind;
     const gw_footprint mirror = gw_footprint_mirror(&request->window);
     if (request->raised)
-        return add_raised(p, job);
+        return add_raised(p);
     if (kind <= GW_RANK_NTH)
-        return add_rank(p, job);
+        return add_rank(p);
     if (request->iterations == 0)
         return add_stage(p, &(gw_footprint){.size = {1, 1, 1}, .count = 1}, 1);
     if (kind == GW_RANK_DILATE || kind == GW_RANK_CLOSING)
@@ -203,13 +222,14 @@ gw_status gw_rank_plan_passes(gw_rank_plan *plan, const gw_job *job, const int64
     const gw_stack stack = gw_stack_from_view(&like, &request->frame);
     planner p = {
         .plan = plan,
+        .job = job,
         .limits = GW_BACKEND(job->device, gw_rank)->fold_limits(job, dtype),
         .pass = {.dtype = dtype,
                  .keys = gw_rank_keys_of(dtype, false, false),
                  .border = request->border,
                  .fill = gw_rank_bits(gw_element_from_double(request->border.fill, dtype), dtype)}};
     memcpy(p.pass.size, stack.size, sizeof stack.size);
-    GW_TRY(add_filter(&p, job));
+    GW_TRY(add_filter(&p));
     const int64_t cells = gw_view_count(&like);
     if (count_stages(plan) > 1)
         GW_TRY(gw_buffer_reserve(job, &plan->between, cells, gw_element_size(dtype)));

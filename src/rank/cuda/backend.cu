@@ -14,6 +14,11 @@ gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_sta
     frame.output = *output;
     frame.tiling = gw_tiling_make(output->size, step);
     frame.keys = pass->keys;
+    const bool narrow = gw_rank_lanes(pass->dtype) == 2;
+    const uint64_t all = UINT64_MAX >> (64 - 8 * gw_element_size(pass->dtype));
+    frame.key_mask = (GW_RANK_INTEGER_KEY(uint64_t, pass->keys, 0) & all) * (narrow ? 0x10001 : 1);
+    frame.magnitude = pass->keys.is_float ? all >> 1 : 0;
+    frame.output_order = !output->swapped ? 0x3210 : narrow ? 0x2301 : 0x0123;
     /* As the input would hold it. */
     frame.fill = input->swapped ? gw_swap64(pass->fill) >> (64 - 8 * gw_element_size(pass->dtype))
                                 : pass->fill;
@@ -36,15 +41,19 @@ gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_sta
 static gw_status prepare(const gw_job *job, gw_rank_pass *pass) {
     if (pass->raised)
         gw_rank_raise_prepare(pass);
-    return pass->raised || gw_rank_network_prepare(job, pass) ? GW_OK
-                                                              : gw_rank_radix_prepare(job, pass);
+    else if (pass->boxed)
+        gw_rank_box_prepare(pass);
+    else if (!gw_rank_network_prepare(job, pass))
+        return gw_rank_radix_prepare(job, pass);
+    return GW_OK;
 }
 
 static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                      const gw_stack *output, gw_buffer *) {
     return (pass->raised                        ? gw_rank_raise
+            : pass->boxed                       ? gw_rank_box
             : pass->folds.count                 ? gw_rank_fold
-            : pass->route == GW_RANK_BY_NETWORK ? gw_rank_network_run
+            : pass->route <= GW_RANK_BY_SORTING ? gw_rank_network_run
                                                 : gw_rank_radix_run)(job, pass, input, output);
 }
 

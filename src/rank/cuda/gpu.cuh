@@ -18,6 +18,7 @@ enum {
 /* A pass's route. */
 enum {
     GW_RANK_BY_NETWORK,
+    GW_RANK_BY_SORTING,
     GW_RANK_BY_PLANES,
     GW_RANK_BY_HISTOGRAM
 };
@@ -30,6 +31,9 @@ struct gw_rank_frame {
     gw_boundary rule[3];
     int64_t origin[3];
     uint64_t fill;
+    uint64_t key_mask,
+        magnitude; /* a word's GW_RANK_INTEGER_KEY() of 0; a float's bits but its sign, else 0 */
+    uint32_t output_order; /* of a word's bytes, for __byte_perm() */
     int size[3], window[3], pitch, rows, planes;
     int span_shift; /* log2 of the threads along a row */
     int rank;
@@ -42,6 +46,11 @@ gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_sta
 gw_tile_limits gw_rank_fold_limits(const gw_job *job, gw_dtype dtype);
 gw_status gw_rank_fold(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                        const gw_stack *output);
+
+int64_t gw_rank_box_side(const gw_job *job);
+void gw_rank_box_prepare(gw_rank_pass *pass);
+gw_status gw_rank_box(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                      const gw_stack *output);
 
 void gw_rank_raise_prepare(gw_rank_pass *pass);
 gw_status gw_rank_raise(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
@@ -120,47 +129,79 @@ struct gw_words {
             return __byte_perm(word, 0, LANES == 2 ? 0x2301 : 0x0123);
     }
 
-    GW_DEVICE Word integer_mask(const gw_rank_keys &keys) {
-        return pack(GW_RANK_INTEGER_KEY(Cell, keys, 0), GW_RANK_INTEGER_KEY(Cell, keys, 0));
+    /* Inverts the magnitude of each negative float. */
+    GW_DEVICE Word flip(const gw_rank_frame &frame, Word word) {
+        return word ^ (word >> (8 * sizeof(Cell) - 1) & pack(1, 1)) * (Word)frame.magnitude;
     }
 
-    /* From an array's bits to keys. Returns whether it met a NaN. */
+    /* Replaces each NaN by the one that has keys.nan as its key. */
+    GW_RARELY Word with_one_nan(const gw_rank_keys &keys, Word word) {
+        const Cell a = lane(word, 0), b = lane(word, LANES - 1);
+        const Cell nan = GW_RANK_FLOAT_BITS(Cell, keys, (Cell)keys.nan);
+        return pack(GW_RANK_IS_NAN(Cell, keys, a) ? nan : a,
+                    GW_RANK_IS_NAN(Cell, keys, b) ? nan : b);
+    }
+
+    /* From an array's bits to the keys of rank/keys.h. Returns whether it met a NaN. Integer
+     * instructions bound these kernels, so one test serves all the words. */
     template <int COUNT>
-    GW_DEVICE bool encode(const gw_rank_keys &keys, bool swapped, Word (&words)[COUNT]) {
-        bool has_nan = false;
+    GW_DEVICE bool encode(const gw_rank_frame &frame, bool swapped, Word (&words)[COUNT]) {
         if (sizeof(Cell) > 1 && swapped)
 #pragma unroll
             for (Word &word : words)
                 word = swap(word);
-        if (sizeof(Cell) == 1 && keys.is_bool)
+        if (sizeof(Cell) == 1 && frame.keys.is_bool)
 #pragma unroll
             for (Word &word : words)
                 word = least(word, pack(1, 1));
-        if (sizeof(Cell) > 1 && keys.is_float)
-#pragma unroll
-            for (Word &word : words) {
-                const Cell a = lane(word, 0), b = lane(word, LANES - 1);
-                has_nan |= GW_RANK_IS_NAN(Cell, keys, a) || GW_RANK_IS_NAN(Cell, keys, b);
-                word = pack(GW_RANK_FLOAT_KEY(Cell, keys, a), GW_RANK_FLOAT_KEY(Cell, keys, b));
-            }
-        else
+        if (sizeof(Cell) == 1 || !frame.keys.is_float) {
 #pragma unroll
             for (Word &word : words)
-                word ^= integer_mask(keys);
+                word ^= (Word)frame.key_mask;
+            return false;
+        }
+        /* Doubling drops the sign; the first lane's becomes the second's lowest bit. */
+        const Cell top = (Cell)(2 * frame.keys.infinity + 1);
+        Word most = pack(top, top);
+#pragma unroll
+        for (const Word word : words)
+            most = greatest(most, 2 * word);
+        const bool has_nan = most != pack(top, top);
+        if (has_nan)
+#pragma unroll
+            for (Word &word : words)
+                word = with_one_nan(frame.keys, word);
+#pragma unroll
+        for (Word &word : words)
+            word = flip(frame, word) ^ (Word)frame.key_mask;
         return has_nan;
     }
 
-    /* GW_RANK_FLOAT_BITS() or GW_RANK_INTEGER_KEY() on both lanes, without a branch. */
-    GW_DEVICE Word decode(const gw_rank_keys &keys, bool swapped, Word word) {
-        if (sizeof(Cell) == 1)
-            return word ^ integer_mask(keys);
-        const Word magnitude = keys.is_float ? (Cell)~keys.sign : 0;
-        const Word negative = (word ^ (Word)~keys.invert) >> (8 * sizeof(Cell) - 1) & pack(1, 1);
-        word ^= integer_mask(keys) ^ negative * magnitude;
-        if constexpr (sizeof(Cell) == 8)
-            return swapped ? swap(word) : word;
+    /* From keys to the output's bits, without a branch. */
+    GW_DEVICE Word decode(const gw_rank_frame &frame, Word word) {
+        word ^= (Word)frame.key_mask;
+        if constexpr (sizeof(Cell) == 1)
+            return word;
+        else if constexpr (sizeof(Cell) == 8)
+            return frame.output.swapped ? swap(flip(frame, word)) : flip(frame, word);
         else
-            return __byte_perm(word, 0, !swapped ? 0x3210 : LANES == 2 ? 0x2301 : 0x0123);
+            return __byte_perm(flip(frame, word), 0, frame.output_order);
+    }
+};
+
+/* A column whose stride fits 32 bits, so that one instruction finds a row. The compiler is kept
+ * from seeing where its parts come from, or it takes several. */
+struct gw_rank_rows {
+    char *first;
+    int stride;
+
+    __device__ __forceinline__ gw_rank_rows(const char *column, const gw_stack &stack)
+        : first((char *)column), stride((int)gw_fresh((unsigned)stack.stride[GW_Y])) {
+        asm volatile("" : "+l"(first));
+    }
+
+    __device__ __forceinline__ char *operator[](int row) const {
+        return first + (int64_t)row * stride;
     }
 };
 
@@ -192,30 +233,61 @@ GW_DEVICE gw_rank_thread gw_rank_thread_of(const gw_rank_frame &frame) {
             GW_RANK_THREADS >> frame.span_shift};
 }
 
-/* Loads words `first` to `last` of a column inside the array, up to BATCH, all in flight at once.
- * Repeating the last costs less than a test for each. */
+/* A column's cells in one lane of a tile. Rows outside the array read the nearest inside. */
+struct gw_rank_lane {
+    int64_t offset; /* bytes from the column to the first row that is read */
+    int row, last;  /* the thread's first row and the last that is read, counted from that one */
+
+    __device__ __forceinline__ gw_rank_lane(const gw_rank_frame &frame, int64_t top, int group) {
+        const int64_t end = frame.input.size[GW_Y] - 1, first = gw_clamp(top, 0, end);
+        offset = first * frame.input.stride[GW_Y];
+        row = (int)gw_clamp(top - first, -frame.rows, 0) + group;
+        last = (int)(gw_clamp(top + frame.rows - 1, 0, end) - first);
+    }
+
+    __device__ __forceinline__ int clamped(int down) const {
+        return max(min(row + down, last), 0);
+    }
+};
+
+/* Loads every `groups`th row of a column from `first` on, up to BATCH, all in flight at once.
+ * Reading too many costs less than a test for each. */
 template <typename Cell, int BATCH, typename Word>
-GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, int first, int last, const char *upper,
-                                const char *lower, int stride, Word *to, int step) {
+GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, const char *column,
+                                const gw_rank_lane (&lanes)[2], int groups, int first, int count,
+                                Word *to) {
     typedef gw_words<Cell> W;
+    const gw_rank_rows upper(column + lanes[0].offset, frame.input);
+    const gw_rank_rows lower(column + lanes[1].offset, frame.input);
     Word words[BATCH];
+    groups = (int)gw_fresh(groups);
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
-        const int64_t offset = (int64_t)min(first + i, last) * stride;
-        words[i] = __ldg((const Cell *)(upper + offset));
+        const int down = (first + i) * groups;
+        words[i] = __ldg((const Cell *)upper[lanes[0].clamped(down)]);
         if constexpr (W::LANES == 2)
-            words[i] = __byte_perm(words[i], __ldg((const Cell *)(lower + offset)), 0x5410);
+            words[i] =
+                __byte_perm(words[i], __ldg((const Cell *)lower[lanes[1].clamped(down)]), 0x5410);
     }
-    const bool has_nan = W::encode(frame.keys, frame.input.swapped, words);
+    const bool has_nan = W::encode(frame, frame.input.swapped, words);
+    const int step = (int)gw_fresh(groups * frame.pitch * (int)sizeof(Word));
+    const int last = (int)gw_fresh(count - 1 - first);
+    char *start = (char *)to + first * step;
 #pragma unroll
-    for (int i = 0; i < BATCH; i++)
-        if (i <= last - first)
-            to[(first + i) * step] = words[i];
+    for (int i = BATCH - 1; i >= 0; i--) /* those past the last are overwritten */
+        *(Word *)(start + min(i, last) * step) = words[i];
     return has_nan;
 }
 
-/* Loads the tile of the outputs from `corner` on. Returns whether this thread met a NaN. A block
- * spends most of its life waiting for its loads, so BATCH should be a thread's whole share. */
+/* Whether a row lies outside the array, and in some output's window. */
+GW_DEVICE bool gw_rank_is_ruled(const gw_rank_frame &frame, int64_t y) {
+    return (uint64_t)y >= (uint64_t)frame.input.size[GW_Y] &&
+           y < frame.output.size[GW_Y] + frame.origin[GW_Y] + frame.window[GW_Y] - 1;
+}
+
+/* Loads the tile of the outputs from `corner` on. Returns whether this thread may have met a NaN. A
+ * block spends most of its life waiting for its loads, so BATCH should be a thread's whole share.
+ * Rows outside the array are clamped, and then put right one by one if the rule is another. */
 template <typename Cell, int BATCH>
 GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
                             typename gw_words<Cell>::Word *tile) {
@@ -224,9 +296,10 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
     const char *layer = gw_layer_at(frame.input, corner.layer);
     const int64_t top = corner.y + frame.origin[GW_Y], stride = frame.input.stride[GW_Y];
     const int below = (W::LANES - 1) * frame.size[GW_Y];
-    const bool inside = top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y] &&
-                        stride * me.groups == (int)(stride * me.groups);
-    const int width = frame.size[GW_X] + frame.window[GW_X] - 1, step = me.groups * frame.pitch;
+    const gw_rank_lane lanes[] = {{frame, top, me.group}, {frame, top + below, me.group}};
+    const bool clamped = frame.rule[GW_Y] == GW_BOUNDARY_CLAMP ||
+                         (top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y]);
+    const int width = frame.size[GW_X] + frame.window[GW_X] - 1;
     const int mine = (frame.rows - me.group + me.groups - 1) << frame.span_shift >> 8;
     static_assert(GW_RANK_THREADS == 1 << 8, "`mine` divides by me.groups");
     bool has_nan = false;
@@ -235,25 +308,24 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
             const char *column = gw_rank_column(frame, layer, corner.z + frame.origin[GW_Z] + z,
                                                 corner.x + frame.origin[GW_X] + x);
             auto *to = tile + (z * frame.rows + me.group) * frame.pitch + x;
-            if (inside && column) {
-                const char *upper = column + (top + me.group) * stride,
-                           *lower = upper + below * stride;
-                const int down = (int)gw_fresh(me.groups * (unsigned)stride);
+            const bool batched = column && stride == (int)stride;
 #pragma unroll 1
-                for (int i = 0; i < mine && mine > 2; i += BATCH)
-                    has_nan |= gw_rank_load_run<Cell, BATCH>(frame, i, mine - 1, upper, lower, down,
-                                                             to, step);
-                if (mine == 1 || mine == 2) /* as in a signal's one row */
-                    has_nan |=
-                        gw_rank_load_run<Cell, 2>(frame, 0, mine - 1, upper, lower, down, to, step);
+            for (int i = 0; batched && i < mine && mine > 2; i += BATCH)
+                has_nan |=
+                    gw_rank_load_run<Cell, BATCH>(frame, column, lanes, me.groups, i, mine, to);
+            if (batched && (mine == 1 || mine == 2)) /* as in a signal's one row */
+                has_nan |= gw_rank_load_run<Cell, 2>(frame, column, lanes, me.groups, 0, mine, to);
+            if (batched && clamped)
                 continue;
-            }
 #pragma unroll 1
-            for (int y = me.group; y < frame.rows; y += me.groups, to += step) {
+            for (int y = me.group; y < frame.rows; y += me.groups, to += me.groups * frame.pitch) {
+                if (batched && !gw_rank_is_ruled(frame, top + y) &&
+                    !gw_rank_is_ruled(frame, top + below + y))
+                    continue;
                 const Cell first = gw_rank_read<Cell>(frame, column, top + y);
                 typename W::Word word[] = {W::pack(
                     first, W::LANES == 2 ? gw_rank_read<Cell>(frame, column, top + below + y) : 0)};
-                has_nan |= W::encode(frame.keys, frame.input.swapped, word);
+                has_nan |= W::encode(frame, frame.input.swapped, word);
                 *to = word[0];
             }
         }
@@ -289,7 +361,7 @@ struct gw_rank_outputs {
     /* `at` is in row y, which is below size[GW_Y]. */
     __device__ __forceinline__ void put(const gw_rank_frame &frame, char *at, int y,
                                         typename W::Word key) const {
-        const auto bits = W::decode(frame.keys, frame.output.swapped, key);
+        const auto bits = W::decode(frame, key);
         *(Cell *)at = W::lane(bits, 0);
         if (W::LANES == 2 && y < lower_rows)
             *(Cell *)(at + below) = W::lane(bits, 1);
@@ -300,7 +372,7 @@ struct gw_rank_outputs {
         const bool both = W::LANES == 2 && y < lower_rows;
         typename W::Word word[] = {
             W::pack(*(const Cell *)at, both ? *(const Cell *)(at + below) : 0)};
-        W::encode(frame.keys, frame.output.swapped, word);
+        W::encode(frame, frame.output.swapped, word);
         return word[0];
     }
 };

@@ -1,5 +1,6 @@
-/* Small medians. A block loads a tile, and each thread marches down a strip of one column with the
- * sorting network of rank/network.h. The rate of comparisons bounds all but the smallest. */
+/* Ranks of small windows. A block loads a tile, and each thread marches down a strip of one column:
+ * for a median with the sorting network of rank/network.h, and else sorting each window whole. The
+ * rate of comparisons bounds them. */
 #include "rank/cuda/gpu.cuh"
 
 /* Gives each size of cell a type of its own, by which the network finds its comparisons. */
@@ -24,66 +25,116 @@ GW_DEVICE key_lanes<Cell> lanes_max(key_lanes<Cell> a, key_lanes<Cell> b) {
 #define GW_UNROLL _Pragma("unroll")
 #include "rank/network.h"
 
-static const char NAME[] = "median network";
+static const char NETWORK[] = "median network", SORTING[] = "rank by sorting";
 
 enum {
-    FLAT_CELLS = 40 * 128,
-    DEEP_BYTES = 44 << 10
+    TILE_BYTES = 44 << 10,
+    LOADS = 20, /* that a thread has in flight */
+    MOST_SORTED = 49,
+    MOST_WIDE_SORTED = 27 /* more 64-bit keys would spill */
 };
+
+/* Of a tile that is output, for sorting to beat bit planes. */
+static const double LEAST_SHARE = 0.2;
+
+/* Where a window's cells lie in the tile, from its first corner. */
+struct window_cells {
+    int count, offset[MOST_SORTED];
+};
+
+/* ---- NaNs ---- */
 
 /* The values below `bound` in one lane of the window that starts at `from`. */
 template <typename Cell, typename Word>
-GW_DEVICE int count_below(const gw_rank_frame &frame, const Word *from, int lane, Cell bound) {
+GW_DEVICE int count_below(const window_cells &cells, const Word *from, int lane, Cell bound) {
     int count = 0;
 #pragma unroll 1
-    for (int z = 0; z < frame.window[GW_Z]; z++)
-#pragma unroll 1
-        for (int y = 0; y < frame.window[GW_Y]; y++)
-#pragma unroll 1
-            for (int x = 0; x < frame.window[GW_X]; x++)
-                count += gw_words<Cell>::lane(from[(z * frame.rows + y) * frame.pitch + x], lane) <
-                         bound;
+    for (int i = 0; i < cells.count; i++)
+        count += gw_words<Cell>::lane(from[cells.offset[i]], lane) < bound;
     return count;
 }
 
-/* Puts right a median whose window may hold NaNs, which the network ranked last. */
+/* Puts right a result whose window may hold NaNs, which were ranked last. */
 template <typename Cell, typename Word>
-GW_RARELY Word mend(const gw_rank_frame &frame, const Word *from, Word median) {
+GW_RARELY Word mend(const window_cells &cells, bool omits, const Word *from, Word result) {
     typedef gw_words<Cell> W;
     const Cell nan = (Cell)-1;
-    Cell found[] = {W::lane(median, 0), W::lane(median, W::LANES - 1)};
+    Cell found[] = {W::lane(result, 0), W::lane(result, W::LANES - 1)};
 #pragma unroll
     for (int lane = 0; lane < W::LANES; lane++) {
-        const int numbers = count_below(frame, from, lane, nan);
-        if (numbers == 2 * frame.rank + 1)
+        const int numbers = count_below(cells, from, lane, nan);
+        if (numbers == cells.count)
             continue;
-        found[lane] = frame.omits ? 0 : nan;
+        found[lane] = omits ? 0 : nan;
 #pragma unroll 1
-        for (Cell bit = nan - nan / 2; bit && frame.omits; bit >>= 1)
-            if (count_below(frame, from, lane, (Cell)(found[lane] | bit)) <= numbers / 2)
+        for (Cell bit = nan - nan / 2; bit && omits; bit >>= 1)
+            if (count_below(cells, from, lane, (Cell)(found[lane] | bit)) <= numbers / 2)
                 found[lane] |= bit;
     }
     return W::pack(found[0], found[1]);
 }
 
-#define READ(y, i) (lanes{from[(y)*frame.pitch + (i) / SIDE * plane + (i) % SIDE]})
-#define WRITE(y, value)                                                                            \
-    if ((y) < rows)                                                                                \
-        outputs.put(frame, at, first + (y), (value).word);                                         \
-    at += stride
+/* ---- Sorting whole windows ---- */
 
+/* Batcher's merge exchange (Knuth, The Art of Computer Programming, 5.2.2 M), from one pass on. */
+template <int HALF, int BIT, int FAR, typename lanes, int COUNT>
+GW_DEVICE void sort_from(lanes (&v)[COUNT]) {
+    constexpr int APART = FAR ? FAR - BIT : BIT, NEXT = FAR ? FAR / 2 : HALF;
+#pragma unroll
+    for (int i = 0; i + APART < COUNT; i++)
+        if ((i & BIT) == (FAR ? BIT : 0))
+            GW_EXCHANGE(i, i + APART)
+    if constexpr (NEXT > BIT)
+        sort_from<HALF, BIT, NEXT>(v);
+    else if constexpr (BIT > 1)
+        sort_from<HALF, BIT / 2, 0>(v);
+}
+
+/* For a window of LEAST to COUNT cells. */
+template <typename Cell, int LEAST, int COUNT, typename Word>
+GW_DEVICE Word sorted_rank(const window_cells &cells, int rank, const Word *from) {
+    constexpr int HALF = COUNT > 32 ? 32 : COUNT > 16 ? 16 : 8;
+    key_lanes<Cell> v[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        v[i].word = i < LEAST || i < cells.count ? from[cells.offset[i]] : ~(Word)0;
+    sort_from<HALF, HALF, 0>(v);
+#pragma unroll
+    for (int step = 1; step < COUNT; step *= 2) /* an index would move `v` out of registers */
+#pragma unroll
+        for (int i = 0; i + step < COUNT; i += 2 * step)
+            v[i].word = rank & step ? v[i + step].word : v[i].word;
+    return v[0].word;
+}
+
+template <typename Cell, typename Word>
+GW_DEVICE Word any_rank(const window_cells &cells, int rank, const Word *from) {
+    if constexpr (sizeof(Cell) < 8)
+        if (cells.count > MOST_WIDE_SORTED)
+            return sorted_rank<Cell, MOST_WIDE_SORTED + 1, MOST_SORTED>(cells, rank, from);
+    return cells.count <= 9    ? sorted_rank<Cell, 1, 9>(cells, rank, from)
+           : cells.count <= 16 ? sorted_rank<Cell, 10, 16>(cells, rank, from)
+                               : sorted_rank<Cell, 17, MOST_WIDE_SORTED>(cells, rank, from);
+}
+
+/* ---- The kernel ---- */
+
+#define READ(y, i) (lanes{from[(y)*frame.pitch + (i) / SIDE * plane + (i) % SIDE]})
+/* With an odd number of rows, the one too many is written first, and over the last. */
+#define WRITE(y, value) put(min(y, rows - 1), (value).word)
+
+/* A network takes SIDE rows of COUNT values. With a SIDE of 0, windows are sorted whole. */
 template <typename Cell, int SIDE, int COUNT>
 static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7 ? 2
-                                                  : COUNT > 3                    ? 3
+                                                  : COUNT != 3                   ? 3
                                                                                  : 4)
-    network_kernel(GW_PARAMETER gw_rank_frame frame, int strips, int strip_rows,
-                   int64_t first_layer) {
+    network_kernel(GW_PARAMETER gw_rank_frame frame, GW_PARAMETER window_cells cells, int strips,
+                   int strip_rows, int64_t first_layer) {
     typedef key_lanes<Cell> lanes;
     auto *tile = gw_shared<typename gw_words<Cell>::Word>();
     const gw_corner corner = gw_block_corner(frame.tiling, first_layer);
     const bool has_nan = __syncthreads_or(
-        gw_rank_load<Cell, FLAT_CELLS / GW_RANK_THREADS / (sizeof(Cell) == 4 ? 1 : 2)>(
-            frame, corner, tile));
+        gw_rank_load<Cell, LOADS / (sizeof(Cell) == 4 ? 1 : 2)>(frame, corner, tile));
     const gw_rank_thread me = gw_rank_thread_of(frame);
     const gw_rank_outputs<Cell> outputs(frame, corner);
     const int plane = frame.rows * frame.pitch;
@@ -93,18 +144,24 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7
         const int rows = min(strip_rows, outputs.size[GW_Y] - first);
         for (int x = me.x; x < outputs.size[GW_X] && rows > 0; x += me.span) {
             const auto *from = tile + z * plane + first * frame.pitch + x;
-            char *at = outputs.corner + gw_stack_offset(&frame.output, z, first, x);
-            GW_NETWORK_MARCH(SIDE, COUNT, rows, READ, WRITE);
+            char *column = outputs.corner + gw_stack_offset(&frame.output, z, first, x);
+            const auto put = [&](unsigned y, auto key) {
+                outputs.put(frame, column + y * stride, first + y, key);
+            };
+            if constexpr (SIDE > 0)
+                GW_NETWORK_MARCH(SIDE, COUNT, rows, READ, WRITE);
 #pragma unroll 1
-            for (int y = 0; sizeof(Cell) > 1 && has_nan && y < rows; y++) {
-                at = outputs.corner + gw_stack_offset(&frame.output, z, first + y, x);
-                outputs.put(
-                    frame, at, first + y,
-                    mend<Cell>(frame, from + y * frame.pitch, outputs.get(frame, at, first + y)));
-            }
+            for (int y = 0; SIDE == 0 && y < rows; y++)
+                put(y, any_rank<Cell>(cells, frame.rank, from + y * frame.pitch));
+#pragma unroll 1
+            for (int y = 0; sizeof(Cell) > 1 && has_nan && y < rows; y++)
+                put(y, mend<Cell>(cells, frame.omits, from + y * frame.pitch,
+                                  outputs.get(frame, column + y * stride, first + y)));
         }
     }
 }
+
+/* ---- The host ---- */
 
 /* A march over an odd number of rows reads one more. */
 static size_t shared_bytes_of(const gw_rank_pass *pass) {
@@ -112,35 +169,51 @@ static size_t shared_bytes_of(const gw_rank_pass *pass) {
 }
 
 bool gw_rank_network_prepare(const gw_job *job, gw_rank_pass *pass) {
-    const gw_network network = gw_rank_network(pass);
     const int bytes = gw_rank_word_bytes(pass->dtype);
-    const bool deep = network == GW_NETWORK_3X3X3;
+    const gw_network network = gw_rank_network(pass);
     /* The larger networks would spill 64-bit keys. */
-    if (!network || (bytes == 8 && network > GW_NETWORK_5X5) || gw_probe_bars(job->probe, NAME))
+    const bool marches =
+        network && (bytes < 8 || network <= GW_NETWORK_5X5) && !gw_probe_bars(job->probe, NETWORK);
+    const bool sorts = pass->window.count <= (bytes < 8 ? MOST_SORTED : MOST_WIDE_SORTED) &&
+                       !gw_probe_bars(job->probe, SORTING);
+    if (!marches && !sorts)
         return false;
+    const bool deep = pass->window.size[GW_Z] > 1;
     const gw_tile_limits limits = {
-        0, 0, deep ? 64 : 128, 0, gw_rank_lanes(pass->dtype), GW_RANK_THREADS};
-    pass->route = GW_RANK_BY_NETWORK;
-    return gw_rank_fit_tile(&limits, deep ? DEEP_BYTES / bytes : (int)FLAT_CELLS, pass->size,
-                            pass->window.size, &pass->tile) > 0 &&
-           shared_bytes_of(pass) <= job->gpu.shared_bytes;
+        0, 0, deep ? 64 : 128, 0, gw_rank_lanes(pass->dtype), GW_RANK_THREADS, 0};
+    pass->route = marches ? GW_RANK_BY_NETWORK : GW_RANK_BY_SORTING;
+    const double share =
+        gw_rank_fit_tile(&limits, TILE_BYTES / bytes, pass->size, pass->window.size, &pass->tile);
+    return share > (marches ? 0 : LEAST_SHARE) && shared_bytes_of(pass) <= job->gpu.shared_bytes;
+}
+
+static window_cells cells_of(const gw_rank_pass *pass) {
+    const gw_rank_tile *tile = &pass->tile;
+    window_cells cells = {};
+    for (gw_chord chord = {}; gw_footprint_next(&pass->window, &chord);)
+        for (int64_t x = chord.x; x < chord.x + chord.length; x++)
+            cells.offset[cells.count++] = (int)((chord.z * tile->rows + chord.y) * tile->pitch + x);
+    return cells;
 }
 
 gw_status gw_rank_network_run(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                               const gw_stack *output) {
     const gw_rank_frame frame = gw_rank_frame_of(pass, gw_rank_lanes(pass->dtype), input, output);
-    const gw_network network = gw_rank_network(pass);
+    const gw_network network =
+        pass->route == GW_RANK_BY_NETWORK ? gw_rank_network(pass) : GW_NETWORK_NONE;
     const int strips = (int)gw_divide_up(GW_RANK_THREADS >> frame.span_shift, frame.size[GW_Z]);
     const int strip_rows = (int)gw_round_up(gw_divide_up(frame.size[GW_Y], strips), 2);
     return gw_rank_with_cell(pass->dtype, [&](auto cell) {
         typedef decltype(cell) Cell;
-        auto kernel =
-            network == GW_NETWORK_3X3 ? network_kernel<Cell, 3, 3> : network_kernel<Cell, 5, 5>;
+        auto kernel = !network                    ? network_kernel<Cell, 0, 0>
+                      : network == GW_NETWORK_3X3 ? network_kernel<Cell, 3, 3>
+                                                  : network_kernel<Cell, 5, 5>;
         if constexpr (sizeof(Cell) < 8)
             if (network > GW_NETWORK_5X5)
                 kernel = network == GW_NETWORK_7X7 ? network_kernel<Cell, 7, 7>
                                                    : network_kernel<Cell, 3, 9>;
-        return gw_launch_layers(job, NAME, kernel, frame.tiling, input->layers, GW_RANK_THREADS,
-                                shared_bytes_of(pass), frame, strips, strip_rows);
+        return gw_launch_layers(job, network ? NETWORK : SORTING, kernel, frame.tiling,
+                                input->layers, GW_RANK_THREADS, shared_bytes_of(pass), frame,
+                                cells_of(pass), strips, strip_rows);
     });
 }

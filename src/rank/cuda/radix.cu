@@ -48,7 +48,7 @@ template <typename Cell>
 GW_DEVICE uint64_t read_key_as(const gw_rank_frame &frame, const char *column, int64_t y) {
     typedef gw_words<Cell> W;
     typename W::Word word[] = {gw_rank_read<Cell>(frame, column, y)};
-    W::encode(frame.keys, frame.input.swapped, word);
+    W::encode(frame, frame.input.swapped, word);
     return W::lane(word[0], 0);
 }
 
@@ -65,7 +65,7 @@ GW_DEVICE uint64_t read_key(const gw_rank_frame &frame, int bits, const char *la
 
 template <typename Cell>
 GW_DEVICE void write_key_as(const gw_rank_frame &frame, char *at, uint64_t key) {
-    *(Cell *)at = (Cell)gw_words<Cell>::decode(frame.keys, frame.output.swapped, (Cell)key);
+    *(Cell *)at = (Cell)gw_words<Cell>::decode(frame, (Cell)key);
 }
 
 GW_DEVICE void write_key(const gw_rank_frame &frame, int bits, char *at, uint64_t key) {
