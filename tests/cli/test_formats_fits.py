@@ -164,3 +164,24 @@ def test_a_filter_makes_the_beam_stale(tool):
     assert "beam before" in str(fits.getheader("b.fits")["HISTORY"])
     assert "BUNIT" in tool("contrast", "a.fits", "b.fits", "--otsu").stderr
     assert "BUNIT" not in fits.getheader("b.fits")
+
+
+@pytest.mark.parametrize(
+    ("cards", "scale", "zero"),
+    [
+        (["BZERO= 32768"], 1, 32768),
+        (["BSCALE =2.5", "BZERO =-1 / typed"], 2.5, -1),
+        (["bzero   = 32768"], 1, 32768),
+        (["BSCALE  = 1", "BSCALE  = 2"], 1, 0),
+        (["BSCALE  = 2", "BSCALE  = 1", "BZERO=32768"], 2, 32768),
+    ],
+)
+def test_typed_and_repeated_cards_scale_the_values_once(tool, cards, scale, zero):
+    stored = np.arange(-7, 8, dtype=">i2").reshape(3, 5)
+    fixed = fits.PrimaryHDU(stored).header.tostring(endcard=False, padding=False)
+    header = fixed + "".join(card.ljust(80) for card in [*cards, "END"])
+    Path("a.fits").write_bytes(header.ljust(2880).encode() + stored.tobytes().ljust(2880, b"\0"))
+    tool("convert", "a.fits", "b.fits")
+    tool("convert", "b.fits", "c.npy")
+    for got in fits.getdata("b.fits", memmap=False), np.load("c.npy"):
+        np.testing.assert_array_equal(got, stored.astype(float) * scale + zero)

@@ -11,11 +11,20 @@
 /* As CASA, MIRIAD, AIPS and single-dish pipelines name them. */
 #define BEAM_CARDS "BMAJ BMIN BPA CLEANB* BEAM* PPBEAM"
 
+/* A typed card may be in lower case or have its `=` early, and cfitsio and astropy take both. */
 gw_card_value gw_card_keyword(const gw_card *card) {
     gw_card_value keyword = {""};
-    for (int i = 0; i < GW_KEYWORD_BYTES && card->text[i] != ' '; i++)
-        keyword.text[i] = card->text[i];
+    for (int i = 0; i < GW_KEYWORD_BYTES && !strchr(" =", card->text[i]); i++)
+        keyword.text[i] = (char)toupper((unsigned char)card->text[i]);
     return keyword;
+}
+
+/* What follows the `=`, if the card has one. */
+static void copy_value(const gw_card *card, char value[GW_CARD_BYTES]) {
+    const char *sign = memchr(card->text, '=', GW_KEYWORD_BYTES + 1);
+    memset(value, 0, GW_CARD_BYTES);
+    if (sign)
+        memcpy(value, sign + 1, card->text + GW_CARD_BYTES - (sign + 1));
 }
 
 static bool fits_pattern(const char *keyword, const char *pattern, gw_keyword *parts) {
@@ -49,19 +58,19 @@ bool gw_card_is(const gw_card *card, const char *patterns, gw_keyword *parts) {
 }
 
 double gw_card_number(const gw_card *card) {
-    char value[GW_CARD_BYTES] = "", *end;
-    memcpy(value, card->text + GW_KEYWORD_BYTES + 1, GW_CARD_BYTES - GW_KEYWORD_BYTES - 1);
+    char value[GW_CARD_BYTES], *end;
+    copy_value(card, value);
     char *exponent = strpbrk(value, "Dd"); /* Fortran's */
     if (exponent)
         *exponent = 'E';
     const double number = strtod(value, &end);
-    return card->text[GW_KEYWORD_BYTES] == '=' && end > value ? number : NAN;
+    return end > value ? number : NAN;
 }
 
 gw_card_value gw_card_text(const gw_card *card) {
     gw_card_value value = {""};
-    char rest[GW_CARD_BYTES] = "";
-    memcpy(rest, card->text + GW_KEYWORD_BYTES + 1, GW_CARD_BYTES - GW_KEYWORD_BYTES - 1);
+    char rest[GW_CARD_BYTES];
+    copy_value(card, rest);
     const char *start = rest + strspn(rest, " ");
     const bool quoted = *start == '\'';
     size_t length = strcspn(start + quoted, quoted ? "'" : "/");

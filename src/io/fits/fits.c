@@ -24,7 +24,8 @@
 /* clang-format off */
 #define CALLS(X)                                                                                   \
     X(open_memory, ffomem) X(close, ffclos) X(move_to_hdu, ffmahd) X(image_form, ffgiprll)         \
-    X(hdu_offsets, ffghadll) X(read_image, ffgpv) X(read_box, ffgsv) X(error_text, ffgerr)
+    X(hdu_offsets, ffghadll) X(read_image, ffgpv) X(read_box, ffgsv) X(error_text, ffgerr)         \
+    X(set_scale, ffpscl)
 /* clang-format on */
 #define DECLARE_CALL(name, symbol)                                                                 \
     __typeof__(symbol) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -162,7 +163,11 @@ static gw_status declare(gw_reader *reader) {
     GW_TRY(find_image(reader, &primary, &hdu));
     int bitpix, ndim, status = 0;
     LONGLONG sizes[GW_MAX_AXES] = {0}; /* fastest first */
-    if (state->image_form(state->file, GW_MAX_AXES, &bitpix, &ndim, sizes, &status) != 0)
+    state->image_form(state->file, GW_MAX_AXES, &bitpix, &ndim, sizes, &status);
+    /* Of a repeated card cfitsio would take the last, where astropy and our type go by the first.
+     */
+    if (state->set_scale(state->file, gw_hdu_number(&hdu, "BSCALE", 1),
+                         gw_hdu_number(&hdu, "BZERO", 0), &status) != 0)
         return failure(state, status);
     int64_t shape[GW_MAX_AXES];
     for (int axis = 0; axis < ndim && ndim <= GW_MAX_AXES; axis++)

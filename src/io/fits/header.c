@@ -20,10 +20,8 @@
     "ZHECKSUM ZDATASUM ZQUANTIZ ZDITHER0 ZSCALE ZZERO"
 
 const gw_card *gw_hdu_find(const gw_hdu *hdu, const char *keyword) {
-    char padded[GW_KEYWORD_BYTES + 1];
-    (void)snprintf(padded, sizeof padded, "%-8.8s", keyword);
     for (const gw_card *card = hdu->cards; card < hdu->cards + hdu->count; card++)
-        if (memcmp(card->text, padded, GW_KEYWORD_BYTES) == 0)
+        if (strncmp(gw_card_keyword(card).text, keyword, GW_KEYWORD_BYTES) == 0)
             return card;
     return NULL;
 }
