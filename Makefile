@@ -65,7 +65,7 @@ $(frameworks)/ready: tests/python/frameworks/requirements.txt | $(venv)/ready
 	$(venv)/bin/uv pip install --quiet --no-cache --python $(frameworks) -r $<
 	@touch $@
 
-test-frameworks: build-all $(frameworks)/ready
+test-frameworks: $(frameworks)/ready build-all
 	$(in_build) $(frameworks)/bin/pytest --numprocesses 2 --dist loadfile tests/python/frameworks
 
 # The physics tests are left out: they take long, and reach no code that the others miss.
@@ -105,11 +105,10 @@ wheel-windows: $(packer)/ready
 	@scripts/install-packages windows wine
 	$(packer)/bin/python packaging/build-wheel.py windows $(BUILD)/packaging/windows
 
-# The instruction sets share their source, so one shows that it compiles. At -O1, GCC cannot tell
-# which variables are set.
+# The instruction sets share their source, so one shows that it compiles.
 cross-windows:
 	@scripts/install-packages build windows
-	$(call cross,windows,-DGRIDWAVE_AVX=OFF '-DCMAKE_C_FLAGS_RELEASE=-O1 -Wno-maybe-uninitialized')
+	$(call cross,windows,-DGRIDWAVE_AVX=OFF -DCMAKE_C_FLAGS_RELEASE=-O0)
 
 cross-macos: $(packer)/ready
 	export PATH="$$($(packer)/bin/python -c 'import ziglang; print(*ziglang.__path__)'):$$PATH" && \
