@@ -38,6 +38,10 @@ def cast(array: Array, dtype: str) -> Array:
     return array.astype(_available(dtype))
 
 
+def beside(array: Array, like: Array) -> Array:
+    return array
+
+
 def constant(values: Any, like: Array) -> Array:
     if isinstance(values, int | float):
         return jnp.asarray(values, _available(result_dtype(like)))

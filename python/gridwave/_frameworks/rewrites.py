@@ -59,7 +59,7 @@ def _with_holes(adapter: Any, name: str, given: Arguments, value: Value) -> Arra
     exact = value()
     kept, valid = xp.isfinite(exact), xp.isfinite(a)
     if mask is not None:
-        valid = valid & (adapter.as_array(mask, a) != 0)
+        valid = valid & (adapter.beside(adapter.as_array(mask, a), a) != 0)
     share = adapter.cast(valid, result_dtype(xp.real(a)))
     outside_counts = bool(np.isfinite(fill))
 

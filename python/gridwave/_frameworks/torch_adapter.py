@@ -37,6 +37,11 @@ def cast(array: Array, dtype: str) -> Array:
     return array.to(getattr(torch, dtype))
 
 
+def beside(array: Array, like: Array) -> Array:
+    """On the device of `like`. torch.compile turns NumPy's arrays into tensors on the host."""
+    return array.to(like.device)
+
+
 def constant(values: Any, like: Array) -> Array:
     """On the device of `like`. A number gets there without a copy from the host."""
     if isinstance(values, int | float | torch.SymInt | torch.SymFloat):

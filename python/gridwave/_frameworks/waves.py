@@ -25,9 +25,9 @@ def unpack(result: WaveResult) -> tuple[Any, ...]:
 
 
 def pack(leaves: tuple[Any, ...], keywords: Arguments) -> WaveResult:
-    traces, step, *rest = leaves
-    snapshots = None if keywords.get("snapshot_every") is None else rest.pop(0)
-    return WaveResult(traces, step, snapshots, dict(zip(_map_names(keywords), rest, strict=True)))
+    kept = keywords.get("snapshot_every") is not None
+    maps = dict(zip(_map_names(keywords), leaves[3 if kept else 2 :], strict=True))
+    return WaveResult(leaves[0], leaves[STEP], leaves[2] if kept else None, maps)
 
 
 def _shape_of_places(places: Any) -> tuple[int, ...]:
