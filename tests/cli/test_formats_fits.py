@@ -185,3 +185,9 @@ def test_typed_and_repeated_cards_scale_the_values_once(tool, cards, scale, zero
     tool("convert", "b.fits", "c.npy")
     for got in fits.getdata("b.fits", memmap=False), np.load("c.npy"):
         np.testing.assert_array_equal(got, stored.astype(float) * scale + zero)
+
+
+def test_a_damaged_size_is_not_read_as_an_empty_image(tool):
+    fits.writeto("a.fits", np.ones((3, 5), np.int16))
+    Path("b.fits").write_bytes(Path("a.fits").read_bytes().replace(b"NAXIS2 ", b"NAXIS2\0"))
+    assert "NAXIS cards" in tool.refuses("info", "b.fits")

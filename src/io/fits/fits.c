@@ -170,8 +170,11 @@ static gw_status declare(gw_reader *reader) {
                          gw_hdu_number(&hdu, "BZERO", 0), &status) != 0)
         return failure(state, status);
     int64_t shape[GW_MAX_AXES];
-    for (int axis = 0; axis < ndim && ndim <= GW_MAX_AXES; axis++)
-        shape[axis] = sizes[ndim - 1 - axis];
+    bool agreed = gw_hdu_shape(&hdu, shape) == ndim;
+    for (int axis = 0; agreed && axis < ndim; axis++)
+        agreed = shape[axis] == sizes[ndim - 1 - axis];
+    if (!agreed && ndim <= GW_MAX_AXES)
+        return GW_BAD_FILE("is damaged: its NAXIS cards do not give one clear shape");
     GW_TRY(gw_reader_declare(reader, choose_dtype(state, &hdu, bitpix), ndim, shape, NULL));
     if (!strchr(reader->image.axes, 'S'))
         memcpy(reader->image.axes, &"?????ZYX"[GW_MAX_AXES - ndim], ndim);

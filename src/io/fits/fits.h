@@ -95,6 +95,9 @@ const gw_card *gw_hdu_find(const gw_hdu *hdu, const char *keyword);
 double gw_hdu_number(const gw_hdu *hdu, const char *keyword, double absent);
 gw_card_value gw_hdu_text(const gw_hdu *hdu, const char *keyword);
 
+/* Of an HDU that has an image, slowest axis first. Returns the number of axes. */
+int gw_hdu_shape(const gw_hdu *hdu, int64_t shape[GW_MAX_AXES]);
+
 /* The image that the reader's `part` names, or else the first. */
 gw_status gw_fits_choose_hdu(gw_reader *reader, const char *file, int64_t size, gw_hdu *chosen);
 

@@ -89,14 +89,15 @@ static bool is_asked_for(const gw_reader *reader, const gw_hdu *hdu, const char 
            (hdu->index == 0 && strcasecmp(part, "PRIMARY") == 0);
 }
 
-static void take_shape(const gw_hdu *hdu, gw_part *part) {
+int gw_hdu_shape(const gw_hdu *hdu, int64_t shape[GW_MAX_AXES]) {
     const char *stem = hdu->tiled ? "ZNAXIS" : "NAXIS";
-    part->ndim = (int)fmin(gw_hdu_number(hdu, stem, 0), GW_MAX_AXES);
-    for (int axis = 0; axis < part->ndim; axis++) {
+    const int ndim = (int)fmin(gw_hdu_number(hdu, stem, 0), GW_MAX_AXES);
+    for (int axis = 0; axis < ndim; axis++) {
         char keyword[24];
-        (void)snprintf(keyword, sizeof keyword, "%s%d", stem, part->ndim - axis);
-        part->shape[axis] = (int64_t)fmin(gw_hdu_number(hdu, keyword, 0), 0x1p62);
+        (void)snprintf(keyword, sizeof keyword, "%s%d", stem, ndim - axis);
+        shape[axis] = (int64_t)fmin(gw_hdu_number(hdu, keyword, 0), 0x1p62);
     }
+    return ndim;
 }
 
 gw_status gw_fits_choose_hdu(gw_reader *reader, const char *file, int64_t size, gw_hdu *chosen) {
@@ -108,7 +109,7 @@ gw_status gw_fits_choose_hdu(gw_reader *reader, const char *file, int64_t size, 
         const gw_card_value name = gw_hdu_text(&hdu, "EXTNAME");
         const bool asked = is_asked_for(reader, &hdu, name.text);
         gw_part part = {hdu.index, name.text, .chosen = asked && !chosen->has_image};
-        take_shape(&hdu, &part);
+        part.ndim = gw_hdu_shape(&hdu, part.shape);
         gw_reader_list_part(reader, &part);
         if (part.chosen)
             *chosen = hdu;
