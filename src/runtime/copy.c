@@ -188,14 +188,21 @@ gw_status gw_cast(gw_context *context, const gw_view *input, const gw_view *outp
 
 gw_status gw_view_read_doubles(gw_context *context, const char *name, const gw_view *view,
                                const gw_call *call, double **values) {
-    gw_view copy;
     *values = NULL;
     GW_TRY(gw_view_check(name, view));
-    GW_TRY(gw_view_allocate(HOST, GW_FLOAT64, view->ndim, view->shape, &copy));
+    gw_view copy = gw_view_dense(NULL, GW_FLOAT64, view->ndim, view->shape);
+    GW_TRY(gw_data_check_form(name, &copy));
+    const size_t bytes = (size_t)gw_max(dense_bytes(&copy), 1);
+    GW_TRY(gw_context_check_memory(context, bytes));
+    copy.data = malloc(bytes); /* on Windows, free() cannot take gw_view_allocate()'s memory */
+    if (!copy.data)
+        return GW_FAIL(GW_ERROR_MEMORY, "out of memory for the %lld values of %s",
+                       (long long)gw_view_count(view), name);
     const gw_status status = gw_copy(context, view, &copy, call);
-    if (status != GW_OK)
-        gw_view_free(&copy);
-    *values = copy.data;
+    if (status == GW_OK)
+        *values = copy.data;
+    else
+        free(copy.data);
     return status;
 }
 
