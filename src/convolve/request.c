@@ -250,10 +250,11 @@ static gw_status resolve_weighting(gw_convolve_request *request, const gw_view *
     *norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
     if (!product && !isfinite(norms->sum))
         GW_TRY(gw_taps_check(request->kernel_name, taps));
-    if (options->normalize) {
-        GW_TRY(product ? gw_product_normalize(product)
-                       : gw_taps_normalize(request->kernel_name, taps->data, count));
-        *norms = product ? gw_product_norms(product) : gw_taps_norms(taps->data, count);
+    if (options->normalize && product) {
+        GW_TRY(gw_product_normalize(product));
+        *norms = gw_product_norms(product);
+    } else if (options->normalize) {
+        GW_TRY(gw_taps_rescale(request->kernel_name, taps->data, count, norms));
     }
     if (!leaves_inputs_out(options))
         return GW_OK;
@@ -324,16 +325,20 @@ static gw_status find_factors(gw_convolve_request *request) {
     return GW_OK;
 }
 
+/* `placed` is a view of request->taps, which are put in its order, with room for factors. */
 static gw_status keep_taps(gw_context *context, const gw_view *placed,
                            gw_convolve_request *request) {
     const int64_t *size = placed->shape;
     const int64_t count = gw_box_cells(size) + size[GW_Z] + size[GW_Y] + size[GW_X];
-    request->taps = malloc(count * sizeof(double));
-    if (!request->taps)
+    double *former = gw_view_is_dense(placed) ? NULL : request->taps;
+    double *taps = realloc(former ? NULL : request->taps, count * sizeof(double));
+    if (!taps)
         return GW_FAIL(GW_ERROR_MEMORY, "out of memory for %lld taps", (long long)count);
-    request->problem.taps = request->taps;
-    const gw_view kept = gw_view_dense(request->taps, GW_FLOAT64, 3, size);
-    GW_TRY(gw_copy(context, placed, &kept, NULL));
+    request->problem.taps = request->taps = taps;
+    const gw_view kept = gw_view_dense(taps, GW_FLOAT64, 3, size);
+    const gw_status status = former ? gw_copy(context, placed, &kept, NULL) : GW_OK;
+    free(former);
+    GW_TRY(status);
     if (!request->options.correlate)
         gw_taps_reverse(request->taps, gw_box_cells(size));
     return find_factors(request);
@@ -427,13 +432,11 @@ static gw_status resolve_problem(gw_context *context, const gw_view *taps, gw_pr
     return GW_OK;
 }
 
-/* Frees `values`, which are the kernel's. */
-static gw_status resolve_values(gw_context *context, const gw_view *kernel, double *values,
-                                const gw_axes *axes, gw_convolve_request *request) {
-    const gw_view taps = gw_view_dense(values, GW_FLOAT64, kernel->ndim, kernel->shape);
-    const gw_status status = resolve_problem(context, &taps, NULL, axes, request);
-    free(values);
-    return status;
+/* request->taps holds the kernel's values, unless it is unread. */
+static gw_status resolve_values(gw_context *context, const gw_view *kernel, const gw_axes *axes,
+                                gw_convolve_request *request) {
+    const gw_view taps = gw_view_dense(request->taps, GW_FLOAT64, kernel->ndim, kernel->shape);
+    return resolve_problem(context, &taps, NULL, axes, request);
 }
 
 /* A lone factor that is no longer than its axis is a kernel already, and open to every method. */
@@ -449,15 +452,13 @@ static gw_status resolve_product(gw_context *context, const gw_view *form, gw_pr
                  form->shape[i] <= request->like.shape[axes->index[i]];
     if (!whole || (request->options.conventions & GW_CONVOLVE_STEPWISE && form->ndim > 1))
         return resolve_problem(context, form, product, axes, request);
-    double *values;
-    GW_TRY(gw_product_expand(product, &values));
-    return resolve_values(context, form, values, axes, request);
+    GW_TRY(gw_product_expand(product, &request->taps));
+    return resolve_values(context, form, axes, request);
 }
 
 gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const gw_call *call,
                              gw_convolve_request *request) {
     gw_axes axes;
-    double *values = NULL;
     GW_TRY(resolve_shape(request, kernel, &axes));
     if (request->factors) {
         gw_product product = {0};
@@ -472,8 +473,8 @@ gw_status gw_request_resolve(gw_context *context, const gw_view *kernel, const g
     if (request->unread)
         GW_TRY(gw_view_check(request->kernel_name, kernel));
     else
-        GW_TRY(gw_view_read_doubles(context, request->kernel_name, &one, call, &values));
-    return resolve_values(context, &one, values, &axes, request);
+        GW_TRY(gw_view_read_doubles(context, request->kernel_name, &one, call, &request->taps));
+    return resolve_values(context, &one, &axes, request);
 }
 
 /* ---- The transpose ---- */

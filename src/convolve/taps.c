@@ -14,13 +14,26 @@ enum {
 /* A peak stands this many interquartile ranges above a pedestal; Gaussian noise reaches 3.5. */
 static const double PEAK_PROMINENCE = 4;
 
+/* Knuth's two-sum, which needs no branch. */
+static void add_exactly(double term, double *sum, double *lost) {
+    const double next = *sum + term, taken = next - *sum;
+    *lost += (*sum - (next - taken)) + (term - taken);
+    *sum = next;
+}
+
+/* Several sums go side by side, so that few steps wait for the one before. */
 double gw_taps_sum(const double *taps, int64_t count) {
-    double sum = 0, lost = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const double next = sum + taps[i];
-        lost += fabs(sum) >= fabs(taps[i]) ? sum - next + taps[i] : taps[i] - next + sum;
-        sum = next;
+    double sums[4] = {0}, losses[4] = {0}, sum = 0, lost = 0;
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int k = 0; k < 4; k++)
+            add_exactly(taps[i + k], &sums[k], &losses[k]);
+    for (int k = 0; k < 4; k++) {
+        add_exactly(sums[k], &sum, &lost);
+        lost += losses[k];
     }
+    for (; i < count; i++)
+        add_exactly(taps[i], &sum, &lost);
     return sum + lost;
 }
 
@@ -76,8 +89,12 @@ gw_status gw_taps_check(const char *name, const gw_view *taps) {
     return GW_OK;
 }
 
+static bool is_only_rounding(double sum, gw_tap_norms norms) {
+    return !(fabs(sum) > FLT_EPSILON * norms.sum);
+}
+
 bool gw_taps_cancel(const double *taps, int64_t count) {
-    return !(fabs(gw_taps_sum(taps, count)) > FLT_EPSILON * gw_taps_norms(taps, count).sum);
+    return is_only_rounding(gw_taps_sum(taps, count), gw_taps_norms(taps, count));
 }
 
 bool gw_taps_are_equal(const double *taps, int64_t count) {
@@ -94,14 +111,22 @@ bool gw_taps_are_odd(const double *taps, int64_t count) {
     return odd;
 }
 
-gw_status gw_taps_normalize(const char *name, double *taps, int64_t count) {
+gw_status gw_taps_rescale(const char *name, double *taps, int64_t count, gw_tap_norms *norms) {
     const double sum = gw_taps_sum(taps, count);
-    if (gw_taps_cancel(taps, count))
+    if (is_only_rounding(sum, *norms))
         return GW_FAIL(GW_ERROR_VALUE, "%s sums to %g, so normalize cannot scale it to sum 1", name,
                        sum);
     for (int64_t i = 0; i < count; i++)
         taps[i] /= sum;
+    norms->sum /= fabs(sum);
+    norms->most /= fabs(sum);
+    norms->least = larger(norms->least / fabs(sum), DBL_TRUE_MIN);
     return GW_OK;
+}
+
+gw_status gw_taps_normalize(const char *name, double *taps, int64_t count) {
+    gw_tap_norms norms = gw_taps_norms(taps, count);
+    return gw_taps_rescale(name, taps, count, &norms);
 }
 
 void gw_taps_find_peak(const gw_view *taps, int64_t *index) {

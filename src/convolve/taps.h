@@ -26,6 +26,8 @@ bool gw_taps_are_odd(const double *taps, int64_t count);
 
 /* Scales the taps to sum 1. */
 gw_status gw_taps_normalize(const char *name, double *taps, int64_t count);
+/* The same for taps whose norms are known, which it scales too. */
+gw_status gw_taps_rescale(const char *name, double *taps, int64_t count, gw_tap_norms *norms);
 
 /* The index of the first largest tap, along each axis. */
 void gw_taps_find_peak(const gw_view *taps, int64_t *index);
