@@ -35,12 +35,11 @@ typedef struct problem {
     int round;
 } problem;
 
-/* Rounds go through every type in each arrangement. Rules differ from axis to axis. */
-static problem make_problem(const test_target *target, int dims, int round) {
+/* Rules differ from axis to axis. */
+static problem make_laid(const test_target *target, int dims, int round, const arrangement *laid,
+                         gw_dtype dtype) {
     static const int64_t SIZES[][2][3] = {{{45, 83}, {38, 70}}, {{13, 11, 21}, {9, 6, 18}}};
     static const double FILLS[] = {1, -2.5, NAN};
-    const arrangement *laid = &ARRANGEMENTS[round / TYPES];
-    const gw_dtype dtype = (gw_dtype)(GW_BOOL + round % TYPES);
     test_random random = {round + 1};
     problem p = {
         .from = {.dims = dims,
@@ -59,6 +58,12 @@ static problem make_problem(const test_target *target, int dims, int round) {
     test_array_fill(&p.input, &random, -100, 250);
     p.from.values = p.input.values;
     return p;
+}
+
+/* Rounds go through every type in each arrangement. */
+static problem make_problem(const test_target *target, int dims, int round) {
+    return make_laid(target, dims, round, &ARRANGEMENTS[round / TYPES],
+                     (gw_dtype)(GW_BOOL + round % TYPES));
 }
 
 static void free_problem(problem *p) {
@@ -117,6 +122,16 @@ static void tiles_take_every_float32_type_and_arrangement(void **state) {
         problem p = make_problem(target, 2, round);
         if (p.output.view.dtype == GW_FLOAT32)
             check_warp(target, &p, "tiled warp");
+        free_problem(&p);
+    }
+}
+
+static void tiles_take_pairs_as_complex_data_has(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("direct sampling"));
+    static const arrangement PAIRS = {2, true, TEST_DENSE};
+    for (int round = 0; round < 8; round++) {
+        problem p = make_laid(target, 2, round, &PAIRS, GW_FLOAT32);
+        check_warp(target, &p, "tiled warp");
         free_problem(&p);
     }
 }
@@ -286,6 +301,7 @@ static void texture_units_sample_point_by_point(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_take_every_float32_type_and_arrangement),
+        cmocka_unit_test(tiles_take_pairs_as_complex_data_has),
         cmocka_unit_test(direct_sampling_takes_every_type_and_arrangement),
         cmocka_unit_test(tiles_take_splines_and_lanczos),
         cmocka_unit_test(direct_sampling_takes_splines_and_lanczos),

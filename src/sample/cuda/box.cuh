@@ -26,6 +26,7 @@ struct tile_plan {
     unsigned depth;     /* if layers are the planes of volumes, how many each has; otherwise 0 */
     bool adds_fill;     /* cells cannot hold the fill, so 0 stands for it in the box */
     bool gathers;       /* pixels lie apart, so each is a chunk of its own */
+    bool stores_pairs;  /* of two colours, as one vector */
     unsigned integer_zero;
     filter_headroom<float> headroom;
 };

@@ -139,11 +139,10 @@ template <typename Real>
 static gw_status sample(const gw_job *job, const gw_sampling *work, bool *done) {
     const char *name = "grid sampling";
     const int taps = work->filter.taps;
-    *done =
-        gw_grid_is_needed(work) ||
-        (work->mode && gw_grid_can_serve(work) && (taps == 2 || gw_is_native<Real>(work->input)) &&
-         gw_stack_fast_axis(&work->input) == GW_X && work->output.size[3 - work->dims] >= taps &&
-         !gw_probe_bars(job->probe, name));
+    *done = gw_grid_is_needed(work) ||
+            (gw_grid_can_serve(work) && (taps == 2 || gw_is_native<Real>(work->input)) &&
+             gw_stack_fast_axis(&work->input) == GW_X &&
+             work->output.size[3 - work->dims] >= taps && !gw_probe_bars(job->probe, name));
     if (!*done)
         return GW_OK;
     return (work->dims == 3 ? launcher_for<Real, 3>(taps) : launcher_for<Real, 2>(taps))(job, name,

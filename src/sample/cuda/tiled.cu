@@ -97,6 +97,16 @@ GW_DEVICE void deal_rgb(float (&values)[COLOURS][BATCH]) {
     }
 }
 
+/* The two parts of a complex cell go as one, so that stores fill whole sectors. */
+template <int COLOURS>
+GW_DEVICE void store_pairs(char *to, int64_t step, int count,
+                           const float (&values)[COLOURS][BATCH]) {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++, to += step)
+        if (i < count)
+            __stcg((float2 *)to, make_float2(values[0][i], values[1][i]));
+}
+
 /* A kernel is for the linear or the cubic filter, or with OTHERS for the rest of those of its taps.
  */
 template <typename Cell, int TAPS, int COLOURS, bool OTHERS = false>
@@ -197,6 +207,11 @@ static __global__ void GW_BOUNDS(MOST_THREADS, COLOURS == 1 && TAPS == 2 ? 5 : 4
                 }
             }
         }
+        if constexpr (COLOURS == 2)
+            if (plan.stores_pairs) {
+                store_pairs(to, step, remaining, values);
+                continue;
+            }
         if constexpr (COLOURS == 3)
             if (deals)
                 deal_rgb(values);
@@ -223,7 +238,8 @@ static gw_sampling along_fast_axis(const gw_sampling *given, tile_plan *plan) {
     return work;
 }
 
-/* The layers that a block takes: 1 for plain rows, 3 or 4 if interleaved, or 0 for neither. */
+/* The layers that a block takes: 1 for plain rows, 2 to 4 if interleaved, or 0 for neither. Only
+ * float32 comes in pairs, as complex64 does. */
 static int count_colours(const gw_sampling *work, int cell_bytes, bool *gathers) {
     const gw_stack *input = &work->input;
     const int64_t colours = input->stride[GW_X] / cell_bytes;
@@ -232,13 +248,19 @@ static int count_colours(const gw_sampling *work, int cell_bytes, bool *gathers)
         return 1;
     if (gw_stack_layer_step(input) != cell_bytes || work->scaled)
         return 0;
-    if ((colours == 3 || colours == 4) && work->run == colours)
+    if ((colours == 3 || colours == 4 || (colours == 2 && cell_bytes == sizeof(float))) &&
+        work->run == colours)
         return (int)colours;
     uint64_t starts = (uintptr_t)input->data | input->stride[GW_Y] | input->stride[GW_X];
     for (int axis = 0; axis < input->layer_axes - 1; axis++)
         starts |= input->layer_stride[axis];
     *gathers = work->run % GATHERED == 0 && starts % (GATHERED * cell_bytes) == 0;
     return *gathers ? GATHERED : 0;
+}
+
+static bool has_aligned_pairs(gw_stack output) {
+    return gw_stack_join_colours(&output, 2) &&
+           gw_stack_has_plain_rows(&output, GW_FLOAT32, sizeof(float2));
 }
 
 static void encode_fill(const gw_sampling *work, tile_plan *plan) {
@@ -337,6 +359,9 @@ static auto kernel_for_filter(int taps) {
 
 template <typename Cell>
 static auto kernel_for(int colours, int taps) {
+    if constexpr (sizeof(Cell) == sizeof(float))
+        if (colours == 2)
+            return kernel_for_filter<Cell, 2>(taps);
     return colours == 1   ? kernel_for_filter<Cell, 1>(taps)
            : colours == 3 ? kernel_for_filter<Cell, 3>(taps)
                           : kernel_for_filter<Cell, 4>(taps);
@@ -407,6 +432,7 @@ gw_status gw_sample_tiled(const gw_job *job, const gw_sampling *given, bool *don
     const int64_t by_rows[3] = {groups, down, across}, by_layers[3] = {down, across, groups};
     encode_fill(&work, &plan);
     plan.integer_zero = gw_integer_zero(work.input.dtype);
+    plan.stores_pairs = colours == 2 && has_aligned_pairs(work.output);
     plan.headroom = filter_headroom<float>::make();
     const int shared_bytes = (int)gw_divide_up(plan.rows * plan.pitch + CHUNK, CHUNK) * CHUNK;
     return gw_launch_grid(job, name, kernel, plan.gathers ? by_layers : by_rows, block,
