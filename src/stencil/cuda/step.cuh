@@ -90,6 +90,7 @@ GW_DEVICE void gw_patch_select(unsigned cells, const gw_patch<T> &from, gw_patch
 template <typename T, int RESIDENT>
 static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     gw_step_kernel(GW_PARAMETER gw_march march, GW_PARAMETER gw_sweep<typename T::Real> sweep) {
+    typedef typename T::Real Real;
     constexpr int R = T::RADIUS;
     const gw_place place = gw_march_place<T>(march);
     const gw_interval planes = gw_live_from(sweep.live, place, GW_Z);
@@ -99,9 +100,18 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
     gw_writer writer = gw_writer_start<T>(march, sweep.target, place, -2 * R);
     gw_ring<T> ring = gw_ring_start<T>(march, sweep.source, place);
     gw_pending<T> pending = {};
+    /* Where arithmetic bounds it, the blocks on the fixed shell finish last. A scale for each cell
+     * spares them a step. */
+    constexpr bool KEEPS_SCALES = R >= 5 && T::AXES == 3;
+    gw_patch<T> scales;
+    GW_FOR_PATCH(T, j, i) {
+        if (KEEPS_SCALES)
+            scales.row[j].at[i] =
+                gw_keep(frozen >> (j * T::LANES + i) & 1 ? 1 : sweep.headroom.scale);
+    }
 #pragma unroll 1
     for (int z = -2 * R; z < place.size[GW_Z]; z++, writer.at += stride) {
-        const typename T::Real *plane = gw_ring_next(ring, march, sweep.source);
+        const Real *plane = gw_ring_next(ring, march, sweep.source);
         if (writer.idle)
             continue;
         gw_patch<T> value = gw_patch_read<T>(plane), own = value;
@@ -120,11 +130,20 @@ static __global__ void GW_BOUNDS(T::THREADS, RESIDENT)
         }
         const gw_patch<T> sum = gw_star_z(pending, sweep.weights.along[GW_Z], value, own);
         gw_patch<T> result;
-        GW_FOR_PATCH(T, j, i) { /* without a branch, which would hold up the whole block */
-            result.row[j].at[i] = sweep.headroom.restore(sum.row[j].at[i]);
+        bool unusual = !KEEPS_SCALES && frozen;
+        GW_FOR_PATCH(T, j, i) {
+            const gw_headroom<Real> room = {
+                KEEPS_SCALES ? scales.row[j].at[i] : sweep.headroom.scale, 0};
+            result.row[j].at[i] = room.saturated(sum.row[j].at[i]);
+            unusual |= fabs(sum.row[j].at[i]) > sweep.headroom.limit;
         }
-        if (frozen)
-            gw_patch_select(gw_fresh(frozen), sum, result);
+        if (unusual) {
+            const unsigned cells = gw_fresh(frozen);
+            GW_FOR_PATCH(T, j, i) {
+                result.row[j].at[i] = sweep.headroom.restore(sum.row[j].at[i]);
+            }
+            gw_patch_select(cells, sum, result);
+        }
         if (gw_interval_holds(live, z))
             gw_writer_store(writer, sweep.target, 0, result);
     }
