@@ -365,6 +365,21 @@ GW_DEVICE void multiply_bands(const gw_batch &batch, gw_round round) {
     __syncthreads();
 }
 
+template <int N>
+GW_DEVICE gw_corner &own_corner(bool turn) {
+    return memory<N>().corners[gw_fresh(threadIdx.x) / GW_WARP][turn];
+}
+
+/* Whole warps call this. */
+template <int N>
+GW_DEVICE gw_corner find_corner(const gw_blocks &blocks, int64_t index, bool turn) {
+    const gw_corner corner = gw_blocks_corner(blocks, index);
+    if (threadIdx.x % GW_WARP == 0)
+        own_corner<N>(turn) = corner;
+    __syncwarp();
+    return corner;
+}
+
 /* Each trip of the loop is one round of a pair. A pair is first tried as clean data, unless the one
  * before it was not, and starts again if its inputs turn out to need more care. */
 template <int N>
@@ -382,13 +397,12 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     int strips = UNSOUGHT;
     float faintest = usual;
     bool turn = false;
-    gw_corner *corners = memory<N>().corners; /* every thread writes the same */
-    corners[turn] = gw_blocks_corner(blocks, blockIdx.x);
+    find_corner<N>(blocks, blockIdx.x, turn);
     for (int64_t index = blockIdx.x; !MANY || index < batch.count;) {
         const bool values = round <= GW_ROUND_VALUES, separates = values && strips != UNSOUGHT;
         point v[N / BAND];
         bool met = false, in_slots = false, inner = true;
-        const gw_corner &corner = corners[turn];
+        const gw_corner &corner = own_corner<N>(turn);
         if (masked || separates || !load_directly<N>(operands, blocks, corner, v)) {
             inner = false;
             met = load_slots<N>(operands, blocks, corner, round);
@@ -405,7 +419,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             pool_range<N>(SEGMENTS, {});
             met = __syncthreads_or(met);
             if (MANY)
-                corners[!turn] = gw_blocks_corner(blocks, index + gridDim.x);
+                find_corner<N>(blocks, index + gridDim.x, !turn);
             sum_directly<N>(contrast);
             in_slots = true;
         } else {
@@ -425,7 +439,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
             }
             if (MANY && index + gridDim.x < batch.count)
                 prefetch_pair<N>(operands, blocks,
-                                 corners[!turn] = gw_blocks_corner(blocks, index + gridDim.x));
+                                 find_corner<N>(blocks, index + gridDim.x, !turn));
             multiply_bands<N>(batch, round);
             if (batch.keeps)
                 return;
