@@ -1,4 +1,4 @@
-"""Gaussian and box filters, beside CuPy on a GPU and OpenCV on the CPU."""
+"""Gaussian and box filters, beside CuPy and cuCIM on a GPU and OpenCV on the CPU."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -47,13 +47,17 @@ def smoothing(bench: Bench, shape: Shape, dtype: str, ndim: int, box: bool, size
         theirs = ndimage.uniform_filter if box else ndimage.gaussian_filter
         return Way(partial(theirs, a, size, mode="nearest"), error, tolerance)
 
+    def cucim() -> Way:
+        theirs = need("cucim.skimage.filters").gaussian
+        return Way(partial(theirs, a, sigma=size, mode="nearest"), error, tolerance)
+
     def opencv() -> Way:
         cv2, sides = need("cv2"), (taps.size, taps.size)
         theirs = partial(cv2.blur, a, sides) if box else partial(cv2.GaussianBlur, a, sides, size)
         return Way(partial(theirs, borderType=cv2.BORDER_REPLICATE), error, tolerance)
 
     if bench.gpu:
-        job.peers = {"CuPy": cupy}
+        job.peers = {"CuPy": cupy} | ({} if box else {"cuCIM": cucim})
     elif ndim == 2:
         job.peers = {"OpenCV": opencv}
     return job

@@ -17,7 +17,7 @@ static void keep_cube_taps(const gw_correlation *problem, gw_cube_taps *taps) {
     taps->side = (int)problem->kernel_size[GW_X];
     taps->magnitude = problem->norms.sum;
     taps->exponent = gw_headroom_exponent(problem->norms.sum);
-    for (int i = 0; i < taps->side * taps->side * taps->side; i++)
+    for (int i = 0; problem->taps && i < taps->side * taps->side * taps->side; i++)
         taps->at[i] = (float)ldexp(problem->taps[i], -taps->exponent);
 }
 
@@ -146,6 +146,7 @@ gw_status gw_direct_create(const gw_job *job, const gw_correlation *problem, boo
                                      (int64_t)gw_cell_count(1, step->problem.output_size) *
                                          gw_element_size(problem->real)));
     }
+    plan->cube.packed = problem->bank.taps ? plan->step[0].taps.data : NULL;
     return GW_OK;
 }
 

@@ -16,6 +16,7 @@
 #define GW_VOLUME_KERNEL "separable correlation of volumes"
 #define GW_LINES_KERNEL "correlation along lines"
 #define GW_BOX_LINES_KERNEL "box along lines"
+#define GW_SMOOTH_LINES_KERNEL "smooth factor along lines"
 
 enum {
     GW_QUAD = 4,                  /* a thread forms 4x4 outputs, and reads 4 cells at a time */
@@ -25,14 +26,17 @@ enum {
     GW_SMALL_SIDE = 9 /* FFT tiles are about as fast beyond */
 };
 
-/* The most taps a side in plane.cu and volume.cu, and the tile of lines.cu. */
+/* The most taps a side in plane.cu, box.cu and volume.cu, and the tile of lines.cu. */
 enum {
     GW_PLANE_SIDE = 41,
     GW_PLANE_BOX_SIDE = 65,
+    GW_NARROWEST_STRIP = 72, /* tiles waste less on shorter rows */
+    GW_BOX_LEAST_WIDTH = 8,
     GW_VOLUME_SIDE = 9,
     GW_LINES_WARPS = 8,
-    GW_LINES_RUN = 32,  /* a thread's outputs */
-    GW_LINES_PITCH = 36 /* 8 cells of each of 4 lines then lie in different banks */
+    GW_LINES_RUN = 32,   /* a thread's outputs */
+    GW_LINES_NODES = 12, /* of those, the ones from which a smooth factor interpolates */
+    GW_LINES_PITCH = 36  /* 8 cells of each of 4 lines then lie in different banks */
 };
 
 /* A faster kernel for a separable stage, used in place of its tiles where a run's arrays allow. */
@@ -41,8 +45,9 @@ typedef enum gw_route {
     GW_ROUTE_PLANE,
     GW_ROUTE_BOX,
     GW_ROUTE_VOLUME,
-    GW_ROUTE_LINES,
-    GW_ROUTE_BOX_LINES
+    GW_ROUTE_LINES, /* this and those after it are in lines.cu */
+    GW_ROUTE_BOX_LINES,
+    GW_ROUTE_SMOOTH_LINES
 } gw_route;
 
 /* With their headroom. Those along z and y run from the last tap to the first. */
@@ -65,6 +70,7 @@ typedef struct gw_cube_taps {
     int exponent;
     double magnitude;
     float at[5 * 5 * 5];
+    const float *packed; /* in place of those: the stage's table of a bank's one kernel */
 } gw_cube_taps;
 
 /* One launch. The kernel is cut into slices, each within one plane, small enough for the tile and
@@ -177,6 +183,8 @@ typedef gw_status gw_stage_launch(const gw_job *job, gw_dtype real, const gw_sta
                                   const gw_operands *operands, gw_round round);
 gw_stage_launch gw_direct_launch, gw_separable_launch;
 
+const char *gw_route_name(gw_route route);
+
 /* Sets the step's route. Returns its time, which without one is that of the tiles. */
 double gw_route_choose(const gw_job *job, gw_direct_step *step, double tiles_seconds);
 /* `exponent` is each factor's headroom. */
@@ -184,10 +192,17 @@ gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int 
 
 typedef gw_status gw_route_launch(const gw_job *job, const gw_direct_step *step,
                                   const gw_operands *operands);
-gw_route_launch gw_plane_launch, gw_volume_launch, gw_lines_launch;
+gw_route_launch gw_plane_launch, gw_box_launch, gw_volume_launch, gw_lines_launch;
 
 /* NULL if these arrays go by tiles. */
 gw_route_launch *gw_route_for(const gw_direct_step *step, const gw_operands *operands);
+bool gw_plane_suits(const gw_direct_step *step, const gw_operands *operands);
+
+/* A march finds a cell within a plane or a row by a 32-bit offset. */
+bool gw_suits_march(const gw_stack *stack, bool planes);
+
+/* Whether lines.cu's nodes stand for a factor of over GW_LINES_RUN taps, to within rounding. */
+bool gw_factor_is_smooth(const double *taps, int64_t count);
 
 /* Of a block of lines.cu; 0 if none fits. */
 int gw_lines_warps(const gw_job *job, const gw_correlation *part);

@@ -230,9 +230,10 @@ bool gw_small_suits(const gw_job *job, const gw_correlation *problem, bool separ
 
 bool gw_cube_suits(const gw_job *job, const gw_correlation *problem, bool separable) {
     const int64_t side = problem->kernel_size[GW_X];
-    bool suits = !separable && problem->taps && problem->real == GW_FLOAT32 &&
-                 problem->output_dtype == GW_FLOAT32 && !problem->deconvolving &&
-                 !gw_weighting_is_on(&problem->weighting) && (side == 3 || side == 5);
+    bool suits = !separable && (problem->taps || problem->bank.kernels == 1) &&
+                 problem->real == GW_FLOAT32 && problem->output_dtype == GW_FLOAT32 &&
+                 !problem->deconvolving && !gw_weighting_is_on(&problem->weighting) &&
+                 (side == 3 || side == 5);
     for (int axis = 0; axis < 3; axis++)
         suits &= problem->kernel_size[axis] == side && problem->origin[axis] == -side / 2 &&
                  problem->output_size[axis] == problem->input_size[axis];

@@ -137,11 +137,14 @@ struct gw_feed {
 
 /* Of input `i` of the tile at `corner`, along one axis. Those that no output needs repeat the last
  * that one does. */
-GW_DEVICE int gw_feed_offset(const gw_marching &march, int axis, int64_t corner, int i) {
+GW_DEVICE int64_t gw_feed_index(const gw_marching &march, int axis, int64_t corner, int i) {
     const int64_t end = gw_min(corner + march.tiling.step[axis] + march.factors.count[axis] - 1,
                                march.padding.reach[axis]);
-    const int64_t index =
-        gw_padded_index(march.input, march.padding, axis, gw_min(corner + i, end - 1));
+    return gw_padded_index(march.input, march.padding, axis, gw_min(corner + i, end - 1));
+}
+
+GW_DEVICE int gw_feed_offset(const gw_marching &march, int axis, int64_t corner, int i) {
+    const int64_t index = gw_feed_index(march, axis, corner, i);
     return index == GW_OUTSIDE ? GW_UNREAD : (int)(index * march.input.stride[axis]);
 }
 
@@ -205,28 +208,10 @@ struct gw_chain {
 
 /* ---- Storing ---- */
 
-/* LANES lanes store the first `width` cells of their quads in the row at `to`. Unless they go as
- * they are, they pass through `spare`, so that neighbouring lanes write neighbouring cells. Every
- * lane of the warp calls this. */
-template <int LANES, bool PLAIN>
-GW_DEVICE void gw_march_store(const gw_marching &march, int lane, gw_quad sums, char *to, int width,
-                              gw_quad *spare) {
-
-    march.headroom.restore(sums.at);
-    if (PLAIN || march.stores_quads) {
-        if (lane * GW_QUAD < width)
-            __stwb((uint4 *)to + lane, *(const uint4 *)&sums);
-        return;
-    }
-    spare[lane] = sums;
-    __syncwarp();
-    gw_with_encoder<float>(march.output, [&](auto store) {
-#pragma unroll
-        for (int i = 0; i < GW_QUAD; i++)
-            if (const int x = lane + i * LANES; x < width)
-                store(to + x * (int)march.output.stride[GW_X], ((const float *)spare)[x]);
-    });
-    __syncwarp();
+/* Into the row at `to`, which has `width` cells, if the march stores quads. */
+GW_DEVICE void gw_store_quad(int lane, const gw_quad &sums, char *to, int width) {
+    if (lane * GW_QUAD < width)
+        __stwb((uint4 *)to + lane, *(const uint4 *)&sums);
 }
 
 #endif

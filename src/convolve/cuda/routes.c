@@ -7,9 +7,9 @@
 enum {
     WARP = 32,
     STRIP = WARP * GW_QUAD,
-    NARROWEST_STRIP = 72, /* tiles waste less on shorter rows */
     FEWEST_LINES = 16,
     FEWEST_LINE_TAPS = 8,
+    FEWEST_SMOOTH_TAPS = 2 * GW_LINES_RUN,
     FEWEST_BOX_TAPS = 26 /* of the longer side; the sums in registers are faster below */
 };
 
@@ -18,7 +18,12 @@ static const char *const KERNELS[] = {[GW_ROUTE_TILES] = "",
                                       [GW_ROUTE_BOX] = GW_BOX_KERNEL,
                                       [GW_ROUTE_VOLUME] = GW_VOLUME_KERNEL,
                                       [GW_ROUTE_LINES] = GW_LINES_KERNEL,
-                                      [GW_ROUTE_BOX_LINES] = GW_BOX_LINES_KERNEL};
+                                      [GW_ROUTE_BOX_LINES] = GW_BOX_LINES_KERNEL,
+                                      [GW_ROUTE_SMOOTH_LINES] = GW_SMOOTH_LINES_KERNEL};
+
+const char *gw_route_name(gw_route route) {
+    return KERNELS[route];
+}
 
 int gw_lines_warps(const gw_job *job, const gw_correlation *part) {
     const int axis = gw_line_axis(part);
@@ -30,7 +35,7 @@ int gw_lines_warps(const gw_job *job, const gw_correlation *part) {
 }
 
 static bool goes_by_lines(gw_route route) {
-    return route == GW_ROUTE_LINES || route == GW_ROUTE_BOX_LINES;
+    return route >= GW_ROUTE_LINES;
 }
 
 static bool is_flat(const gw_correlation *part, int axis) {
@@ -43,7 +48,13 @@ static gw_route route_of_line(const gw_job *job, const gw_correlation *part) {
     if (taps < FEWEST_LINE_TAPS || part->output_size[GW_Y + GW_X - axis] < FEWEST_LINES ||
         gw_lines_warps(job, part) == 0)
         return GW_ROUTE_TILES;
-    return taps >= GW_LINES_RUN && is_flat(part, axis) ? GW_ROUTE_BOX_LINES : GW_ROUTE_LINES;
+    if (taps >= GW_LINES_RUN && is_flat(part, axis))
+        return GW_ROUTE_BOX_LINES;
+    /* A nudge covers only the rounding of a plain sum. */
+    return taps >= FEWEST_SMOOTH_TAPS && part->nudge == 0 &&
+                   gw_factor_is_smooth(part->factors[axis], taps)
+               ? GW_ROUTE_SMOOTH_LINES
+               : GW_ROUTE_LINES;
 }
 
 static gw_route route_of(const gw_job *job, const gw_correlation *part) {
@@ -55,9 +66,9 @@ static gw_route route_of(const gw_job *job, const gw_correlation *part) {
                    : GW_ROUTE_TILES;
     if (taps[GW_Y] == 1 || taps[GW_X] == 1)
         return route_of_line(job, part);
-    if (part->output_size[GW_X] < NARROWEST_STRIP)
+    if (part->output_size[GW_X] < GW_NARROWEST_STRIP)
         return GW_ROUTE_TILES;
-    if (side >= FEWEST_BOX_TAPS && side <= GW_PLANE_BOX_SIDE && taps[GW_X] >= GW_QUAD &&
+    if (side >= FEWEST_BOX_TAPS && side <= GW_PLANE_BOX_SIDE && taps[GW_X] >= GW_BOX_LEAST_WIDTH &&
         is_flat(part, GW_Y) && is_flat(part, GW_X))
         return GW_ROUTE_BOX;
     return side <= GW_PLANE_SIDE ? GW_ROUTE_PLANE : GW_ROUTE_TILES;
@@ -72,8 +83,10 @@ static double route_seconds(const gw_job *job, const gw_correlation *part, gw_ro
         size[GW_Z], size[GW_Y],
         gw_round_up(size[GW_X], route == GW_ROUTE_PLANE || route == GW_ROUTE_BOX ? STRIP : WARP)};
     const int threads = WARP * GW_LINES_WARPS, cells = threads * GW_QUAD;
-    const double each =
-        GW_ROUTE_CELL_OPERATIONS + taps * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
+    const double summed =
+        route == GW_ROUTE_SMOOTH_LINES ? GW_LINES_RUN + taps * GW_LINES_NODES / GW_LINES_RUN : taps;
+    const double each = GW_ROUTE_CELL_OPERATIONS +
+                        summed * (box ? GW_ROUTE_BOX_OPERATIONS : GW_ROUTE_TAP_OPERATIONS);
     return gw_work_seconds(
         job, &(gw_work){.blocks = gw_cell_count(part->layers, covered) / cells,
                         .threads = threads,
@@ -122,27 +135,32 @@ gw_status gw_route_keep_taps(const gw_job *job, gw_direct_step *step, const int 
     return GW_OK;
 }
 
-/* A march finds a cell within a plane or a row by a 32-bit offset. */
-static bool suits_march(const gw_stack *stack, bool planes) {
+bool gw_suits_march(const gw_stack *stack, bool planes) {
     const double span =
         fabs((double)stack->stride[GW_X]) * (double)stack->size[GW_X] +
         (planes ? fabs((double)stack->stride[GW_Y]) * (double)stack->size[GW_Y] : 0);
     return span < INT32_MAX / 2 && llabs(stack->stride[planes ? GW_Z : GW_Y]) < INT32_MAX &&
-           gw_max(stack->size[GW_Z], gw_max(stack->size[GW_Y], stack->size[GW_X])) <
-               INT32_MAX / 2 &&
-           (planes || (gw_stack_fast_axis(stack) == GW_X && gw_stack_colours(stack) == 1));
+           gw_max(stack->size[GW_Z], gw_max(stack->size[GW_Y], stack->size[GW_X])) < INT32_MAX / 2;
+}
+
+static bool has_rows(const gw_stack *stack) {
+    return gw_stack_fast_axis(stack) == GW_X && gw_stack_colours(stack) == 1 &&
+           gw_suits_march(stack, false);
 }
 
 gw_route_launch *gw_route_for(const gw_direct_step *step, const gw_operands *operands) {
     const gw_stack *input = &operands->arrays.input, *output = &operands->arrays.output;
-    const bool planes = step->route == GW_ROUTE_VOLUME;
     if (step->route == GW_ROUTE_TILES)
         return NULL;
     if (goes_by_lines(step->route))
         return gw_stack_colours(input) == 1 && gw_stack_colours(output) == 1 ? gw_lines_launch
                                                                              : NULL;
-    if (gw_dtype_result(input->dtype) != GW_FLOAT32 || !suits_march(input, planes) ||
-        !suits_march(output, planes))
+    if (gw_dtype_result(input->dtype) != GW_FLOAT32)
         return NULL;
-    return planes ? gw_volume_launch : gw_plane_launch;
+    if (step->route == GW_ROUTE_VOLUME)
+        return gw_suits_march(input, true) && gw_suits_march(output, true) ? gw_volume_launch
+                                                                           : NULL;
+    if (step->route == GW_ROUTE_BOX)
+        return has_rows(input) && has_rows(output) ? gw_box_launch : NULL;
+    return gw_plane_suits(step, operands) ? gw_plane_launch : NULL;
 }

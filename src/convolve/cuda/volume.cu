@@ -81,6 +81,26 @@ GW_DEVICE void filter_columns(const gw_short_factors &factors, const gw_quad *fi
     }
 }
 
+/* LANES lanes store the first `width` cells of their quads in the row at `to`. Unless they go as
+ * they are, they pass through `spare`, so that neighbouring lanes write neighbouring cells. Every
+ * lane of the warp calls this. */
+template <bool PLAIN>
+GW_DEVICE void store_row(const gw_marching &march, int lane, gw_quad sums, char *to, int width,
+                         gw_quad *spare) {
+    march.headroom.restore(sums.at);
+    if (PLAIN || march.stores_quads)
+        return gw_store_quad(lane, sums, to, width);
+    spare[lane] = sums;
+    __syncwarp();
+    gw_with_encoder<float>(march.output, [&](auto store) {
+#pragma unroll
+        for (int i = 0; i < GW_QUAD; i++)
+            if (const int x = lane + i * LANES; x < width)
+                store(to + x * (int)march.output.stride[GW_X], ((const float *)spare)[x]);
+    });
+    __syncwarp();
+}
+
 /* Every factor has LEAST taps or more. */
 template <int LEAST, bool PLAIN>
 static __global__ void GW_BOUNDS(THREADS, BLOCKS)
@@ -126,10 +146,9 @@ static __global__ void GW_BOUNDS(THREADS, BLOCKS)
 #pragma unroll
         for (int y = 0; y < OWN_ROWS; y++) {
             const float *done = across.sums[0] + y * GW_QUAD;
-            gw_march_store<LANES, PLAIN>(march, threadIdx.x % LANES,
-                                         {{done[0], done[1], done[2], done[3]}},
-                                         to + y * march.output.stride[GW_Y], y < height ? width : 0,
-                                         own.halfway + threadIdx.x / LANES * LANES);
+            store_row<PLAIN>(march, threadIdx.x % LANES, {{done[0], done[1], done[2], done[3]}},
+                             to + y * march.output.stride[GW_Y], y < height ? width : 0,
+                             own.halfway + threadIdx.x / LANES * LANES);
         }
         to += march.output.stride[GW_Z];
     }
