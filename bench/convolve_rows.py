@@ -150,6 +150,13 @@ def with_new_taps(bench: Bench, side: int, on_device: bool) -> Job:
     reused = job.plain
     job.plain = Way(lambda: gw.convolve(a, next(turns), normalize=True), error, reused.tolerance)
     job.others["reused"] = lambda: reused
+
+    def cupy() -> Way:
+        """It knows only the zero boundary, which is less work."""
+        call = partial(need("cupyx.scipy.signal").fftconvolve, a, bench.xp.asarray(kernel), "same")
+        return Way(call, harness.error_at(*formula(a, kernel, "constant")), PEER_TOLERANCE)
+
+    job.peers = {"CuPy fftconvolve": cupy} if bench.gpu else {}
     return job
 
 

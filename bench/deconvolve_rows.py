@@ -1,4 +1,4 @@
-"""Richardson-Lucy, beside a CuPy loop on a GPU and scikit-image on the CPU.
+"""Richardson-Lucy, beside cuCIM and a CuPy loop on a GPU and scikit-image on the CPU.
 
 The stack is one block of beads, mirrored and repeated, and the PSF is its own mirror image. Under
 the symmetric rule the result then repeats too, so the reference need only work on one period.
@@ -22,9 +22,9 @@ PEER_ITERATIONS = 2  # scikit-image's take over a second each, so a few are time
 LOOP_TOLERANCE = 5e-3
 
 
-def cone_of_light() -> Any:
+def cone_of_light(side: int) -> Any:
     """A widefield microscope's blur, roughly. It is not separable."""
-    z, y, x = np.ogrid[-15:16, -31:32, -31:32]
+    z, y, x = np.ogrid[-15:16, -(side // 2) : side // 2 + 1, -(side // 2) : side // 2 + 1]
     variance = 2 + z**2 / 3
     psf = np.exp(-(y**2 + x**2) / (2 * variance) - z**2 / 100) / variance
     return (psf / psf.sum()).astype(np.float32)
@@ -61,11 +61,11 @@ def cupy_loop(xp: Any, a: Any, psf: Any) -> Work:
     return run
 
 
-def deconvolution(bench: Bench) -> Job:
-    psf = cone_of_light()
-    blur, half = blur_period(psf), [side // 2 for side in PERIOD]
+def deconvolution(bench: Bench, side: int) -> Job:
+    psf = cone_of_light(side)
+    blur, half = blur_period(psf), [n // 2 for n in PERIOD]
     beads = 1 + 1000 * (np.random.default_rng(1).random(half) < 0.002)
-    period = blur(np.pad(beads, [(0, side) for side in half], "symmetric")).astype(np.float32)
+    period = blur(np.pad(beads, [(0, n) for n in half], "symmetric")).astype(np.float32)
     a = bench.xp.tile(bench.xp.asarray(period), np.floor_divide(SHAPE, PERIOD).tolist())
     estimates = [np.full(PERIOD, period.mean(dtype=np.float64))]
     for _ in range(ITERATIONS):
@@ -87,10 +87,17 @@ def deconvolution(bench: Bench) -> Job:
     if not bench.gpu:
         return Job(a.size, plain, peers={"scikit-image": scikit_image})
     checked = error(middle, ITERATIONS), LOOP_TOLERANCE
-    loop = {"CuPy loop": lambda: Way(cupy_loop(bench.xp, a, psf), *checked)}
+
+    def cucim() -> Way:
+        run = need("cucim.skimage.restoration").richardson_lucy
+        return Way(partial(run, a, bench.xp.asarray(psf), ITERATIONS, clip=False), *checked)
+
+    peers = {"cuCIM": cucim, "CuPy loop": lambda: Way(cupy_loop(bench.xp, a, psf), *checked)}
     plan = {"plan": lambda: replace(plain, call=partial(gw.DeconvolvePlan(a, psf, ITERATIONS), a))}
-    return Job(a.size, plain, peers=loop, others=plan)
+    return Job(a.size, plain, peers=peers, others=plan)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    yield Row("deconvolve 128x512^2, 31x63x63, 20 iterations", partial(deconvolution, bench))
+    for side in (33, 63) if bench.gpu else (63,):
+        name = f"deconvolve 128x512^2, 31x{side}x{side}, 20 iterations"
+        yield Row(name, partial(deconvolution, bench, side))

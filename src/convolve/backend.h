@@ -101,6 +101,21 @@ typedef struct gw_gradient {
     gw_buffer *sums, *scratch;
 } gw_gradient;
 
+/* Whole Richardson-Lucy steps by FFT in float32 arrays, for a device that has a faster way than two
+ * correlations and a fold. Both functions may allocate and wait. */
+typedef struct gw_cycle_backend {
+    /* Leaves `*state` NULL unless the problem suits it, and else writes one layer of A'1. The
+     * problem's taps must outlast the state, which the caller destroys after a failure too. */
+    gw_status (*create)(gw_job *job, const gw_correlation *problem, float *coverage, void **state);
+
+    /* Updates arrays->input, which only these steps change once the first has run. A step that
+     * runs out of memory leaves it as it was. arrays->output is not used. */
+    gw_status (*step)(gw_job *job, void *state, const gw_correlation_arrays *arrays,
+                      const gw_update *update, bool first);
+    size_t (*workspace_bytes)(const void *state);
+    void (*destroy)(void *state);
+} gw_cycle_backend;
+
 typedef struct gw_convolve_backend {
     /* The estimated time of a run, or INFINITY if the method cannot serve. It must not depend on
      * job->threads. `method` is never auto, and is separable only if there are factors. */
@@ -121,6 +136,8 @@ typedef struct gw_convolve_backend {
      * negative ones as 0: fills that layer of `estimate` (dense, `real`) with their mean, or 0
      * if there are none. On the CPU, the layers of `estimate` may have another size. */
     gw_status (*start)(gw_job *job, const gw_stack *observed, const gw_stack *estimate);
+
+    const gw_cycle_backend *cycle; /* or NULL */
 
     gw_status (*gradient)(gw_job *job, const gw_correlation *problem, const gw_gradient *what);
 

@@ -42,6 +42,12 @@ static gw_convolve_method fastest(const gw_job *job, const gw_correlation *probl
     return best;
 }
 
+gw_convolve_method gw_convolve_plan_choose(const gw_job *job, const gw_convolve_plan *plan) {
+    const gw_convolve_method asked = plan->request.options.method;
+    double seconds;
+    return asked ? asked : fastest(job, &plan->request.problem, asked, 0, &seconds);
+}
+
 static bool is_empty(const gw_convolve_plan *plan) {
     return gw_view_count(&plan->request.like) == 0;
 }

@@ -1,5 +1,6 @@
 /* Richardson-Lucy deconvolution. Every array stays on the device from the first step to the last,
- * and a step is two correlations and a fold: the divisions and the update ride on their stores. */
+ * and a step is two correlations and a fold: the divisions and the update ride on their stores. A
+ * back end's cycle joins the three. */
 #include "convolve/deconvolve.h"
 
 #include "convolve/cells.h"
@@ -21,8 +22,8 @@ static gw_status reserve_stack(const gw_job *job, const gw_correlation *problem,
 static gw_status measure_coverage(gw_job *job, gw_deconvolve_plan *work) {
     const gw_correlation *problem = &work->blur.request.problem;
     const gw_element one = gw_element_from_double(1, problem->real);
-    gw_stack coverage;
-    GW_TRY(reserve_stack(job, problem, 1, &work->coverage, &coverage));
+    const gw_stack coverage =
+        gw_stack_dense(work->coverage.data, problem->real, 1, problem->input_size);
     GW_TRY(gw_buffer_fill(job, &work->one, &one, sizeof one));
     gw_stack ones = coverage;
     ones.data = work->one.data;
@@ -43,15 +44,49 @@ static gw_update update_of(const gw_deconvolve_plan *work, int64_t step) {
                        .momentum = gw_deconvolve_momentum(step + 2)};
 }
 
-static gw_status iterate(gw_job *job, gw_deconvolve_plan *work,
-                         const gw_correlation_arrays *arrays) {
+static void drop_cycle(gw_deconvolve_plan *work) {
+    if (work->cycle)
+        work->blur.backend->cycle->destroy(work->cycle);
+    work->cycle = NULL;
+}
+
+/* For steps that are two correlations and a fold. These take less memory than a large cycle. */
+static gw_status prepare_correlations(gw_job *job, gw_deconvolve_plan *work) {
+    const gw_correlation *problem = &work->blur.request.problem;
+    drop_cycle(work);
+    GW_TRY(reserve_stack(job, problem, problem->layers, &work->ratio, &work->arrays.output));
+    GW_TRY(gw_convolve_plan_prepare(job, &work->blur));
+    GW_TRY(gw_convolve_plan_prepare_adjoint(job, &work->blur, true));
+    GW_TRY(measure_coverage(job, work));
+    work->correlates = true;
+    return GW_OK;
+}
+
+static gw_status take_step(gw_job *job, gw_deconvolve_plan *work, int64_t step) {
     gw_convolve_plan *plan = &work->blur;
+    const gw_correlation_arrays *arrays = &work->arrays;
+    const gw_update update = update_of(work, step);
+    enter_half_step(job, work, 2 * step);
+    if (work->cycle) {
+        const gw_status status =
+            plan->backend->cycle->step(job, work->cycle, arrays, &update, step == 0);
+        if (status == GW_OK)
+            enter_half_step(job, work, 2 * step + 1);
+        else
+            drop_cycle(work);
+        if (status != GW_ERROR_MEMORY)
+            return status;
+    }
+    if (!work->correlates)
+        GW_TRY(prepare_correlations(job, work));
+    GW_TRY(plan->backend->run(job, plan->forward.state, arrays));
+    enter_half_step(job, work, 2 * step + 1);
+    return gw_convolve_plan_gather(job, plan, &arrays->output, &arrays->input, &update);
+}
+
+static gw_status iterate(gw_job *job, gw_deconvolve_plan *work) {
     for (int64_t step = 0; step < work->iterations; step++) {
-        enter_half_step(job, work, 2 * step);
-        GW_TRY(plan->backend->run(job, plan->forward.state, arrays));
-        enter_half_step(job, work, 2 * step + 1);
-        const gw_update update = update_of(work, step);
-        GW_TRY(gw_convolve_plan_gather(job, plan, &arrays->output, &arrays->input, &update));
+        GW_TRY(take_step(job, work, step));
         if (job->call.progress) {
             GW_TRY(gw_device_synchronize(job->device, &job->call));
             GW_TRY(gw_job_progress(job, 1));
@@ -85,15 +120,19 @@ static gw_view view_of_estimate(const gw_job *job, const gw_deconvolve_plan *wor
 
 static gw_status prepare(gw_job *job, gw_deconvolve_plan *work) {
     const gw_correlation *problem = &work->blur.request.problem;
-    gw_correlation_arrays *arrays = &work->arrays;
+    const gw_cycle_backend *cycle = work->blur.backend->cycle;
+    gw_stack unused;
     job->progress_to = 0;
-    GW_TRY(reserve_stack(job, problem, problem->layers, &work->estimate, &arrays->input));
+    GW_TRY(reserve_stack(job, problem, problem->layers, &work->estimate, &work->arrays.input));
     if (work->accelerate)
-        GW_TRY(reserve_stack(job, problem, problem->layers, &work->latest, &arrays->output));
-    GW_TRY(reserve_stack(job, problem, problem->layers, &work->ratio, &arrays->output));
-    GW_TRY(gw_convolve_plan_prepare(job, &work->blur));
-    GW_TRY(gw_convolve_plan_prepare_adjoint(job, &work->blur, true));
-    GW_TRY(measure_coverage(job, work));
+        GW_TRY(reserve_stack(job, problem, problem->layers, &work->latest, &unused));
+    GW_TRY(reserve_stack(job, problem, 1, &work->coverage, &unused));
+    gw_status status = GW_OK;
+    if (cycle && gw_convolve_plan_choose(job, &work->blur) == GW_CONVOLVE_FFT)
+        status = cycle->create(job, problem, work->coverage.data, &work->cycle);
+    if (status == GW_ERROR_MEMORY || (status == GW_OK && !work->cycle))
+        status = prepare_correlations(job, work);
+    GW_TRY(status);
     return gw_device_synchronize(job->device, &job->call); /* runs may come on any stream */
 }
 
@@ -114,7 +153,7 @@ static gw_status restore(gw_job *job, gw_deconvolve_plan *work, const gw_view *i
     GW_TRY(gw_stage_input(job, input, &work->blur.input_twin, &observed));
     arrays->observed = gw_stack_from_view(&observed, &work->blur.request.frame);
     GW_TRY(start(job, work, levels));
-    GW_TRY(iterate(job, work, arrays));
+    GW_TRY(iterate(job, work));
     const gw_view estimate = view_of_estimate(job, work);
     job->progress_from = job->progress_to = 1;
     GW_TRY(gw_job_copy(job, &estimate, output));
@@ -274,6 +313,7 @@ gw_status gw_deconvolve_plan_create(gw_context *context, const gw_view *like, co
 void gw_deconvolve_plan_destroy(gw_deconvolve_plan *plan) {
     if (!plan)
         return;
+    drop_cycle(plan);
     gw_convolve_plan_release(&plan->blur);
     gw_buffer *buffers[] = {&plan->estimate, &plan->ratio,  &plan->coverage,
                             &plan->one,      &plan->latest, &plan->levels};
@@ -288,6 +328,7 @@ size_t gw_deconvolve_plan_workspace_bytes(const gw_deconvolve_plan *plan) {
     return gw_convolve_plan_workspace_bytes(&plan->blur) + plan->estimate.bytes +
            plan->ratio.bytes + plan->coverage.bytes + plan->latest.bytes +
            gw_pieces_bytes(&plan->pieces) +
+           (plan->cycle ? plan->blur.backend->cycle->workspace_bytes(plan->cycle) : 0) +
            (plan->tile ? gw_deconvolve_plan_workspace_bytes(plan->tile) : 0);
 }
 

@@ -10,6 +10,8 @@ struct gw_deconvolve_plan {
     bool accelerate;
     gw_correlation_arrays arrays; /* the input is the estimate, and the output the ratio */
     gw_buffer estimate, ratio, coverage, one, latest, levels;
+    void *cycle;     /* the back end's state for whole steps, which need no `ratio`; or NULL */
+    bool correlates; /* steps without one are prepared */
     char warning[256];
 
     /* An array that does not fit goes in pieces, through a plan for one of them. */

@@ -93,6 +93,9 @@ gw_status gw_convolve_plan_prepare_turns(gw_job *job, gw_convolve_plan *plan);
 gw_status gw_convolve_plan_take_turns(gw_job *job, gw_convolve_plan *plan, gw_convolve_task task,
                                       const gw_view *arrays[3]);
 
+/* The method that the forward correlation will try first. */
+gw_convolve_method gw_convolve_plan_choose(const gw_job *job, const gw_convolve_plan *plan);
+
 /* These need arrays that are not empty. `always_fold` keeps room for a fold without margins. */
 gw_status gw_convolve_plan_prepare(gw_job *job, gw_convolve_plan *plan);
 gw_status gw_convolve_plan_prepare_adjoint(gw_job *job, gw_convolve_plan *plan, bool always_fold);

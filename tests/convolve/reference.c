@@ -287,3 +287,84 @@ void check_outputs(const problem *task, const test_array *input, const double *m
     if (!(error <= bound * bound * fmax(size, floor)))
         problem_fail(task, gw_dtype_name(input->view.dtype), sqrt(error / size));
 }
+
+/* The layer of each cell, numbered by the first cell in it. */
+static int64_t layer_of(const problem *task, int64_t index) {
+    int64_t first = index;
+    for (int i = 0; i < task->options.axes.count; i++) {
+        int64_t stride = 1;
+        for (int axis = task->ndim - 1; axis > task->options.axes.index[i]; axis--)
+            stride *= task->shape[axis];
+        first -= index / stride % task->shape[task->options.axes.index[i]] * stride;
+    }
+    return first;
+}
+
+/* The taps sum to 1. */
+static double *richardson_lucy(const problem *task, const double *data, int64_t count,
+                               int iterations, double background, bool accelerate) {
+    double *x = test_allocate(count, sizeof *x), *memory = test_allocate(6 * count, sizeof *x);
+    double *sum = memory, *cells = sum + count, *coverage = cells + count;
+    double *ratio = coverage + count, *gathered = ratio + count, *previous = gathered + count;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t layer = layer_of(task, i);
+        sum[layer] += fmax(data[i], 0);
+        cells[layer] += !isnan(data[i]);
+        ratio[i] = 1;
+    }
+    reference_transpose(task, ratio, coverage);
+    for (int64_t i = 0; i < count; i++)
+        x[i] = sum[layer_of(task, i)] / fmax(cells[layer_of(task, i)], 1);
+    for (int step = 0; step < iterations; step++) {
+        for (int64_t i = 0; i < count && accelerate; i++) {
+            const double now = x[i];
+            x[i] = fmax(now + step / (step + 3.0) * (now - previous[i]), now / 2);
+            previous[i] = now;
+        }
+        reference_apply(task, x, ratio);
+        for (int64_t i = 0; i < count; i++) {
+            const double divisor = ratio[i] + background;
+            ratio[i] = isnan(data[i]) ? 1 : data[i] > 0 ? data[i] / divisor : 0;
+        }
+        reference_transpose(task, ratio, gathered);
+        for (int64_t i = 0; i < count; i++)
+            x[i] = coverage[i] < 1e-6 ? 0 : fmax(x[i] * gathered[i] / coverage[i], 0);
+    }
+    free(memory);
+    return x;
+}
+
+void problem_normalize(problem *task) {
+    const gw_view kernel = problem_kernel(task);
+    double total = 0;
+    for (int64_t i = 0; i < gw_view_count(&kernel); i++)
+        total += task->taps[i];
+    for (int64_t i = 0; i < gw_view_count(&kernel); i++)
+        task->taps[i] /= total;
+}
+
+void check_deconvolution(const test_target *target, problem *task, const test_array *input,
+                         test_array *output, int iterations, double background, bool accelerate) {
+    const gw_convolve_options *blur = &task->options;
+    const gw_deconvolve_options options = {
+        .size = sizeof options,
+        .axes = blur->axes,
+        .boundary = {blur->boundary[0], blur->boundary[1], blur->boundary[2]},
+        .anchor = blur->anchor,
+        .background = background,
+        .accelerate = accelerate,
+        .method = blur->method};
+    const gw_view psf = problem_kernel(task);
+    assert_ok(gw_deconvolve(target->context, &input->view, &psf, iterations, &output->view,
+                            &options, NULL));
+    problem_normalize(task);
+    double *wanted =
+        richardson_lucy(task, input->values, input->count, iterations, background, accelerate);
+    const double error = test_relative_error(test_array_read(output), wanted, output->count);
+    if (!(error < (output->view.dtype == GW_FLOAT64 ? 1e-11 : 1e-4)))
+        problem_fail(task, "deconvolution", error);
+    for (int64_t i = 0; i < output->count && background > 0; i++)
+        if (!(fabs(output->values[i] - wanted[i]) < 1e-2 * (wanted[i] + background)))
+            problem_fail(task, "one cell of a deconvolution", output->values[i] - wanted[i]);
+    free(wanted);
+}

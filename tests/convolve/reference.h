@@ -22,6 +22,7 @@ problem problem_make(test_random *random, int ndim, const int64_t *shape, int ke
 problem problem_random(test_random *random, int64_t cells);
 void problem_free(problem *task);
 
+void problem_normalize(problem *task);
 gw_view problem_kernel(const problem *task);
 
 /* Returns the number of outputs. */
@@ -46,5 +47,9 @@ void reference_transpose(const problem *task, const double *input, double *outpu
 /* Checks the outputs against the documented bounds: all of them, or a spread of them if many. */
 void check_outputs(const problem *task, const test_array *input, const double *mask,
                    test_array *output);
+
+/* Deconvolves, and compares with a plain loop: as a whole, and over a background cell by cell. */
+void check_deconvolution(const test_target *target, problem *task, const test_array *input,
+                         test_array *output, int iterations, double background, bool accelerate);
 
 #endif

@@ -2,6 +2,7 @@
 #include "reference.h"
 #include "support/probe.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +19,11 @@
 #define VOLUME "separable correlation of volumes"
 #define LINES "correlation along lines"
 #define BOX_LINES "box along lines"
+#define SMOOTH_LINES "smooth factor along lines"
 #define SMALL_TILES "FFT tiles 64"
 #define LARGE_TILES "FFT tiles 128"
 #define PASSES "FFT pass"
+#define CYCLE "deconvolution pass"
 #define LIBRARY "cuFFT"
 #define COUNT(list) (sizeof(list) / sizeof *(list))
 
@@ -210,7 +213,7 @@ static void planes_are_filtered_in_strips(void **state) {
 
 static void boxes_are_summed_in_strips(void **state) {
     const sizes list[] = {{{2, 170, 260}, {1, 51, 51}},
-                          {{1, 90, 128}, {1, 26, 4}},
+                          {{1, 90, 128}, {1, 26, 8}},
                           {{1, 40, 140}, {1, 65, 65}},
                           {{1, 30, 100}, {1, 2, 42}}};
     check_route(test_probe_begin(state, &probe, TEST_BAR("unfused stages")), BOX, true, list,
@@ -232,6 +235,65 @@ static void long_factors_go_along_lines(void **state) {
                           {{40, 20, 36}, {33, 10, 8}}};
     check_route(target, LINES, false, list, COUNT(list));
     check_route(target, BOX_LINES, true, list, COUNT(list));
+}
+
+static void strips_take_every_type_and_layout(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("unfused stages"));
+    const gw_dtype types[] = {GW_FLOAT32, GW_UINT8, GW_INT16, GW_FLOAT16, GW_FLOAT32};
+    test_random random = {14};
+    for (int i = 0; i < 40; i++) {
+        const int64_t colours = 1 + i % 4;
+        const int64_t unit = i / 4 % 2 ? 1 : 4; /* whole quads, or any size */
+        const int64_t rows = unit * test_integer(&random, 72 / unit, 200 / unit);
+        const int64_t columns = unit * test_integer(&random, 72 / unit, 300 / unit);
+        const int64_t height = test_integer(&random, 2, 17);
+        const int64_t width = test_integer(&random, 2, 17);
+        const sizes size = colours > 1 ? (sizes){{rows, columns, colours}, {height, width, 1}}
+                                       : (sizes){{1, rows, columns}, {1, height, width}};
+        check(target, &random, &size,
+              (trial){GW_CONVOLVE_SEPARABLE, types[i % 5], i % 3 ? GW_FLOAT32 : GW_UINT16,
+                      i % 11 % 2 ? NO_FLAW : PROPAGATED,
+                      size.shape[0] > 1 ? TEST_DENSE : TEST_TRANSPOSED, false});
+        assert_launched(&probe, PLANE);
+    }
+}
+
+/* Each output is checked by itself, beside stars, NaNs, infinities and the largest numbers. */
+static void smooth_factors_are_summed_at_nodes(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR(FUSED));
+    const double odd_cells[] = {1e9, NAN, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY};
+    test_random random = {15};
+    for (int i = 0; i < 15; i++) {
+        const int64_t taps = 100 + 13 * i, side = test_integer(&random, 200, 700);
+        const sizes size = i % 3 ? (sizes){{1, side, 33}, {1, taps, 1}}
+                                 : (sizes){{1, 17, side + taps}, {1, 1, taps}};
+        problem task =
+            problem_make(&random, 3, size.shape, 3, size.kernel, test_boundary(&random), true);
+        for (int64_t k = 0; k < taps; k++) /* a Gaussian, off centre */
+            task.taps[k] = exp(-0.5 * pow(7.0 * (double)k / (double)taps - 3.2, 2));
+        task.options.method = GW_CONVOLVE_SEPARABLE;
+        task.options.normalize = true;
+        task.options.fill = 1;
+        test_array input = test_array_make(target, GW_FLOAT32, 3, size.shape, TEST_DENSE);
+        test_array output = test_array_make(target, GW_FLOAT32, 3, size.shape, TEST_DENSE);
+        test_array_fill(&input, &random, 1, 2);
+        const double odd = odd_cells[i % COUNT(odd_cells)];
+        set_some(&random, &input, i % 5 ? 20 : 0, odd);
+        const gw_view kernel = problem_kernel(&task);
+        assert_ok(
+            gw_convolve(target->context, &input.view, &kernel, &output.view, &task.options, NULL));
+        assert_launched(&probe, SMOOTH_LINES);
+        check_outputs(&task, &input, NULL, &output);
+        for (int64_t at = 0; at < output.count; at += 7) {
+            const double wanted = reference_output(&task, input.values, NULL, at).value;
+            const double got = output.values[at];
+            if (isinf(wanted) ? got != odd : fabs(got / wanted - 1) > 1e-4)
+                problem_fail(&task, "one output", got);
+        }
+        test_array_free(&input);
+        test_array_free(&output);
+        problem_free(&task);
+    }
 }
 
 static void a_fortran_order_stack_is_reordered_first(void **state) {
@@ -393,6 +455,9 @@ static void small_layers_go_whole_under_the_constant_rule(void **state) {
 
 static void kernels_on_the_gpu_take_every_route(void **state) {
     const sizes plane = {{1, 100, 110}, {1, 21, 18}};
+    for (int64_t side = 3; side <= 5; side += 2)
+        check_unread(state, GW_CONVOLVE_DIRECT, CUBE, (sizes){{9, 40, 70}, {side, side, side}},
+                     TEST_BAR(DIRECT), false);
     for (int holes = 0; holes < 2; holes++) {
         check_unread(state, GW_CONVOLVE_DIRECT, DIRECT, (sizes){{3, 30, 40}, {2, 90, 85}},
                      TEST_BAR(SMALL), holes);
@@ -403,6 +468,46 @@ static void kernels_on_the_gpu_take_every_route(void **state) {
         check_unread(state, GW_CONVOLVE_FFT, LIBRARY, (sizes){{1, 1, 9000}, {1, 1, 8300}},
                      TEST_BAR(SMALL_TILES, LARGE_TILES), holes);
     }
+}
+
+/* A bright cell makes a run go on in float64, which alone keeps the faint ones right. */
+static void check_steps(const test_target *target, const char *kernel, int rounds) {
+    test_random random = {4};
+    for (int round = 0; round < rounds; round++) {
+        const int axes = 2 + round % 2;
+        const int64_t shape[] = {test_integer(&random, 1, 3), test_integer(&random, 1, 9),
+                                 test_integer(&random, 1, 40), test_integer(&random, 1, 90)};
+        const int64_t sides[] = {test_integer(&random, 2, 3), test_integer(&random, 2, 7),
+                                 test_integer(&random, 2, round % 7 ? 6 : 35)};
+        problem task = problem_make(&random, axes + 1, shape + 3 - axes, axes, sides + 3 - axes,
+                                    GW_BOUNDARY_CONSTANT + round % 5, false);
+        const bool bright = round % 3 == 0;
+        test_array input = test_array_make(target, round % 3 == 1 ? GW_UINT16 : GW_FLOAT32,
+                                           task.ndim, task.shape, test_any_layout(&random));
+        test_array output = test_array_make(target, GW_FLOAT32, task.ndim, task.shape, TEST_DENSE);
+        double *values = test_allocate(input.count, sizeof *values);
+        for (int64_t i = 0; i < input.count; i++)
+            values[i] = bright && i == input.count / 2 ? 1e7
+                        : i % 97 == 50                 ? NAN
+                                                       : test_uniform(&random, 20, 100);
+        test_array_set(&input, values);
+        task.options.method = GW_CONVOLVE_FFT;
+        check_deconvolution(target, &task, &input, &output, 1 + round % 4, 3, round % 7 < 3);
+        assert_launched(&probe, kernel);
+        free(values);
+        test_array_free(&input);
+        test_array_free(&output);
+        problem_free(&task);
+    }
+}
+
+static void deconvolution_takes_whole_steps_in_one_block(void **state) {
+    check_steps(test_probe_begin(state, &probe, TEST_BAR(SMALL_TILES, LARGE_TILES)), CYCLE, 30);
+}
+
+static void deconvolution_also_goes_by_two_correlations(void **state) {
+    check_steps(test_probe_begin(state, &probe, TEST_BAR(SMALL_TILES, LARGE_TILES, CYCLE)), PASSES,
+                8);
 }
 
 int main(void) {
@@ -419,6 +524,8 @@ int main(void) {
         cmocka_unit_test(boxes_are_summed_in_strips),
         cmocka_unit_test(small_volume_filters_take_one_pass),
         cmocka_unit_test(long_factors_go_along_lines),
+        cmocka_unit_test(strips_take_every_type_and_layout),
+        cmocka_unit_test(smooth_factors_are_summed_at_nodes),
         cmocka_unit_test(a_fortran_order_stack_is_reordered_first),
         cmocka_unit_test(small_tiles_cover_large_arrays),
         cmocka_unit_test(large_tiles_cover_large_arrays),
@@ -429,6 +536,8 @@ int main(void) {
         cmocka_unit_test(small_layers_go_whole_under_the_constant_rule),
         cmocka_unit_test(kernels_on_the_gpu_take_every_route),
         cmocka_unit_test(a_small_memory_budget_makes_batches),
+        cmocka_unit_test(deconvolution_takes_whole_steps_in_one_block),
+        cmocka_unit_test(deconvolution_also_goes_by_two_correlations),
     };
     return TEST_ON_EVERY_TARGET(tests);
 }

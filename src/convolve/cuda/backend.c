@@ -1,5 +1,6 @@
 /* The GPU back end of convolution: puts the axes in a good order and hands over to a method. */
 #include "convolve/cuda/bank.h"
+#include "convolve/cuda/cycle.h"
 #include "convolve/cuda/direct.h"
 #include "convolve/cuda/fft.h"
 #include "convolve/cuda/mend.h"
@@ -66,16 +67,6 @@ static double seconds(const gw_job *job, const gw_correlation *problem, gw_convo
     return gw_direct_seconds(job, &arranged.problem, method == GW_CONVOLVE_SEPARABLE);
 }
 
-static gw_status keep_bank(gw_job *job, const gw_correlation *problem, gpu_plan *plan) {
-    plan->bank = problem->bank;
-    if (plan->bank.taps)
-        return GW_OK;
-    const int64_t count = (int64_t)gw_cell_count(1, problem->kernel_size);
-    GW_TRY(gw_buffer_reserve(job, &plan->taps, count, sizeof(double)));
-    plan->bank = (gw_bank){.taps = plan->taps.data, .kernels = 1, .run = 1};
-    return gw_cuda_post(job, plan->taps.data, problem->taps, count * sizeof(double));
-}
-
 static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_method method,
                         void **state) {
     gpu_plan *plan = *state = *state ? *state : calloc(1, sizeof *plan);
@@ -93,8 +84,9 @@ static gw_status create(gw_job *job, const gw_correlation *problem, gw_convolve_
                            (int64_t)gw_cell_count(1, problem->kernel_size), plan->total.data));
         plan->arranged.problem.weighting.unit = plan->total.data;
     }
-    if (problem->skips_zeros)
-        GW_TRY(keep_bank(job, problem, plan));
+    plan->bank = problem->bank;
+    if (problem->skips_zeros && !plan->bank.taps)
+        GW_TRY(gw_bank_send(job, problem, &plan->taps, &plan->bank));
     problem = &plan->arranged.problem;
     if (plan->by_fft)
         GW_TRY(gw_fft_create(job, problem, &plan->fft));
@@ -150,6 +142,7 @@ const gw_convolve_backend gw_convolve_cuda = {.seconds = seconds,
                                               .destroy = destroy,
                                               .fold = gw_cuda_fold,
                                               .start = gw_cuda_deconvolve_start,
+                                              .cycle = &gw_cycle_cuda,
                                               .gradient = gw_cuda_gradient,
                                               .mark_holes = gw_cuda_mark_holes,
                                               .post = gw_cuda_post,

@@ -42,6 +42,14 @@ gw_status gw_cuda_post(const gw_job *job, void *to, const void *from, size_t byt
     return GW_OK;
 }
 
+gw_status gw_bank_send(const gw_job *job, const gw_correlation *problem, gw_buffer *buffer,
+                       gw_bank *bank) {
+    const int64_t count = gw_box_cells(problem->kernel_size);
+    GW_TRY(gw_buffer_reserve(job, buffer, count, sizeof(double)));
+    *bank = {(const double *)buffer->data, 1, 1, false, false};
+    return gw_cuda_post(job, buffer->data, problem->taps, count * sizeof(double));
+}
+
 /* ---- Sums ---- */
 
 static __global__ void sum_kernel(const double *values, int64_t taps, double *sums) {

@@ -27,6 +27,10 @@ gw_status gw_bank_pack(const gw_job *job, const gw_correlation *problem, const g
 gw_status gw_bank_sum(const gw_job *job, const double *values, int64_t kernels, int64_t taps,
                       double *sums);
 
+/* Queues a copy of the problem's taps on the host, and describes that as a bank. */
+gw_status gw_bank_send(const gw_job *job, const gw_correlation *problem, gw_buffer *buffer,
+                       gw_bank *bank);
+
 GW_END_C
 
 #endif

@@ -5,12 +5,15 @@
 #include "cuda/headroom.h"
 #include "cuda/runtime.h"
 
-/* Blocks go through the workspace in batches of at most this size, or one by one. That fills a
- * GPU, and lets plain calls keep several plans. */
-static const int64_t WORKSPACE_BYTES = (int64_t)84 << 20;
-
 static int64_t block_bytes(const gw_fft_scheme *scheme) {
     return (int64_t)gw_cell_count(2 * (int64_t)gw_element_size(scheme->real), scheme->blocks.size);
+}
+
+/* The most for a batch, unless one block is larger. The usual size fills a GPU, and lets plain
+ * calls keep several plans. Two large blocks share each read of their spectrum. */
+static int64_t workspace_bytes(const gw_fft_scheme *scheme) {
+    const int64_t usual = 128 << 20, largest = 512 << 20;
+    return gw_clamp(2 * block_bytes(scheme), usual, largest);
 }
 
 /* Writes the roots exp(-2 pi i j k / n) for j below `count`. */
@@ -82,7 +85,7 @@ static int64_t choose_batch(const gw_correlation *problem, int64_t most, gw_fft_
 static gw_status reserve_workspace(const gw_job *job, const gw_correlation *problem,
                                    gw_fft_plan *plan) {
     const int64_t maps = problem->weighting.interpolate ? 0 : gw_spread_bytes(problem);
-    for (int64_t most = WORKSPACE_BYTES;; most /= 4) {
+    for (int64_t most = workspace_bytes(&plan->usual);; most /= 4) {
         const int64_t usual = choose_batch(problem, most, &plan->usual);
         const int64_t bytes =
             gw_max(gw_max(usual, maps), choose_batch(problem, usual, &plan->redo));
@@ -181,10 +184,18 @@ static gw_tiling choose_bins(const gw_correlation *problem, bool tiles) {
     return gw_tiling_make(padded, step);
 }
 
-/* Whether the kernel has `taps` along an axis, and its core half as many. */
-static bool has_long_core(const gw_correlation *problem, int axis, int taps) {
+/* Whether the kernel is sure to hold such a segment, and its core half of that. */
+static bool has_long_segments(const gw_correlation *problem, bool tiles) {
     const double core = gw_kernel_core(&problem->norms, problem->kernel_size);
-    return fmin(2 * core, 1) * (double)problem->kernel_size[axis] >= taps;
+    return fmin(2 * core, 1) * (double)problem->kernel_size[tiles ? GW_Y : GW_X] >=
+           (tiles ? 25 : 31);
+}
+
+static gw_status reserve_findings(const gw_job *job, gw_fft_plan *plan) {
+    if (!plan->findings.data)
+        GW_TRY(gw_buffer_fill(job, &plan->findings, &(gw_findings){0}, sizeof(gw_findings)));
+    plan->contrast.findings = plan->findings.data;
+    return GW_OK;
 }
 
 static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
@@ -196,17 +207,16 @@ static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
     gw_contrast *contrast = &plan->contrast;
     /* A transform's values grow by at most the number of its points. */
     const double room = tiles ? FLT_MAX / (4.0 * GW_LARGE_TILE * GW_LARGE_TILE) : DBL_MAX / 0x1p64;
-    *contrast =
-        (gw_contrast){.kernel_size = {size[GW_Z], size[GW_Y], size[GW_X]},
-                      .bins = choose_bins(problem, tiles),
-                      .long_segments = has_long_core(problem, tiles ? GW_Y : GW_X, tiles ? 25 : 31),
-                      .norm = problem->norms.sum,
-                      .ceiling = room / fmax(problem->norms.sum, 1),
-                      .headroom_exponent = exponent,
-                      .shrink = ldexp(1, -exponent),
-                      .outputs = gw_tiling_make(problem->output_size, (int64_t[]){1, 1, 1}),
-                      .seeks_gap = !problem->deconvolving,
-                      .surveyed = plan->usual.route == GW_FFT_LIBRARY};
+    *contrast = (gw_contrast){.kernel_size = {size[GW_Z], size[GW_Y], size[GW_X]},
+                              .bins = choose_bins(problem, tiles),
+                              .long_segments = has_long_segments(problem, tiles),
+                              .norm = problem->norms.sum,
+                              .ceiling = room / fmax(problem->norms.sum, 1),
+                              .headroom_exponent = exponent,
+                              .shrink = ldexp(1, -exponent),
+                              .outputs = gw_tiling_make(problem->output_size, (int64_t[]){1, 1, 1}),
+                              .seeks_gap = !problem->deconvolving,
+                              .surveyed = plan->usual.route == GW_FFT_LIBRARY};
     GW_TRY(upload_taps(job, problem, contrast->shrink, margin, tiles ? GW_FLOAT32 : GW_FLOAT64,
                        &plan->taps));
     contrast->taps = (const float *)plan->taps.data + margin;
@@ -215,11 +225,9 @@ static gw_status plan_contrast(const gw_job *job, const gw_correlation *problem,
     GW_TRY(gw_buffer_reserve(job, &plan->total, 1, sizeof(double)));
     GW_TRY(gw_bank_sum(job, plan->taps.data, 1, count, plan->total.data));
     contrast->total = plan->total.data;
-    if (!plan->findings.data)
-        GW_TRY(gw_buffer_fill(job, &plan->findings, &(gw_findings){0}, sizeof(gw_findings)));
+    GW_TRY(reserve_findings(job, plan));
     GW_TRY(gw_buffer_reserve(job, &plan->peaks, problem->layers * gw_tiling_count(&contrast->bins),
                              sizeof *contrast->peaks));
-    contrast->findings = plan->findings.data;
     contrast->peaks = plan->peaks.data;
     return GW_OK;
 }
@@ -243,6 +251,10 @@ gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft
     gw_fft_scheme *usual = &plan->usual;
     if (!usual->spectrum.data)
         GW_TRY(set_up(job, problem, plan));
+    gw_correlation banked = *problem;
+    if (usual->route != GW_FFT_TILES && !problem->bank.taps) /* a large kernel crosses once */
+        GW_TRY(gw_bank_send(job, problem, &plan->sent, &banked.bank));
+    problem = &banked;
     GW_TRY(plan_contrast(job, problem, plan));
     GW_TRY(make_spectrum(job, problem, plan, usual, &usual->spectrum));
     if (usual->route == GW_FFT_PASSES)
@@ -252,6 +264,15 @@ gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft
     gw_correlation box = *problem;
     box.taps = box.bank.taps = NULL;
     return make_spectrum(job, &box, plan, usual, &plan->box_spectrum);
+}
+
+gw_status gw_fft_create_whole(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan,
+                              gw_fft_scheme *scheme) {
+    GW_TRY(gw_buffer_reserve(job, &plan->workspace, problem->layers, block_bytes(scheme)));
+    GW_TRY(reserve_findings(job, plan));
+    plan->contrast.long_segments = has_long_segments(problem, false);
+    GW_TRY(upload_roots(job, scheme));
+    return make_spectrum(job, problem, plan, scheme, &scheme->spectrum);
 }
 
 static gw_status run_round(const gw_job *job, const gw_fft_plan *plan, const gw_fft_scheme *scheme,
@@ -299,7 +320,7 @@ gw_status gw_fft_run(const gw_job *job, const gw_fft_plan *plan, const gw_correl
     {                                                                                              \
         &(plan)->usual.roots, &(plan)->usual.spectrum, &(plan)->redo.roots,                        \
             &(plan)->redo.spectrum, &(plan)->workspace, &(plan)->box_spectrum, &(plan)->taps,      \
-            &(plan)->total, &(plan)->unshrunk, &(plan)->findings, &(plan)->peaks                   \
+            &(plan)->total, &(plan)->sent, &(plan)->unshrunk, &(plan)->findings, &(plan)->peaks    \
     }
 
 size_t gw_fft_bytes(const gw_fft_plan *plan) {

@@ -117,6 +117,11 @@ typedef struct gw_contrast {
     bool surveyed;   /* the peaks are found before the passes */
 } gw_contrast;
 
+/* A float32 transform of any size holds the sums of magnitudes up to 2^64. */
+GW_INLINE bool gw_passes_need_float64(double level, double sky, double share, double norm) {
+    return sky < gw_fft_faintest(level, share) || level * fmax(norm, 1.0) > 0x1p64;
+}
+
 /* One way through a correlation. */
 typedef struct gw_fft_scheme {
     gw_fft_route route;
@@ -132,6 +137,7 @@ typedef struct gw_fft_plan {
     gw_fft_scheme usual, redo; /* only the passes route has passes to redo */
     gw_contrast contrast;
     gw_buffer workspace, box_spectrum, taps, total, findings, peaks;
+    gw_buffer sent; /* taps from the host, as a bank from which the tables of passes are packed */
     gw_buffer unshrunk; /* the taps on their way to a spectrum */
     gw_cufft *library;
 } gw_fft_plan;
@@ -144,10 +150,17 @@ double gw_fft_design(const gw_job *job, const gw_correlation *problem, gw_fft_sc
 /* The same for the passes in float64 that redo a run. */
 double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, gw_fft_scheme *scheme);
 
+/* The same for passes over one block that holds a whole layer, the halves of its rows paired. */
+double gw_fft_design_whole(const gw_job *job, const gw_correlation *problem, gw_dtype real,
+                           gw_fft_scheme *scheme);
+
 /* Whether passes can transform a line that holds this many taps. */
 bool gw_fft_line_fits(const gw_job *job, gw_dtype real, int64_t taps);
 
 gw_status gw_fft_create(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan);
+/* Makes the roots and the spectrum of a scheme of passes, in a workspace for all of its blocks. */
+gw_status gw_fft_create_whole(const gw_job *job, const gw_correlation *problem, gw_fft_plan *plan,
+                              gw_fft_scheme *scheme);
 gw_status gw_fft_run(const gw_job *job, const gw_fft_plan *plan, const gw_correlation *problem,
                      const gw_operands *operands);
 size_t gw_fft_bytes(const gw_fft_plan *plan);

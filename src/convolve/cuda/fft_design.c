@@ -87,6 +87,17 @@ static int lines_for(int64_t length) {
     return 1 << gw_shift_for(gw_clamp(PART_POINTS / length, 1, MOST_LINES));
 }
 
+/* Gathering and scattering have a long set-up, so where there are `rows` to spare, a thread block
+ * takes up to a line for each of its warps. */
+static int lines_among(const gw_job *job, gw_dtype real, int64_t length, int64_t rows) {
+    int lines = lines_for(length);
+    while (lines < 4 &&
+           4 * (part_bytes(2 * length * lines, 0, real) + 1024) <= job->gpu.shared_bytes &&
+           rows >= 16 * (int64_t)lines * job->gpu.multiprocessors)
+        lines *= 2;
+    return lines;
+}
+
 /* As many columns as make whole cache lines, but fewer if that lets thread blocks take turns. */
 static int column_shift_for(const gw_job *job, gw_dtype real, int length, int64_t width) {
     const size_t shared = job->gpu.shared_bytes;
@@ -95,7 +106,7 @@ static int column_shift_for(const gw_job *job, gw_dtype real, int length, int64_
         shift++;
     for (; shift > 0; shift--) {
         const int64_t row = point_bytes(real) << shift;
-        const size_t room = row > 2 * SECTOR_BYTES   ? shared / 4
+        const size_t room = row > 2 * SECTOR_BYTES   ? shared / 3 - 1024
                             : row > SECTOR_BYTES / 2 ? shared / 2 - 1024
                                                      : shared;
         if (part_bytes(length << shift, shift, real) <= room)
@@ -105,9 +116,11 @@ static int column_shift_for(const gw_job *job, gw_dtype real, int length, int64_
 }
 
 /* `pass` says what to do; this adds how. Only the `extent` of a block is worked on. */
-static bool shape_pass(const gw_job *job, gw_dtype real, const int64_t size[3],
+static bool shape_pass(const gw_job *job, gw_dtype real, const gw_blocks *blocks,
                        const int64_t extent[3], gw_pass *pass) {
     const bool transforms = pass->forward || pass->inverse;
+    const int64_t *size = blocks->size;
+    const int64_t rows = gw_tiling_count(&blocks->tiling) * size[GW_Z] * size[GW_Y];
     int64_t length = size[pass->axis];
     if (!transforms && length > PART_POINTS)
         length = PART_POINTS;
@@ -118,7 +131,7 @@ static bool shape_pass(const gw_job *job, gw_dtype real, const int64_t size[3],
     if (pass->axis != GW_X)
         pass->column_shift = column_shift_for(job, real, pass->length, size[GW_X]);
     else if (length == size[GW_X])
-        pass->lines = (int)gw_min(lines_for(length), size[GW_Y]);
+        pass->lines = (int)gw_min(lines_among(job, real, length, rows), size[GW_Y]);
     while (pass->lines > 1 && part_bytes(length * pass->lines, 0, real) > job->gpu.shared_bytes)
         pass->lines /= 2;
     pass->points = pass->length * pass->lines << pass->column_shift;
@@ -127,9 +140,9 @@ static bool shape_pass(const gw_job *job, gw_dtype real, const int64_t size[3],
         return false;
 
     const size_t room = job->gpu.shared_bytes;
-    pass->threads = room >= 5 * pass->shared_bytes                         ? 128
-                    : room >= 3 * pass->shared_bytes || pass->axis == GW_X ? 256
-                                                                           : GW_PASS_MAX_THREADS;
+    pass->threads = room >= (pass->axis == GW_X ? 4 : 5) * pass->shared_bytes ? 128
+                    : room >= 3 * pass->shared_bytes || pass->axis == GW_X    ? 256
+                                                                              : GW_PASS_MAX_THREADS;
     int64_t step[3] = {1, pass->lines, 1 << pass->column_shift}, covered[3];
     step[pass->axis] = length;
     for (int axis = 0; axis < 3; axis++)
@@ -142,7 +155,7 @@ static bool add_pass(const gw_job *job, gw_dtype real, gw_pass pass, gw_fft_sche
     const gw_blocks *blocks = &scheme->blocks;
     const bool returning = !pass.gathers && !pass.forward;
     scheme->pass[scheme->passes] = pass;
-    return shape_pass(job, real, blocks->size, returning ? blocks->valid : blocks->size,
+    return shape_pass(job, real, blocks, returning ? blocks->valid : blocks->size,
                       &scheme->pass[scheme->passes++]);
 }
 
@@ -337,4 +350,17 @@ double gw_fft_design_redo(const gw_job *job, const gw_correlation *problem, gw_f
     choose_blocks(job, problem, (gw_fft_scheme){GW_FFT_PASSES, .real = GW_FLOAT64}, &best);
     *scheme = best.scheme;
     return best.seconds;
+}
+
+double gw_fft_design_whole(const gw_job *job, const gw_correlation *problem, gw_dtype real,
+                           gw_fft_scheme *scheme) {
+    *scheme = (gw_fft_scheme){GW_FFT_PASSES, .real = real};
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t taps = problem->kernel_size[axis];
+        const int64_t cells = gw_divide_up(problem->output_size[axis], axis == GW_X ? 2 : 1);
+        if (cells + taps > LONGEST_LINE || (taps == 1 && (cells > 1 || axis != GW_Z)))
+            return INFINITY;
+        scheme->blocks.size[axis] = taps > 1 ? length_from(GW_FFT_PASSES, cells + taps - 1) : 1;
+    }
+    return complete(job, problem, GW_X, INFINITY, scheme);
 }

@@ -14,13 +14,6 @@ enum : unsigned {
     FLAT = 0x8000 /* beside a bin's grade: its cells, and the next along each axis, are equal */
 };
 
-/* Adds a warp's findings to the run's. Most do not improve on what is `known`, and cost nothing. */
-GW_DEVICE void record(unsigned *most, unsigned known, unsigned own) {
-    own = gw_warp_max(own);
-    if (threadIdx.x % GW_WARP == 0 && own > known)
-        atomicMax(most, own);
-}
-
 /* Calls visit(value) for a row of the padded input, with NaN for the cells left out. */
 template <typename Visit>
 GW_DEVICE void visit_row(const gw_operands &operands, const gw_walk &walk, Visit visit) {

@@ -1,131 +1,18 @@
 /* One pass over complex blocks that are too large for shared memory. A thread block holds a few
- * whole lines there and transforms them in place, a radix at a time. A 2D correlation is three
- * passes: along x with the boundary rule on loading; along y, forward, product and inverse in one;
- * back along x with the crop on storing. Radices are chosen at run time, so one kernel serves any
- * length and blocks fit the array closely. Memory bounds it.
+ * whole lines there, as pass.cuh has it. A 2D correlation is three passes: along x with the
+ * boundary rule on loading; along y, forward, product and inverse in one; back along x with the
+ * crop on storing. Memory bounds it.
  *
  * The first pass also notes the contrast of the whole input. One cooperative launch follows the
  * passes and, if that was too high, does them all again in float64. */
+#include "convolve/cuda/pass.cuh"
 #include "convolve/cuda/pass_outliers.cuh"
 
 #include <cooperative_groups.h>
 
 enum {
-    LAST_SHIFT = 4, /* of GW_LAST_RADIX */
-    CACHE_LINE = 128,
     THREADS = 256
 };
-
-/* A float32 transform of any size holds the sums of magnitudes up to this. */
-#define MOST_FLOAT32 0x1p64
-
-/* Where a point lies in shared memory. With under 16 columns, a row of them is skipped after every
- * 16 rows, which keeps the last radix free of bank conflicts. */
-GW_DEVICE int slot_of(const gw_pass &pass, int point) {
-    const int shift = pass.column_shift;
-    return shift < LAST_SHIFT ? point + (point >> (shift + LAST_SHIFT) << shift) : point;
-}
-
-/* Root k of a butterfly is root k % 4 times root k - k % 4, which spares most of the loads. */
-template <bool INVERSE, int RADIX, typename Point>
-GW_DEVICE void turn(Point (&v)[RADIX], const Point (&roots)[RADIX]) {
-#pragma unroll
-    for (int k = 1; k < RADIX; k++)
-        v[k] = gw_times<INVERSE>(
-            v[k], k < 4 || k % 4 == 0 ? roots[k] : gw_times(roots[k % 4], roots[k - k % 4]));
-}
-
-template <bool INVERSE, int RADIX, typename Point>
-GW_DEVICE void run_radix(const gw_pass &pass, const gw_pass::gw_radix &stage, const Point *table,
-                         Point *points) {
-    const int span = (int)stage.span.value, step = slot_of(pass, span);
-    const int offsets = span >> pass.column_shift;
-#pragma unroll 1
-    for (int i = threadIdx.x; i * RADIX < pass.points; i += pass.threads) {
-        const int group = gw_quotient(i, stage.span), offset = i - group * span;
-        Point *own = points + slot_of(pass, group * span * RADIX + offset);
-        Point v[RADIX], roots[RADIX];
-#pragma unroll
-        for (int k = 1; k < RADIX; k++)
-            if (k < 4 || k % 4 == 0)
-                roots[k] = table[(k - 1) * offsets + (offset >> pass.column_shift)];
-        gw_read_spaced(v, own, step);
-        if (INVERSE)
-            turn<true>(v, roots);
-        gw_dft<INVERSE>(v);
-        if (!INVERSE)
-            turn<false>(v, roots);
-        gw_write_spaced(own, step, v);
-    }
-}
-
-template <bool INVERSE, typename Point>
-GW_DEVICE void run_radices(const gw_pass &pass, const Point *roots, Point *points) {
-#pragma unroll 1
-    for (int i = 0; i < pass.radices; i++) {
-        const gw_pass::gw_radix &stage = pass.stage[INVERSE ? pass.radices - 1 - i : i];
-        const Point *table = roots + stage.roots;
-        switch (stage.radix) {
-        case 2: run_radix<INVERSE, 2>(pass, stage, table, points); break;
-        case 3: run_radix<INVERSE, 3>(pass, stage, table, points); break;
-        case 4: run_radix<INVERSE, 4>(pass, stage, table, points); break;
-        case 5: run_radix<INVERSE, 5>(pass, stage, table, points); break;
-        case 6: run_radix<INVERSE, 6>(pass, stage, table, points); break;
-        case 8: run_radix<INVERSE, 8>(pass, stage, table, points); break;
-        case 10: run_radix<INVERSE, 10>(pass, stage, table, points); break;
-        case 12: run_radix<INVERSE, 12>(pass, stage, table, points); break;
-        default: run_radix<INVERSE, 16>(pass, stage, table, points);
-        }
-        __syncthreads();
-    }
-}
-
-/* The last radix forward, the product and the first radix back, as far as the pass has them. The
- * spectrum lies in the order in which it is read here. */
-template <typename Real>
-GW_DEVICE void run_middle(const gw_pass &pass, const gw_batch &batch, Real scale,
-                          gw_complex<Real> *spectrum, gw_complex<Real> *points) {
-    const int columns = 1 << pass.column_shift, butterflies = pass.points / GW_LAST_RADIX;
-#pragma unroll 1
-    for (int i = threadIdx.x; i < butterflies; i += pass.threads) {
-        gw_complex<Real> *own =
-            points + slot_of(pass, (i & -columns) * GW_LAST_RADIX + (i & (columns - 1)));
-        gw_complex<Real> v[GW_LAST_RADIX];
-        gw_read_spaced(v, own, columns);
-        if (pass.forward)
-            gw_dft<false>(v);
-        if (pass.multiplies && batch.keeps) {
-#pragma unroll
-            for (int k = 0; k < GW_LAST_RADIX; k++)
-                spectrum[k * butterflies + i] = {scale * v[k].re, scale * v[k].im};
-        } else if (pass.multiplies) {
-#pragma unroll
-            for (int k = 0; k < GW_LAST_RADIX; k++)
-                v[k] = gw_times<true>(v[k], spectrum[k * butterflies + i]);
-        }
-        if (pass.inverse)
-            gw_dft<true>(v);
-        gw_write_spaced(own, columns, v);
-    }
-    __syncthreads();
-}
-
-/* Copies the first `count` points from or to the workspace. */
-template <bool STORES, typename Point>
-GW_DEVICE void move_points(const gw_pass &pass, Point *workspace, int64_t stride, int count,
-                           Point *points) {
-    const int shift = pass.column_shift, step = slot_of(pass, pass.threads);
-    Point *far = workspace + (threadIdx.x >> shift) * stride + (threadIdx.x & ((1 << shift) - 1));
-    Point *near = points + slot_of(pass, threadIdx.x);
-    stride *= pass.threads >> shift;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < count; i += pass.threads, far += stride, near += step) {
-        if (STORES)
-            *far = *near;
-        else
-            gw_async_copy(near, far);
-    }
-}
 
 /* A thread's cells in one of the rows that a pass along x holds. The lines of the first tile are
  * numbered before those of the second, and a warp or more shares each. */
@@ -135,10 +22,6 @@ struct row_share {
     Real *values;
     int step;
 };
-
-GW_DEVICE int lane_shift(const gw_pass &pass) {
-    return 31 - __clz(max(pass.threads / pass.lines, GW_WARP));
-}
 
 /* `part` is the thread block's corner within the block, of which `extent` counts. */
 template <typename Real>
@@ -155,36 +38,6 @@ GW_DEVICE row_share<Real> share_of(const gw_pass &pass, const gw_blocks &blocks,
              1 << shift, y < extent[GW_Y] ? count : 0},
             (Real *)(points + slot_of(pass, line * pass.length + lane)) + tile,
             2 * slot_of(pass, 1 << shift)};
-}
-
-/* Any 31 cells of a row hold a long segment, and any 7 a short one. Padding says nothing of the
- * sky, so a segment counts for it only if neither end is 0, and if it lies within `width` cells
- * from the start of the input. `starts` are the positions there of the two tiles' lines. */
-template <typename Real>
-GW_DEVICE gw_range screen(const gw_pass &pass, int length, const int64_t (&starts)[2],
-                          int64_t width, const gw_complex<Real> *points) {
-    gw_range range = {};
-    const auto add = [&](Real sum, Real first, Real last, int64_t start) {
-        range.most = max(range.most, gw_key(sum));
-        if (first != 0 && last != 0 && (uint64_t)start <= (uint64_t)(width - length))
-            gw_range_add(range, gw_key(sum));
-    };
-#pragma unroll 1
-    for (int i = threadIdx.x * length; i < pass.points; i += pass.threads * length) {
-        const gw_complex<Real> *own = points + slot_of(pass, i);
-        gw_complex<Real> sum = {}, v[4];
-#pragma unroll 1
-        for (int j = 0; j < length; j += 4) {
-            gw_read_spaced(v, own + j, 1);
-#pragma unroll
-            for (int k = 0; k < 4; k++)
-                sum = {sum.re + fabs(v[k].re), sum.im + fabs(v[k].im)};
-        }
-        const int x = i - gw_small_quotient(i, pass.length) * pass.length;
-        add(sum.re, own->re, v[3].re, starts[0] + x);
-        add(sum.im, own->im, v[3].im, starts[1] + x);
-    }
-    return range;
 }
 
 /* A pass, and the order of its work. */
@@ -239,15 +92,8 @@ GW_DEVICE void gather(const gw_pass &pass, const gw_blocks &blocks, const gw_ope
             now.round == GW_ROUND_PLAIN)
             break;
     }
-    if (now.records) {
-        /* A float32 sum that overflowed still has a level. */
-        const double most = sizeof(Real) == sizeof(float)
-                                ? fminf(gw_magnitude<float>(range.most), FLT_MAX)
-                                : gw_magnitude<double>(range.most);
-        record(&found->most, known.most, gw_key(most));
-        record(&found->negated_least, known.negated_least,
-               -gw_key((double)gw_range_least<Real>(range)));
-    }
+    if (now.records)
+        record_range<Real>(found, known, range);
     if (sizeof(Real) == sizeof(double) && now.cap != NO_CAP) {
         Real *values = (Real *)points;
 #pragma unroll 1
@@ -282,6 +128,22 @@ GW_DEVICE void scatter(const gw_pass &pass, const gw_blocks &blocks, const gw_op
         record(found, known, -gw_key((double)thinnest));
 }
 
+/* Multiplies a butterfly's points by the spectrum's conjugate, unless they are kept as it. */
+template <typename Real>
+GW_DEVICE void multiply(const gw_pass &pass, bool keeps, Real scale, gw_complex<Real> *spectrum,
+                        gw_complex<Real> (&v)[GW_LAST_RADIX]) {
+    const int butterflies = pass.points / GW_LAST_RADIX;
+    if (keeps) {
+#pragma unroll
+        for (int k = 0; k < GW_LAST_RADIX; k++)
+            spectrum[k * butterflies] = {scale * v[k].re, scale * v[k].im};
+    } else {
+#pragma unroll
+        for (int k = 0; k < GW_LAST_RADIX; k++)
+            v[k] = gw_times<true>(v[k], spectrum[k * butterflies]);
+    }
+}
+
 template <typename Real>
 GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_operands &operands,
                         const gw_batch &batch, const gw_contrast &contrast, const position &now) {
@@ -291,6 +153,7 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
     const int64_t *size = blocks.size, items = order.parts.value * order.blocks.value;
     const int64_t stride =
         pass.axis == GW_X ? 1 : size[GW_X] * (pass.axis == GW_Y ? 1 : size[GW_Y]);
+    const int rows = pass.points >> pass.column_shift;
     for (int64_t item = blockIdx.x; item < items; item += gridDim.x) {
         int64_t slow = order.backwards ? items - 1 - item : item;
         const int64_t fast = gw_take_digit(slow, order.blocks_fastest ? order.blocks : order.parts);
@@ -307,19 +170,18 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
             gather(pass, blocks, operands, contrast, now,
                    gw_blocks_corner(blocks, now.first + number), part, points);
         else
-            move_points<false>(pass, workspace, stride, pass.points, points);
-        constexpr int LINE = CACHE_LINE / sizeof(Point);
-#pragma unroll 1
-        for (int i = threadIdx.x * LINE; i < pass.points && pass.multiplies;
-             i += pass.threads * LINE)
-            gw_prefetch(spectrum + i);
+            move_points<false>(pass, workspace, stride, rows, points);
+        prefetch_items(pass, spectrum, pass.multiplies ? pass.points : 0);
         gw_async_wait_all();
         __syncthreads();
 
         if (pass.forward)
             run_radices<false>(pass, (const Point *)batch.roots, points);
         if (pass.forward || pass.inverse)
-            run_middle(pass, batch, (Real)blocks.scale, spectrum, points);
+            run_middle(pass, pass.forward, pass.inverse, points, [&](auto &v, int i) {
+                if (pass.multiplies)
+                    multiply(pass, batch.keeps, (Real)blocks.scale, spectrum + i, v);
+            });
         if (pass.inverse)
             run_radices<true>(pass, (const Point *)batch.roots, points);
 
@@ -328,9 +190,7 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
                     gw_blocks_corner(blocks, now.first + number), part, points);
         else
             move_points<true>(pass, workspace, stride,
-                              pass.inverse ? (int)blocks.valid[pass.axis] << pass.column_shift
-                                           : pass.points,
-                              points);
+                              pass.inverse ? (int)blocks.valid[pass.axis] : rows, points);
         if (item + gridDim.x < items)
             __syncthreads();
     }
@@ -373,9 +233,8 @@ GW_DEVICE bool needs_redo(const schedule &plan, const gw_operands &operands,
     }
     const double share = fmin(
         gw_range_least<double>(findings.weights) / gw_weighting_total(&operands.weighting), 1.0);
-    return cap != NO_CAP ||
-           (plan.first_real == GW_FLOAT32 && (sky < gw_fft_faintest(level, share) ||
-                                              level * fmax(contrast.norm, 1.0) > MOST_FLOAT32));
+    return cap != NO_CAP || (plan.first_real == GW_FLOAT32 &&
+                             gw_passes_need_float64(level, sky, share, contrast.norm));
 }
 
 /* The last thread block to finish leaves the findings clear for the next run. */
