@@ -187,7 +187,9 @@ def test_typed_and_repeated_cards_scale_the_values_once(tool, cards, scale, zero
         np.testing.assert_array_equal(got, stored.astype(float) * scale + zero)
 
 
-def test_a_damaged_size_is_not_read_as_an_empty_image(tool):
+@pytest.mark.parametrize("keyword", [b"NAXIS", b"NAXIS2"])
+def test_a_damaged_size_is_not_read_as_an_empty_image(tool, keyword):
     fits.writeto("a.fits", np.ones((3, 5), np.int16))
-    Path("b.fits").write_bytes(Path("a.fits").read_bytes().replace(b"NAXIS2 ", b"NAXIS2\0"))
+    damaged = Path("a.fits").read_bytes().replace(keyword + b" ", keyword + b"\0")
+    Path("b.fits").write_bytes(damaged)
     assert "NAXIS cards" in tool.refuses("info", "b.fits")

@@ -157,25 +157,33 @@ static gw_status require_data(const gw_reader *reader, int bitpix) {
     return gw_source_require(&whole, start + tiles->heapstart, tiles->heapsize, 1);
 }
 
-static gw_status declare(gw_reader *reader) {
+/* cfitsio reads the pixels, so it must see the shape that we do. It can crash on an empty HDU. */
+static gw_status declare_form(gw_reader *reader, const gw_hdu *hdu, int *bitpix) {
     fits_state *state = reader->state;
-    gw_hdu primary, hdu;
-    GW_TRY(find_image(reader, &primary, &hdu));
-    int bitpix, ndim, status = 0;
+    int ndim, status = 0;
     LONGLONG sizes[GW_MAX_AXES] = {0}; /* fastest first */
-    state->image_form(state->file, GW_MAX_AXES, &bitpix, &ndim, sizes, &status);
-    /* Of a repeated card cfitsio would take the last, where astropy and our type go by the first.
-     */
-    if (state->set_scale(state->file, gw_hdu_number(&hdu, "BSCALE", 1),
-                         gw_hdu_number(&hdu, "BZERO", 0), &status) != 0)
+    if (state->image_form(state->file, GW_MAX_AXES, bitpix, &ndim, sizes, &status) != 0)
         return failure(state, status);
     int64_t shape[GW_MAX_AXES];
-    bool agreed = gw_hdu_shape(&hdu, shape) == ndim;
+    bool agreed = gw_hdu_shape(hdu, shape) == ndim;
     for (int axis = 0; agreed && axis < ndim; axis++)
         agreed = shape[axis] == sizes[ndim - 1 - axis];
     if (!agreed && ndim <= GW_MAX_AXES)
         return GW_BAD_FILE("is damaged: its NAXIS cards do not give one clear shape");
-    GW_TRY(gw_reader_declare(reader, choose_dtype(state, &hdu, bitpix), ndim, shape, NULL));
+    GW_TRY(gw_reader_declare(reader, choose_dtype(state, hdu, *bitpix), ndim, shape, NULL));
+    /* Of a repeated card cfitsio takes the last, where astropy and our type go by the first. */
+    state->set_scale(state->file, gw_hdu_number(hdu, "BSCALE", 1), gw_hdu_number(hdu, "BZERO", 0),
+                     &status);
+    return status == 0 ? GW_OK : failure(state, status);
+}
+
+static gw_status declare(gw_reader *reader) {
+    fits_state *state = reader->state;
+    gw_hdu primary, hdu;
+    int bitpix;
+    GW_TRY(find_image(reader, &primary, &hdu));
+    GW_TRY(declare_form(reader, &hdu, &bitpix));
+    const int ndim = reader->image.view.ndim;
     if (!strchr(reader->image.axes, 'S'))
         memcpy(reader->image.axes, &"?????ZYX"[GW_MAX_AXES - ndim], ndim);
     GW_TRY(require_data(reader, bitpix));
