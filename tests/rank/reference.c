@@ -78,7 +78,7 @@ static double *reference(const drawn *d, const double *input) {
 static drawn draw(test_random *random, const problem *p) {
     drawn d = {
         .p = p, .options = {.size = sizeof d.options, .anchor_count = 3}, .count = 1, .volume = 1};
-    const bool centred = test_integer(random, 0, 1);
+    const bool centred = test_integer(random, 0, 1) || p->usual;
     for (int axis = 0; axis < 3; axis++) {
         d.count *= p->shape[axis];
         d.volume *= p->window[axis];
@@ -87,7 +87,7 @@ static drawn draw(test_random *random, const problem *p) {
             centred ? p->window[axis] / 2 : test_integer(random, 0, p->window[axis] - 1);
     }
     d.options.fill = (double)test_integer(random, 0, 1);
-    d.options.omit_nan = p->kind != GW_RANK_NTH && test_integer(random, 0, 1);
+    d.options.omit_nan = p->kind != GW_RANK_NTH && test_integer(random, 0, 1) && !p->usual;
     d.cells = test_allocate(d.volume, 1);
     for (int64_t i = 0; i < d.volume; i++)
         d.cells[i] = test_uniform(random, 0, 1) <= p->density || i == d.volume / 2;
@@ -97,7 +97,8 @@ static drawn draw(test_random *random, const problem *p) {
 void check_problem(const test_target *target, test_random *random, const problem *p) {
     const drawn d = draw(random, p);
     test_array input = test_array_make(target, p->dtype, 3, p->shape, p->layout);
-    test_array output = test_array_make(target, p->dtype, 3, p->shape, test_any_layout(random));
+    test_array output = test_array_make(target, p->dtype, 3, p->shape,
+                                        p->usual ? p->layout : test_any_layout(random));
     double *values = test_allocate(d.count, sizeof *values);
     test_array_fill(&input, random, -20000, 20000);
     const bool holes = test_integer(random, 0, 2) == 0;

@@ -8,6 +8,7 @@
 /* A window along all of an array's three axes. */
 typedef struct problem {
     gw_rank_kind kind;
+    bool usual; /* the window is centred, NaNs propagate, and the output has the input's layout */
     int64_t n, shape[3], window[3];
     double density; /* the share of the window's cells that count */
     gw_dtype dtype;

@@ -38,13 +38,13 @@ static void small_medians_of_every_width(void **state) {
 /* Rows longer than a tile, and windows that are cut into slices, binned or slid. */
 static void large_rows_and_windows(void **state) {
     static const problem problems[] = {
-        {GW_RANK_TOP_HAT, 1, {1, 3, 5000}, {1, 2, 3}, 1, GW_FLOAT64, TEST_PADDED},
-        {GW_RANK_MEDIAN, 0, {1, 3, 3000}, {1, 3, 3}, 1, GW_FLOAT64, TEST_DENSE},
-        {GW_RANK_DILATE, 1, {1, 8, 20}, {1, 31, 33}, 0.5, GW_INT16, TEST_SWAPPED},
-        {GW_RANK_ERODE, 1, {1, 2, 300}, {1, 2, 70}, 0.97, GW_FLOAT32, TEST_DENSE},
-        {GW_RANK_MEDIAN, 0, {1, 5, 600}, {1, 13, 15}, 1, GW_UINT8, TEST_PADDED},
-        {GW_RANK_NTH, 300, {5, 6, 20}, {6, 7, 8}, 1, GW_INT8, TEST_REVERSED},
-        {GW_RANK_MEDIAN, 0, {1, 8, 20}, {1, 19, 35}, 0.9, GW_FLOAT32, TEST_REVERSED}};
+        {GW_RANK_TOP_HAT, false, 1, {1, 3, 5000}, {1, 2, 3}, 1, GW_FLOAT64, TEST_PADDED},
+        {GW_RANK_MEDIAN, false, 0, {1, 3, 3000}, {1, 3, 3}, 1, GW_FLOAT64, TEST_DENSE},
+        {GW_RANK_DILATE, false, 1, {1, 8, 20}, {1, 31, 33}, 0.5, GW_INT16, TEST_SWAPPED},
+        {GW_RANK_ERODE, false, 1, {1, 2, 300}, {1, 2, 70}, 0.97, GW_FLOAT32, TEST_DENSE},
+        {GW_RANK_MEDIAN, false, 0, {1, 5, 600}, {1, 13, 15}, 1, GW_UINT8, TEST_PADDED},
+        {GW_RANK_NTH, false, 300, {5, 6, 20}, {6, 7, 8}, 1, GW_INT8, TEST_REVERSED},
+        {GW_RANK_MEDIAN, false, 0, {1, 8, 20}, {1, 19, 35}, 0.9, GW_FLOAT32, TEST_REVERSED}};
     const test_target *target = test_begin(state);
     test_random random = {3};
     for (size_t i = 0; i < sizeof problems / sizeof *problems; i++)

@@ -27,10 +27,29 @@ static problem median_of(int64_t depth, int64_t rows, int64_t columns, int64_t s
 }
 
 static void small_medians_take_networks(void **state) {
-    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("rank by bit planes"));
+    const test_target *target =
+        test_probe_begin(state, &probe, TEST_BAR("median in registers", "rank by bit planes"));
     for (int side = 3; side <= 7; side += 2)
         check_layouts(target, median_of(1, side, side, side == 3 ? 250 : 90), "median network");
     check_layouts(target, median_of(3, 3, 3, 25), "median network");
+}
+
+/* From one vector to several blocks along x, with a last patch of any height. */
+static void plain_rows_take_patches(void **state) {
+    static const gw_dtype types[] = {GW_INT8,  GW_FLOAT16, GW_FLOAT32, GW_UINT16,
+                                     GW_INT32, GW_BOOL,    GW_FLOAT32};
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("rank by sorting"));
+    test_random random = {3};
+    for (int i = 0; i < 42; i++) {
+        const problem p = {.shape = {1 + i % 3, 1 + i, i % 5 ? 8 * (1 + i % 9) : 1064},
+                           .window = {1, 3, 3},
+                           .density = 1,
+                           .dtype = types[i % 7],
+                           .layout = i % 4 ? TEST_DENSE : TEST_SWAPPED,
+                           .usual = true};
+        check_problem(target, &random, &p);
+        assert_launched(&probe, "median in registers");
+    }
 }
 
 /* Each size of sorting network, filled and not; as medians, which may omit NaNs, and other ranks.
@@ -95,6 +114,7 @@ static void minima_are_folded(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_medians_take_networks),
+        cmocka_unit_test(plain_rows_take_patches),
         cmocka_unit_test(small_windows_are_sorted),
         cmocka_unit_test(any_rank_takes_bit_planes),
         cmocka_unit_test(the_largest_windows_take_histograms),

@@ -50,6 +50,8 @@ static gw_status prepare(const gw_job *job, gw_rank_pass *pass) {
 
 static gw_status run(gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                      const gw_stack *output, gw_buffer *) {
+    if (gw_rank_suits_patches(job, pass, input, output))
+        return gw_rank_patches(job, pass, input, output);
     return (pass->raised                        ? gw_rank_raise
             : pass->boxed                       ? gw_rank_box
             : pass->folds.count                 ? gw_rank_fold

@@ -52,6 +52,12 @@ void gw_rank_box_prepare(gw_rank_pass *pass);
 gw_status gw_rank_box(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                       const gw_stack *output);
 
+/* For a pass with a network, which takes the arrays that do not suit. */
+bool gw_rank_suits_patches(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                           const gw_stack *output);
+gw_status gw_rank_patches(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
+                          const gw_stack *output);
+
 void gw_rank_raise_prepare(gw_rank_pass *pass);
 gw_status gw_rank_raise(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,
                         const gw_stack *output);
@@ -148,32 +154,32 @@ struct gw_words {
     GW_DEVICE bool encode(const gw_rank_frame &frame, bool swapped, Word (&words)[COUNT]) {
         if (sizeof(Cell) > 1 && swapped)
 #pragma unroll
-            for (Word &word : words)
-                word = swap(word);
+            for (int i = 0; i < COUNT; i++)
+                words[i] = swap(words[i]);
         if (sizeof(Cell) == 1 && frame.keys.is_bool)
 #pragma unroll
-            for (Word &word : words)
-                word = least(word, pack(1, 1));
+            for (int i = 0; i < COUNT; i++)
+                words[i] = least(words[i], pack(1, 1));
         if (sizeof(Cell) == 1 || !frame.keys.is_float) {
 #pragma unroll
-            for (Word &word : words)
-                word ^= (Word)frame.key_mask;
+            for (int i = 0; i < COUNT; i++)
+                words[i] ^= (Word)frame.key_mask;
             return false;
         }
         /* Doubling drops the sign; the first lane's becomes the second's lowest bit. */
         const Cell top = (Cell)(2 * frame.keys.infinity + 1);
         Word most = pack(top, top);
 #pragma unroll
-        for (const Word word : words)
-            most = greatest(most, 2 * word);
+        for (int i = 0; i < COUNT; i++)
+            most = greatest(most, 2 * words[i]);
         const bool has_nan = most != pack(top, top);
         if (has_nan)
 #pragma unroll
-            for (Word &word : words)
-                word = with_one_nan(frame.keys, word);
+            for (int i = 0; i < COUNT; i++)
+                words[i] = with_one_nan(frame.keys, words[i]);
 #pragma unroll
-        for (Word &word : words)
-            word = flip(frame, word) ^ (Word)frame.key_mask;
+        for (int i = 0; i < COUNT; i++)
+            words[i] = flip(frame, words[i]) ^ (Word)frame.key_mask;
         return has_nan;
     }
 
