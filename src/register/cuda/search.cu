@@ -1,6 +1,6 @@
 /* The search for whole cells on a GPU, in float32. cuFFT transforms every round of every layer of a
- * batch at once, and then a block finds each frame's best lag. The top of a pyramid is so small
- * that this takes a fraction of the time of the levels below. */
+ * batch at once, and then a few blocks find each frame's best lag. The top of a pyramid is so
+ * small that this takes a fraction of the time of the levels below. */
 #include "fft/cuda/butterfly.cuh"
 #include "fft/cuda/cufft.h"
 #include "register/cuda/gpu.cuh"
@@ -11,6 +11,7 @@ enum {
 };
 
 typedef gw_complex<float> point;
+typedef unsigned long long key;
 
 /* Each side has tiles of shape (pairs, rounds, points). */
 struct searching {
@@ -74,22 +75,37 @@ GW_DEVICE gw_overlap overlap_at(const searching &work, int64_t frame, int64_t la
 
 /* A merit is not negative, so its bits sort as it does. Below them, lag 0 and then earlier lags
  * rank higher. */
-static __global__ void GW_BOUNDS(THREADS, 2)
-    peak_kernel(GW_PARAMETER searching work, int64_t *lags) {
-    typedef unsigned long long key;
+static __global__ void GW_BOUNDS(THREADS, 2) peak_kernel(GW_PARAMETER searching work, key *peaks) {
     const int64_t centre = work.search.lags / 2;
     const gw_overlap whole = overlap_at(work, blockIdx.x, centre);
     const auto greater = [](key a, key b) { return a > b ? a : b; };
     key best = 0;
-    for (int64_t lag = threadIdx.x; lag < work.search.lags; lag += THREADS) {
+    for (int64_t lag = blockIdx.y * THREADS + threadIdx.x; lag < work.search.lags;
+         lag += gridDim.y * THREADS) {
         const gw_overlap at = overlap_at(work, blockIdx.x, lag);
         const float merit = gw_overlap_merit(gw_overlap_fit(&work.search, at, whole), at.cells);
         const unsigned rank = ~(unsigned)(lag == centre ? 0 : lag + 1);
         best = greater(best, (key)__float_as_uint(fabsf(merit)) << 32 | rank);
     }
-    const unsigned after = ~(unsigned)gw_block_join(best, gw_shared<key>(), greater);
+    best = gw_block_join(best, gw_shared<key>(), greater);
     if (threadIdx.x == 0)
-        lags[blockIdx.x] = after == 0 ? centre : after - 1;
+        atomicMax(peaks + blockIdx.x, best);
+}
+
+/* Replaces each frame's key by its lag. */
+static __global__ void lag_kernel(key *peaks, int64_t centre) {
+    const unsigned after = ~(unsigned)peaks[blockIdx.x];
+    peaks[blockIdx.x] = after == 0 ? centre : after - 1;
+}
+
+static gw_status find_peaks(gw_job *job, const searching &work, int64_t frames, key *peaks) {
+    const int64_t parts =
+        gw_register_parts(job, frames, 1, gw_divide_up(work.search.lags, 4 * THREADS));
+    GW_TRY(gw_cuda_zero(job->call.stream, peaks, frames * sizeof *peaks));
+    GW_TRY(gw_launch(job, "search peaks", peak_kernel, dim3((unsigned)frames, (unsigned)parts),
+                     THREADS, THREADS / GW_WARP * sizeof(key), work, peaks));
+    return gw_launch(job, "search lags", lag_kernel, (unsigned)frames, 1, 0, peaks,
+                     work.search.lags / 2);
 }
 
 static gw_status plan_transforms(gw_job *job, gw_register_room *room, int64_t tiles) {
@@ -126,6 +142,5 @@ gw_status gw_register_cuda_search(gw_job *job, gw_register_room *room, const gw_
     GW_TRY(gw_launch(job, "search products", multiply_kernel,
                      blocks_for(pairs->count * GW_SEARCH_ROUNDS * points), THREADS, 0, work));
     GW_TRY(gw_cufft_run(job, room->cufft, work.tiles[GW_MOVING], true));
-    return gw_launch(job, "search peaks", peak_kernel, (unsigned)frames, THREADS,
-                     THREADS / GW_WARP * sizeof(uint64_t), work, (int64_t *)room->results.data);
+    return find_peaks(job, work, frames, (key *)room->results.data);
 }
