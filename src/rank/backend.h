@@ -65,12 +65,14 @@ typedef struct gw_rank_pass {
 
 /* What a back end allows a tile, in cells. */
 typedef struct gw_tile_limits {
-    int64_t usual, most; /* in all its buffers; the second if halos would waste the first */
-    int64_t least_pitch; /* a power of two */
-    int64_t pitch_step;  /* a pitch is a multiple of this; 0 if it is a power of two */
-    int lanes;           /* tiles, one below the other, that share a buffer's cells */
-    int64_t good_pitch;  /* longer rows are slower; 0 if they are not */
-    int64_t box_side;    /* a box in a plane needs no folds up to this; 0 if all do */
+    int64_t usual, most;  /* in all its buffers; the second if halos would waste the first */
+    int64_t least_pitch;  /* a power of two */
+    int64_t pitch_step;   /* a pitch is a multiple of this; 0 if it is a power of two */
+    int lanes;            /* tiles, one below the other, that share a buffer's cells */
+    int64_t good_pitch;   /* longer rows are slower; 0 if they are not */
+    int64_t box_side;     /* a box in a plane needs no folds up to this; 0 if all do */
+    int64_t band_pitch;   /* the longest rows that folds take if their halo allows, or 0 */
+    int64_t least_banded; /* a smaller layer has too few such tiles to share out */
 } gw_tile_limits;
 
 /* The medians that have a sorting network. */

@@ -155,6 +155,22 @@ static void fold_chords(writer *w, const gw_footprint *window, int top, int from
     end_fold(w, top ? top + 1 : from ^ 1, count);
 }
 
+/* Memory bounds a few folds, and moves long rows fastest. */
+static double fit_buffers(const gw_tile_limits *limits, int buffers, gw_rank_pass *pass) {
+    const int64_t *layer = pass->size, *reach = pass->window.size;
+    const bool banded = reach[GW_Z] == 1 && layer[GW_Y] * layer[GW_X] >= limits->least_banded;
+    gw_tile_limits band = *limits;
+    double share = 0;
+    for (band.least_pitch = banded ? limits->band_pitch : 0;
+         band.least_pitch > limits->least_pitch && share < GOOD_SHARE; band.least_pitch /= 2)
+        share = gw_rank_fit_tile(&band, limits->most / buffers, layer, reach, &pass->tile);
+    if (share < GOOD_SHARE)
+        share = gw_rank_fit_tile(limits, limits->usual / buffers, layer, reach, &pass->tile);
+    if (share < GOOD_SHARE)
+        share = gw_rank_fit_tile(limits, limits->most / buffers, layer, reach, &pass->tile);
+    return share;
+}
+
 double gw_rank_fit_folds(const gw_tile_limits *limits, int steps, gw_rank_pass *pass) {
     const gw_footprint window = pass->window;
     const bool box = !window.cells && window.count > 1;
@@ -169,10 +185,7 @@ double gw_rank_fit_folds(const gw_tile_limits *limits, int steps, gw_rank_pass *
             return 0;
     }
     const int buffers = top + 2;
-    const int64_t *reach = pass->window.size;
-    double share = gw_rank_fit_tile(limits, limits->usual / buffers, pass->size, reach, tile);
-    if (share < GOOD_SHARE)
-        share = gw_rank_fit_tile(limits, limits->most / buffers, pass->size, reach, tile);
+    const double share = fit_buffers(limits, buffers, pass);
     if (share == 0)
         return 0;
     pass->folds = (gw_folds){.buffers = buffers};

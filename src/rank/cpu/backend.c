@@ -38,12 +38,13 @@ static const gw_rank_kernels *kernels_of(const gw_job *job, gw_dtype dtype) {
 
 static gw_tile_limits fold_limits(const gw_job *job, gw_dtype dtype) {
     const int bytes = gw_element_size(dtype);
-    (void)job;
     return (gw_tile_limits){.usual = 2 * BUFFER_BYTES / bytes,
                             .most = MOST_TILE_BYTES / bytes,
                             .least_pitch = ROW_BYTES / bytes,
                             .pitch_step = GW_LINE_BYTES / bytes,
-                            .lanes = 1};
+                            .lanes = 1,
+                            .band_pitch = BAND_ROW_BYTES / bytes,
+                            .least_banded = (int64_t)4 * job->threads * BAND_BYTES / bytes};
 }
 
 static int choose_route(const gw_job *job, const gw_rank_pass *pass, int64_t chords) {
@@ -77,9 +78,8 @@ static void choose_tile(const gw_job *job, gw_rank_pass *pass) {
     } else if (pass->route != NETWORK || window[GW_Z] > 1) {
         limits.least_pitch /= 8;
     } else if (gw_rank_network(pass) == GW_NETWORK_3X3 &&
-               pass->size[GW_Y] * pass->size[GW_X] >=
-                   (int64_t)4 * job->threads * BAND_BYTES / bytes) {
-        limits.least_pitch = BAND_ROW_BYTES / bytes;
+               pass->size[GW_Y] * pass->size[GW_X] >= limits.least_banded) {
+        limits.least_pitch = limits.band_pitch;
         cells = BAND_BYTES / bytes;
     }
     while (gw_rank_fit_tile(&limits, cells, pass->size, window, &pass->tile) == 0)

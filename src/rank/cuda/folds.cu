@@ -91,8 +91,8 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, 4)
 gw_tile_limits gw_rank_fold_limits(const gw_job *job, gw_dtype dtype) {
     const int bytes = gw_rank_word_bytes(dtype);
     const int64_t most = gw_min(MOST_BYTES / bytes, job->gpu.shared_bytes / bytes - OVERRUN);
-    return {USUAL_BYTES / bytes,  most, 64, 0, gw_rank_lanes(dtype), GW_RANK_THREADS,
-            gw_rank_box_side(job)};
+    return {USUAL_BYTES / bytes,   most, 64, 0, gw_rank_lanes(dtype), GW_RANK_THREADS,
+            gw_rank_box_side(job), 0,    0};
 }
 
 gw_status gw_rank_fold(const gw_job *job, const gw_rank_pass *pass, const gw_stack *input,

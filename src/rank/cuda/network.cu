@@ -180,7 +180,7 @@ bool gw_rank_network_prepare(const gw_job *job, gw_rank_pass *pass) {
         return false;
     const bool deep = pass->window.size[GW_Z] > 1;
     const gw_tile_limits limits = {
-        0, 0, deep ? 64 : 128, 0, gw_rank_lanes(pass->dtype), GW_RANK_THREADS, 0};
+        0, 0, deep ? 64 : 128, 0, gw_rank_lanes(pass->dtype), GW_RANK_THREADS, 0, 0, 0};
     pass->route = marches ? GW_RANK_BY_NETWORK : GW_RANK_BY_SORTING;
     const double share =
         gw_rank_fit_tile(&limits, TILE_BYTES / bytes, pass->size, pass->window.size, &pass->tile);
