@@ -58,8 +58,9 @@ static void small_windows_are_sorted(void **state) {
     const test_target *target =
         test_probe_begin(state, &probe, TEST_BAR("median network", "rank by bit planes"));
     static const int64_t windows[][3] = {{1, 1, 3}, {1, 3, 3}, {1, 2, 5}, {1, 4, 4},
-                                         {1, 5, 5}, {3, 3, 3}, {1, 7, 4}, {1, 7, 7}};
-    for (int i = 0; i < 8; i++) {
+                                         {1, 5, 5}, {3, 3, 3}, {1, 7, 4}, {1, 7, 7},
+                                         {1, 2, 2}, {1, 5, 1}, {1, 2, 3}};
+    for (int i = 0; i < 11; i++) {
         const int64_t *sides = windows[i];
         problem p = median_of(sides[0], sides[1], sides[2], sides[0] > 1 ? 14 : 60);
         p.kind = i % 2 ? GW_RANK_NTH : GW_RANK_MEDIAN;

@@ -298,7 +298,12 @@ template <typename Cell, int BATCH>
 GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
                             typename gw_words<Cell>::Word *tile) {
     typedef gw_words<Cell> W;
-    const gw_rank_thread me = gw_rank_thread_of(frame);
+    gw_rank_thread me = gw_rank_thread_of(frame);
+    /* Where sharing out the rows would leave batches half empty, each group takes whole planes. */
+    const bool by_plane = frame.planes >= me.groups && 2 * frame.rows <= BATCH * me.groups;
+    const int first_plane = by_plane ? me.group : 0, plane_step = by_plane ? me.groups : 1;
+    if (by_plane)
+        me = {me.x, me.span, 0, 1};
     const char *layer = gw_layer_at(frame.input, corner.layer);
     const int64_t top = corner.y + frame.origin[GW_Y], stride = frame.input.stride[GW_Y];
     const int below = (W::LANES - 1) * frame.size[GW_Y];
@@ -306,10 +311,9 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
     const bool clamped = frame.rule[GW_Y] == GW_BOUNDARY_CLAMP ||
                          (top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y]);
     const int width = frame.size[GW_X] + frame.window[GW_X] - 1;
-    const int mine = (frame.rows - me.group + me.groups - 1) << frame.span_shift >> 8;
-    static_assert(GW_RANK_THREADS == 1 << 8, "`mine` divides by me.groups");
+    const int mine = (frame.rows - me.group + me.groups - 1) >> (__ffs(me.groups) - 1);
     bool has_nan = false;
-    for (int z = 0; z < frame.planes; z++)
+    for (int z = first_plane; z < frame.planes; z += plane_step)
         for (int x = me.x; x < width; x += me.span) {
             const char *column = gw_rank_column(frame, layer, corner.z + frame.origin[GW_Z] + z,
                                                 corner.x + frame.origin[GW_X] + x);

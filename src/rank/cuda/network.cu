@@ -93,7 +93,7 @@ GW_DEVICE void sort_from(lanes (&v)[COUNT]) {
 /* For a window of LEAST to COUNT cells. */
 template <typename Cell, int LEAST, int COUNT, typename Word>
 GW_DEVICE Word sorted_rank(const window_cells &cells, int rank, const Word *from) {
-    constexpr int HALF = COUNT > 32 ? 32 : COUNT > 16 ? 16 : 8;
+    constexpr int HALF = COUNT > 32 ? 32 : COUNT > 16 ? 16 : COUNT > 8 ? 8 : COUNT > 4 ? 4 : 2;
     key_lanes<Cell> v[COUNT];
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
@@ -107,14 +107,31 @@ GW_DEVICE Word sorted_rank(const window_cells &cells, int rank, const Word *from
     return v[0].word;
 }
 
-template <typename Cell, typename Word>
-GW_DEVICE Word any_rank(const window_cells &cells, int rank, const Word *from) {
-    if constexpr (sizeof(Cell) < 8)
-        if (cells.count > MOST_WIDE_SORTED)
-            return sorted_rank<Cell, MOST_WIDE_SORTED + 1, MOST_SORTED>(cells, rank, from);
-    return cells.count <= 9    ? sorted_rank<Cell, 1, 9>(cells, rank, from)
-           : cells.count <= 16 ? sorted_rank<Cell, 10, 16>(cells, rank, from)
-                               : sorted_rank<Cell, 17, MOST_WIDE_SORTED>(cells, rank, from);
+/* Calls put(y, key) for each of a strip's rows. The smallest windows go several at a time, so that
+ * their loads overlap. */
+template <typename Cell, int LEAST, int COUNT, typename Word, typename Put>
+GW_DEVICE void sort_rows(const gw_rank_frame &frame, const window_cells &cells, const Word *from,
+                         int rows, Put put) {
+#pragma unroll(COUNT <= 5 ? 4 : 1)
+    for (int y = 0; y < rows; y++, from += frame.pitch)
+        put(y, sorted_rank<Cell, LEAST, COUNT>(cells, frame.rank, from));
+}
+
+template <typename Cell, typename Word, typename Put>
+GW_DEVICE void sort_strip(const gw_rank_frame &frame, const window_cells &cells, const Word *from,
+                          int rows, Put put) {
+    if (cells.count <= 3)
+        sort_rows<Cell, 1, 3>(frame, cells, from, rows, put);
+    else if (cells.count <= 5)
+        sort_rows<Cell, 4, 5>(frame, cells, from, rows, put);
+    else if (cells.count <= 9)
+        sort_rows<Cell, 6, 9>(frame, cells, from, rows, put);
+    else if (cells.count <= 16)
+        sort_rows<Cell, 10, 16>(frame, cells, from, rows, put);
+    else if (cells.count <= MOST_WIDE_SORTED)
+        sort_rows<Cell, 17, MOST_WIDE_SORTED>(frame, cells, from, rows, put);
+    else if constexpr (sizeof(Cell) < 8)
+        sort_rows<Cell, MOST_WIDE_SORTED + 1, MOST_SORTED>(frame, cells, from, rows, put);
 }
 
 /* ---- The kernel ---- */
@@ -150,9 +167,8 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7
             };
             if constexpr (SIDE > 0)
                 GW_NETWORK_MARCH(SIDE, COUNT, rows, READ, WRITE);
-#pragma unroll 1
-            for (int y = 0; SIDE == 0 && y < rows; y++)
-                put(y, any_rank<Cell>(cells, frame.rank, from + y * frame.pitch));
+            else
+                sort_strip<Cell>(frame, cells, from, rows, put);
 #pragma unroll 1
             for (int y = 0; sizeof(Cell) > 1 && has_nan && y < rows; y++)
                 put(y, mend<Cell>(cells, frame.omits, from + y * frame.pitch,
