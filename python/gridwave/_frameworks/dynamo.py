@@ -1,5 +1,6 @@
 """The part of a call that torch.compile reads as bytecode. It is kept apart, as it loads slowly."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from gridwave._tracing import FUNCTIONS
 from gridwave._types import Array
 from gridwave._wave_transducers import Transducer
 
+_FIELDS = tuple(field.name for field in dataclasses.fields(Transducer))
+
 
 def _converted(given: Any, inward: bool) -> Any:
     """A graph holds no object of ours, so a transducer goes into one as a dict of its fields."""
@@ -19,7 +22,7 @@ def _converted(given: Any, inward: bool) -> Any:
         items = [_converted(item, inward) for item in given]
         return items if isinstance(given, list) else tuple(items)
     if inward:
-        return dict(vars(given)) if isinstance(given, Transducer) else given
+        return {x: getattr(given, x) for x in _FIELDS} if isinstance(given, Transducer) else given
     return Transducer(**given) if isinstance(given, dict) else given
 
 

@@ -20,15 +20,18 @@ from gridwave._libraries import NUMPY, dtype_name
 from gridwave._types import Array
 
 _MOST_AXES = 8
+_PLAIN = frozenset({type(None), str, int, float, bool})
 
 # ---- Calls ----
 
 
 def _first_array(adapter: Any, given: Any) -> Array | None:
-    if isinstance(given, list | tuple):
-        found = (_first_array(adapter, item) for item in given)
-        return next((array for array in found if array is not None), None)
-    return given if isinstance(given, adapter.ARRAY) else None
+    if isinstance(given, adapter.ARRAY):
+        return given
+    for item in given if isinstance(given, (list, tuple)) else ():
+        if type(item) not in _PLAIN and (array := _first_array(adapter, item)) is not None:
+            return array
+    return None
 
 
 def holds_array(adapter: Any, given: Any) -> bool:
@@ -47,7 +50,7 @@ def as_array(adapter: Any, given: Any, like: Array) -> Array:
 
 def _fixed(adapter: Any, name: str, given: Any) -> Any:
     """An option, copied if it could change before a gradient or a compiled program reads it."""
-    if given is None or type(given) in (str, int, float, bool):
+    if type(given) in _PLAIN or (type(given) is tuple and _PLAIN.issuperset(map(type, given))):
         return given
     if isinstance(given, list | tuple):
         items = [_fixed(adapter, name, item) for item in given]
@@ -71,7 +74,9 @@ def call(adapter: Any, name: str, args: Sequence[Any], kwargs: Arguments) -> Any
         return result
     arrays, options = {}, {}
     for key, value in given.items():
-        if (like := _first_array(adapter, value)) is None:
+        if type(value) in _PLAIN:
+            options[key] = value
+        elif (like := _first_array(adapter, value)) is None:
             options[key] = _fixed(adapter, key, value)
         else:
             arrays[key] = as_array(adapter, value, like)
@@ -147,13 +152,13 @@ def derivatives(
                 f"only the first result of {step.name} has derivatives; "
                 "use detach() or stop_gradient() on the others"
             )
-        check_differentiable(step, [slot])
+        check_differentiable(step, (slot,))
         if not is_linear(step, slot):
             refuse_beyond_gradients(step, slot)
         given = dict(zip(step.slots, arrays, strict=True)) | {slot: direction}
         if slot == "a" and "fill" in given:
             given["fill"] = adapter.xp.zeros_like(given["fill"])
-        others = tuple(name for name in wanted if name != slot)
+        others = [name for name in wanted if name != slot]
         for name, part in _partials(adapter, along(step, slot), given, others).items():
             totals[name] = totals[name] + part if name in totals else part
     return [totals.get(name) for name in wanted]
@@ -168,9 +173,9 @@ def along(step: Step, slot: str) -> Step:
     return step
 
 
-def _partials(adapter: Any, step: Step, arrays: Arguments, names: tuple[str, ...]) -> Arguments:
+def _partials(adapter: Any, step: Step, arrays: Arguments, names: list[str]) -> Arguments:
     found = {}
-    if wrt := tuple(name for name in names if name != COTANGENT):
+    if wrt := tuple([name for name in names if name != COTANGENT]):
         found = _gradients(adapter, Step(step.name, step.options, tuple(arrays), wrt), arrays)
     if COTANGENT in names:
         inputs = {name: array for name, array in arrays.items() if name != COTANGENT}

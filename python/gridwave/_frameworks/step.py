@@ -47,18 +47,21 @@ def bind(name: str, args: Sequence[Any], kwargs: Arguments) -> Arguments:
     return given
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False, slots=True)
 class Step:
-    """Given `wrt`, it gives the gradients of vdot(result, cotangent) in those arrays."""
+    """Given `wrt`, it gives the gradients of vdot(result, cotangent) in those arrays.
+
+    It is never changed. Freezing it would double the time of making one.
+    """
 
     name: str
     options: Arguments
     slots: tuple[str, ...]  # the main array's first
     wrt: tuple[str, ...] = ()
+    operation: Operation = dataclasses.field(init=False, repr=False)
 
-    @property
-    def operation(self) -> Operation:
-        return OPERATIONS.get(self.name, OPAQUE)
+    def __post_init__(self) -> None:
+        self.operation = OPERATIONS.get(self.name, OPAQUE)
 
     def arguments(self, arrays: Sequence[Array]) -> Arguments:
         return dict(zip(self.slots, arrays, strict=True)) | self.options

@@ -75,7 +75,11 @@ def begin(step: Step, arrays: Sequence[Array]) -> Sequence[Any]:
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
     if (wanted or transformed) and rules.expands(step):
         return rules.expanded(_SELF, step, arrays)
-    return apply(step, arrays)
+    return (
+        _Recorded.apply((step, wanted), *arrays)
+        if wanted and not transformed
+        else apply(step, arrays)
+    )
 
 
 def apply(step: Step, arrays: Sequence[Array]) -> Sequence[Any]:
@@ -145,8 +149,9 @@ def _record(ctx: Any, step: Step, arrays: Sequence[Array], results: Sequence[Any
     ctx.save_for_backward(*arrays)  # which also notices a change in place
     ctx.save_for_forward(*arrays)
     ctx.set_materialize_grads(False)
-    constants = () if step.wrt else [results[index] for index in step.operation.constants]
-    ctx.mark_non_differentiable(*(x for x in constants if isinstance(x, torch.Tensor)))
+    if step.operation.constants and not step.wrt:
+        constants = [results[index] for index in step.operation.constants]
+        ctx.mark_non_differentiable(*(x for x in constants if isinstance(x, torch.Tensor)))
 
 
 def _pull_back(ctx: Any, needed: Sequence[bool], cotangents: Sequence[Array]) -> list[Array]:
