@@ -107,9 +107,14 @@ static gw_status take_steps(run *how, bool transposed, int64_t steps, gw_view fr
         if (left > 1)
             GW_TRY(grid(how, GW_GRID_BETWEEN + (left - 1) % 2, &next));
         const gw_stack input = stack_of(how, &from), output = stack_of(how, &next);
-        allot(how, taken);
-        GW_TRY(how->backend->steps(how->job, &how->work, transposed, taken, &input, &output));
-        allot(how, 0);
+        if (!how->work.table.data && how->backend->edges) {
+            GW_TRY(march(how, taken, &from, &next));
+            GW_TRY(how->backend->edges(how->job, &how->work, &input, &output));
+        } else {
+            allot(how, taken);
+            GW_TRY(how->backend->steps(how->job, &how->work, transposed, taken, &input, &output));
+            allot(how, 0);
+        }
         GW_TRY(gw_job_progress(how->job, 1));
         steps -= taken;
         from = next;

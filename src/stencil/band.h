@@ -47,6 +47,10 @@ typedef struct gw_band_backend {
                           const gw_stack *cotangent);
     gw_status (*collect)(gw_job *job, const gw_banded *work, const gw_stack *gradient);
     bool reads_any; /* otherwise only rows of the star's own type */
+    /* Makes one plain step a transposed one, by writing the cells near the ends again. May be NULL.
+     */
+    gw_status (*edges)(gw_job *job, const gw_banded *work, const gw_stack *input,
+                       const gw_stack *output);
 } gw_band_backend;
 
 GW_BEGIN_C

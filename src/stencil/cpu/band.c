@@ -95,4 +95,5 @@ static gw_status collect(gw_job *job, const gw_banded *work, const gw_stack *gra
     return GW_OK;
 }
 
-const gw_band_backend gw_band_cpu = {prepare, most_steps, take_steps, products, collect, true};
+const gw_band_backend gw_band_cpu = {prepare, most_steps, take_steps, products,
+                                     collect, true,       NULL};
