@@ -3,6 +3,7 @@
 
 #include "convolve/cells.h"
 #include "convolve/complex.h"
+#include "runtime/gradients.h"
 
 #include <stdlib.h>
 
@@ -402,6 +403,7 @@ static gw_status backward(gw_job *job, gw_convolve_plan *plan, const gw_view *in
 
 static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, staged_operation *operation,
                             const gw_view *input, const gw_view *output) {
+    const gw_axes *frame = &plan->request.frame;
     gw_view staged_input, staged_output;
     if (plan->parts)
         return gw_complex_apply(job, plan, operation == backward, input, output);
@@ -412,11 +414,17 @@ static gw_status run_staged(gw_job *job, gw_convolve_plan *plan, staged_operatio
     if (plan->window && operation == forward)
         return gw_convolve_plan_run_pieces(job, plan, input, output);
     if (!plan->forward.state && !plan->steps[0]) /* made for this call alone */
-        gw_stage_reserve_reordered(job, input, &plan->request.frame, &plan->input_twin);
-    GW_TRY(gw_stage_reordered(job, input, &plan->request.frame, &plan->input_twin, &staged_input));
-    GW_TRY(gw_stage_output(job, output, &plan->output_twin, &staged_output));
+        gw_stage_reserve_reordered(job, input, frame, &plan->input_twin);
+    if (operation == backward && !plan->adjoint.state) { /* this run allocates in any case */
+        gw_stage_reserve_reordered(job, input, frame, &plan->input_twin);
+        gw_stage_reserve_reordered(job, output, frame, &plan->output_twin);
+    }
+    GW_TRY(gw_stage_reordered(job, input, frame, &plan->input_twin, &staged_input));
+    GW_TRY(operation == backward
+               ? gw_stage_gradient(job, output, frame, &plan->output_twin, &staged_output)
+               : gw_stage_output(job, output, &plan->output_twin, &staged_output));
     GW_TRY(operation(job, plan, &staged_input, &staged_output));
-    return gw_stage_finish(job, &staged_output, output);
+    return gw_stage_finish_gradient(job, &staged_output, output);
 }
 
 static gw_status apply(gw_convolve_plan *plan, staged_operation *operation, const gw_view *input,

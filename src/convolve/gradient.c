@@ -100,7 +100,9 @@ static gw_status sum_products(gw_job *job, gw_convolve_plan *plan, const gw_view
     if (plan->window)
         return sum_pieces(job, plan, arrays);
     GW_TRY(gw_stage_reordered(job, arrays[0], &request->frame, &plan->input_twin, &input));
-    GW_TRY(gw_stage_input(job, arrays[1], &plan->output_twin, &cotangent));
+    if (!plan->gradient.data) /* this run allocates in any case */
+        gw_stage_reserve_reordered(job, arrays[1], &request->frame, &plan->output_twin);
+    GW_TRY(gw_stage_reordered(job, arrays[1], &request->frame, &plan->output_twin, &cotangent));
     if (request->options.normalize && !request->unread)
         GW_TRY(gw_convolve_plan_fill_bank(job, plan));
     const gw_gradient what = {.input = stack_by_kernel(request, &input),

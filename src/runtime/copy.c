@@ -2,7 +2,7 @@
 #include "cpu/convert.h"
 #include "cuda/runtime.h"
 #include "rules/truncate.h"
-#include "runtime/parts.h"
+#include "runtime/gradients.h"
 
 #include <stdlib.h>
 
@@ -246,10 +246,15 @@ void gw_stage_reserve_reordered(const gw_job *job, const gw_view *like, const gw
         (void)reserve_twin(job, job->device, like, buffer, &twin); /* else it is read in place */
 }
 
+static bool reorders(const gw_job *job, const gw_view *view, const gw_axes *axes,
+                     const gw_buffer *buffer) {
+    return (int64_t)buffer->bytes / gw_element_size(view->dtype) >= gw_view_count(view) &&
+           needs_reordering(job, view, axes);
+}
+
 gw_status gw_stage_reordered(gw_job *job, const gw_view *view, const gw_axes *axes,
                              gw_buffer *buffer, gw_view *staged) {
-    if ((int64_t)buffer->bytes / gw_element_size(view->dtype) < gw_view_count(view) ||
-        !needs_reordering(job, view, axes))
+    if (!reorders(job, view, axes, buffer))
         return gw_stage_input(job, view, buffer, staged);
     GW_TRY(reserve_twin(job, job->device, view, buffer, staged));
     return gw_job_copy(job, view, staged);
@@ -264,4 +269,14 @@ gw_status gw_stage_output(gw_job *job, const gw_view *view, gw_buffer *buffer, g
 
 gw_status gw_stage_finish(gw_job *job, const gw_view *staged, const gw_view *view) {
     return gw_device_equal(staged->device, view->device) ? GW_OK : gw_job_copy(job, staged, view);
+}
+
+gw_status gw_stage_gradient(gw_job *job, const gw_view *view, const gw_axes *axes,
+                            gw_buffer *buffer, gw_view *staged) {
+    return reorders(job, view, axes, buffer) ? reserve_twin(job, job->device, view, buffer, staged)
+                                             : gw_stage_output(job, view, buffer, staged);
+}
+
+gw_status gw_stage_finish_gradient(gw_job *job, const gw_view *staged, const gw_view *view) {
+    return staged->data == view->data ? GW_OK : gw_job_copy(job, staged, view);
 }

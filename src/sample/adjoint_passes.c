@@ -48,10 +48,6 @@ static gw_status make_twin(const gw_job *job, const gw_view *like, gw_dtype dtyp
     return GW_OK;
 }
 
-static gw_status finish_twin(gw_job *job, const gw_view *twin, const gw_view *view) {
-    return twin->data == view->data ? GW_OK : gw_job_copy(job, twin, view);
-}
-
 /* Stages the arrays that have the points' axes. A stack has three axes, so if more are left that do
  * not join, all the arrays get twins in C order. */
 static gw_status stage_points(run *how, const gw_adjoint_arrays *arrays, gw_view *gradient) {
@@ -130,7 +126,7 @@ static gw_status spread_to(const run *how, gw_sampling *work, const gw_view *gra
         GW_TRY(make_twin(how->job, gradient, work->real, false, &how->plan->sums, &sums));
     work->input = gw_stack_from_view(&sums, &how->plan->sampler.axes);
     GW_TRY(spread(how, work, &sums));
-    return finish_twin(how->job, &sums, gradient);
+    return gw_stage_finish_gradient(how->job, &sums, gradient);
 }
 
 static gw_status spread_through_prefilter(const run *how, gw_sampling *work,
@@ -247,7 +243,7 @@ static gw_status operand_gradient(run *how, const gw_adjoint_arrays *arrays, gw_
         GW_TRY(slope_part(how, &input, part, &to));
     if (plan->kind == GW_ADJOINT_MATRICES)
         GW_TRY(collect(how, &to, &staged));
-    return finish_twin(how->job, &staged, wanted);
+    return gw_stage_finish_gradient(how->job, &staged, wanted);
 }
 
 gw_status gw_adjoint_run_passes(gw_job *job, gw_adjoint_plan *plan,
