@@ -2,8 +2,10 @@
 #include "reference.h"
 #include "support/probe.h"
 
+#include <gridwave/adjoint.h>
 #include <gridwave/support.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     TYPES = GW_FLOAT64 - GW_BOOL + 1
@@ -298,6 +300,94 @@ static void texture_units_sample_point_by_point(void **state) {
     check_textures(test_probe_begin(state, &probe, TEST_BAR("hardware warp")), "hardware sampling");
 }
 
+/* Point by point: each tap gets the point's cotangent times its weight, if that is not 0. */
+static double *transpose_of_warp(const reference *from, const double *matrix, const int64_t *size,
+                                 const double *cotangent) {
+    const int dims = from->dims;
+    double *sums = test_allocate(from->layers * cell_count(dims, from->size), sizeof *sums), at[3];
+    int64_t cell[3];
+    for (int64_t nth = 0; nth < cell_count(dims, size) << dims; nth++) {
+        double weight = 1;
+        int64_t index = 0;
+        cell_at(dims, size, nth >> dims, cell);
+        reference_position(matrix, dims, dims, cell, at);
+        for (int axis = 0; axis < dims; axis++) {
+            const double tap = floor(at[axis]) + (double)(nth >> axis & 1);
+            weight *= tap >= 0 && tap < (double)from->size[axis] ? 1 - fabs(at[axis] - tap) : 0;
+            index = index * from->size[axis] + (int64_t)tap;
+        }
+        for (int64_t layer = 0; layer < from->layers && weight != 0; layer++)
+            sums[layer_index(from, from->size, layer, index)] +=
+                weight * cotangent[layer_index(from, size, layer, nth >> dims)];
+    }
+    return sums;
+}
+
+/* Matrices turn and scale; or step by whole cells, past a NaN; or are too flat to invert. */
+static void check_transposes(const test_target *target, const char *kernel) {
+    static const int64_t SIZES[][2][3] = {{{145, 83}, {138, 70}}, {{13, 21, 19}, {15, 18, 22}}};
+    static const gw_dtype DTYPES[] = {GW_FLOAT32, GW_BFLOAT16, GW_FLOAT32, GW_FLOAT16, GW_FLOAT32};
+    test_random random = {9};
+    for (int round = 0; round < 48; round++) {
+        const int dims = 2 + round % 2, kind = round / 2 % 4;
+        const int64_t *size = SIZES[dims - 2][1];
+        reference from = {
+            .dims = dims,
+            .layers = test_integer(&random, 1, 4),
+            .interleaved = round % 3 == 0,
+            .filter = GW_FILTER_LINEAR,
+            .rule = {GW_BOUNDARY_CONSTANT, GW_BOUNDARY_CONSTANT, GW_BOUNDARY_CONSTANT}};
+        memcpy(from.size, SIZES[dims - 2][0], sizeof from.size);
+        double entries[12];
+        for (int i = 0; i < dims * (dims + 1); i++) {
+            const int row = i / (dims + 1), column = i % (dims + 1);
+            const double jitter =
+                column == dims ? test_uniform(&random, -4, 4) : test_uniform(&random, -0.4, 0.4);
+            entries[i] = kind == 3 && row == 0
+                             ? 1e-3 * jitter
+                             : (row == column) + (kind == 2 ? rint(jitter) : jitter);
+        }
+        const gw_view matrix = gw_view_dense(entries, GW_FLOAT64, 2, (int64_t[]){dims, dims + 1});
+        test_array gradient =
+            make_layers(target, &from, from.size, GW_FLOAT32, test_any_layout(&random));
+        test_array cotangent = make_layers(target, &from, size, DTYPES[round % 5],
+                                           round % 7 ? TEST_DENSE : TEST_REVERSED);
+        test_array_fill(&cotangent, &random, -1, 1);
+        if (kind == 2) {
+            double *values = memcpy(test_allocate(cotangent.count, sizeof *values),
+                                    cotangent.values, cotangent.count * sizeof *values);
+            values[cotangent.count / 2 + 7] = NAN;
+            test_array_set(&cotangent, values);
+            free(values);
+        }
+        gw_view like = gradient.view;
+        like.data = NULL;
+        const gw_adjoint_arrays arrays = {sizeof arrays,  &like,
+                                          &matrix,        &cotangent.view,
+                                          &gradient.view, .deterministic = round / 8 % 2};
+        const gw_sample_options options = options_for(&from);
+        assert_ok(gw_warp_adjoint(target->context, &arrays, &options, NULL));
+        double *wanted = transpose_of_warp(&from, entries, size, cotangent.values);
+        const double error =
+            test_relative_error(test_array_read(&gradient), wanted, gradient.count);
+        if (!(error < (kind == 3 ? 2e-5 : 1e-6)))
+            fail_msg("round %d is off by %g", round, error);
+        assert_launched(&probe, kernel);
+        free(wanted);
+        test_array_free(&gradient);
+        test_array_free(&cotangent);
+    }
+}
+
+static void a_linear_warps_transpose_is_gathered(void **state) {
+    check_transposes(test_probe_begin(state, &probe, TEST_BAR("spread")), "gather");
+}
+
+static void a_linear_warps_transpose_is_spread(void **state) {
+    check_transposes(test_probe_begin(state, &probe, TEST_BAR("gather")), "linear spread");
+    check_transposes(test_probe_begin(state, &probe, TEST_BAR("linear transposes")), "spread");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_take_every_float32_type_and_arrangement),
@@ -310,6 +400,8 @@ int main(void) {
         cmocka_unit_test(the_grid_kernel_takes_zooms),
         cmocka_unit_test(a_texture_leaves_its_matrix_on_the_gpu),
         cmocka_unit_test(shrinking_takes_every_type_and_arrangement),
+        cmocka_unit_test(a_linear_warps_transpose_is_gathered),
+        cmocka_unit_test(a_linear_warps_transpose_is_spread),
         cmocka_unit_test(texture_units_warp_alone),
         cmocka_unit_test(texture_units_sample_point_by_point)};
     return TEST_ON_EVERY_TARGET(tests);

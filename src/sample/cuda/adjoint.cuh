@@ -28,8 +28,9 @@ struct point_patches {
     int column_shift; /* of a patch's width */
 };
 
-static inline point_patches plan_patches(const gw_sampling *work, bool all_layers) {
-    const int64_t *size = work->output.size;
+/* Of points of this size. A thread takes up to `layers` layers, or for 0 its share of them all. */
+static inline point_patches plan_patches(const gw_sampling *work, const int64_t size[3],
+                                         int layers) {
     const gw_stack *input = &work->input;
     const bool interleaved = llabs(gw_stack_layer_step(input)) < llabs(input->stride[GW_X]);
     point_patches plan = {};
@@ -41,9 +42,9 @@ static inline point_patches plan_patches(const gw_sampling *work, bool all_layer
     const int64_t step[3] = {1, 1 << row_shift, points >> row_shift};
     plan.column_shift = gw_shift_for(step[GW_X]);
     plan.tiling = gw_tiling_make(size, step);
-    plan.grouping = gw_group_layers(work, LAYERS_PER_THREAD << plan.lane_shift);
-    plan.all_layers = all_layers;
-    plan.grouping.count = all_layers ? 1 : plan.grouping.count;
+    plan.grouping = gw_group_layers(work, (int)gw_max(layers, 1) << plan.lane_shift);
+    plan.all_layers = layers == 0;
+    plan.grouping.count = plan.all_layers ? 1 : plan.grouping.count;
     return plan;
 }
 
@@ -63,13 +64,18 @@ GW_DEVICE point_layers layers_of(const gw_sampling &work, const point_patches &p
             gw_layer_matrix(&work.matrices, group.first)};
 }
 
+GW_DEVICE int2 place_in_patch(const point_patches &plan, int pass) {
+    const int nth = (pass * THREADS + (int)threadIdx.x) >> plan.lane_shift;
+    return make_int2(nth & ((1 << plan.column_shift) - 1), nth >> plan.column_shift);
+}
+
 /* Sets the thread's point in a pass. Returns whether there is one. */
 GW_DEVICE bool point_of(const gw_sampling &work, const point_patches &plan, const gw_corner &corner,
                         int pass, int64_t (&cell)[3]) {
-    const int nth = (pass * THREADS + (int)threadIdx.x) >> plan.lane_shift;
+    const int2 place = place_in_patch(plan, pass);
     cell[GW_Z] = corner.z;
-    cell[GW_Y] = corner.y + (nth >> plan.column_shift);
-    cell[GW_X] = corner.x + (nth & ((1 << plan.column_shift) - 1));
+    cell[GW_Y] = corner.y + place.y;
+    cell[GW_X] = corner.x + place.x;
     return cell[GW_Y] < work.output.size[GW_Y] && cell[GW_X] < work.output.size[GW_X];
 }
 
@@ -164,6 +170,12 @@ static gw_status with_filter(const gw_sampling *work, Use use) {
     };
     return work->real == GW_FLOAT32 ? with_real(0.0F) : with_real(0.0);
 }
+
+/* Of the table that gw_sample_gather() needs; 0 if it does not serve the work. */
+int64_t gw_gather_bytes(const gw_job *job, const gw_sampling *work);
+
+/* Writes work->input. The table's first int then says if that is the gradient, or only zeros. */
+gw_status gw_sample_gather(const gw_job *job, const gw_sampling *work, void *table);
 
 gw_status gw_sample_spread(gw_job *job, const gw_sampling *work, const gw_view *whole,
                            bool deterministic, gw_buffer *scratch);
