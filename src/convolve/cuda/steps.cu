@@ -1,4 +1,4 @@
-/* The cell-by-cell steps of the adjoint and of deconvolution. A thread of the fold gathers four
+/* The cell-by-cell steps of the adjoint and of deconvolution. A thread of the fold gathers some
  * cells of a row, a block's width apart, so that several loads are in flight; memory bounds it.
  * Sums are formed in a fixed order, without atomics, so runs agree to the bit. */
 #include "convolve/cuda/steps.h"
@@ -7,6 +7,7 @@
 enum {
     THREADS = 256,
     CELLS_PER_THREAD = 4,
+    PLAIN_CELLS = 16,   /* for a thread with no update, whose set-up would else bound the speed */
     START_BLOCKS = 1024 /* enough to fill a GPU, and few enough for each to add up their results */
 };
 
@@ -29,15 +30,15 @@ GW_DEVICE int64_t next_source(const gw_fold_axis &axis, int64_t i, int64_t p) {
 }
 
 /* Adds what a padded row holds for the thread's cells. */
-template <typename Real>
+template <typename Real, int CELLS>
 GW_DEVICE void add_row(const gw_fold_axis &axis, const Real *row, int64_t first,
-                       Real (&sums)[CELLS_PER_THREAD]) {
-    Real own[CELLS_PER_THREAD];
+                       Real (&sums)[CELLS]) {
+    Real own[CELLS];
 #pragma unroll
-    for (int i = 0; i < CELLS_PER_THREAD; i++)
+    for (int i = 0; i < CELLS; i++)
         own[i] = row[axis.before + gw_min(first + i * blockDim.x, axis.size - 1)];
 #pragma unroll
-    for (int i = 0; i < CELLS_PER_THREAD; i++) {
+    for (int i = 0; i < CELLS; i++) {
         const int64_t x = first + i * blockDim.x;
         if (x < axis.size && !stands_alone(axis, x))
             for (int64_t p = search(axis, x, 0); p < gw_fold_padded_size(&axis);
@@ -47,9 +48,9 @@ GW_DEVICE void add_row(const gw_fold_axis &axis, const Real *row, int64_t first,
     }
 }
 
-template <typename Real>
+template <typename Real, int CELLS>
 GW_DEVICE void add_any(const gw_fold &fold, const char *layer, int64_t z, int64_t y, int64_t first,
-                       Real (&sums)[CELLS_PER_THREAD]) {
+                       Real (&sums)[CELLS]) {
     const gw_fold_axis &depth = fold.axis[GW_Z], &height = fold.axis[GW_Y];
     const gw_stack &padded = fold.padded;
     for (int64_t p = first_source(depth, z); p < padded.size[GW_Z]; p = next_source(depth, z, p))
@@ -59,51 +60,67 @@ GW_DEVICE void add_any(const gw_fold &fold, const char *layer, int64_t z, int64_
                     first, sums);
 }
 
-/* The usual case: margins so short that each cell has at most one image in them. */
+/* The usual case: margins so short that each cell's images in them lie on one side. */
 static bool has_single_images(const gw_fold_axis &axis) {
     const int64_t margin = gw_max(axis.before, axis.after);
-    return axis.size < INT32_MAX / 4 &&
-           (margin == 0 || (axis.rule != GW_BOUNDARY_CLAMP && 2 * margin + 2 <= axis.size));
+    return axis.size < INT32_MAX / 4 && (margin == 0 || 2 * margin + 2 <= axis.size);
 }
 
-/* From cell i's own padded cell to its image; 0 if it has none. */
-GW_DEVICE int to_image(const gw_fold_axis &axis, int i) {
+/* They lie `apart` from one another, and the first as far from the cell's own padded cell. */
+struct images {
+    int count, apart;
+};
+
+GW_DEVICE images images_of(const gw_fold_axis &axis, int i) {
     const int n = (int)axis.size, gap = axis.rule == GW_BOUNDARY_SYMMETRIC;
+    if (axis.rule == GW_BOUNDARY_CLAMP)
+        return {i == 0 ? (int)axis.before : i == n - 1 ? (int)axis.after : 0, i == 0 ? -1 : 1};
     const int image = axis.rule == GW_BOUNDARY_WRAP ? (2 * i < n ? i + n : i - n)
                                                     : (2 * i < n ? -gap : 2 * n - 2 + gap) - i;
-    return image >= -(int)axis.before && image < n + (int)axis.after && (unsigned)image >= n
-               ? image - i
-               : 0;
+    return {image >= -(int)axis.before && image < n + (int)axis.after && (unsigned)image >= n,
+            image - i};
 }
 
-template <typename Real>
+template <typename Real, int CELLS>
 GW_DEVICE void add_single_images(const gw_fold &fold, const char *layer, int z, int y, int first,
-                                 Real (&sums)[CELLS_PER_THREAD]) {
+                                 Real (&sums)[CELLS]) {
     const gw_fold_axis *axis = fold.axis;
-    const int deeper = to_image(axis[GW_Z], z), lower = to_image(axis[GW_Y], y);
+    const images deeper = images_of(axis[GW_Z], z), lower = images_of(axis[GW_Y], y);
+    const int last = (int)axis[GW_X].size - 1,
+              margin = (int)gw_max(axis[GW_X].before, axis[GW_X].after);
     layer += gw_stack_offset(&fold.padded, z + axis[GW_Z].before, y + axis[GW_Y].before,
                              axis[GW_X].before);
 #pragma unroll 1
-    for (int p = 0; p <= (deeper != 0); p++) {
+    for (int p = 0; p <= deeper.count; p++) {
 #pragma unroll 1
-        for (int q = 0; q <= (lower != 0); q++) {
-            const Real *row =
-                (const Real *)(layer + gw_stack_offset(&fold.padded, p * deeper, q * lower, 0));
+        for (int q = 0; q <= lower.count; q++) {
+            const Real *row = (const Real *)(layer + gw_stack_offset(&fold.padded, p * deeper.apart,
+                                                                     q * lower.apart, 0));
+            Real own[CELLS];
 #pragma unroll
-            for (int i = 0; i < CELLS_PER_THREAD; i++) {
-                const int x = min(first + i * (int)blockDim.x, (int)axis[GW_X].size - 1);
-                const int aside = to_image(axis[GW_X], x);
-                sums[i] += row[x] + (aside ? row[x + aside] : 0);
+            for (int i = 0; i < CELLS; i++)
+                own[i] = row[min(first + i * (int)blockDim.x, last)];
+#pragma unroll
+            for (int i = 0; i < CELLS; i++) {
+                const int x = first + i * (int)blockDim.x;
+                if (x <= last && min(x, last - x) <= margin) {
+                    const images aside = images_of(axis[GW_X], x);
+#pragma unroll 1
+                    for (int k = 1; k <= aside.count; k++)
+                        own[i] += row[x + k * aside.apart];
+                }
+                sums[i] += own[i];
             }
         }
     }
 }
 
-template <typename Real, bool SINGLE_IMAGES, bool EXTRAPOLATES>
+template <typename Real, bool SINGLE_IMAGES, bool EXTRAPOLATES, int CELLS = CELLS_PER_THREAD>
 static __global__ void __launch_bounds__(THREADS)
     fold_kernel(GW_PARAMETER gw_fold fold, GW_PARAMETER gw_tiling tiling, int64_t tiles) {
     const gw_stack &padded = fold.padded, &output = fold.output;
     const gw_update &update = fold.update;
+    const bool updates = CELLS == CELLS_PER_THREAD && update.coverage;
     const int64_t width = output.size[GW_X];
     for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         const gw_corner corner = gw_tiling_corner(tiling, tile);
@@ -112,11 +129,11 @@ static __global__ void __launch_bounds__(THREADS)
             continue;
         const char *layer = gw_layer_at(padded, corner.layer);
         char *to = gw_layer_at(output, corner.layer) + gw_stack_offset(&output, z, y, 0);
-        Real sums[CELLS_PER_THREAD] = {}, estimate[CELLS_PER_THREAD], coverage[CELLS_PER_THREAD];
-        Real previous[CELLS_PER_THREAD];
+        Real sums[CELLS] = {}, estimate[CELLS], coverage[CELLS];
+        Real previous[CELLS];
         const int64_t row = (Real *)to - (Real *)output.data;
 #pragma unroll
-        for (int i = 0; i < CELLS_PER_THREAD && update.coverage; i++) {
+        for (int i = 0; i < CELLS && updates; i++) {
             const int64_t x = gw_min(first + i * blockDim.x, width - 1);
             estimate[i] = ((const Real *)to)[x];
             coverage[i] = ((const Real *)update.coverage)[(z * output.size[GW_Y] + y) * width + x];
@@ -128,14 +145,14 @@ static __global__ void __launch_bounds__(THREADS)
         else
             add_any(fold, layer, z, y, first, sums);
 #pragma unroll
-        for (int i = 0; i < CELLS_PER_THREAD; i++) {
+        for (int i = 0; i < CELLS; i++) {
             const int64_t x = first + i * blockDim.x;
             if (EXTRAPOLATES && x < width) {
                 const Real latest = gw_deconvolve_update(estimate[i], sums[i], coverage[i]);
                 ((Real *)update.latest)[row + x] = latest;
                 ((Real *)to)[x] =
                     gw_deconvolve_extrapolate(latest, previous[i], (Real)update.momentum);
-            } else if (x < width && update.coverage)
+            } else if (x < width && updates)
                 ((Real *)to)[x] = gw_deconvolve_update(estimate[i], sums[i], coverage[i]);
             else if (x < width)
                 gw_store(output, to + x * output.stride[GW_X], sums[i]);
@@ -152,17 +169,21 @@ static auto fold_for(bool single, bool extrapolates) {
 
 gw_status gw_cuda_fold(gw_job *job, const gw_fold *fold) {
     const gw_stack *output = &fold->output;
-    const int64_t columns = gw_divide_up(output->size[GW_X], CELLS_PER_THREAD);
-    const unsigned across = 1U << gw_shift_for(gw_min(columns, THREADS));
-    const dim3 block(across, THREADS / across);
-    const int64_t step[3] = {1, block.y, block.x * CELLS_PER_THREAD};
-    const gw_tiling tiling = gw_tiling_make(output->size, step);
-    const int64_t tiles = output->layers * gw_tiling_count(&tiling);
     const bool single = has_single_images(fold->axis[GW_Z]) &&
                         has_single_images(fold->axis[GW_Y]) && has_single_images(fold->axis[GW_X]);
+    const bool plain = single && !fold->update.coverage && fold->padded.dtype == GW_FLOAT32 &&
+                       output->size[GW_X] >= PLAIN_CELLS * GW_WARP / 2;
+    const unsigned cells = plain ? PLAIN_CELLS : CELLS_PER_THREAD;
+    const int64_t columns = gw_divide_up(output->size[GW_X], cells);
+    const unsigned across = 1U << gw_shift_for(gw_min(columns, plain ? (int)GW_WARP : THREADS));
+    const dim3 block(across, THREADS / across);
+    const int64_t step[3] = {1, block.y, block.x * cells};
+    const gw_tiling tiling = gw_tiling_make(output->size, step);
+    const int64_t tiles = output->layers * gw_tiling_count(&tiling);
     const auto kernel =
-        (fold->padded.dtype == GW_FLOAT32 ? fold_for<float>
-                                          : fold_for<double>)(single, fold->update.latest);
+        plain ? fold_kernel<float, true, false, PLAIN_CELLS>
+              : (fold->padded.dtype == GW_FLOAT32 ? fold_for<float>
+                                                  : fold_for<double>)(single, fold->update.latest);
     return gw_launch(job, "fold", kernel, (unsigned)gw_min(tiles, INT32_MAX), block, 0, *fold,
                      tiling, tiles);
 }
