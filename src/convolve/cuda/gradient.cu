@@ -4,9 +4,8 @@
  * leave partial sums, which a second launch adds in a fixed order. Memory bounds it up to 7x7, and
  * arithmetic beyond. */
 #include "convolve/cells.h"
+#include "convolve/cuda/gradient.cuh"
 #include "convolve/cuda/quads.cuh"
-#include "convolve/cuda/sheet.cuh"
-#include "convolve/cuda/steps.h"
 #include "cuda/block_sum.cuh"
 
 enum {
@@ -16,67 +15,6 @@ enum {
     TILE_CELLS = 64 * 64,
     BLOCKS_PER_PROCESSOR = 16 /* enough that the last few leave little idle */
 };
-
-struct gradient_order {
-    gw_stack input, cotangent;
-    gw_padding padding, zeros; /* of each of those */
-    gw_layout input_layout, cotangent_layout;
-    bool sheets; /* the input's layers are small, and load as sheet.cuh has it */
-    int64_t kernel_size[3], taps;
-    gw_tiling slices; /* a kernel stands for a layer */
-    int quads_across, quads;
-    gw_tiling tiling;
-    int pitch, cotangent_pitch; /* in shared memory */
-    int strips, bands, band_height;
-    int64_t layers, tiles; /* of one kernel */
-    int64_t chunk;         /* the tiles of one block */
-    double *partials;      /* for each chunk, every kernel's taps */
-    int64_t all_taps;
-};
-
-template <typename Real>
-GW_DEVICE gw_tile<Real> cotangent_tile(const gradient_order &order, const gw_corner &at) {
-    return {gw_shared<Real>(),
-            at,
-            (int)order.tiling.step[GW_Y],
-            (int)order.tiling.step[GW_X],
-            order.cotangent_pitch,
-            0,
-            0};
-}
-
-template <typename Real>
-GW_DEVICE Real *input_cells(const gradient_order &order) {
-    return gw_shared<Real>() + order.tiling.step[GW_Y] * order.cotangent_pitch;
-}
-
-/* Holds a barrier. */
-template <typename Real>
-GW_DEVICE void load_tiles(const gradient_order &order, const gw_corner &slice, int64_t index,
-                          bool first) {
-    gw_corner at = gw_tiling_corner(order.tiling, index);
-    at.layer += slice.layer * order.layers;
-    const gw_tile<Real> own = cotangent_tile<Real>(order, at);
-    const gw_tile<Real> inputs = {input_cells<Real>(order),
-                                  {at.layer, at.z + slice.z, at.y + slice.y, at.x + slice.x},
-                                  own.rows + (int)order.slices.step[GW_Y] - 1,
-                                  own.columns + (int)order.slices.step[GW_X] - 1,
-                                  order.pitch,
-                                  0,
-                                  0};
-    /* Whole layers all have their halo in the same place. */
-    if (order.sheets && (first || gw_tiling_count(&order.tiling) > 1)) {
-        gw_sheet_fill(order.padding, inputs);
-        __syncthreads();
-    }
-    gw_tile_load(order.cotangent, order.zeros, order.cotangent_layout, own);
-    if (order.sheets)
-        gw_sheet_copy(order.input, order.padding, inputs);
-    else
-        gw_tile_load(order.input, order.padding, order.input_layout, inputs);
-    gw_async_wait_all();
-    __syncthreads();
-}
 
 template <typename Real>
 GW_DEVICE void add_tile(const gradient_order &order, gw_quad<Real> (&sums)[GW_QUAD]) {
@@ -100,27 +38,38 @@ GW_DEVICE void add_tile(const gradient_order &order, gw_quad<Real> (&sums)[GW_QU
 /* Adds up the threads' totals, which lie in shared memory in a padded row for each of the SUMS. */
 template <typename Real>
 GW_DEVICE void store_partials(const gradient_order &order, const gw_corner &slice) {
-    const int64_t *size = order.kernel_size;
     const int end = gw_small_quotient(THREADS, order.quads) * order.quads;
-    double *to = order.partials + blockIdx.y * order.all_taps + slice.layer * order.taps;
 #pragma unroll 1
     for (int i = threadIdx.x; i < order.quads * SUMS; i += THREADS) {
         const int cell = gw_small_quotient(i, order.quads), quad = i - cell * order.quads;
         const int down = gw_small_quotient(quad, order.quads_across);
-        const int64_t y = slice.y + down * GW_QUAD + cell / GW_QUAD;
-        const int64_t x = slice.x + (quad - down * order.quads_across) * GW_QUAD + cell % GW_QUAD;
         Real sum = 0;
         for (int thread = quad; thread < end; thread += order.quads)
             sum += gw_shared<Real>()[cell * (THREADS + 1) + thread];
-        if (y < size[GW_Y] && x < size[GW_X])
-            to[(slice.z * size[GW_Y] + y) * size[GW_X] + x] = sum;
+        if (double *to = partial_at(order, slice, down * GW_QUAD + cell / GW_QUAD,
+                                    (quad - down * order.quads_across) * GW_QUAD + cell % GW_QUAD))
+            *to = sum;
     }
+}
+
+/* Holds a barrier. */
+GW_DEVICE bool partials_are_finite(const gradient_order &order, const gw_corner &slice) {
+    const int width = order.slices.step[GW_X];
+    bool finite = true;
+    for (int i = threadIdx.x; i < order.quads * SUMS; i += THREADS) {
+        const int y = gw_small_quotient(i, width);
+        if (const double *sum = partial_at(order, slice, y, i - y * width))
+            finite &= isfinite(*sum);
+    }
+    return __syncthreads_and(finite);
 }
 
 template <typename Real>
 static __global__ void GW_BOUNDS(THREADS, sizeof(Real) == 4 ? 3 : 1)
-    gradient_kernel(GW_PARAMETER gradient_order order) {
+    gradient_kernel(GW_PARAMETER gradient_order order, bool mends) {
     const auto slice = [&] { return gw_corner_of(order.slices, gw_fresh(blockIdx.x)); };
+    if (mends && partials_are_finite(order, slice()))
+        return;
     const int64_t first = blockIdx.y * order.chunk;
     /* Each tile's sums start afresh, which bounds their rounding error. Volatile keeps the totals
      * out of registers. */
@@ -167,35 +116,35 @@ static __global__ void unnormalize_kernel(double *gradient, const double *kernel
         gradient[i] = gw_gradient_unnormalized(gradient[i], dot, sum);
 }
 
-/* Parts of at most `most` that cut `size` evenly. */
-static int64_t even_step(int64_t size, int64_t most, int64_t multiple) {
-    return gw_round_up(gw_divide_up(size, gw_divide_up(size, most)), multiple);
-}
-
-static void cut_slices(gradient_order *order) {
+/* Returns whether they go to the tensor cores. */
+static bool cut_slices(const gw_job *job, gw_dtype real, gradient_order *order) {
     const int64_t *size = order->kernel_size, side = 8 * GW_QUAD;
-    const int64_t height = even_step(size[GW_Y], side, GW_QUAD);
-    const int64_t width =
-        even_step(size[GW_X], SLICE_QUADS / (height / GW_QUAD) * GW_QUAD, GW_QUAD);
+    const int64_t height = gw_even_step(size[GW_Y], side, GW_QUAD);
+    const int64_t plain =
+        gw_even_step(size[GW_X], SLICE_QUADS / (height / GW_QUAD) * GW_QUAD, GW_QUAD);
+    const int tensor = real == GW_FLOAT32 ? gw_tensor_slice_width(job, *order, height, plain) : 0;
+    const int64_t width = tensor ? tensor : plain;
     const int64_t step[3] = {1, height, width};
     order->slices = gw_tiling_make(size, step);
     order->quads_across = (int)(width / GW_QUAD);
     order->quads = (int)(height * width / SUMS);
+    return tensor > 0;
 }
 
-/* The largest tile that needs no more than the usual shared memory. Returns that in bytes. */
+/* The largest tile that, with a row of zeros, needs no more than the usual shared memory. Returns
+ * that in bytes. */
 template <typename Real>
 static size_t cut_tiles(gradient_order *order) {
     const int64_t *size = order->cotangent.size;
     const uint32_t *slice = order->slices.step;
     for (int64_t cells = TILE_CELLS;; cells /= 2) {
         const int64_t widest = gw_max(cells / gw_min(size[GW_Y], 64), 64);
-        const int64_t width = even_step(size[GW_X], widest, GW_WIDEST<Real>);
-        const int64_t step[3] = {1, even_step(size[GW_Y], gw_max(cells / gw_max(width, 32), 1), 1),
-                                 width};
+        const int64_t width = gw_even_step(size[GW_X], widest, GW_WIDEST<Real>);
+        const int64_t step[3] = {
+            1, gw_even_step(size[GW_Y], gw_max(cells / gw_max(width, 32), 1), 1), width};
         order->cotangent_pitch = (int)width | GW_QUAD;
         order->pitch = (int)(width + slice[GW_X]) | GW_QUAD;
-        const size_t bytes = sizeof(Real) * (step[GW_Y] * order->cotangent_pitch +
+        const size_t bytes = sizeof(Real) * ((step[GW_Y] + 1) * order->cotangent_pitch +
                                              (step[GW_Y] + slice[GW_Y] - 1) * order->pitch);
         if (bytes <= GW_PLAIN_SHARED_BYTES) {
             order->tiling = gw_tiling_make(size, step);
@@ -221,7 +170,8 @@ static void cut_bands(gradient_order *order) {
 }
 
 template <typename Real>
-static gw_status launch(gw_job *job, const gw_correlation *problem, const gw_gradient *what) {
+static gw_status sum_tiles(gw_job *job, const gw_correlation *problem, const gw_gradient *what,
+                           int *chunks) {
     gradient_order order = {};
     order.input = what->input;
     order.cotangent = what->cotangent;
@@ -235,7 +185,8 @@ static gw_status launch(gw_job *job, const gw_correlation *problem, const gw_gra
         order.zeros.border.rule[axis] = GW_BOUNDARY_CONSTANT;
         order.zeros.reach[axis] = problem->output_size[axis];
     }
-    cut_slices(&order);
+    order.skips = problem->border.rule[GW_Y] == GW_BOUNDARY_CONSTANT && problem->border.fill == 0;
+    const bool tensors = cut_slices(job, problem->real, &order);
     const size_t shared_bytes = cut_tiles<Real>(&order);
     cut_bands(&order);
     order.sheets =
@@ -249,24 +200,31 @@ static gw_status launch(gw_job *job, const gw_correlation *problem, const gw_gra
         return GW_FAIL(GW_ERROR_MEMORY, "the kernels have more slices than a grid has blocks");
     order.chunk = gw_divide_up(
         order.tiles, gw_divide_up(BLOCKS_PER_PROCESSOR * job->gpu.multiprocessors, slices));
-    const int chunks = (int)gw_divide_up(order.tiles, order.chunk);
-    GW_TRY(gw_buffer_reserve(job, what->sums, order.all_taps, chunks * sizeof(double)));
+    *chunks = (int)gw_divide_up(order.tiles, order.chunk);
+    GW_TRY(gw_buffer_reserve(job, what->sums, order.all_taps, *chunks * sizeof(double)));
     order.partials = (double *)what->sums->data;
-    GW_TRY(gw_launch(job, GW_GRADIENT_KERNEL, gradient_kernel<Real>, dim3((unsigned)slices, chunks),
-                     THREADS, shared_bytes, order));
-    const int sharers = chunks > 64 ? 64 : 4, together = THREADS / sharers;
-    if (chunks > 1)
-        GW_TRY(gw_launch(job, "adding gradients", total_kernel,
-                         (unsigned)gw_divide_up(order.all_taps, together), dim3(together, sharers),
-                         THREADS * sizeof(double), order.partials, order.all_taps, chunks));
-    if (!what->normalized)
-        return GW_OK;
-    return gw_launch(job, "unnormalizing gradients", unnormalize_kernel, (unsigned)what->kernels,
-                     gw_sum_threads(order.taps), GW_SUM_BYTES, order.partials, what->normalized,
-                     order.taps);
+    const dim3 grid((unsigned)slices, *chunks);
+    if (tensors)
+        GW_TRY(gw_tensor_gradient(job, order, grid, shared_bytes));
+    return gw_launch(job, GW_GRADIENT_KERNEL, gradient_kernel<Real>, grid, THREADS, shared_bytes,
+                     order, tensors);
 }
 
 gw_status gw_cuda_gradient(gw_job *job, const gw_correlation *problem, const gw_gradient *what) {
-    return problem->real == GW_FLOAT32 ? launch<float>(job, problem, what)
-                                       : launch<double>(job, problem, what);
+    int chunks;
+    const auto sum = gw_depthwise_gradient_suits(job, problem, what) ? gw_depthwise_gradient
+                     : problem->real == GW_FLOAT32                   ? sum_tiles<float>
+                                                                     : sum_tiles<double>;
+    GW_TRY(sum(job, problem, what, &chunks));
+    const int64_t taps = gw_box_cells(problem->kernel_size), all = what->kernels * taps;
+    const int sharers = chunks > 64 ? 64 : 4, together = THREADS / sharers;
+    double *partials = (double *)what->sums->data;
+    if (chunks > 1)
+        GW_TRY(gw_launch(job, "adding gradients", total_kernel,
+                         (unsigned)gw_divide_up(all, together), dim3(together, sharers),
+                         THREADS * sizeof(double), partials, all, chunks));
+    if (!what->normalized)
+        return GW_OK;
+    return gw_launch(job, "unnormalizing gradients", unnormalize_kernel, (unsigned)what->kernels,
+                     gw_sum_threads(taps), GW_SUM_BYTES, partials, what->normalized, taps);
 }

@@ -1,8 +1,27 @@
-/* A quicker load for a tile that is largely halo, as those of small layers are. */
+/* What the kernels for small layers share: a quicker load for a tile that is largely halo. */
 #ifndef GW_CONVOLVE_CUDA_SHEET_CUH
 #define GW_CONVOLVE_CUDA_SHEET_CUH
 
+#include "convolve/cuda/direct.h"
 #include "cuda/tile.cuh"
+
+#define GW_DEPTHWISE_KERNEL "depthwise correlation in strips"
+#define GW_TOEPLITZ_KERNEL "correlation on tensor cores"
+
+/* For work that gw_sheets_suit() has passed. */
+bool gw_depthwise_suits(const gw_job *job, const gw_stage *stage, const gw_operands *operands);
+gw_status gw_depthwise_launch(const gw_job *job, const gw_stage *stage,
+                              const gw_operands *operands);
+
+/* `plain_cells` are those that sheets.cu would form for a layer. */
+bool gw_toeplitz_suits(const gw_job *job, const gw_stage *stage, const gw_operands *operands,
+                       double plain_cells);
+gw_status gw_toeplitz_launch(const gw_job *job, const gw_stage *stage, const gw_operands *operands);
+
+/* Parts of at most `most` that cut `size` evenly. */
+static inline int64_t gw_even_step(int64_t size, int64_t most, int64_t multiple) {
+    return gw_round_up(gw_divide_up(size, gw_divide_up(size, most)), multiple);
+}
 
 /* Whether the fill stands all round a plane whose rows are the fastest axis. */
 static inline bool gw_sheet_suits(const gw_stack *stack, const gw_padding *padding) {

@@ -1,7 +1,8 @@
 /* Direct float32 correlation of many small layers with a bank's kernels, under the constant rule:
  * a neural network's depthwise convolution. A block takes a whole layer, or up to 64x64 outputs of
  * it, with the sums of direct.cu and none of its rounds and slices. Rows of taps that lie over a
- * fill of 0 are skipped. Memory bounds it up to 5x5, and arithmetic beyond. */
+ * fill of 0 are skipped. Arithmetic bounds it. The smallest kernels go to depthwise.cu, and large
+ * ones to toeplitz.cu, where those serve. */
 #include "convolve/cuda/quads.cuh"
 #include "convolve/cuda/sheet.cuh"
 #include "convolve/cuda/stage.cuh"
@@ -41,15 +42,19 @@ GW_DEVICE void store_sums(const sheet_order &order, int64_t first_layer,
     const int rows = (int)gw_min(output.size[GW_Y] - at.y, GW_QUAD);
     const int columns = (int)gw_min(output.size[GW_X] - at.x, GW_QUAD);
     char *to = gw_cell_at(output, at);
+    if (order.aligned) {
 #pragma unroll
-    for (int y = 0; y < GW_QUAD; y++, to += output.stride[GW_Y]) {
-        if (y < rows && order.aligned)
+        for (int y = 0; y < GW_QUAD && y < rows; y++, to += output.stride[GW_Y])
             *(gw_quad<float> *)to = sums[y];
-#pragma unroll
-        for (int x = 0; x < GW_QUAD && !order.aligned; x++)
-            if (y < rows && x < columns)
-                *(float *)(to + x * output.stride[GW_X]) = sums[y].at[x];
+        return;
     }
+    gw_with_encoder<float>(output, [&](auto store) {
+#pragma unroll
+        for (int y = 0; y < GW_QUAD && y < rows; y++, to += output.stride[GW_Y])
+#pragma unroll
+            for (int x = 0; x < GW_QUAD && x < columns; x++)
+                store(to + x * output.stride[GW_X], sums[y].at[x]);
+    });
 }
 
 static __global__ void GW_BOUNDS(MOST_THREADS, 3)
@@ -109,19 +114,25 @@ bool gw_sheets_suit(const gw_job *job, const gw_direct_step *step, const gw_oper
     const gw_stack *output = &operands->arrays.output;
     return step->problem.bank.kernels && step->problem.real == GW_FLOAT32 &&
            !gw_weighting_is_on(&operands->weighting) && gw_slice_count(&step->stage) == 1 &&
-           !step->stage.folded && gw_is_native<float>(*output) &&
-           gw_sheet_suits(&operands->arrays.input, &operands->padding) &&
+           !step->stage.folded && gw_sheet_suits(&operands->arrays.input, &operands->padding) &&
            shape_for(&step->stage, output).shared_bytes <= job->gpu.shared_bytes &&
            !gw_probe_bars(job->probe, GW_SHEETS_KERNEL);
 }
 
 gw_status gw_sheets_launch(const gw_job *job, const gw_stage *stage, const gw_operands *operands) {
+    if (gw_depthwise_suits(job, stage, operands))
+        return gw_depthwise_launch(job, stage, operands);
     const gw_stack *output = &operands->arrays.output;
+    const sheet_shape shape = shape_for(stage, output);
+    const int64_t cells =
+        output->size[GW_Y] * gw_round_up(output->size[GW_X], 1 << shape.width_shift);
+    if (gw_toeplitz_suits(job, stage, operands, (double)cells))
+        return gw_toeplitz_launch(job, stage, operands);
     const sheet_order order = {operands->arrays.input,
                                *output,
                                operands->padding,
                                gw_headroom<float>::from(stage->exponent, stage->magnitude),
-                               shape_for(stage, output),
+                               shape,
                                output->size[GW_X] % GW_QUAD == 0 &&
                                    gw_stack_has_plain_rows(output, GW_FLOAT32, GW_VECTOR_BYTES),
                                operands->padding.border.fill == 0};

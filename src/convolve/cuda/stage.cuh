@@ -7,14 +7,19 @@
 #include "cuda/headroom.h"
 #include "cuda/tile.cuh"
 
+/* The table of a layer's kernel. */
+template <typename Real>
+GW_DEVICE const Real *gw_stage_taps(const gw_stage &stage, int64_t layer) {
+    if (!stage.kernel_taps)
+        return (const Real *)stage.taps;
+    gw_take_digit(layer, stage.kernel_run);
+    return (const Real *)stage.taps + gw_take_digit(layer, stage.kernels) * stage.kernel_taps;
+}
+
 /* Starts to copy a slice's taps to the start of shared memory. */
 template <typename Real>
 GW_DEVICE void gw_stage_load_taps(const gw_stage &stage, int slice, int64_t layer = 0) {
-    const Real *taps = (const Real *)stage.taps + (int64_t)slice * stage.slice_taps;
-    if (stage.kernel_taps) {
-        gw_take_digit(layer, stage.kernel_run);
-        taps += gw_take_digit(layer, stage.kernels) * stage.kernel_taps;
-    }
+    const Real *taps = gw_stage_taps<Real>(stage, layer) + (int64_t)slice * stage.slice_taps;
 #pragma unroll 1
     for (int i = threadIdx.x; i < stage.slice_taps && threadIdx.z == 0; i += blockDim.x)
         gw_async_copy(gw_shared<Real>() + i, taps + i);

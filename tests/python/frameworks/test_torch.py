@@ -1,5 +1,7 @@
 """Gradients, batches and compilation in PyTorch."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -58,6 +60,8 @@ def loss_of(function):
 def gradients(function, arrays):
     return torch.autograd.grad(loss_of(function)(*arrays), arrays)
 
+
+layer = partial(gw.correlate, axes=(2, 3), boundary="constant")
 
 # Sums by atomics on a GPU differ from run to run.
 CHECK = {"fast_mode": True, "nondet_tol": 1e-12, "atol": 1e-7, "rtol": 1e-5}
@@ -219,17 +223,67 @@ def test_halves_in_channels_last_under_autocast(case, dtype, tensor, device):
         assert_close(to_numpy(one.double()), to_numpy(wanted), torch.finfo(kind).eps)
 
 
-def test_gradients_repeat_bit_for_bit_when_asked(tensor):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("side", [3, 7, 13, 31])
+def test_a_layer_matches_pytorchs_own(side, dtype, tensor):
+    a, taps, cotangent = (
+        tensor(real(*shape) - 1, dtype=dtype)
+        for shape in ((2, 16, 56, 56), (16, side, side), (2, 16, 56, 56))
+    )
+    if dtype == torch.bfloat16:
+        a, cotangent = (x.to(memory_format=torch.channels_last) for x in (a, cotangent))
+
+    def step(function, *arrays):
+        result = function(*(x.requires_grad_() for x in arrays))
+        return result, *torch.autograd.grad(result, arrays, cotangent.to(result.dtype))
+
+    def theirs(x, w):
+        return torch.nn.functional.conv2d(x, w[:, None], padding=side // 2, groups=len(w))
+
+    wanted = step(theirs, a.double(), taps.double())
+    got = step(partial(layer, dtype=dtype), a, taps)
+    assert got[1].stride() == a.stride()
+    tolerance = max(torch.finfo(dtype).eps, 3e-6)
+    assert_close(to_numpy(tuple(x.double() for x in got)), to_numpy(wanted), tolerance)
+
+
+@pytest.mark.parametrize("side", [7, 13, 31])
+def test_a_layer_keeps_its_accuracy_where_errors_cannot_cancel(side, tensor):
+    """Each channel is flat, and its kernel has one tap that is not 0."""
+    a, taps = real(1, 256, 1, 1) * np.ones((56, 56)), real(256, 1, 1) * np.pad([[1]], side // 2)
+    a, taps = (tensor(x, dtype=torch.float32) for x in (a, taps))
+    got, wanted = layer(a, taps), layer(a.double(), taps.double())
+    assert ((got - wanted).norm(dim=(2, 3)) / wanted.norm(dim=(2, 3))).max() < 1e-6
+
+
+@pytest.mark.parametrize("side", [7, 13, 31])
+def test_no_data_values_that_the_loss_leaves_out_spoil_no_gradient(side, tensor):
+    a, taps, cotangent = (
+        tensor(real(*shape), dtype=torch.float32)
+        for shape in ((2, 3, 56, 56), (3, side, side), (2, 3, 56, 56))
+    )
+    cotangent[..., :20, :20] = 0
+    taps.requires_grad_()
+    wanted = torch.autograd.grad(layer(a.double(), taps), taps, cotangent.double())
+    a[0, 1, 2, 3] = torch.finfo(a.dtype).min
+    got = torch.autograd.grad(layer(a, taps), taps, cotangent)
+    assert_close(to_numpy(got), to_numpy(wanted), 1e-6)
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def test_gradients_repeat_bit_for_bit_when_asked(tensor, deterministic):
     arrays = [tensor(x, True, torch.float32) for x in (real(3, 300, 300), AFFINE / 9, real(5, 5))]
 
     def function(a, matrix, kernel):
         return gw.convolve(gw.warp(a, matrix, boundary="wrap", filter="cubic"), kernel)
 
-    torch.use_deterministic_algorithms(True)
-    try:
-        first, *later = (gradients(function, arrays) for _ in range(4))
-    finally:
-        torch.use_deterministic_algorithms(False)
+    first, *later = (gradients(function, arrays) for _ in range(4))
     assert all(all(map(torch.equal, first, again)) for again in later)
 
 
@@ -321,3 +375,24 @@ def test_a_step_is_captured_in_a_cuda_graph(case, warm_up_elsewhere, gpu):
             array.mul_(1.01)
     graph.replay()
     assert_close(to_numpy(got), to_numpy(gradients(case.function, arrays)))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_cuda_graph_repeats_a_training_step_bit_for_bit(dtype, layout, gpu, deterministic):
+    """At sizes that take the kernels for training."""
+
+    def function(a, matrix, coefficients, *kernels):
+        terms = [layer(a, taps) for taps in kernels]
+        terms += [gw.warp(a, matrix, boundary=rule) for rule in ("constant", "clamp")]
+        return sum(terms) + gw.stencil(a, coefficients, axes=(2, 3), boundary="clamp")
+
+    given = real(4, 16, 56, 56), AFFINE, real(3), *(real(16, n, n) for n in (7, 13, 31))
+    a, *others = (torch.tensor(x, device=gpu, dtype=dtype) for x in given)
+    arrays = [x.requires_grad_() for x in (a.to(memory_format=layout), *others)]
+    wanted, graph = gradients(function, arrays), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        got = gradients(function, arrays)
+    for _ in range(3):
+        graph.replay()
+        assert all(map(torch.equal, got, wanted))
