@@ -13,6 +13,7 @@ from jax.experimental.buffer_callback import Buffer, buffer_callback
 
 from gridwave import _libraries
 from gridwave._convert import convert
+from gridwave._core import View
 from gridwave._frameworks.forms import Form, form_of
 from gridwave._frameworks.operations import IN_NUMPY
 from gridwave._frameworks.step import COTANGENT, Step
@@ -36,6 +37,9 @@ class _Buffers(_libraries.Jax):
 
     def current_stream(self, gpu: int) -> int | None:
         return _running.stream
+
+    def address(self, array: Array) -> int:
+        return View("the result", array.__dlpack__()).span[0]
 
     def export(self, name: str, array: Array, stream: int | None) -> object:
         return array.__dlpack__()

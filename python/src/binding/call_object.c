@@ -312,9 +312,10 @@ static PyObject *call_output(PyObject *object, PyObject *const *given, Py_ssize_
         return METHOD(self, GIVEN_OUTPUT, shape, asked, given[3]);
     PyObject *dtype = asked == Py_None ? Py_NewRef(given[1]) : METHOD(self, DTYPE_NAME, asked);
     PyObject *array = dtype ? METHOD(self->library, EMPTY, shape, dtype, self->like) : NULL;
-    PyObject *view = !array                    ? NULL
-                     : self->on_current_stream ? view_of_new(self, array, shape, dtype)
-                                               : view_of(self, "the result", array);
+    PyObject *view = !array ? NULL
+                     : self->on_current_stream && !is_ndarray(self, array)
+                         ? view_of_new(self, array, shape, dtype)
+                         : view_of(self, "the result", array);
     PyObject *pair = view && has_room(self, view) ? PyTuple_Pack(2, array, view) : NULL;
     Py_XDECREF(view);
     Py_XDECREF(array);
