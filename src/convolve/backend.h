@@ -49,7 +49,7 @@ typedef struct gw_correlation {
     bool deconvolving; /* every input is finite and 0 or more, and none is a no-data value */
     /* SciPy's conventions, all without weighting: */
     float nudge; /* that of the outputs' stacks */
-    /* CPU only: above 0, the sums along y are truncated before those along x. */
+    /* Above 0, the sums along y are truncated before those along x. */
     float halfway_nudge;
     bool odd[3]; /* CPU only: the factor's mirrored inputs are subtracted before they are weighed */
     bool bars_fft;    /* the nudge does not cover its round-off */

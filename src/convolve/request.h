@@ -26,7 +26,8 @@ typedef struct gw_convolve_request {
     bool unread;
     gw_axes frame; /* the array's axes that are (z, y, x) */
     int64_t output_shape[GW_MAX_AXES];
-    bool in_steps, ends_in_pair; /* as stepwise.c has it */
+    bool in_steps;     /* as stepwise.c has it */
+    int64_t pair_taps; /* of the longer factor, if the steps may end in a pair; else 0 */
     gw_correlation problem;
     double *taps; /* owns the problem's taps and factors; for free() */
 } gw_convolve_request;
@@ -60,7 +61,7 @@ bool gw_request_truncates(const gw_convolve_request *request);
 /* Completes a problem. `product` is NULL unless it has only factors. */
 void gw_conventions_apply(gw_convolve_request *request, const gw_product *product);
 
-/* Sets `in_steps` and `ends_in_pair`. */
+/* Sets `in_steps` and `pair_taps`. */
 void gw_stepwise_resolve(gw_convolve_request *request, const gw_product *product,
                          const gw_border *border);
 

@@ -1,6 +1,6 @@
 /* Factors that are applied one after another, each result being stored in the output's type and
  * continued by the fill. Where that changes more than the rounding of floats, each factor gets a
- * plan of its own, but for a last pair that the CPU does in one sweep. */
+ * plan of its own, but for a last pair that goes in one sweep. */
 #include "convolve/plan.h"
 #include "convolve/taps.h"
 #include "convolve/truncation.h"
@@ -9,6 +9,9 @@
 
 /* A factor's sum that is this near to 1 leaves the fill as it is. */
 static const double UNIT_GAIN = 1e-12;
+
+/* A GPU is faster with a pass for each longer factor. A pair's tile fits in 48 KB up to 49. */
+static const int64_t MOST_GPU_PAIR_TAPS = 31;
 
 static bool has_unit_gain(const gw_product *product, int i) {
     return fabs(gw_taps_sum(product->factor[i], product->size[i]) - 1) <= UNIT_GAIN;
@@ -59,7 +62,9 @@ void gw_stepwise_resolve(gw_convolve_request *request, const gw_product *product
         keeps_fill &= has_unit_gain(product, i);
     }
     request->in_steps |= gw_request_truncates(request) && !modular;
-    request->ends_in_pair = gw_request_truncates(request) && ends_in_pair(request, product, border);
+    const int64_t *last = &product->size[product->count - 2];
+    const bool paired = gw_request_truncates(request) && ends_in_pair(request, product, border);
+    request->pair_taps = paired ? gw_max(last[0], last[1]) : 0;
 }
 
 /* The options for `count` factors from `first` on. */
@@ -105,8 +110,9 @@ static gw_status make_step(gw_job *job, gw_convolve_plan *plan, int first, int c
 }
 
 static int step_count(const gw_convolve_plan *plan) {
-    const bool paired = plan->request.ends_in_pair && plan->device.kind == GW_DEVICE_CPU;
-    return plan->request.axes.count - paired;
+    const int64_t taps = plan->request.pair_taps;
+    const bool fits = plan->device.kind == GW_DEVICE_CPU || taps <= MOST_GPU_PAIR_TAPS;
+    return plan->request.axes.count - (taps > 0 && fits);
 }
 
 gw_status gw_stepwise_prepare(gw_job *job, gw_convolve_plan *plan) {

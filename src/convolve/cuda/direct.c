@@ -31,7 +31,7 @@ typedef struct scaled_taps {
 static scaled_taps scale_taps(const gw_correlation *part, bool factored) {
     scaled_taps taps = {
         part, factored, {0, 0, factored ? 0 : gw_headroom_exponent(part->norms.sum)}};
-    for (int axis = 0; axis < 3 && factored; axis++)
+    for (int axis = 0; axis < 3 && factored && part->halfway_nudge == 0; axis++)
         if (part->factors[axis])
             taps.exponent[axis] = gw_headroom_exponent(
                 gw_taps_norms(part->factors[axis], part->kernel_size[axis]).sum);

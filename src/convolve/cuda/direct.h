@@ -86,7 +86,8 @@ typedef struct gw_stage {
     gw_divisor kernel_run, kernels;
     int64_t kernel_taps; /* 0 if all layers share one */
     bool separable;
-    int slices_per_sum; /* slices added up before they join the total; 0 if there are that few */
+    float halfway_nudge; /* as gw_correlation has it; the factors then have no headroom */
+    int slices_per_sum;  /* slices added up before they join the total; 0 if there are that few */
 
     int exponent; /* of the headroom that this stage and those before it made */
 

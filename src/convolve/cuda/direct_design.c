@@ -210,6 +210,12 @@ double gw_direct_design(const gw_job *job, const gw_correlation *problem, bool s
         if (plan->stages)
             return seconds;
     }
+    if (problem->halfway_nudge > 0) { /* only the separable tiles truncate between their passes */
+        const double seconds = add_separable_stages(job, problem, true, plan);
+        plan->step[0].route = GW_ROUTE_TILES;
+        plan->step[0].stage.halfway_nudge = problem->halfway_nudge;
+        return seconds;
+    }
     gw_direct_plan fused = {0};
     const double apart = add_separable_stages(job, problem, false, plan);
     const double together =

@@ -45,7 +45,7 @@ GW_DEVICE void slide(const Real *cells, int step, const Real *taps, int count, R
  * successive rows in different banks. Returns whether this thread's are all finite. */
 template <typename Real>
 GW_DEVICE bool filter(const sweep &plan, const gw_operands &operands, const gw_tile<Real> &tile,
-                      const gw_headroom<Real> &headroom) {
+                      float halfway_nudge, const gw_headroom<Real> &headroom) {
     constexpr int N = ROWS<Real>;
     const int colours = max(operands.padding.colours, 1), pitch = tile.pitch + 1;
     const int64_t left = operands.arrays.output.size[GW_X] - tile.corner.x;
@@ -67,6 +67,10 @@ GW_DEVICE bool filter(const sweep &plan, const gw_operands &operands, const gw_t
         if (works && along) {
             finite = !operands.weighting.interpolate || gw_all_finite(sums);
             headroom.restore(sums);
+        } else if (halfway_nudge > 0) {
+#pragma unroll
+            for (Real &sum : sums)
+                sum = trunc(sum + copysign((Real)halfway_nudge, sum));
         }
         __syncthreads();
         Real *to = tile.cells + own;
@@ -99,7 +103,7 @@ static __global__ void GW_BOUNDS(GW_SEPARABLE_MOST_THREADS, 2)
             const gw_tile<Real> tile = tile_at(corner);
             gw_stage_load_taps<Real>(stage, 0);
             gw_stage_load<false>(stage, operands, round, tile);
-            return filter(plan, operands, tile, headroom);
+            return filter(plan, operands, tile, stage.halfway_nudge, headroom);
         },
         [&](const gw_corner &corner, gw_round round) {
             gw_tile<Real> results = tile_at(corner);
@@ -125,13 +129,13 @@ static void join_colours(gw_operands *operands) {
     *operands = joined;
 }
 
-/* Lets the tile's rows run along the input's, where a tile of that form fits. */
+/* Lets the tile's rows run along the input's, where such a tile fits and the order is free. */
 static sweep follow_input(const gw_job *job, gw_dtype real, const gw_stage &stage,
                           gw_operands *operands) {
     const int height = stage.slice_height, width = stage.slice_width;
     gw_operands other = *operands;
     sweep plan = {{}, {height, width}, {width, 0}, 0};
-    if (gw_stack_fast_axis(&other.arrays.input) == GW_Y) {
+    if (gw_stack_fast_axis(&other.arrays.input) == GW_Y && stage.halfway_nudge == 0) {
         gw_operands_swap_axes(&other, GW_Y, GW_X);
         plan = {{}, {width, height}, {0, width}, 0};
     } else {
