@@ -94,18 +94,29 @@ static void choose_batch(const gw_job *job, gw_prefilter *prefilter, const gw_ax
     prefilter->batch.shape[cut] = gw_divide_up(size, gw_divide_up(size, most));
 }
 
-/* Lays out a batch's coefficients as dense layers, whatever the input's order. */
+/* A GPU then has no need to turn the array on its way in and out. */
+static bool stays_interleaved(const gw_job *job, const gw_prefilter *prefilter, const gw_axes *axes,
+                              gw_interpolant filter) {
+    return job->device.kind == GW_DEVICE_CUDA && filter.taps == 4 && !prefilter->keeps &&
+           axes->count == 2 && prefilter->batch.ndim == 3 && !has_axis(axes, 2) &&
+           prefilter->batch.shape[2] >= GW_INTERLEAVED_LAYERS;
+}
+
+/* Lays out a batch's coefficients as dense layers, whatever the input's order, or with the layers
+ * last. */
 static gw_status reserve(const gw_job *job, gw_prefilter *prefilter, const gw_axes *axes,
-                         int growth, gw_dtype real) {
+                         int growth, bool interleaved, gw_dtype real) {
     gw_view made = prefilter->batch;
     int order[GW_MAX_AXES], count = 0;
     for (int axis = 0; axis < made.ndim; axis++)
-        if (!has_axis(axes, axis))
+        if (!has_axis(axes, axis) && !interleaved)
             order[count++] = axis;
     for (int i = 0; i < axes->count; i++) {
         order[count++] = axes->index[i];
         made.shape[axes->index[i]] += growth;
     }
+    if (interleaved)
+        order[count++] = made.ndim - 1;
     int64_t bytes = gw_element_size(real);
     while (count-- > 0) {
         /* Layers a multiple of a page apart share the sets of a CPU's caches. */
@@ -193,7 +204,8 @@ gw_status gw_prefilter_prepare(const gw_job *job, gw_prefilter *prefilter, const
     prefilter->current = false;
     prefilter->like = *like;
     choose_batch(job, prefilter, axes, 2 * margin, real);
-    GW_TRY(reserve(job, prefilter, axes, 2 * margin, real));
+    const bool interleaved = stays_interleaved(job, prefilter, axes, work->filter);
+    GW_TRY(reserve(job, prefilter, axes, 2 * margin, interleaved, real));
     crop(prefilter, axes, &work->border, margin);
     if (padded)
         GW_TRY(prepare_padding(job, prefilter, axes, work));

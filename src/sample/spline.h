@@ -5,6 +5,11 @@
 #include "gridwave/smooth.h"
 #include "sample/backend.h"
 
+/* From this many layers along the last axis, a GPU keeps their coefficients interleaved. */
+enum {
+    GW_INTERLEAVED_LAYERS = 24
+};
+
 /* Starts zeroed. It filters a batch of layers at a time, which bounds its memory. */
 typedef struct gw_prefilter {
     bool keeps;   /* set by a texture: all layers are one batch, filtered once */

@@ -77,6 +77,13 @@ def test_colour_pictures_and_stacks_match_scipy(rng, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_a_volume_turns_about_its_last_axis(rng, mode):
+    for dtype, order in ("float32", 3), ("uint16", 3), ("float64", 2):
+        a = values(rng, (23, 27, 139), dtype)
+        assert_close("rotate", a, 33, reshape=order == 2, order=order, mode=mode, cval=5)
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_more_than_three_axes_match_scipy(rng, mode):
     shape = (14, 15, 14, 16) if mode == "reflect" else (3, 4, 5, 4)  # see the test below
     for a, options in itertools.islice(cases(rng, shape, mode), 5):

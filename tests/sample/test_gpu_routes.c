@@ -166,8 +166,41 @@ static void tiles_take_splines_and_lanczos(void **state) {
 }
 
 static void direct_sampling_takes_splines_and_lanczos(void **state) {
-    check_wide_filters(test_probe_begin(state, &probe, TEST_BAR("tiled warp")), GW_FILTER_SPLINE2,
-                       "direct sampling");
+    check_wide_filters(test_probe_begin(state, &probe, TEST_BAR("tiled warp", "spline by points")),
+                       GW_FILTER_SPLINE2, "direct sampling");
+}
+
+/* Small sizes, as the reference is slow. Most positions then lie outside. */
+static void check_splines(void **state, int most_dims, int layers, const char *kernel) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("tiled warp"));
+    for (int round = 0; round < 16; round++) {
+        const gw_dtype dtype = round % 4 == 3 ? GW_FLOAT64 : GW_FLOAT32;
+        problem p = make_problem(target, round % 3 ? 2 : most_dims, round);
+        test_random random = {round};
+        free_problem(&p);
+        for (int axis = 0; axis < p.from.dims; axis++) {
+            p.from.size[axis] = 4 + (round + 5 * axis) % 9;
+            p.size[axis] = 5 + 2 * axis;
+        }
+        p.from.layers = layers + round % 2 * layers * 3;
+        p.from.interleaved = layers > 1;
+        p.from.filter = round % 5 ? GW_FILTER_SPLINE3 : GW_FILTER_SPLINE2;
+        p.from.fill = -2.5;
+        p.input = make_layers(target, &p.from, p.from.size, dtype, TEST_DENSE);
+        p.output = make_layers(target, &p.from, p.size, dtype, TEST_DENSE);
+        test_array_fill(&p.input, &random, -100, 250);
+        p.from.values = p.input.values;
+        check_warp(target, &p, kernel);
+        free_problem(&p);
+    }
+}
+
+static void splines_go_by_points(void **state) {
+    check_splines(state, 3, 1, "spline by points");
+}
+
+static void splines_go_across_interleaved_layers(void **state) {
+    check_splines(state, 2, 35, "spline across layers");
 }
 
 /* For unbroken rows of every type whose arithmetic is float32. */
@@ -395,6 +428,8 @@ int main(void) {
         cmocka_unit_test(direct_sampling_takes_every_type_and_arrangement),
         cmocka_unit_test(tiles_take_splines_and_lanczos),
         cmocka_unit_test(direct_sampling_takes_splines_and_lanczos),
+        cmocka_unit_test(splines_go_by_points),
+        cmocka_unit_test(splines_go_across_interleaved_layers),
         cmocka_unit_test(tiles_take_a_volume_whose_planes_stay_apart),
         cmocka_unit_test(the_volume_kernel_takes_every_float32_type),
         cmocka_unit_test(the_grid_kernel_takes_zooms),

@@ -2,6 +2,7 @@
 #include "cuda/check.h"
 #include "cuda/runtime.h"
 #include "sample/cuda/gpu.h"
+#include "sample/cuda/splines.h"
 
 #include <stdlib.h>
 
@@ -10,11 +11,15 @@ static gw_status sample(gw_job *job, const gw_sampling *work, gw_buffer *scratch
     if (work->arrays)
         return gw_sample_hardware(job, work);
     bool done;
-    GW_TRY(gw_sample_tiled(job, work, &done));
+    GW_TRY(gw_sample_spline_layers(job, work, &done));
+    if (!done)
+        GW_TRY(gw_sample_tiled(job, work, &done));
     if (!done)
         GW_TRY(gw_sample_volume(job, work, &done));
     if (!done)
         GW_TRY(gw_sample_grid(job, work, &done));
+    if (!done)
+        GW_TRY(gw_sample_spline_points(job, work, &done));
     return done ? GW_OK : gw_sample_direct(job, work);
 }
 

@@ -104,7 +104,11 @@ GW_DEVICE void copy_edge_chunk(const gw_sampling &work, const char *layer, int y
     const gw_boundary rule = work.border.rule[GW_X];
     const int64_t source_y = source_index(work, GW_Y, y);
     const bool beside = byte <= -CHUNK || byte >= row_bytes;
-    if (source_y == GW_OUTSIDE || (beside && rule == GW_BOUNDARY_CONSTANT)) {
+    const int reach = GW_WIDEST_FILTER / 2, reach_bytes = reach * COLOURS * sizeof(Cell);
+    const bool unread = work.limit[GW_X] == GW_LIMIT_FILL &&
+                        (byte <= -CHUNK - reach_bytes || byte >= row_bytes + reach_bytes ||
+                         y < -reach || y >= work.input.size[GW_Y] + reach);
+    if (unread || source_y == GW_OUTSIDE || (beside && rule == GW_BOUNDARY_CONSTANT)) {
         *(uint4 *)to = make_uint4(fill_bits, fill_bits, fill_bits, fill_bits);
         return;
     }

@@ -134,25 +134,22 @@ static auto kernel_for_filter(int taps) {
                        : direct_kernel<Real, DIMS, 4, PLAIN>;
 }
 
-/* Four taps are then a spline's, whose coefficients are plain unless they are the caller's. */
 template <typename Real, int DIMS>
-static auto kernel_for_others(int taps, bool plain) {
+static auto kernel_for_others(int taps) {
     return taps == 6 ? direct_kernel<Real, DIMS, 6, false, true>
-           : plain   ? direct_kernel<Real, DIMS, 4, true, true>
                      : direct_kernel<Real, DIMS, 4, false, true>;
 }
 
 /* Only float32 layers have so little work for each point that the branches cost much. */
 template <typename Real>
 static auto kernel_for(const gw_sampling *work, bool deep) {
-    const bool plain = gw_is_native<Real>(work->input) && !deep;
     if (work->filter.kind > GW_FILTER_CUBIC)
-        return work->dims == 3 ? kernel_for_others<Real, 3>(work->filter.taps, plain)
-                               : kernel_for_others<Real, 2>(work->filter.taps, plain);
+        return work->dims == 3 ? kernel_for_others<Real, 3>(work->filter.taps)
+                               : kernel_for_others<Real, 2>(work->filter.taps);
     if (work->dims == 3)
         return kernel_for_filter<Real, 3>(work->filter.taps);
     if constexpr (sizeof(Real) == sizeof(float))
-        if (plain)
+        if (gw_is_native<Real>(work->input) && !deep)
             return kernel_for_filter<Real, 2, true>(work->filter.taps);
     return kernel_for_filter<Real, 2>(work->filter.taps);
 }
