@@ -139,6 +139,14 @@ def test_results_are_the_same_under_jit(jax, names):
             np.testing.assert_allclose(got, wanted, 0, 1e-5 * abs(wanted).max(), err_msg=name)
 
 
+@pytest.mark.parametrize("border_value", [0, 1])
+@pytest.mark.parametrize("name", ["binary_erosion", "binary_dilation"])
+def test_one_step_of_a_cross_heeds_the_border(cupy, name, border_value):
+    mask, step = Arrays("float32", np.asarray).mask, getattr(gw.ndimage, name)
+    got = step(cupy.asarray(mask), border_value=border_value)
+    np.testing.assert_array_equal(got.get(), step(mask, border_value=border_value), strict=True)
+
+
 def test_one_region_is_measured_on_the_gpu(upload):
     ours, plain = Arrays("float32", upload), Arrays("float32", np.asarray)
     for name in next(names for names in ARGUMENTS if "extrema" in names).split():

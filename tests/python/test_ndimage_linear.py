@@ -226,6 +226,8 @@ def test_callbacks_see_scipys_windows(mode, rng):
     if mode != "grid-wrap":
         keywords = {"footprint": footprint, "axes": (2, 1), "origin": (1, 0), "mode": mode}
         compare("vectorized_filter", a, np.median, batch_memory=10**5, **keywords)
+        keywords = {"size": (2, 3), "axes": (2, 1), "mode": mode, "batch_memory": 10**5}
+        compare("vectorized_filter", a, lambda cells, axis: cells[..., 1, 0], **keywords)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "uniform", "ellipsoid", "shift"])

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gridwave import _core
-from gridwave._call import Call
 from gridwave._core import View
+from gridwave._libraries import HOST
 from gridwave._tracing import traceable
 from gridwave._types import Array, Axes
 from gridwave.ndimage._arguments import (
@@ -19,31 +19,61 @@ from gridwave.ndimage._arguments import (
     listed_axes,
     output_array,
     per_axis,
+    remembered,
     to_host,
 )
 from gridwave.ndimage._structures import cells_of, neighbours
-from gridwave.ndimage._windows import Origin, laid, real_input
+from gridwave.ndimage._windows import Origin, Window, laid, real_input, select
 
 # The values of gw_binary_kind, and GW_UNTIL_STABLE.
 _ERODE, _DILATE, _OPENING, _CLOSING, _HIT_OR_MISS, _FILL_HOLES = range(6)
 _UNTIL_STABLE = -1
 
+_RANKS = {_ERODE: 0, _DILATE: -1}
+_CROSS = Window((0, 1), (3, 3), (1, 1), ("constant", "constant"), neighbours(2, 1) > 0)
+
 _Structure = tuple[View | None, list[int] | None]  # its cells and shifts
 
 
 def _structure(
-    call: Call, name: str, structure: Array, origin: Origin, ndim: int, axes: tuple[int, ...]
+    name: str, structure: Array, origin: Origin, ndim: int, axes: tuple[int, ...]
 ) -> _Structure:
     cells = neighbours(len(axes), 1) if structure is None else cells_of(structure, name)
     if cells.ndim != len(axes):
         raise RuntimeError(f"{name} has {cells.ndim} axes; it must have {len(axes)}, as filtered")
     if cells.size == 0:
         raise RuntimeError(f"{name} has shape {cells.shape}; it must not be empty")
+    table = View(name, np.array(cells, np.float64, order="C"))
     if not axes or (type(origin) is int and origin == 0):
-        return call.table(name, cells), None
+        return table, None
     indices = laid(ndim, axes, cells.shape, origin)[1]
-    shifts = [at - side // 2 for at, side in zip(indices, cells.shape, strict=True)]
-    return call.table(name, cells), shifts
+    return table, [at - side // 2 for at, side in zip(indices, cells.shape, strict=True)]
+
+
+@remembered
+def _options(
+    ndim: int,
+    structure: Array,
+    origin: Origin,
+    misses: tuple[Array, Origin] | None,
+    kind: int,
+    iterations: int,
+    axes: Axes,
+    border_value: int,
+) -> tuple[Any, ...]:
+    """Those of the plan, but for whether it has a mask."""
+    steps, border = operator.index(iterations), operator.index(border_value) != 0
+    listed = listed_axes(axes, ndim)
+    hit = _structure("structure", structure, origin, ndim, listed)
+    miss = _structure("structure2", *misses, ndim, listed) if misses else (None, None)
+    return (
+        *hit,
+        *miss,
+        kind,
+        steps if steps > 0 else _UNTIL_STABLE,
+        tuple(sorted(listed)) or None,
+        border,
+    )
 
 
 def _binary(
@@ -59,19 +89,20 @@ def _binary(
     misses: tuple[Array, Origin] | None = None,
 ) -> Array:
     """The result is bool unless `output` is an array, which may be the input."""
-    steps, border = operator.index(iterations), operator.index(border_value) != 0
     call, source = real_input(input)
-    listed = listed_axes(axes, source.ndim)
-    hit = _structure(call, "structure", structure, origin, source.ndim, listed)
-    miss = _structure(call, "structure2", *misses, source.ndim, listed) if misses else (None, None)
+    options = _options(source.ndim, structure, origin, misses, kind, iterations, axes, border_value)
     result, target = output_array(call, output if is_array(output) else None, source.shape, "bool")
+    plain = structure is None and mask is None and output is None and axes is None
+    if plain and call.gpu != HOST and source.ndim == 2 and source.dtype == "bool":
+        _, shifts, _, _, _, steps, _, border = options
+        if kind in _RANKS and steps == 1 and shifts is None:  # one launch, where bits take three
+            select(call, source, target, _CROSS, _RANKS[kind], border)
+            return result
     if mask is not None:
         mask = apart(call, call.input("mask", as_array(mask, "mask")), target)
         if mask.shape != source.shape:
             raise RuntimeError(f"mask has shape {mask.shape}; it must be {source.shape}")
-    steps = steps if steps > 0 else _UNTIL_STABLE
-    options = kind, steps, tuple(sorted(listed)) or None, border, mask is not None
-    plan = call.plan(_core.binary_plan, source, *hit, *miss, *options)
+    plan = call.plan(_core.binary_plan, source, *options, mask is not None)
     _core.binary_run(call, plan, source, mask, target)
     return result
 

@@ -34,6 +34,7 @@ from gridwave.ndimage._linear import Origins, place_window
 from gridwave.ndimage._padded import margins, padded
 
 _GATHERED_CELLS = 1 << 15  # of the windows that are copied out at once, to stay in the L2 cache
+_FEW_CELLS = 27  # of a window; with more, sorting loses by the copy that sums and extremes gain by
 
 
 def _real(input: Array) -> NDArray[Any]:
@@ -216,6 +217,14 @@ def _extended(
     return padded(values, margins(values.ndim, axes, sizes, at), boundary(mode), fill)
 
 
+def _in_planes(windows: NDArray[Any], count: int) -> NDArray[Any]:
+    """A copy whose last `count` axes are the slowest in memory. NumPy then reduces along them by
+    whole planes, ten times as fast as by a few cells at a time."""
+    axes, rest = range(windows.ndim), windows.ndim - count
+    planes = windows.transpose(*axes[rest:], *axes[:rest]).copy()
+    return planes.transpose(*axes[count:], *axes[:count])
+
+
 def vectorized_filter(
     input: Array,
     function: Callable[..., Array],
@@ -260,6 +269,8 @@ def vectorized_filter(
     results = None
     for box in _batches(shape, batch_memory / window_bytes):
         batch = windows[*box, ...] if cells is None else windows[*box, ..., cells]
+        if cells is None and type(input) is np.ndarray and math.prod(sizes) <= _FEW_CELLS:
+            batch = _in_planes(batch, len(sizes))
         part = function(
             from_host(batch, input, None, None if batch.dtype == input.dtype else dtype_of(input)),
             axis=axis,

@@ -1,5 +1,6 @@
 """Making labels, and finding the cells of each."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -132,6 +133,11 @@ def _cells_by_value(arr: Array, ignored: int | None) -> tuple[Any, NDArray[Any],
     return index, starts, [from_host(line, arr) for line in coordinates(cells, arr.shape)]
 
 
+@functools.lru_cache(64)
+def _is_integer(dtype: DType) -> bool:
+    return "int" in str(dtype)  # which takes NumPy 3 us
+
+
 def value_indices(arr: Array, *, ignore_value: int | None = None) -> dict[Any, tuple[Array, ...]]:
     """For each value but `ignore_value`, the indices of its cells as `nonzero` gives them.
 
@@ -139,18 +145,17 @@ def value_indices(arr: Array, *, ignore_value: int | None = None) -> dict[Any, t
     (array([1, 3]),)
     """
     arr = as_array(arr, "arr")
-    if "int" not in str(arr.dtype):
+    if not _is_integer(arr.dtype):
         raise ValueError(f"Parameter 'arr' must be an integer array, not {arr.dtype}")
     if 0 in arr.shape:
         return {}
     keys, starts, lines = _cells_by_value(arr, ignore_value)
-    rows = np.flatnonzero(starts[1:] > starts[:-1])
-    keys = (rows + keys.start).astype(dtype_of(arr)) if isinstance(keys, range) else keys[rows]
-    parts = list(map(slice, starts[rows].tolist(), starts[rows + 1].tolist()))
-    lines = [map(line.__getitem__, parts) for line in lines]
-    found = dict(
-        zip(keys, zip(*lines, strict=True) if lines else itertools.repeat(()), strict=False)
-    )
+    rows, key_of = (starts[1:] > starts[:-1]).nonzero()[0], np.dtype(dtype_of(arr)).type
+    bounds = itertools.pairwise([*starts[rows].tolist(), int(starts[-1])])
+    found = {
+        key_of(keys[row]): tuple([line[first:end] for line in lines])
+        for row, (first, end) in zip(rows.tolist(), bounds, strict=True)
+    }
     found.pop(ignore_value, None)
     return found
 

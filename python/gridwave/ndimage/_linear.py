@@ -1,16 +1,16 @@
 """Correlation, smoothing and derivatives."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
 from gridwave import _smooth
-from gridwave._libraries import library_of
-from gridwave._tracing import traceable
+from gridwave._libraries import NUMPY, library_of
+from gridwave._tracing import is_traced, traceable
 from gridwave._types import Array, Axes
 from gridwave.ndimage._arguments import (
     MOST_AXES,
@@ -35,7 +35,6 @@ from gridwave.ndimage._weights import (
     by_factors,
     by_kernel,
     check_fill,
-    fresh_output,
     stored,
 )
 
@@ -344,16 +343,15 @@ def _is_whole(dtype: str) -> bool:
     return dtype == "bool" or "int" in dtype
 
 
-def _sum_in_place(parts: Iterable[Array], in_squares: bool) -> Array:
+def _sum_in_place(parts: Iterator[Array], in_squares: bool) -> Array:
     """For NumPy and CuPy. The parts are overwritten."""
-    total: Any = None
+    total = next(parts)
+    if in_squares:
+        total *= total
     for part in parts:
         if in_squares:
             part *= part
-        if total is None:
-            total = part
-        else:
-            total += part
+        total += part
         del part  # so that the next may have its memory
     return np.sqrt(total, out=total, casting="unsafe") if in_squares else total
 
@@ -390,18 +388,23 @@ def _sum_over_axes(
         return stored(input, output)
     dtype = output_dtype(output, dtype_of(input))
 
+    library, shape = library_of(type(input)), tuple(input.shape)
+    writes = library.mutable and not is_traced(input)
+
     def part(axis: int, own: str) -> Array:
-        room = fresh_output(input, dtype)
+        if not writes:
+            return term(input, axis, dtype, own)
+        room = library.empty(shape, dtype, input)
         found = term(input, axis, room, own)
-        if not is_array(room):
-            return found
         return room if found is None or found is room else stored(found, room)
 
     parts = map(part, listed, per_axis("mode", mode, len(listed)))
-    if getattr(input, "__array_ufunc__", None):
-        total = _sum_in_place(parts, in_squares)
-    else:
+    if not getattr(input, "__array_ufunc__", None):
         total = _sum_anew(parts, in_squares, input, dtype)
+    elif in_squares and len(listed) > 1 and dtype.startswith("float") and library is not NUMPY:
+        total = reduce(lambda a, b: np.hypot(a, b, out=a), parts)  # one launch for four
+    else:
+        total = _sum_in_place(parts, in_squares)
     return stored(total, output) if is_array(output) else total
 
 

@@ -18,6 +18,7 @@ from gridwave.ndimage._arguments import (
     is_array,
     one_axis,
     output_dtype,
+    remembered,
 )
 from gridwave.ndimage._resampling import (
     FILTERS,
@@ -41,13 +42,22 @@ def _taps(filter: str, dtype: str) -> Array:
     return np.frombuffer(_core.spline_taps(Call(None, "cpu"), filter, dtype))
 
 
+@remembered
+def _prefilter(
+    filter: str, axes: tuple[int, ...], mode: str, given: str, dtype: str
+) -> tuple[tuple[Array, ...], Placing]:
+    rule, count = boundary(mode, _PREFILTER_RULES), len(axes)
+    taps = _taps(filter, working_dtype(given, dtype))
+    return (taps,) * count, Placing(axes, (rule,) * count, (len(taps) // 2,) * count)
+
+
 def _coefficients(
     input: Array, filter: str, axes: Sequence[int], output: Output, mode: str
 ) -> Array:
-    rule, dtype = boundary(mode, _PREFILTER_RULES), output_dtype(output, dtype_of(input))
-    taps, count = _taps(filter, working_dtype(dtype_of(input), dtype)), len(axes)
-    placing = Placing(tuple(axes), (rule,) * count, (len(taps) // 2,) * count)
-    return by_factors(input, (taps,) * count, output if is_array(output) else dtype, placing, 0)
+    given = dtype_of(input)
+    dtype = output_dtype(output, given)
+    factors, placing = _prefilter(filter, tuple(axes), mode, given, dtype)
+    return by_factors(input, factors, output if is_array(output) else dtype, placing, 0)
 
 
 @traceable

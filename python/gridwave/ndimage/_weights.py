@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridwave import _convolve, _core, _smooth
-from gridwave._call import Call
 from gridwave._libraries import library_of
 from gridwave._tracing import is_traced
 from gridwave._types import Array
@@ -173,10 +172,3 @@ def by_factors(
     )
     _core.convolve_run(call, plan, source, target)
     return result
-
-
-def fresh_output(like: Array, dtype: str) -> Output:
-    """A new array for a callback to write, or its type if the library's arrays cannot be."""
-    if is_traced(like) or not library_of(type(like)).mutable:
-        return dtype
-    return Call(like).output(tuple(like.shape), dtype)[0]
