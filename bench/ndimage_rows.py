@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -231,6 +232,23 @@ def job(bench: Bench, table: str, name: str, shape: Shape) -> Job:
     return Job(data.a.size, Way(ours, small_error, TOLERANCE), None, {peer: theirs}, others)
 
 
+def whole_job(bench: Bench, name: str, dtype: str) -> Job:
+    """SciPy truncates where the native call rounds, so each pass may differ by 1."""
+    a, taps = bench.random((2048, 2048), dtype), np.random.default_rng(1).random((7, 7))
+    given, native = {
+        "gaussian_filter": (2, gw.gaussian),
+        "uniform_filter": (9, gw.box_mean),
+        "convolve": (taps / taps.sum(), gw.convolve),
+    }[name]
+    ours = partial(getattr(need("gridwave.ndimage"), name), a, given)
+    theirs = partial(native, a, given, boundary="symmetric", dtype=dtype)
+
+    def way(call: Callable[[], Any], other: Callable[[], Any]) -> Way:
+        return Way(call, lambda got: float(abs(numbers(got) - numbers(other())).max()), 2)
+
+    return Job(a.size, way(ours, theirs), None, {}, {NATIVE_CALL: lambda: way(theirs, ours)})
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     def row(table: str, name: str, side: int, ndim: int = 2) -> Row:
         make = partial(job, bench, table, name, (side,) * ndim)
@@ -239,6 +257,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     for name in COMMON:
         yield row(HEADLINE, name, 2048)
         yield row(HEADLINE, name, 256, 3)
+    for name, dtype in product(
+        ["gaussian_filter", "uniform_filter", "convolve"], ["uint8", "uint16"]
+    ):
+        yield Row(
+            f"whole numbers, {name} {dtype} 2048^2", partial(whole_job, bench, name, dtype), None
+        )
     for name in CALLS:
         if not bench.gpu:
             yield row(SMALL_CALLS, name, 32)
