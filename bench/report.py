@@ -204,7 +204,7 @@ def make_panels(count: int, height: float = 5) -> tuple[Any, Any]:
 
 
 def draw_ndimage(runs: dict[str, Run], path: Path) -> None:
-    figure, panels = make_panels(len(runs), 4.4)
+    figure, panels = make_panels(len(runs), 5.2)
     sizes = {"2048^2": ("2048 x 2048", "#2a6f97"), "256^3": ("256 x 256 x 256", "#89c2d9")}
     cases = (case for run in runs.values() for case in peer_leads(run, HEADLINE))
     names = list(dict.fromkeys(case.split()[0] for case in cases))
@@ -221,13 +221,14 @@ def draw_ndimage(runs: dict[str, Run], path: Path) -> None:
             bars = panel.barh(places, lengths, 0.4, 1, color=colour, label=label)
             panel.bar_label(bars, list(map(times, ratios.values())), padding=3, fontsize=8)
         mean = times(statistics.geometric_mean(found.values()))
-        panel.set(xscale="log", xlim=(min(1, *found.values()), 1.5 * max(found.values())))
+        panel.set(xscale="log", xlim=(min(1, *found.values()), max(found.values()) ** 1.15))
         ticks = [tick for tick in (1, 3, 10, 30, 100, 300) if tick < panel.get_xlim()[1]]
         panel.set_xticks(ticks, map(str, ticks))
         panel.minorticks_off()
-        panel.set_title(f"gridwave.ndimage is {mean} as fast as {peer_of(run)} (geometric mean)")
-        panel.set_xlabel(f"Times as fast as the same call to {peer_of(run)}; {run['hardware']}")
+        panel.set_title(f"{mean} as fast as {peer_of(run)} (geometric mean)")
+        panel.set_xlabel(f"Times as fast as the same call to {peer_of(run)}\n{run['hardware']}")
         panel.spines[["top", "right"]].set_visible(False)
+    figure.suptitle("from gridwave import ndimage", family="monospace")
     panels[0].set_yticks(range(len(names)), names)
     panels[0].invert_yaxis()
     figure.legend(
