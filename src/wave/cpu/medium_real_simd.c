@@ -8,49 +8,17 @@
 #include "cpu/simd_denormal.h"
 #include "cpu/simd_shift.h"
 #include "wave/cpu/layer.h"
+#include "wave/cpu/medium_run.h"
 
 enum {
     RUN = 1024 / GW_REAL_BYTES, /* cells */
     PAD = 16,                   /* cells around a copied row: whole vectors, and any reach */
-    AHEAD = RUN, /* cells by which prefetches lead, so they are for the next run or rows */
-    STREAMS = 3,
-    LINES = 2 * GW_WAVE_MAX_REACH + 1
+    AHEAD = RUN /* cells by which prefetches lead, so they are for the next run or rows */
 };
-
-typedef struct weights {
-    real second[3][GW_WAVE_MAX_REACH + 1], first[3][GW_WAVE_MAX_REACH + 1];
-    real rate[GW_WAVE_MAX_MECHANISMS], share[GW_WAVE_MAX_MECHANISMS];
-} weights;
-
-typedef struct run {
-    const gw_wave_grid *grid;
-    weights weight;
-    int parity;
-    real *kept, *kept_field; /* this step's row of the history, or NULL */
-    /* What no earlier row has read, for the passes along z and x to prefetch. A run's own passes
-     * are too short for the hardware to do so. */
-    const real *fresh[2][STREAMS];
-    int at[3], count; /* whole vectors */
-    int64_t cell;
-} run;
-
-typedef struct lines {
-    const real *at; /* the run's own */
-    int64_t stride;
-} lines;
 
 typedef struct room {
     _Alignas(64) real cells[LINES * RUN];
 } room;
-
-GW_INLINE int64_t stride_of(const gw_wave_grid *grid, int axis) {
-    return axis == GW_Z ? grid->plane : axis == GW_Y ? grid->pitch : 1;
-}
-
-/* The bound keeps the compiler from unrolling further. */
-GW_INLINE int any_reach(const gw_wave_grid *grid) {
-    return (int)gw_clamp(grid->reach, 2, GW_WAVE_MAX_REACH);
-}
 
 /* ---- Neighbours ---- */
 
@@ -269,83 +237,10 @@ GW_INLINE void add_axis(const run *here, form is, int axis, lines p, real *sum) 
         add_cells(sum, d2, 1, count);
 }
 
-/* ---- The density's image ---- */
-
-/* gw_wave_shares_at() for a vector from cell i: those beyond, then its own. False if it needs none.
- */
-static bool weigh_faces(const gw_wave_grid *grid, int axis, int i, vreal share[3]) {
-    if (i > 0 && i + (axis == GW_X ? GW_LANES : 1) < grid->size[axis])
-        return false;
-    for (int lane = 0; lane < GW_LANES; lane++) {
-        const gw_wave_face_shares one = gw_wave_shares_at(grid, axis, axis == GW_X ? i + lane : i);
-        share[0][lane] = one.beyond[0];
-        share[1][lane] = one.beyond[1];
-        share[2][lane] = one.own;
-    }
-    return true;
-}
-
-/* `share` is NULL away from the faces. */
-GW_INLINE vreal image_vector(int reach, const real *weight, lines q, lines p, lines rho, int x,
-                             const vreal *share) {
-    vreal w[LINES], value[LINES], total[LINES]; /* the last is T from the middle */
-    GW_UNROLL
-    for (int r = -reach; r <= reach; r++) {
-        w[reach + r] = vload(rho.at + x + r * rho.stride) * vload(q.at + x + r * q.stride);
-        value[reach + r] = vload(p.at + x + r * p.stride);
-    }
-    total[reach] = vsplat(0);
-    GW_UNROLL
-    for (int i = 2; i < 2 * reach + 2; i++) {
-        const int way = i % 2 ? 1 : -1, r = way * (i / 2);
-        total[reach + r] = total[reach + r - way] + vload(rho.at + x + r * rho.stride) +
-                           vload(rho.at + x + (r - way) * rho.stride);
-    }
-    vreal sum = {0}, difference = {0}, beyond[2] = {0};
-    GW_UNROLL
-    for (int k = 1; k <= reach; k++) {
-        GW_UNROLL
-        for (int after = 0; after <= k; after++) {
-            const int before = k - after, low = reach - before, high = reach + after;
-            const vreal inverse = 1 / (total[low] + total[high]);
-            const vreal flux = weight[k] * (value[high] - value[low]) * inverse;
-            const vreal term = flux * ((w[high] - w[low]) * inverse);
-            sum += (real)(before && after ? 2 : 1) * term;
-            if (!before || !after)
-                difference += before ? -flux : flux;
-            if (share) {
-                beyond[0] += (real)gw_wave_share_beyond(before) * term;
-                beyond[1] += (real)gw_wave_share_beyond(after) * term;
-            }
-        }
-    }
-    if (share)
-        sum = share[2] * sum + share[0] * beyond[0] + share[1] * beyond[1];
-    return sum + vload(q.at + x) * difference;
-}
-
-GW_INLINE void image_run(const run *here, int reach, int axis, lines q, lines p) {
-    const gw_wave_grid *grid = here->grid;
-    const lines rho = {(const real *)grid->density + here->cell, stride_of(grid, axis)};
-    const real *weight = here->weight.second[axis];
-    real *image = (real *)grid->density_image + here->cell;
-    for (int x = 0; x < here->count; x += GW_LANES) {
-        const int i = here->at[axis] + (axis == GW_X ? x : 0);
-        vreal share[3] = {vsplat(0), vsplat(0), vsplat(1)};
-        const bool at_face = weigh_faces(grid, axis, i, share) || reach != 4;
-        vstore(image + x,
-               vload(image + x) + (at_face ? image_vector(reach, weight, q, p, rho, x, share)
-                                           : image_vector(reach, weight, q, p, rho, x, NULL)));
-    }
-}
-
+/* Its copy stays off the stack of the steps that do not need it. */
 __attribute__((noinline)) static void image_density(const run *here, int axis, lines q) {
     room copy;
-    const lines p = lines_of(here, axis, here->kept_field, false, &copy);
-    if (here->grid->reach == 4)
-        image_run(here, 4, axis, q, p);
-    else
-        image_run(here, any_reach(here->grid), axis, q, p);
+    gw_wave_image_density(here, axis, q, lines_of(here, axis, here->kept_field, false, &copy));
 }
 
 GW_INLINE void laplacian(const run *here, form is, real *sum) {
@@ -443,37 +338,13 @@ static vreal leap(const run *here, real *sum) {
     }
 }
 
-/* The recursion of the strength's image in transposed.h. */
-static void image_strength(const run *here, const real *q) {
-    const gw_wave_grid *grid = here->grid;
-    const weights *weight = &here->weight;
-    const int mechanisms = grid->relaxation.count;
-    real *image = grid->strength_image, at_once = 0;
-    for (int l = 0; l < mechanisms; l++)
-        at_once += weight->rate[l] * weight->share[l];
-    for (int64_t i = here->cell; i < here->cell + here->count; i += GW_LANES) {
-        const vreal b = vload((const real *)grid->strength + i);
-        vreal held = {0};
-        for (int l = 0; l < mechanisms; l++)
-            held += (1 - weight->rate[l]) * vload((const real *)grid->unwound[l] + i);
-        const vreal y = (vload(q + i) + b * held) / (1 - b * at_once);
-        for (int l = 0; l < mechanisms; l++) {
-            real *memory = (real *)grid->unwound[l] + i;
-            vstore(memory,
-                   vload(memory) + 2 * weight->rate[l] * (weight->share[l] * y - vload(memory)));
-        }
-        if (here->kept)
-            vstore(image + i, vload(image + i) + (held + at_once * y) * vload(here->kept + i));
-    }
-}
-
 /* Writes the history, or going back, reads it. */
 static void use_history(const run *here, const real *change) {
     const gw_wave_grid *grid = here->grid;
     const real *next = grid->field[!here->parity];
     const int64_t first = here->cell;
     if (grid->transposed && grid->strength_image && grid->history.kept)
-        image_strength(here, next);
+        gw_wave_image_strength(here, next);
     if (!here->kept)
         return;
     if (grid->transposed) {
