@@ -127,6 +127,8 @@ static gw_status load_adjoint(gw_wave_batch *batch, gw_wave_pass *pass, const gw
     GW_TRY(gw_wave_place_receivers(wave, job, sources, pass->group, adjoint));
     GW_TRY(gw_buffer_reserve(job, &adjoint->signal, extent->records * pitch, bytes));
     GW_TRY(gw_wave_reserve_records(wave, job, extent->steps + 1, adjoint));
+    /* No step records the field at rest, but a transducer's parts are added up in every row. */
+    GW_TRY(wave->backend->zero(job, adjoint->records.data, points->record_pitch * bytes));
     points->signal = (char *)adjoint->signal.data + (extent->records - 1) * pitch * bytes;
     points->wavelets = -pitch;
     points->wavelets_apart = extent->receivers;
