@@ -25,7 +25,8 @@
 enum {
     GW_WAVE_MAX_REACH = GW_WAVE_MAX_ORDER / 2,
     GW_WAVE_TAPS = 8, /* of a source or receiver between nodes, along one axis */
-    GW_WAVE_MAX_MECHANISMS = 3
+    GW_WAVE_MAX_MECHANISMS = 3,
+    GW_WAVE_ARRIVALS_APART = 32 /* a line of a GPU's cache */
 };
 
 /* An absorbing layer is a convolutional perfectly matched layer (PML). In it d/dx becomes
@@ -119,6 +120,7 @@ typedef struct gw_wave_grid {
     gw_wave_slab slab[3][2];
     void *peak, *rms;     /* dense, in the model's shape, or NULL */
     unsigned *not_finite; /* set once a step has made such a value */
+    unsigned *arrivals;   /* a count of blocks for each shot, if shots fit on the chip; or NULL */
     /* The arrays above are the first shot's. The next shot's lie this many cells further, or 0. */
     int shots;
     int64_t apart[GW_WAVE_ROLES], profiles_apart;
@@ -171,6 +173,7 @@ typedef struct gw_wave_points {
      * next: [shot][step % 2][z][y][x]. */
     int fed[2];
     void *feed;
+    int heard[2]; /* likewise, the planes that receivers read */
     /* With transducers, `receivers` counts their parts, each of which lies in one plane, and these
      * take the place of `receiver`, as `first_term` and `terms` do for sources. */
     const int64_t *first_tap;
@@ -252,6 +255,9 @@ typedef struct gw_wave_backend {
     /* Sets one shot's factors and strengths in the owned cells, and its density also around them.
      */
     gw_status (*fill)(gw_job *job, const gw_wave_grid *grid, const gw_wave_filling *model);
+    /* How many of `shots` best run together if they stay on a GPU's chip; else 0. */
+    int (*shots_on_chip)(const gw_job *job, const gw_wave_grid *grid, bool transposed,
+                         int64_t shots);
     gw_status (*zero)(gw_job *job, void *data, size_t bytes);
     /* Goes from `first` steps done to `last`, recording and mapping each new field that is due. */
     gw_status (*advance)(gw_job *job, const gw_wave_grid *grid, const gw_wave_points *points,

@@ -54,6 +54,11 @@ static inline int64_t gw_wave_nodes(const gw_wave_grid *grid) {
     return (int64_t)grid->model[GW_Z] * grid->model[GW_Y] * grid->model[GW_X];
 }
 
+/* Whether one group has all the shots. */
+static inline bool gw_wave_one_group(const gw_wave_batch *batch) {
+    return batch->values.extent.shots > 0 && batch->wave.group >= batch->values.extent.shots;
+}
+
 /* The cells of one row of the history. The fields follow the rest. */
 static inline int64_t gw_wave_history_pitch(const gw_wave_simulation *wave) {
     const gw_wave_grid *grid = &wave->grid;

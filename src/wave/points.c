@@ -192,6 +192,7 @@ gw_status gw_wave_place_receivers(const gw_wave_simulation *wave, gw_job *job,
     shot->points.record_pitch = group.count * places->count;
     shot->points.receiver = shot->receiver.data;
     shot->points.first_tap = NULL;
+    memcpy(shot->points.heard, places->planes, sizeof places->planes);
     return status;
 }
 
@@ -316,7 +317,8 @@ static gw_status load_terms(const gw_wave_simulation *wave, const gw_job *job,
 
 double gw_wave_feed_cells(const gw_wave_simulation *wave, const gw_wave_extent *extent,
                           const gw_wave_places *places) {
-    if (wave->device.kind != GW_DEVICE_CUDA || !(extent->batched || wave->for_gradients))
+    if (wave->device.kind != GW_DEVICE_CUDA ||
+        !(extent->batched || wave->for_gradients || wave->on_chip))
         return 0;
     return 2.0 * (places->planes[1] - places->planes[0]) * (double)wave->grid.plane;
 }

@@ -66,8 +66,9 @@ static double extra_bytes(const gw_wave_batch *batch) {
     const double traces = (double)extent->receivers * (double)extent->samples;
     double cells = traces + gw_wave_feed_cells(wave, extent, &values->sources), bytes = 0;
     if (wave->for_gradients) {
-        const double sums =
-            1 + (1 + wave->for_density + wave->for_loss) * (wave->own_models ? wave->group : 1);
+        const int apart = !gw_wave_one_group(batch); /* see totals.c */
+        const double sums = apart + (apart + wave->for_density + wave->for_loss) *
+                                        (wave->own_models ? wave->group : 1);
         cells += traces + (double)extent->receivers * (double)extent->records +
                  (double)extent->sources * (double)(extent->steps + 1) +
                  gw_wave_feed_cells(wave, extent, &values->receivers);
@@ -77,7 +78,15 @@ static double extra_bytes(const gw_wave_batch *batch) {
     return bytes + wave->group * cells * (double)gw_wave_cell_bytes(wave);
 }
 
-/* The fewest sweeps that `room` allows, with the longest segments. */
+/* Rows' worth of forward steps that keep no history. Moving a checkpoint takes about one. */
+static double cost_of(gw_wave_schedule schedule) {
+    const int64_t repeats = schedule.sweeps - 1;
+    const double skipped =
+        (double)(repeats * schedule.segments) - reachable(schedule.slots + 2, repeats - 1);
+    return skipped * (double)schedule.rows + (double)schedule.segments;
+}
+
+/* The fewest sweeps that `room` allows: up to two with the longest segments, else at least cost. */
 static gw_wave_schedule schedule_within(const gw_wave_batch *batch, double room) {
     const gw_wave_simulation *wave = &batch->wave;
     const gw_wave_extent *extent = &batch->values.extent;
@@ -92,8 +101,9 @@ static gw_wave_schedule schedule_within(const gw_wave_batch *batch, double room)
             (int64_t)fmin((left - (double)slots * checkpoint) / row, (double)all_rows);
         const int64_t segments = gw_divide_up(all_rows, rows);
         const int64_t sweeps = 1 + repeats_for(segments, slots + 1, MOST_SWEEPS);
-        if (sweeps < best.sweeps)
-            best = (gw_wave_schedule){gw_divide_up(all_rows, segments), segments, slots, sweeps};
+        const gw_wave_schedule own = {gw_divide_up(all_rows, segments), segments, slots, sweeps};
+        if (sweeps < best.sweeps || (sweeps == best.sweeps && cost_of(own) < cost_of(best)))
+            best = own;
     }
     return best.sweeps > MOST_SWEEPS ? (gw_wave_schedule){0} : best;
 }
@@ -145,10 +155,18 @@ static int group_within(const gw_job *job, int64_t shots, int64_t most) {
     return (int)(most < job->threads || most == shots ? most : most / job->threads * job->threads);
 }
 
-static int64_t cached_shots(const gw_wave_simulation *wave, const gw_job *job) {
+/* Those that a GPU's multiprocessors hold, or else its L2 cache. */
+static int64_t cached_shots(const gw_wave_simulation *wave, const gw_job *job, int64_t shots) {
+    const int held =
+        wave->on_chip ? wave->backend->shots_on_chip(job, &wave->grid, wave->for_gradients, shots)
+                      : 0;
+    if (held)
+        return held;
+    /* With a medium, each step's launches cost more than missing the cache does. */
+    const int caches = wave->dense || wave->grid.relaxation.count ? 2 : 1;
     const double cells =
         gw_wave_role_cells(wave, wave->for_gradients ? GW_WAVE_ADJOINT : GW_WAVE_STATE);
-    return (int64_t)((double)CACHED_BYTES * job->gpu.multiprocessors /
+    return (int64_t)((double)CACHED_BYTES * caches * job->gpu.multiprocessors /
                      (cells * (double)gw_wave_cell_bytes(wave)));
 }
 
@@ -172,7 +190,7 @@ gw_status gw_wave_fit_batch(gw_wave_simulation *wave, const gw_job *job, void *d
     const bool gpu = job->device.kind == GW_DEVICE_CUDA;
     const int64_t threads = cells > MOST_THREAD_CELLS ? 1 : job->threads;
     const int64_t each = wave->for_gradients ? 1 : gw_divide_up(THREAD_CELLS, cells);
-    const int64_t most = gw_clamp(gpu ? cached_shots(wave, job) : threads * each, 1, shots);
+    const int64_t most = gw_clamp(gpu ? cached_shots(wave, job, shots) : threads * each, 1, shots);
     const int64_t least = gw_clamp(gpu ? gw_divide_up(GPU_LEAST_CELLS, cells) : threads, 1, most);
     const char *limit;
     double room;

@@ -114,6 +114,7 @@ struct gw_wave_simulation {
     bool windowed;       /* `map_window` is given */
     bool for_gradients, for_density, for_loss;
     bool images_sources; /* a gradient's sources are transducers */
+    bool on_chip;        /* a GPU can hold a shot in its multiprocessors */
     int group;           /* the shots that the arrays have room for */
     /* What a batch adds, for gw_wave_describe(). */
     int64_t sweeps;

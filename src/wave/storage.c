@@ -307,8 +307,10 @@ gw_status gw_wave_zero(gw_wave_simulation *wave, gw_job *job, gw_wave_role role)
 gw_status gw_wave_allocate_state(gw_wave_simulation *wave, gw_job *job) {
     GW_TRY(gw_wave_allocate(wave, job, GW_WAVE_STATE));
     GW_TRY(gw_wave_allocate(wave, job, GW_WAVE_SUMMARY));
-    GW_TRY(gw_buffer_reserve(job, &wave->flag, 1, sizeof *wave->grid.not_finite));
-    wave->grid.not_finite = wave->flag.data;
+    const int64_t counts = wave->on_chip ? (int64_t)wave->group * GW_WAVE_ARRIVALS_APART : 0;
+    GW_TRY(gw_buffer_reserve(job, &wave->flag, counts + 1, sizeof(unsigned)));
+    wave->grid.arrivals = counts ? wave->flag.data : NULL;
+    wave->grid.not_finite = (unsigned *)wave->flag.data + counts;
     return GW_OK;
 }
 

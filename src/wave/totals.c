@@ -1,8 +1,26 @@
 /* Sums over the shots of a call, in float64 and in their order. They are formed on the device in
- * the model's shape. The gradient of an array that was broadcast is then reduced on the host. */
+ * the model's shape. The gradient of an array that was broadcast is then reduced on the host.
+ *
+ * With one group, the illumination and then the velocity's gradient are formed in the place of the
+ * forward fields, which are spent by then. That leaves room for more checkpoints. */
 #include "wave/batch.h"
 
 #include <stdlib.h>
+
+static gw_buffer *illumination_of(gw_wave_batch *batch) {
+    return gw_wave_one_group(batch) ? &batch->wave.arrays[GW_WAVE_STATE] : &batch->illumination;
+}
+
+static gw_buffer *gradient_of(gw_wave_batch *batch, gw_wave_property property) {
+    return gw_wave_one_group(batch) && property == GW_WAVE_VELOCITY
+               ? &batch->wave.arrays[GW_WAVE_STATE]
+               : &batch->gradient[property];
+}
+
+/* Whether the gradients' sums go on from group to group. */
+static bool carries_gradients(const gw_wave_batch *batch) {
+    return !batch->wave.own_models && !gw_wave_one_group(batch);
+}
 
 static gw_status clear_sums(gw_wave_batch *batch, gw_job *job, gw_buffer *sums, int64_t models) {
     GW_TRY(gw_buffer_reserve(job, sums, models * gw_wave_nodes(&batch->wave.grid), sizeof(double)));
@@ -22,13 +40,13 @@ static gw_status write_sums(gw_job *job, const gw_buffer *sums, const gw_view *r
 
 gw_status gw_wave_begin_totals(gw_wave_batch *batch, gw_wave_pass *pass) {
     const gw_wave_simulation *wave = &batch->wave;
-    if (pass->results.illumination)
+    if (pass->results.illumination && !gw_wave_one_group(batch))
         GW_TRY(clear_sums(batch, &pass->job, &batch->illumination, 1));
     for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES; i++) {
         const gw_view *result = pass->gradients[i], *whole = &wave->model.whole[i];
         if (!result)
             continue;
-        if (!wave->own_models)
+        if (carries_gradients(batch))
             GW_TRY(clear_sums(batch, &pass->job, &batch->gradient[i], 1));
         if (result->ndim == whole->ndim && gw_view_count(result) == gw_view_count(whole))
             continue;
@@ -41,8 +59,13 @@ gw_status gw_wave_begin_totals(gw_wave_batch *batch, gw_wave_pass *pass) {
 }
 
 gw_status gw_wave_add_energies(gw_wave_batch *batch, gw_wave_pass *pass) {
-    const gw_wave_totals energies = {.sums = {batch->illumination.data}};
-    return batch->wave.backend->add_up(&pass->job, &batch->wave.grid, &energies);
+    gw_buffer *sums = illumination_of(batch);
+    if (gw_wave_one_group(batch))
+        GW_TRY(clear_sums(batch, &pass->job, sums, 1));
+    const gw_wave_totals energies = {.sums = {sums->data}};
+    GW_TRY(batch->wave.backend->add_up(&pass->job, &batch->wave.grid, &energies));
+    return gw_wave_one_group(batch) ? write_sums(&pass->job, sums, pass->results.illumination)
+                                    : GW_OK;
 }
 
 /* Adds dense values to a view whose strides may be 0. */
@@ -71,8 +94,8 @@ static gw_status deliver(gw_wave_batch *batch, gw_wave_pass *pass, gw_wave_prope
     if (batch->wave.own_models)
         part = gw_wave_part(batch, &part, pass->group);
     if (!pass->reduced[property])
-        return write_sums(&pass->job, &batch->gradient[property], &part);
-    const gw_view sums = view_of_sums(&pass->job, &batch->gradient[property], &part);
+        return write_sums(&pass->job, gradient_of(batch, property), &part);
+    const gw_view sums = view_of_sums(&pass->job, gradient_of(batch, property), &part);
     double *values;
     GW_TRY(gw_view_read_doubles(pass->job.context, "a gradient", &sums, &pass->job.call, &values));
     add_into(values, &part);
@@ -86,9 +109,10 @@ gw_status gw_wave_add_images(gw_wave_batch *batch, gw_wave_pass *pass) {
                              .scale = gw_wave_scale(wave),
                              .every = (double)batch->options.every};
     for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES; i++) {
-        if (pass->gradients[i] && wave->own_models)
-            GW_TRY(clear_sums(batch, &pass->job, &batch->gradient[i], wave->group));
-        totals.sums[i] = pass->gradients[i] ? batch->gradient[i].data : NULL;
+        gw_buffer *sums = gradient_of(batch, i);
+        if (pass->gradients[i] && !carries_gradients(batch))
+            GW_TRY(clear_sums(batch, &pass->job, sums, wave->own_models ? wave->group : 1));
+        totals.sums[i] = pass->gradients[i] ? sums->data : NULL;
     }
     GW_TRY(wave->backend->add_up(&pass->job, &wave->grid, &totals));
     for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES && wave->own_models; i++)
@@ -98,7 +122,7 @@ gw_status gw_wave_add_images(gw_wave_batch *batch, gw_wave_pass *pass) {
 }
 
 gw_status gw_wave_write_totals(gw_wave_batch *batch, gw_wave_pass *pass) {
-    if (pass->results.illumination)
+    if (pass->results.illumination && !gw_wave_one_group(batch))
         GW_TRY(write_sums(&pass->job, &batch->illumination, pass->results.illumination));
     for (gw_wave_property i = 0; i < GW_WAVE_PROPERTIES; i++) {
         const gw_view *result = pass->gradients[i];

@@ -27,6 +27,8 @@ static gw_status settle_on(gw_wave_simulation *wave, gw_device device, gw_wave_f
     wave->backend = GW_BACKEND(device, gw_wave);
     gw_wave_lay_out(wave);
     GW_TRY(gw_wave_begin(&job, wave, NULL));
+    wave->on_chip = !wave->team && !wave->dense && !wave->grid.relaxation.count &&
+                    wave->backend->shots_on_chip(&job, &wave->grid, false, 1);
     return gw_job_end(&job, fit(wave, &job, data));
 }
 

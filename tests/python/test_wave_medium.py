@@ -148,12 +148,12 @@ def test_the_references_give_the_benchmarks_figures():
     "loss", [{}, dict(q=10, frequency=2e4, power=2.2, band=(1e4, 5e4))], ids=str
 )
 @pytest.mark.filterwarnings("ignore:the grid has")
-def test_bone_and_air_that_touch_the_layers_stay_stable(loss):
+def test_bone_and_air_that_touch_the_layers_stay_stable(loss, device):
     kinds = np.random.default_rng(3).integers(0, 3, (5, 6)).repeat(4, 0).repeat(4, 1)
     velocity, density = np.float32([[1500, 2800, 343], [1000, 1850, 1.2]])[:, kinds]
     dt, steps = 1.8e-7, 100_000
     shot = dict(sources=[[0.0105, 0.0121]], wavelet=gw.ricker(4e4, dt, steps), receivers=None)
-    shot |= dict(dt=dt, absorb=10, correct=False, device="cpu", snapshot_every=200)
+    shot |= dict(dt=dt, absorb=10, correct=False, device=device, snapshot_every=200)
     sizes = abs(gw.wave(velocity, 1e-3, density=density, **shot, **loss).snapshots).max((1, 2))
     assert sizes[-100:].max() < 1e-2 * sizes.max()
 

@@ -245,11 +245,18 @@ static gw_status observe(gw_job *job, const gw_wave_grid *grid, const gw_wave_po
     return run_steps(job, grid, points, step, step, step);
 }
 
+static int no_shots_on_chip(const gw_job *job, const gw_wave_grid *grid, bool transposed,
+                            int64_t shots) {
+    (void)job, (void)grid, (void)transposed, (void)shots;
+    return 0;
+}
+
 /* A cache line is also the widest vector. */
 const gw_wave_backend gw_wave_cpu = {.vector_bytes = 64,
                                      .row_bytes = 64,
                                      .survey = gw_wave_cpu_survey,
                                      .fill = gw_wave_cpu_fill,
+                                     .shots_on_chip = no_shots_on_chip,
                                      .zero = gw_wave_cpu_zero,
                                      .advance = advance,
                                      .observe = observe,

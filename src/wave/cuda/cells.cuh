@@ -17,7 +17,8 @@ struct gw_wave_scheme {
     Real second[3][GW_WAVE_MAX_REACH + 1], first[3][GW_WAVE_MAX_REACH + 1];
     Real mirror[2 * GW_WAVE_MIRROR_ZERO + 1]; /* second[GW_X][|i - GW_WAVE_MIRROR_ZERO|] */
     int plain[3][2];                          /* from gw_wave_plain_end() */
-    int64_t state_plane[3][2];                /* cells from one plane of a slab to the next */
+    unsigned free_sides[3];    /* the bits of gw_wave_edges() that are pressure-free faces */
+    int64_t state_plane[3][2]; /* cells from one plane of a slab to the next */
 };
 
 template <typename Real>
@@ -31,6 +32,7 @@ static gw_wave_scheme<Real> gw_wave_scheme_from(const gw_wave_grid *grid) {
         }
         for (int side = 0; side < 2; side++) {
             scheme.plain[axis][side] = gw_wave_plain_end(grid, axis, side);
+            scheme.free_sides[axis] |= gw_wave_is_free(grid, axis, side) << side;
             scheme.state_plane[axis][side] = gw_wave_slab_cell(grid, axis, side, 1, 0, 0) -
                                              gw_wave_slab_cell(grid, axis, side, 0, 0, 0);
         }
@@ -89,6 +91,13 @@ GW_DEVICE unsigned gw_wave_edges(const gw_wave_scheme<Real> &scheme, int axis, i
     return (i < scheme.plain[axis][0]) | (i + count > scheme.plain[axis][1]) << 1;
 }
 
+/* Those of them that count for a thread's cells. */
+template <typename Real>
+GW_DEVICE unsigned gw_wave_edges_at(const gw_wave_scheme<Real> &scheme, bool transposed, int axis,
+                                    int i, int count) {
+    return gw_wave_edges(scheme, axis, i, count) & (transposed ? scheme.free_sides[axis] : ~0U);
+}
+
 /* A thread's share of a slab. Along z and y, a profile is the same for all its cells. */
 template <typename Real>
 struct gw_wave_recalled {
@@ -116,19 +125,39 @@ GW_DEVICE void gw_wave_load_profile(const gw_wave_grid &grid, int side, gw_wave_
     }
 }
 
+template <int AXIS, typename Real>
+GW_DEVICE Real *gw_wave_state_at(const gw_wave_grid &grid, int side, gw_wave_at at) {
+    return (Real *)grid.slab[AXIS][side].state + at.shot * grid.apart[GW_WAVE_STATE] +
+           gw_wave_slab_cell(&grid, AXIS, side, at.z, at.y, at.x);
+}
+
+/* Without the profiles. */
+template <typename Real>
+GW_DEVICE gw_wave_recalled<Real> gw_wave_memories(gw_vector<Real> *state, int apart) {
+    gw_wave_recalled<Real> memory;
+    memory.state = state;
+    memory.apart = apart;
+    memory.psi = state[GW_WAVE_PSI * apart];
+    memory.chi = state[GW_WAVE_CHI * apart];
+    memory.zeta = state[GW_WAVE_ZETA * apart];
+    return memory;
+}
+
+template <typename Real>
+GW_DEVICE void gw_wave_memorise(const gw_wave_recalled<Real> &memory) {
+    memory.state[GW_WAVE_PSI * memory.apart] = memory.psi;
+    memory.state[GW_WAVE_CHI * memory.apart] = memory.chi;
+    memory.state[GW_WAVE_ZETA * memory.apart] = memory.zeta;
+}
+
 /* The state is needed at once, so each read brings that of the next plane into the L2 cache. */
 template <typename T, int AXIS, typename Real>
 GW_DEVICE gw_wave_recalled<Real> gw_wave_recall(const gw_wave_scheme<Real> &scheme, int side,
                                                 gw_wave_at at) {
-    const gw_wave_slab &slab = scheme.grid.slab[AXIS][side];
-    Real *state = (Real *)slab.state + at.shot * scheme.grid.apart[GW_WAVE_STATE] +
-                  gw_wave_slab_cell(&scheme.grid, AXIS, side, at.z, at.y, at.x);
-    gw_wave_recalled<Real> memory;
-    memory.state = (gw_vector<Real> *)state;
-    memory.apart = (unsigned)gw_wave_slab_width(&scheme.grid, AXIS, side) / T::LANES;
-    memory.psi = memory.state[GW_WAVE_PSI * memory.apart];
-    memory.chi = memory.state[GW_WAVE_CHI * memory.apart];
-    memory.zeta = memory.state[GW_WAVE_ZETA * memory.apart];
+    Real *state = gw_wave_state_at<AXIS, Real>(scheme.grid, side, at);
+    gw_wave_recalled<Real> memory =
+        gw_wave_memories((gw_vector<Real> *)state,
+                         (unsigned)gw_wave_slab_width(&scheme.grid, AXIS, side) / T::LANES);
     gw_wave_load_profile<T, AXIS>(scheme.grid, side, at, memory.profile);
 #pragma unroll
     for (int k = 0; k < GW_WAVE_MEMORIES && T::AXES == 3; k++)
@@ -150,9 +179,7 @@ GW_DEVICE void gw_wave_absorb(gw_wave_recalled<Real> memory, const gw_vector<Rea
         zeta = fma(a, zeta, gw_product(b, d2.at[i] + chi));
         sum.at[i] += chi + zeta;
     }
-    memory.state[GW_WAVE_PSI * memory.apart] = memory.psi;
-    memory.state[GW_WAVE_CHI * memory.apart] = memory.chi;
-    memory.state[GW_WAVE_ZETA * memory.apart] = memory.zeta;
+    gw_wave_memorise(memory);
 }
 
 /* The node j inside a pressure-free face has its image j outside, at distance d + j from a cell d
@@ -193,12 +220,30 @@ GW_DEVICE gw_patch<T> gw_wave_along_row(const gw_wave_scheme<Real> &scheme, gw_w
     return d2;
 }
 
-/* The edges along z or y, where neighbours lie `stride` apart around `own`. */
+/* Along z or y, where neighbours lie `stride` apart around `own`. `d1` starts at 0. */
+template <typename T, int AXIS, typename Real, typename Stride>
+GW_DEVICE void gw_wave_differences(const gw_wave_scheme<Real> &scheme, const Real *own,
+                                   Stride stride, const gw_vector<Real> &value, gw_vector<Real> &d1,
+                                   gw_vector<Real> &d2) {
+    const Real *first = scheme.first[AXIS], *second = scheme.second[AXIS];
+    GW_FOR_LANES(T, i) d2.at[i] = gw_product(second[0], value.at[i]);
+#pragma unroll 4
+    for (int r = 1; r <= T::RADIUS; r++) {
+        const gw_vector<Real> after = gw_vector_at(own + r * stride);
+        const gw_vector<Real> before = gw_vector_at(own - r * stride);
+        GW_FOR_LANES(T, i) {
+            d1.at[i] = fma(first[r], after.at[i] - before.at[i], d1.at[i]);
+            d2.at[i] = fma(second[r], after.at[i] + before.at[i], d2.at[i]);
+        }
+    }
+}
+
+/* The edges along z or y. */
 template <typename T, int AXIS, typename Real, typename Stride>
 GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_at at,
                                    unsigned edges, const Real *own, Stride stride,
                                    const gw_vector<Real> &value, gw_vector<Real> &sum) {
-    const Real *first = scheme.first[AXIS], *second = scheme.second[AXIS];
+    const Real *second = scheme.second[AXIS];
 #pragma unroll 1
     for (; edges; edges &= edges - 1) {
         const int side = ~edges & 1;
@@ -216,16 +261,7 @@ GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_a
         }
         const gw_wave_recalled<Real> memory = gw_wave_recall<T, AXIS>(scheme, side, here);
         gw_vector<Real> d1 = {}, d2;
-        GW_FOR_LANES(T, i) d2.at[i] = gw_product(second[0], value.at[i]);
-#pragma unroll 4
-        for (int r = 1; r <= T::RADIUS; r++) {
-            const gw_vector<Real> after = gw_vector_at(own + r * stride);
-            const gw_vector<Real> before = gw_vector_at(own - r * stride);
-            GW_FOR_LANES(T, i) {
-                d1.at[i] = fma(first[r], after.at[i] - before.at[i], d1.at[i]);
-                d2.at[i] = fma(second[r], after.at[i] + before.at[i], d2.at[i]);
-            }
-        }
+        gw_wave_differences<T, AXIS>(scheme, own, stride, value, d1, d2);
         gw_wave_absorb<T>(memory, d1, d2, sum);
     }
 }
@@ -233,6 +269,12 @@ GW_DEVICE void gw_wave_across_rows(const gw_wave_scheme<Real> &scheme, gw_wave_a
 template <typename T, typename Real>
 GW_DEVICE void gw_wave_add(Real weight, const gw_vector<Real> &cells, gw_vector<Real> &sum) {
     GW_FOR_LANES(T, i) sum.at[i] = fma(weight, cells.at[i], sum.at[i]);
+}
+
+template <typename T, typename Real>
+GW_DEVICE void gw_wave_add_product(const gw_vector<Real> &a, const gw_vector<Real> &b,
+                                   gw_vector<Real> &sum) {
+    GW_FOR_LANES(T, i) sum.at[i] = fma(a.at[i], b.at[i], sum.at[i]);
 }
 
 /* The part of the Laplacian that lies in the cells' own plane. */
@@ -253,13 +295,11 @@ GW_DEVICE gw_patch<T> gw_wave_in_plane(const gw_wave_scheme<Real> &scheme, gw_wa
 }
 
 /* The whole Laplacian, with every neighbour read through the caches. The sum along z goes in a
- * march's order. `counted` has the bits of gw_wave_edges() that count, two for each axis. Unless
- * it loads them EARLY, the rows after the cells' own take no registers while it waits for others.
- */
+ * march's order. Unless it loads them EARLY, the rows after the cells' own take no registers while
+ * it waits for others. */
 template <bool EARLY = true, typename T, typename Real>
 GW_DEVICE gw_vector<Real> gw_wave_laplacian(const gw_wave_scheme<Real> &scheme, gw_wave_at at,
-                                            const Real *own, const gw_patch<T> &value,
-                                            unsigned counted = ~0U) {
+                                            const Real *own, const gw_patch<T> &value) {
     const gw_wave_grid &grid = scheme.grid;
     gw_vector<Real> sum = {};
 #pragma unroll
@@ -269,17 +309,17 @@ GW_DEVICE gw_vector<Real> gw_wave_laplacian(const gw_wave_scheme<Real> &scheme, 
 #pragma unroll
     for (int r = 1; r <= T::RADIUS && EARLY; r++)
         after[r - 1] = gw_vector_at(own + r * grid.plane);
-    const gw_patch<T> in_plane = gw_wave_in_plane(
-        scheme, at, gw_wave_edges(scheme, GW_X, at.x, T::LANES) & counted >> 2 * GW_X,
-        gw_wave_edges(scheme, GW_Y, at.y, 1) & counted >> 2 * GW_Y, grid.ndim == 3, own,
-        (int)grid.pitch, value);
+    const gw_patch<T> in_plane =
+        gw_wave_in_plane(scheme, at, gw_wave_edges_at(scheme, at.transposed, GW_X, at.x, T::LANES),
+                         gw_wave_edges_at(scheme, at.transposed, GW_Y, at.y, 1), grid.ndim == 3,
+                         own, (int)grid.pitch, value);
     GW_FOR_LANES(T, i) sum.at[i] += in_plane.row[0].at[i];
 #pragma unroll
     for (int r = 1; r <= T::RADIUS; r++)
         gw_wave_add<T>(scheme.second[GW_Z][r],
                        EARLY ? after[r - 1] : gw_vector_at(own + r * grid.plane), sum);
-    gw_wave_across_rows<T, GW_Z>(scheme, at, gw_wave_edges(scheme, GW_Z, at.z, 1) & counted, own,
-                                 grid.plane, value.row[0], sum);
+    gw_wave_across_rows<T, GW_Z>(scheme, at, gw_wave_edges_at(scheme, at.transposed, GW_Z, at.z, 1),
+                                 own, grid.plane, value.row[0], sum);
     return sum;
 }
 
@@ -293,6 +333,14 @@ GW_DEVICE gw_vector<Real> gw_wave_leap(const gw_vector<Real> &value, gw_vector<R
         check = fma(older.at[i], (Real)0, check);
     }
     return older;
+}
+
+/* What the history keeps of a step. */
+template <typename T, typename Real>
+GW_DEVICE gw_vector<Real> gw_wave_change(const gw_vector<Real> &factor,
+                                         const gw_vector<Real> &laplacian, gw_vector<Real> fed) {
+    GW_FOR_LANES(T, i) fed.at[i] = fma(factor.at[i], laplacian.at[i], fed.at[i]);
+    return fed;
 }
 
 #endif

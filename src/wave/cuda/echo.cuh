@@ -17,6 +17,19 @@ GW_DEVICE Real *gw_wave_echo_at(const gw_wave_grid &grid, int side, gw_wave_at a
            gw_wave_echo_cell(&grid, AXIS, side, at.z, at.y, at.x);
 }
 
+/* `sum` and d2(u) - d1(v) along x. */
+template <typename T, typename Real>
+GW_DEVICE gw_vector<Real> gw_wave_hear_row(const gw_wave_scheme<Real> &scheme, const Real *u,
+                                           const Real *v, gw_vector<Real> sum) {
+    const gw_patch<T> own_u = {{gw_vector_at(u)}}, own_v = {{gw_vector_at(v)}};
+    gw_patch<T> d2 = {{sum}}, d1 = {};
+    gw_wave_add<T>(scheme.second[GW_X][0], own_u.row[0], d2.row[0]);
+    gw_star_x(scheme.second[GW_X], u, own_u, d2);
+    gw_star_x<-1>(scheme.first[GW_X], v, own_v, d1);
+    GW_FOR_LANES(T, i) sum.at[i] = d2.row[0].at[i] - d1.row[0].at[i];
+    return sum;
+}
+
 /* Adds d2(u) - d1(v). */
 template <typename T, int AXIS, typename Real>
 GW_DEVICE void gw_wave_hear(const gw_wave_scheme<Real> &scheme, gw_wave_at at, unsigned sides,
@@ -31,12 +44,7 @@ GW_DEVICE void gw_wave_hear(const gw_wave_scheme<Real> &scheme, gw_wave_at at, u
             gw_wave_echo_at<AXIS, Real>(grid, side, here) + (int64_t)(GW_WAVE_U + parity) * apart;
         const Real *v = u + (int64_t)(GW_WAVE_V - GW_WAVE_U) * apart;
         if (AXIS == GW_X) {
-            const gw_patch<T> own_u = {{gw_vector_at(u)}}, own_v = {{gw_vector_at(v)}};
-            gw_patch<T> d2 = {{sum}}, d1 = {};
-            gw_wave_add<T>(second[0], own_u.row[0], d2.row[0]);
-            gw_star_x(second, u, own_u, d2);
-            gw_star_x<-1>(first, v, own_v, d1);
-            GW_FOR_LANES(T, i) sum.at[i] = d2.row[0].at[i] - d1.row[0].at[i];
+            sum = gw_wave_hear_row<T>(scheme, u, v, sum);
             continue;
         }
         const gw_wave_slab &slab = grid.slab[AXIS][side];
@@ -57,7 +65,45 @@ GW_DEVICE void gw_wave_hear(const gw_wave_scheme<Real> &scheme, gw_wave_at at, u
     }
 }
 
-/* The recursion, from the new field `q` to the u and v of the steps of this parity. */
+template <typename T, typename Real>
+GW_DEVICE void gw_wave_hear_all(const gw_wave_scheme<Real> &scheme, gw_wave_at at, int parity,
+                                gw_vector<Real> &sum) {
+    gw_wave_hear<T, GW_X>(scheme, at, gw_wave_heard<T, GW_X>(scheme.grid, at), parity, sum);
+    gw_wave_hear<T, GW_Y>(scheme, at, gw_wave_heard<T, GW_Y>(scheme.grid, at), parity, sum);
+    gw_wave_hear<T, GW_Z>(scheme, at, gw_wave_heard<T, GW_Z>(scheme.grid, at), parity, sum);
+}
+
+template <typename T, int AXIS, typename Real>
+GW_DEVICE gw_wave_recalled<Real> gw_wave_recall_echo(const gw_wave_grid &grid, int side,
+                                                     gw_wave_at at) {
+    gw_wave_recalled<Real> memory =
+        gw_wave_memories((gw_vector<Real> *)gw_wave_echo_at<AXIS, Real>(grid, side, at),
+                         (unsigned)gw_wave_echo_width(&grid, AXIS, side) / T::LANES);
+    gw_wave_load_profile<T, AXIS>(grid, side, at, memory.profile);
+    return memory;
+}
+
+/* The recursion, from the new field `q` to u and v. */
+template <typename T, typename Real>
+GW_DEVICE void gw_wave_echo(gw_wave_recalled<Real> memory, const gw_vector<Real> q,
+                            gw_vector<Real> &to_u, gw_vector<Real> &to_v) {
+    const gw_vector<Real> *profile = memory.profile;
+    gw_vector<Real> u, v;
+    GW_FOR_LANES(T, i) {
+        Real &psi = memory.psi.at[i], &chi = memory.chi.at[i], &zeta = memory.zeta.at[i];
+        const Real a = profile[GW_WAVE_A].at[i], b = profile[GW_WAVE_B].at[i];
+        psi = a * psi + profile[GW_WAVE_A_SLOPE].at[i] * chi;
+        zeta = a * zeta + q.at[i];
+        chi = a * chi + q.at[i] + b * zeta;
+        u.at[i] = b * (zeta + chi);
+        v.at[i] = profile[GW_WAVE_B_SLOPE].at[i] * chi + b * psi;
+    }
+    gw_wave_memorise(memory);
+    to_u = u;
+    to_v = v;
+}
+
+/* The same in each layer that the cells lie in, for the steps of this parity. */
 template <typename T, int AXIS, typename Real>
 GW_DEVICE void gw_wave_answer(const gw_wave_grid &grid, gw_wave_at at, unsigned sides, int parity,
                               const gw_vector<Real> &q) {
@@ -67,25 +113,35 @@ GW_DEVICE void gw_wave_answer(const gw_wave_grid &grid, gw_wave_at at, unsigned 
         const gw_wave_at here = gw_wave_afresh(at);
         if (!gw_wave_slab_holds(&grid.slab[AXIS][side], gw_wave_along<AXIS>(here)))
             continue;
-        gw_vector<Real> *state = (gw_vector<Real> *)gw_wave_echo_at<AXIS, Real>(grid, side, here);
-        const int apart = (unsigned)gw_wave_echo_width(&grid, AXIS, side) / T::LANES;
-        gw_vector<Real> psi = state[GW_WAVE_PSI * apart], chi = state[GW_WAVE_CHI * apart];
-        gw_vector<Real> zeta = state[GW_WAVE_ZETA * apart], u, v, profile[GW_WAVE_PROFILES];
-        gw_wave_load_profile<T, AXIS>(grid, side, here, profile);
-        GW_FOR_LANES(T, i) {
-            const Real a = profile[GW_WAVE_A].at[i], b = profile[GW_WAVE_B].at[i];
-            psi.at[i] = a * psi.at[i] + profile[GW_WAVE_A_SLOPE].at[i] * chi.at[i];
-            zeta.at[i] = a * zeta.at[i] + q.at[i];
-            chi.at[i] = a * chi.at[i] + q.at[i] + b * zeta.at[i];
-            u.at[i] = b * (zeta.at[i] + chi.at[i]);
-            v.at[i] = profile[GW_WAVE_B_SLOPE].at[i] * chi.at[i] + b * psi.at[i];
-        }
-        state[GW_WAVE_PSI * apart] = psi;
-        state[GW_WAVE_CHI * apart] = chi;
-        state[GW_WAVE_ZETA * apart] = zeta;
-        state[(GW_WAVE_U + parity) * apart] = u;
-        state[(GW_WAVE_V + parity) * apart] = v;
+        const gw_wave_recalled<Real> memory = gw_wave_recall_echo<T, AXIS, Real>(grid, side, here);
+        gw_wave_echo<T>(memory, q, memory.state[(GW_WAVE_U + parity) * memory.apart],
+                        memory.state[(GW_WAVE_V + parity) * memory.apart]);
     }
+}
+
+template <typename T, typename Real>
+GW_DEVICE void gw_wave_answer_all(const gw_wave_grid &grid, gw_wave_at at, int parity,
+                                  const gw_vector<Real> &q) {
+    gw_wave_answer<T, GW_X>(grid, at, gw_wave_heard<T, GW_X>(grid, at), parity, q);
+    gw_wave_answer<T, GW_Y>(grid, at, gw_wave_heard<T, GW_Y>(grid, at), parity, q);
+    gw_wave_answer<T, GW_Z>(grid, at, gw_wave_heard<T, GW_Z>(grid, at), parity, q);
+}
+
+enum {
+    GW_WAVE_TERM_REACH = 4 /* the one that layers.cu takes */
+};
+
+/* Where layers.cu leaves d2(u) - d1(v): in the place of u. For cells that only reach the layer,
+ * that is the gap along x, and along z and y, the v of the cell a reach further in. */
+template <int AXIS>
+GW_DEVICE gw_vector<float> *gw_wave_term_at(const gw_wave_grid &grid, int side, gw_wave_at at) {
+    int place = GW_WAVE_U;
+    if (AXIS != GW_X && !gw_wave_slab_holds(&grid.slab[AXIS][side], gw_wave_along<AXIS>(at))) {
+        (AXIS == GW_Z ? at.z : at.y) += side ? GW_WAVE_TERM_REACH : -GW_WAVE_TERM_REACH;
+        place = GW_WAVE_V;
+    }
+    return (gw_vector<float> *)(gw_wave_echo_at<AXIS, float>(grid, side, at) +
+                                place * gw_wave_echo_width(&grid, AXIS, side));
 }
 
 #endif

@@ -63,6 +63,68 @@ GW_DEVICE void gw_wave_record(const gw_wave_grid &grid, const gw_wave_points &po
     }
 }
 
+/* ---- Within a step kernel that takes several shots ---- */
+
+/* One of some whole warps of threads, which share the sources or receivers of some shots. */
+struct gw_wave_crew {
+    int thread, threads;
+    int first_shot, shots;
+};
+
+/* Where a shot's feed for a step would have cell 0. */
+template <typename Real>
+GW_DEVICE Real *gw_wave_fed(const gw_wave_grid &grid, const gw_wave_points &points, int shot,
+                            int64_t step) {
+    const int planes = points.fed[1] - points.fed[0];
+    return (Real *)points.feed +
+           ((int64_t)(2 * shot + ((int)step & 1)) * planes - points.fed[0]) * grid.plane;
+}
+
+/* Works out what the sources add in a step, which the update then reads as a plane. */
+template <typename Real, bool BACK>
+GW_DEVICE void gw_wave_feed(const gw_wave_grid &grid, const gw_wave_points &all, gw_wave_crew crew,
+                            int64_t step) {
+    for (int64_t i = crew.thread; i < crew.shots * all.cells; i += crew.threads) {
+        const int64_t passed = crew.shots == 1 ? 0 : i / all.cells, nth = i - passed * all.cells;
+        const int shot = crew.first_shot + (int)passed;
+        const gw_wave_points points =
+            gw_wave_points_of_shot(&all, shot, BACK ? sizeof(Real) : 8, sizeof(Real));
+        if (!gw_wave_has_terms(&points, nth))
+            continue;
+        const int64_t cell = gw_wave_source_cell(&points, nth);
+        const double factor = ((const Real *)grid.factor)[shot * grid.apart[GW_WAVE_MODEL] + cell];
+        const double forcing = BACK ? gw_wave_residual(GW_DTYPE_OF<Real>, &points, nth, step)
+                                    : gw_wave_forcing(&points, nth, step);
+        gw_wave_fed<Real>(grid, all, shot, step)[cell] = (Real)__dmul_rn(factor, forcing);
+    }
+}
+
+/* As gw_wave_record(), but receivers on nodes take one thread each. */
+template <typename Real, bool BACK>
+GW_DEVICE void gw_wave_record_shots(const gw_wave_grid &grid, const gw_wave_points &points,
+                                    gw_wave_crew crew, int64_t step) {
+    const int64_t row = gw_wave_record_row(&points, step), count = crew.shots * points.receivers;
+    const int shift = points.on_nodes ? 0 : 3, columns = 1 << shift;
+    static_assert(GW_WAVE_TAPS == 1 << 3, "a thread for each column of taps");
+    const int64_t threads = row < 0 ? 0 : gw_round_up(count << shift, GW_WARP);
+    for (int64_t thread = crew.thread; thread < threads; thread += crew.threads) {
+        const int64_t i = gw_min(thread >> shift, count - 1);
+        const int64_t passed = crew.shots == 1 ? 0 : i / points.receivers;
+        const int64_t shot = crew.first_shot + passed, nth = i - passed * points.receivers;
+        const Real *field = (const Real *)grid.field[step & 1] +
+                            shot * grid.apart[BACK ? GW_WAVE_ADJOINT : GW_WAVE_STATE];
+        double sum = gw_wave_read_column(grid, points.receiver[shot * points.receivers_apart + nth],
+                                         field, (int)thread & (columns - 1));
+        for (int lanes = columns / 2; lanes > 0; lanes /= 2)
+            sum += __shfl_xor_sync(~0U, sum, lanes);
+        if (thread == i << shift)
+            ((Real *)points.records)[row * points.record_pitch + shot * points.receivers + nth] =
+                (Real)sum;
+    }
+}
+
+/* ---- Maps ---- */
+
 /* The first of the model's planes that this process maps, or their end. */
 GW_DEVICE int64_t gw_wave_mapped_plane(const gw_wave_grid &grid, int end) {
     return gw_clamp(grid.owned[end] - grid.layer[GW_Z][0], 0, grid.model[GW_Z]);
