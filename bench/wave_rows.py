@@ -49,14 +49,22 @@ def shot(bench: Bench, shape: Shape, samples: int, frequency: float = 15) -> Job
 
 
 def survey(
-    bench: Bench, shape: Shape, shots: int, samples: int, gradient: bool, medium: int = 0
+    bench: Bench,
+    shape: Shape,
+    shots: int,
+    samples: int,
+    gradient: bool,
+    medium: int = 0,
+    sparing: bool = False,
 ) -> Job:
     """Shots along the top of a slope, with a receiver in each column, beside Deepwave.
 
     Traces are checked against the first shot's alone in float64, and the gradient of half their
     energy against a central difference of it. A `medium` of 1 adds density, and 2 a q as well; the
-    gradient is then in those too.
+    gradient is then in those too. If `sparing`, it has a tenth of the memory of Deepwave's history,
+    which takes a float32 for each point.
     """
+    points = math.prod(n + 40 for n in shape) * samples * shots
     slope = np.linspace(1500, 3500, shape[0], dtype="float32")
     model = np.ascontiguousarray(np.broadcast_to(slope, shape[::-1]).T)
     velocity, middle, dt = bench.xp.asarray(model), [n // 2 for n in shape[1:-1]], 0.0009
@@ -90,9 +98,9 @@ def survey(
 
     def ours() -> Any:
         if gradient:
-            return gw.wave_gradient(
-                velocity, SPACING, observed=silence, wrt=("velocity", *properties), **given
-            ).velocity
+            options: dict[str, Any] = {"observed": silence, "wrt": ("velocity", *properties)}
+            options |= {"memory": 4 * points // 10} if sparing else {}
+            return gw.wave_gradient(velocity, SPACING, **options, **given).velocity
         return gw.wave(velocity, SPACING, **given).traces
 
     def deepwave() -> Way:
@@ -134,7 +142,6 @@ def survey(
 
         return Way(run, lambda got: error(got.cpu().numpy()), 0.1)
 
-    points = math.prod(n + 40 for n in shape) * samples * shots
     plain = Way(ours, lambda got: error(host(got)), 1e-3)
     return Job(
         points,
@@ -320,7 +327,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     for (shape, shots, samples), medium, gradient in itertools.product(
         surveys, range(3), (False, True)
     ):
-        name = f"wave {'x'.join(map(str, shape))}, a batch of {shots}, {samples} samples"
+        # Deepwave's gradient in q takes 5 GB for each shot of 174x500 on a GPU.
+        count = shots // 2 if bench.gpu and gradient and (medium, shape[0]) == (2, 174) else shots
+        name = f"wave {'x'.join(map(str, shape))}, a batch of {count}, {samples} samples"
         name += ("", ", density", ", density and q")[medium] + ", with its gradient" * gradient
+        make = partial(survey, bench, shape, count, samples, gradient, medium)
         if not medium or (len(shape) == 2 and shape[0] < 400):  # the rest need too much memory
-            yield Row(name, partial(survey, bench, shape, shots, samples, gradient, medium))
+            yield Row(name, make)
+        if bench.gpu and gradient and not medium and shape[0] > 100:
+            yield Row(name + " in a tenth of the memory", partial(make, sparing=True))
