@@ -1,13 +1,13 @@
-/* Rows of 8- and 16-bit types and of swapped float32, to and from float32, eight cells at a time.
- * Compilers widen and narrow in many steps and finish with a long scalar tail, at a third of this
- * speed. Each function returns false for a row that it leaves to the plain loop. */
+/* Rows of 8- and 16-bit types and of swapped float32, to reals and from float32, eight cells at a
+ * time. Compilers widen and narrow in many steps and finish with a long scalar tail, at a third of
+ * this speed. Each function returns false for a row that it leaves to the plain loop. */
 #ifndef GW_CPU_SIMD_CONVERT_H
 #define GW_CPU_SIMD_CONVERT_H
 
 #include "cpu/simd.h"
 #include "rules/element.h"
 
-#if defined(__AVX2__) && GW_REAL_BYTES == 4
+#ifdef __AVX2__
 
 GW_INLINE bool vis_narrow(gw_dtype dtype) {
     return dtype == GW_UINT8 || dtype == GW_UINT16 || dtype == GW_INT16 || dtype == GW_FLOAT16 ||
@@ -47,6 +47,15 @@ GW_INLINE __m256 vload_eight(const char *at, int step, gw_dtype dtype, bool swap
                                                 : _mm256_cvtepu16_epi32(words));
 }
 
+GW_INLINE void vput_eight(real *row, __m256 values) {
+#if GW_REAL_BYTES == 4
+    _mm256_storeu_ps(row, values);
+#else
+    _mm256_storeu_pd(row, _mm256_cvtps_pd(_mm256_castps256_ps128(values)));
+    _mm256_storeu_pd(row + 4, _mm256_cvtps_pd(_mm256_extractf128_ps(values, 1)));
+#endif
+}
+
 GW_INLINE bool vload_row(const char *at, int64_t step, gw_dtype dtype, bool swapped, int64_t count,
                          real *row) {
     const bool colour = dtype == GW_UINT8 && (step == 3 || step == 4);
@@ -54,11 +63,18 @@ GW_INLINE bool vload_row(const char *at, int64_t step, gw_dtype dtype, bool swap
     if (count < 8 || !known || !(colour || step == gw_element_size(dtype)))
         return false;
     for (int64_t x = 0; x < count - 8; x += 8)
-        _mm256_storeu_ps(row + x, vload_eight(at + x * step, (int)step, dtype, swapped));
-    _mm256_storeu_ps(row + count - 8,
-                     vload_eight(at + (count - 8) * step, (int)step, dtype, swapped));
+        vput_eight(row + x, vload_eight(at + x * step, (int)step, dtype, swapped));
+    vput_eight(row + count - 8, vload_eight(at + (count - 8) * step, (int)step, dtype, swapped));
     return true;
 }
+
+#else
+
+#define vload_row(at, step, dtype, swapped, count, row) false
+
+#endif
+
+#if defined(__AVX2__) && GW_REAL_BYTES == 4
 
 /* gw_bfloat_from_float(), with the sign extended so that packing keeps every bit. */
 GW_INLINE __m256i vround_bfloats(__m256i bits, __m256 number) {
@@ -119,7 +135,6 @@ GW_INLINE bool vstore_row(char *at, int64_t step, gw_dtype dtype, bool swapped, 
 
 #else
 
-#define vload_row(at, step, dtype, swapped, count, row) false
 #define vstore_row(at, step, dtype, swapped, count, row) false
 
 #endif
