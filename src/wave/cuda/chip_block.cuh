@@ -43,7 +43,7 @@ static_assert(sizeof(head) <= GW_WAVE_CHIP_HEAD * sizeof(Vector), "the fields fo
 
 /* __syncthreads(), for warps that come to it from different places. */
 GW_DEVICE void meet_in_block() {
-    __barrier_sync(0);
+    __barrier_sync_count(2, WORKERS + HELPERS);
 }
 
 GW_DEVICE void meet_workers() {
