@@ -103,9 +103,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.gpu:
         yield row("median", "31x31", "12-bit", (31, 31))
     yield row("median", "disk of radius 7", "uint16", gw.kernels.disk(7), listed=False)
+    if bench.gpu:
+        yield row("median", "1x3", "float32", (1, 3), listed=False)
+        yield row("erode", "cross", "uint16", gw.kernels.disk(1, ndim=3), listed=False)
     yield row("median", "3^3", "uint16", (3, 3, 3))
     for side in 5, 51:
         yield row("erode", f"{side}x{side}", "uint16", (side, side))
-    yield row("erode", "5x5", "float32", (5, 5), listed=False)
+    yield row("erode", "5x5", "float32", (5, 5), listed=not bench.gpu)
     yield row("top_hat", "disk of radius 15", "uint16", gw.kernels.disk(15))
     yield row("dilate", "cross, 5 iterations", "bool", gw.kernels.disk(1), 5)

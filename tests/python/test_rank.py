@@ -161,6 +161,16 @@ def test_large_windows(device, rng):
         assert_equal(gw.median(a, window, device=device), brute(a, window, None))
 
 
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_an_image_of_many_long_tiles(device, rng, dtype):
+    ndimage = pytest.importorskip("scipy.ndimage")
+    a = noise(rng, (300, 4200), dtype)
+    for window in np.ones((3, 3), bool), gw.kernels.disk(2) > 0:
+        wanted = ndimage.minimum_filter(a, footprint=window, mode="nearest")
+        assert_equal(gw.erode(a, window, device=device, threads=1), wanted)
+    assert_equal(gw.median(a, 3, device=device), ndimage.median_filter(a, 3, mode="nearest"))
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_windows_longer_than_the_array(device, rule):
     a, options = np.array([3, 9, 1, 7], "i1"), {"boundary": rule, "fill": 5}

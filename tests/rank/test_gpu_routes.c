@@ -70,6 +70,17 @@ static void small_windows_are_sorted(void **state) {
     }
 }
 
+/* Shorter than a block, and longer than a tile. */
+static void signals_are_loaded_along_x(void **state) {
+    const test_target *target = test_probe_begin(state, &probe, TEST_BAR("rank by histograms"));
+    for (int64_t length = 90; length < 20000; length *= 200) {
+        problem p = {.n = 1, .shape = {1, 1, length}, .window = {1, 1, 5}, .density = 1};
+        check_layouts(target, p, "rank by sorting");
+        p.kind = GW_RANK_ERODE;
+        check_layouts(target, p, "folded minimum");
+    }
+}
+
 static void any_rank_takes_bit_planes(void **state) {
     const test_target *target =
         test_probe_begin(state, &probe, TEST_BAR("median network", "rank by sorting"));
@@ -117,6 +128,7 @@ int main(void) {
         cmocka_unit_test(small_medians_take_networks),
         cmocka_unit_test(plain_rows_take_patches),
         cmocka_unit_test(small_windows_are_sorted),
+        cmocka_unit_test(signals_are_loaded_along_x),
         cmocka_unit_test(any_rank_takes_bit_planes),
         cmocka_unit_test(the_largest_windows_take_histograms),
         cmocka_unit_test(boxes_slide_in_registers),

@@ -35,6 +35,8 @@ gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_sta
     frame.rank = (int)pass->rank;
     frame.merges = pass->merges;
     frame.omits = pass->omits;
+    frame.signal = input->size[GW_Z] * input->size[GW_Y] == 1 && tile->planes * tile->rows == 1 &&
+                   frame.origin[GW_Z] == 0 && frame.origin[GW_Y] == 0;
     return frame;
 }
 

@@ -12,7 +12,8 @@
 #include <type_traits>
 
 enum {
-    GW_RANK_THREADS = 256
+    GW_RANK_THREADS = 256,
+    GW_RANK_SIGNAL_LOADS = 8 /* that a thread has in flight along x */
 };
 
 /* A pass's route. */
@@ -38,6 +39,7 @@ struct gw_rank_frame {
     int span_shift; /* log2 of the threads along a row */
     int rank;
     bool merges, omits;
+    bool signal; /* a layer and a tile are each one row, and the same one */
 };
 
 gw_rank_frame gw_rank_frame_of(const gw_rank_pass *pass, int lanes, const gw_stack *input,
@@ -285,6 +287,34 @@ GW_DEVICE bool gw_rank_load_run(const gw_rank_frame &frame, const char *column,
     return has_nan;
 }
 
+/* Loads a signal's tile. With no column to go down, a thread's batches lie along x. */
+template <typename Cell, typename Word>
+GW_DEVICE bool gw_rank_load_signal(const gw_rank_frame &frame, const char *layer, int64_t left,
+                                   int width, Word *tile) {
+    typedef gw_words<Cell> W;
+    bool has_nan = false;
+#pragma unroll 1
+    for (int first = threadIdx.x; first < width; first += GW_RANK_SIGNAL_LOADS * GW_RANK_THREADS) {
+        int64_t cells[GW_RANK_SIGNAL_LOADS];
+        Word words[GW_RANK_SIGNAL_LOADS];
+#pragma unroll
+        for (int i = 0; i < GW_RANK_SIGNAL_LOADS; i++)
+            cells[i] =
+                gw_rank_index(frame, GW_X, left + min(first + i * GW_RANK_THREADS, width - 1));
+#pragma unroll
+        for (int i = 0; i < GW_RANK_SIGNAL_LOADS; i++)
+            words[i] = cells[i] == GW_OUTSIDE
+                           ? (Cell)frame.fill
+                           : __ldg((const Cell *)(layer + cells[i] * frame.input.stride[GW_X]));
+        has_nan |= W::encode(frame, frame.input.swapped, words);
+#pragma unroll
+        for (int i = 0; i < GW_RANK_SIGNAL_LOADS; i++)
+            if (first + i * GW_RANK_THREADS < width)
+                tile[first + i * GW_RANK_THREADS] = words[i];
+    }
+    return has_nan;
+}
+
 /* Whether a row lies outside the array, and in some output's window. */
 GW_DEVICE bool gw_rank_is_ruled(const gw_rank_frame &frame, int64_t y) {
     return (uint64_t)y >= (uint64_t)frame.input.size[GW_Y] &&
@@ -298,19 +328,21 @@ template <typename Cell, int BATCH>
 GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
                             typename gw_words<Cell>::Word *tile) {
     typedef gw_words<Cell> W;
+    const char *layer = gw_layer_at(frame.input, corner.layer);
+    const int width = frame.size[GW_X] + frame.window[GW_X] - 1;
+    if (frame.signal)
+        return gw_rank_load_signal<Cell>(frame, layer, corner.x + frame.origin[GW_X], width, tile);
     gw_rank_thread me = gw_rank_thread_of(frame);
     /* Where sharing out the rows would leave batches half empty, each group takes whole planes. */
     const bool by_plane = frame.planes >= me.groups && 2 * frame.rows <= BATCH * me.groups;
     const int first_plane = by_plane ? me.group : 0, plane_step = by_plane ? me.groups : 1;
     if (by_plane)
         me = {me.x, me.span, 0, 1};
-    const char *layer = gw_layer_at(frame.input, corner.layer);
     const int64_t top = corner.y + frame.origin[GW_Y], stride = frame.input.stride[GW_Y];
     const int below = (W::LANES - 1) * frame.size[GW_Y];
     const gw_rank_lane lanes[] = {{frame, top, me.group}, {frame, top + below, me.group}};
     const bool clamped = frame.rule[GW_Y] == GW_BOUNDARY_CLAMP ||
                          (top >= 0 && top + below + frame.rows <= frame.input.size[GW_Y]);
-    const int width = frame.size[GW_X] + frame.window[GW_X] - 1;
     const int mine = (frame.rows - me.group + me.groups - 1) >> (__ffs(me.groups) - 1);
     bool has_nan = false;
     for (int z = first_plane; z < frame.planes; z += plane_step)
@@ -323,7 +355,7 @@ GW_DEVICE bool gw_rank_load(const gw_rank_frame &frame, const gw_corner &corner,
             for (int i = 0; batched && i < mine && mine > 2; i += BATCH)
                 has_nan |=
                     gw_rank_load_run<Cell, BATCH>(frame, column, lanes, me.groups, i, mine, to);
-            if (batched && (mine == 1 || mine == 2)) /* as in a signal's one row */
+            if (batched && (mine == 1 || mine == 2))
                 has_nan |= gw_rank_load_run<Cell, 2>(frame, column, lanes, me.groups, 0, mine, to);
             if (batched && clamped)
                 continue;

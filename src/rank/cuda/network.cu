@@ -107,31 +107,31 @@ GW_DEVICE Word sorted_rank(const window_cells &cells, int rank, const Word *from
     return v[0].word;
 }
 
-/* Calls put(y, key) for each of a strip's rows. The smallest windows go several at a time, so that
- * their loads overlap. */
+/* Calls put(y, key) for each of a strip's rows, which lie `down` words apart. The smallest windows
+ * go several at a time, so that their loads overlap. */
 template <typename Cell, int LEAST, int COUNT, typename Word, typename Put>
 GW_DEVICE void sort_rows(const gw_rank_frame &frame, const window_cells &cells, const Word *from,
-                         int rows, Put put) {
+                         int down, int rows, Put put) {
 #pragma unroll(COUNT <= 5 ? 4 : 1)
-    for (int y = 0; y < rows; y++, from += frame.pitch)
+    for (int y = 0; y < rows; y++, from += down)
         put(y, sorted_rank<Cell, LEAST, COUNT>(cells, frame.rank, from));
 }
 
 template <typename Cell, typename Word, typename Put>
 GW_DEVICE void sort_strip(const gw_rank_frame &frame, const window_cells &cells, const Word *from,
-                          int rows, Put put) {
+                          int down, int rows, Put put) {
     if (cells.count <= 3)
-        sort_rows<Cell, 1, 3>(frame, cells, from, rows, put);
+        sort_rows<Cell, 1, 3>(frame, cells, from, down, rows, put);
     else if (cells.count <= 5)
-        sort_rows<Cell, 4, 5>(frame, cells, from, rows, put);
+        sort_rows<Cell, 4, 5>(frame, cells, from, down, rows, put);
     else if (cells.count <= 9)
-        sort_rows<Cell, 6, 9>(frame, cells, from, rows, put);
+        sort_rows<Cell, 6, 9>(frame, cells, from, down, rows, put);
     else if (cells.count <= 16)
-        sort_rows<Cell, 10, 16>(frame, cells, from, rows, put);
+        sort_rows<Cell, 10, 16>(frame, cells, from, down, rows, put);
     else if (cells.count <= MOST_WIDE_SORTED)
-        sort_rows<Cell, 17, MOST_WIDE_SORTED>(frame, cells, from, rows, put);
+        sort_rows<Cell, 17, MOST_WIDE_SORTED>(frame, cells, from, down, rows, put);
     else if constexpr (sizeof(Cell) < 8)
-        sort_rows<Cell, MOST_WIDE_SORTED + 1, MOST_SORTED>(frame, cells, from, rows, put);
+        sort_rows<Cell, MOST_WIDE_SORTED + 1, MOST_SORTED>(frame, cells, from, down, rows, put);
 }
 
 /* ---- The kernel ---- */
@@ -155,11 +155,17 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7
     const gw_rank_thread me = gw_rank_thread_of(frame);
     const gw_rank_outputs<Cell> outputs(frame, corner);
     const int plane = frame.rows * frame.pitch;
-    const int64_t stride = frame.output.stride[GW_Y];
+    /* A signal is taken as rows of a cell for each thread. */
+    const bool signal = SIDE == 0 && frame.signal;
+    const int down = signal ? me.span : frame.pitch;
+    const int width = signal ? min(me.span, outputs.size[GW_X]) : outputs.size[GW_X];
+    const int64_t stride = signal ? me.span * frame.output.stride[GW_X] : frame.output.stride[GW_Y];
     for (int item = me.group; item < outputs.size[GW_Z] * strips; item += me.groups) {
         const int z = gw_small_quotient(item, strips), first = (item - z * strips) * strip_rows;
-        const int rows = min(strip_rows, outputs.size[GW_Y] - first);
-        for (int x = me.x; x < outputs.size[GW_X] && rows > 0; x += me.span) {
+        const int rows = signal && first == 0
+                             ? (outputs.size[GW_X] - me.x + me.span - 1) >> frame.span_shift
+                             : min(strip_rows, outputs.size[GW_Y] - first);
+        for (int x = me.x; x < width && rows > 0; x += me.span) {
             const auto *from = tile + z * plane + first * frame.pitch + x;
             char *column = outputs.corner + gw_stack_offset(&frame.output, z, first, x);
             const auto put = [&](unsigned y, auto key) {
@@ -168,10 +174,10 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7
             if constexpr (SIDE > 0)
                 GW_NETWORK_MARCH(SIDE, COUNT, rows, READ, WRITE);
             else
-                sort_strip<Cell>(frame, cells, from, rows, put);
+                sort_strip<Cell>(frame, cells, from, down, rows, put);
 #pragma unroll 1
             for (int y = 0; sizeof(Cell) > 1 && has_nan && y < rows; y++)
-                put(y, mend<Cell>(cells, frame.omits, from + y * frame.pitch,
+                put(y, mend<Cell>(cells, frame.omits, from + y * down,
                                   outputs.get(frame, column + y * stride, first + y)));
         }
     }
@@ -181,7 +187,8 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, sizeof(Cell) == 8 || SIDE == 7
 
 /* A march over an odd number of rows reads one more. */
 static size_t shared_bytes_of(const gw_rank_pass *pass) {
-    return (pass->tile.cells + pass->tile.pitch) * gw_rank_word_bytes(pass->dtype);
+    const int64_t spare = pass->route == GW_RANK_BY_NETWORK ? pass->tile.pitch : 0;
+    return (pass->tile.cells + spare) * gw_rank_word_bytes(pass->dtype);
 }
 
 bool gw_rank_network_prepare(const gw_job *job, gw_rank_pass *pass) {
