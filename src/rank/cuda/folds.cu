@@ -5,31 +5,40 @@
 
 enum {
     TOGETHER = 3, /* words that share each tap's look-up */
-    OVERRUN = TOGETHER * GW_RANK_THREADS,
     USUAL_BYTES = 36 << 10,
     MOST_BYTES = 72 << 10, /* three blocks on the largest multiprocessors */
     MOST_UNROLLED = 5      /* taps */
 };
 
-/* TAPS is their number, which keeps them in registers, or 0 for any. */
+/* Folds WORDS words, a block's threads apart. TAPS is the number of taps, which keeps them in
+ * registers, or 0 for any. */
+template <typename W, int TAPS, int WORDS>
+GW_DEVICE void fold_words(const int32_t *tap, int taps, int to, typename W::Word *from) {
+    typename W::Word least[WORDS];
+#pragma unroll
+    for (int i = 0; i < WORDS; i++)
+        least[i] = from[tap[0] + i * GW_RANK_THREADS];
+#pragma unroll 4
+    for (int t = 1; t < (TAPS ? TAPS : taps); t++)
+#pragma unroll
+        for (int i = 0; i < WORDS; i++)
+            least[i] = W::least(least[i], from[tap[t] + i * GW_RANK_THREADS]);
+#pragma unroll
+    for (int i = 0; i < WORDS; i++)
+        from[to + i * GW_RANK_THREADS] = least[i];
+}
+
 template <typename W, int TAPS>
 GW_DEVICE void fold(const int32_t *tap, int taps, const gw_fold_step &step,
                     typename W::Word *memory) {
-    for (int at = threadIdx.x; at < step.count; at += OVERRUN) {
-        typename W::Word least[TOGETHER], *from = memory + at;
-#pragma unroll
-        for (int i = 0; i < TOGETHER; i++)
-            least[i] = from[tap[0] + i * GW_RANK_THREADS];
-#pragma unroll 4
-        for (int t = 1; t < (TAPS ? TAPS : taps); t++)
-#pragma unroll
-            for (int i = 0; i < TOGETHER; i++)
-                least[i] = W::least(least[i], from[tap[t] + i * GW_RANK_THREADS]);
-#pragma unroll
-        for (int i = 0; i < TOGETHER; i++)
-            if (at + i * GW_RANK_THREADS < step.count)
-                from[step.to + i * GW_RANK_THREADS] = least[i];
-    }
+    const int count = step.count;
+    int at = threadIdx.x;
+#pragma unroll 1
+    for (; at + (TOGETHER - 1) * GW_RANK_THREADS < count; at += TOGETHER * GW_RANK_THREADS)
+        fold_words<W, TAPS, TOGETHER>(tap, taps, step.to, memory + at);
+#pragma unroll 1
+    for (; at < count; at += GW_RANK_THREADS)
+        fold_words<W, TAPS, 1>(tap, taps, step.to, memory + at);
 }
 
 /* Stores the least of TAPS taps. Only a single tap can be merged. */
@@ -90,7 +99,7 @@ static __global__ void GW_BOUNDS(GW_RANK_THREADS, 4)
 
 gw_tile_limits gw_rank_fold_limits(const gw_job *job, gw_dtype dtype) {
     const int bytes = gw_rank_word_bytes(dtype);
-    const int64_t most = gw_min(MOST_BYTES / bytes, job->gpu.shared_bytes / bytes - OVERRUN);
+    const int64_t most = gw_min(MOST_BYTES / bytes, (int64_t)job->gpu.shared_bytes / bytes);
     return {USUAL_BYTES / bytes,   most, 64, 0, gw_rank_lanes(dtype), GW_RANK_THREADS,
             gw_rank_box_side(job), 0,    0};
 }
@@ -99,7 +108,7 @@ gw_status gw_rank_fold(const gw_job *job, const gw_rank_pass *pass, const gw_sta
                        const gw_stack *output) {
     const gw_rank_frame frame = gw_rank_frame_of(pass, gw_rank_lanes(pass->dtype), input, output);
     const size_t shared_bytes =
-        (pass->folds.buffers * pass->tile.cells + OVERRUN) * gw_rank_word_bytes(pass->dtype);
+        pass->folds.buffers * pass->tile.cells * gw_rank_word_bytes(pass->dtype);
     return gw_rank_with_cell(pass->dtype, [&](auto cell) {
         return gw_launch_layers(job, "folded minimum", fold_kernel<decltype(cell)>, frame.tiling,
                                 input->layers, GW_RANK_THREADS, shared_bytes, frame, pass->folds);
