@@ -209,6 +209,10 @@ class _Torch(_DLPack):
         self._duals = torch.autograd.forward_ad
         self._is_transforming = torch._C._are_functorch_transforms_active
         self._dispatch_modes = torch._C._len_torch_dispatch_stack
+        self.address = torch.Tensor.data_ptr
+        # As in the code that torch.compile generates: 0.1 us, to torch.cuda.current_stream()'s 2.7.
+        # A build without CUDA has none.
+        self.current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 
     def adapter(self, array: Array) -> Any:
         if (
@@ -227,15 +231,8 @@ class _Torch(_DLPack):
         return bool(array.is_cuda and self._torch.cuda.is_current_stream_capturing())
 
     def gpu(self, array: Array) -> int:
-        return int(array.get_device()) if array.is_cuda else HOST
-
-    def current_stream(self, gpu: int) -> int:
-        # As in the code that torch.compile generates: 0.1 us, to current_stream()'s 2.7.
-        handle: int = self._torch._C._cuda_getCurrentRawStream(gpu)
-        return handle
-
-    def address(self, array: Array) -> int:
-        return int(array.data_ptr())
+        index: int = array.get_device() if array.is_cuda else HOST
+        return index
 
     def export(self, name: str, array: Array, stream: int | None) -> object:
         if array.requires_grad and self._torch.is_grad_enabled():
