@@ -36,6 +36,7 @@ GW_DEVICE bool invert(const gw_matrix &matrix, int dims, double most_points, gat
     const int low = 3 - dims;
     double points = 1, across[3] = {};
     bool small = true;
+    memset(&map, 0, sizeof map); /* blocks copy all of it */
     for (int i = 0; i < dims; i++) {
         double reach = 0, offset = 0;
         for (int j = 0; j < dims; j++) {
