@@ -37,8 +37,7 @@ struct tile_memory {
     uint16_t places[MOST_STRIPS]; /* (y * N + x) * 2 + tile */
     gw_range ranges[RANGES][WARPS];
     int counts[WARPS];
-    /* Of this pair and the next in turn, which are slow to work out. Each warp has its own. */
-    gw_corner corners[WARPS][2];
+    gw_corner corners[2]; /* of this pair and the next in turn, which are slow to work out */
 };
 
 template <int N>

@@ -3,7 +3,7 @@
  * transform: radix N / 4 down the columns; radix 4 down by radix N / 16 along; radix 16 along,
  * which goes on to the product and its own inverse. The last two stay within four rows and half a
  * warp, so a pair costs four exchanges and two barriers. Instruction issue bounds it. */
-#include "convolve/cuda/tile_outliers.cuh"
+#include "convolve/cuda/tile_cells.cuh"
 
 /* In place of a number of strips, while outliers are not looked for. */
 enum {
@@ -17,125 +17,6 @@ struct alignas(16) two_points {
 size_t gw_tile_shared_bytes(int64_t side) {
     return side == GW_SMALL_TILE ? sizeof(tile_memory<GW_SMALL_TILE>)
                                  : sizeof(tile_memory<GW_LARGE_TILE>);
-}
-
-/* This thread's column of the first (0) or the second (1) tile: every fourth cell. */
-template <int N>
-GW_DEVICE gw_walk own_column(const gw_blocks &blocks, const gw_corner &corner, int tile) {
-    return {corner.layer,
-            corner.z,
-            corner.x + tile * blocks.apart[GW_X] + threadIdx.x % N,
-            corner.y + tile * blocks.apart[GW_Y] + threadIdx.x / N,
-            GW_Y,
-            BAND,
-            N / BAND};
-}
-
-/* The part of that column which holds results. */
-template <int N>
-GW_DEVICE gw_walk own_results(const gw_blocks &blocks, const gw_corner &corner, int tile) {
-    gw_walk walk = own_column<N>(blocks, corner, tile);
-    const int rows = ((int)blocks.valid[GW_Y] - (int)threadIdx.x / N + BAND - 1) / BAND;
-    walk.count = threadIdx.x % N < (int)blocks.valid[GW_X] ? rows : 0;
-    return walk;
-}
-
-/* The bytes from a cell of the first tile to its partner in the second. */
-GW_DEVICE int64_t pair_stride(const gw_blocks &blocks, const gw_stack &stack) {
-    return gw_stack_offset(&stack, 0, blocks.apart[GW_Y], blocks.apart[GW_X]);
-}
-
-/* Whether neighbours lie closest along y, as in Fortran order. */
-GW_DEVICE bool is_transposed(const gw_stack &stack) {
-    return llabs(stack.stride[GW_Y]) < llabs(stack.stride[GW_X]);
-}
-
-/* Turns the threads' rows into their columns. An odd pitch keeps both free of bank conflicts. */
-template <int N>
-GW_DEVICE void transpose(point (&v)[N / BAND]) {
-    const int along = threadIdx.x % N, across = threadIdx.x / N;
-    __syncthreads();
-    gw_write_spaced(memory<N>().points + along * (N + 1) + across, BAND, v);
-    __syncthreads();
-    gw_read_spaced(v, memory<N>().points + across * (N + 1) + along, BAND * (N + 1));
-    __syncthreads();
-}
-
-/* The usual case, straight into registers. A thread's line must lie inside the array along its
- * length; which line that is follows the boundary rule. */
-template <int N>
-GW_DEVICE bool load_directly(const gw_operands &operands, const gw_blocks &blocks,
-                             const gw_corner &corner, point (&v)[N / BAND]) {
-    const gw_stack &input = operands.arrays.input;
-    const gw_corner at = gw_padded_corner(operands.padding, corner);
-    const bool transposed = is_transposed(input);
-    const int along = transposed ? GW_X : GW_Y, across = GW_Y + GW_X - along;
-    const int64_t start = transposed ? at.x : at.y, down = input.stride[along];
-    if (start < 0 || start + blocks.apart[along] + N > input.size[along] ||
-        (uint64_t)at.z >= (uint64_t)input.size[GW_Z])
-        return false;
-    const int64_t line = (transposed ? corner.y : corner.x) + threadIdx.x % N;
-    const int64_t lines[2] = {
-        gw_padded_index(input, operands.padding, across, line),
-        gw_padded_index(input, operands.padding, across, line + blocks.apart[across])};
-    const char *first =
-        gw_layer_at(input, at.layer) + at.z * input.stride[GW_Z] + (start + threadIdx.x / N) * down;
-    const char *second =
-        first + blocks.apart[along] * down + gw_max(lines[1], 0) * input.stride[across];
-    first += gw_max(lines[0], 0) * input.stride[across];
-    const auto load = [&](auto decode) {
-        typedef typename decltype(decode)::Raw Raw;
-#pragma unroll
-        for (int i = 0; i < N / BAND; i++) {
-            v[i] = {decode(__ldg((const Raw *)first)), decode(__ldg((const Raw *)second))};
-            first += BAND * down;
-            second += BAND * down;
-        }
-    };
-    if (gw_is_native<float>(input))
-        load(gw_native_decoder<float>());
-    else if (gw_cell_bytes(input.dtype) == 2)
-        load(gw_decoder<uint16_t, float>(input));
-    else
-        return false;
-    if ((lines[0] | lines[1]) < 0) {
-        const float fill = (float)operands.padding.border.fill;
-#pragma unroll
-        for (int i = 0; i < N / BAND; i++)
-            v[i] = {lines[0] < 0 ? fill : v[i].re, lines[1] < 0 ? fill : v[i].im};
-    }
-    if (transposed)
-        transpose<N>(v);
-    return true;
-}
-
-/* gw_round_prepare() for one value, where there is no mask. */
-GW_DEVICE float prepare_value(gw_round round, float value, bool &met) {
-    const bool finite = isfinite(value);
-    met |= !finite;
-    return finite ? fmaf(value, round == GW_ROUND_VALUES, round == GW_ROUND_WEIGHTS)
-                  : round == GW_ROUND_BOXES;
-}
-
-/* Any case, into the thread's own slots. Returns whether a round met a non-finite input. */
-template <int N>
-GW_DEVICE bool load_slots(const gw_operands &operands, const gw_blocks &blocks,
-                          const gw_corner &corner, gw_round round) {
-    constexpr int STEP = 2 * BAND * PITCH<N>;
-    float *values = (float *)own_slots<N>();
-    bool met = false;
-#pragma unroll 1
-    for (int tile = 0; tile < 2; tile++)
-        gw_walk_load(operands.arrays.input, operands.padding, own_column<N>(blocks, corner, tile),
-                     values + tile, STEP);
-    gw_async_wait_all();
-    if (round != GW_ROUND_PLAIN && !operands.weighting.masked)
-        change_slots<N>([&](float value) { return prepare_value(round, value, met); });
-#pragma unroll 1
-    for (int tile = 0; tile < 2 && operands.weighting.masked; tile++)
-        met |= gw_round_prepare(operands, own_column<N>(blocks, corner, tile), round, true,
-                                values + tile, STEP);
-    return met;
 }
 
 /* A long segment is four of the thread's cells, and any 25 rows hold one. A short one is two, and
@@ -160,24 +41,6 @@ GW_DEVICE gw_range screen_points(bool long_segments, const point (&v)[COUNT]) {
             return (odd ? lower : upper) + __shfl_xor_sync(~0U, odd ? upper : lower, 1);
         });
     return range;
-}
-
-/* Asks for a later pair's inputs, which then arrive in the cache while this one is transformed. */
-template <int N>
-GW_DEVICE void prefetch_pair(const gw_operands &operands, const gw_blocks &blocks,
-                             const gw_corner &corner) {
-    const gw_stack &input = operands.arrays.input;
-    gw_corner at = gw_padded_corner(operands.padding, corner);
-    const int line = threadIdx.x / 4, along = threadIdx.x % 4 * (N / 4) + N / 8;
-    at.y += is_transposed(input) ? along : line;
-    at.x += is_transposed(input) ? line : along;
-    const char *first = gw_cell_at(input, at);
-    if (gw_stack_covers(input, at, 1, 1))
-        gw_prefetch(first);
-    at.y += blocks.apart[GW_Y];
-    at.x += blocks.apart[GW_X];
-    if (gw_stack_covers(input, at, 1, 1))
-        gw_prefetch(first + pair_stride(blocks, input));
 }
 
 /* The middle step, on a band's points that lie a run apart. */
@@ -259,52 +122,6 @@ GW_DEVICE void multiply_runs(point *band, two_points *spectrum, bool keeps) {
     }
 }
 
-/* Calls visit(valid, value, cell) for each of the thread's sums and its cell in the output. */
-template <int N, typename Visit>
-GW_DEVICE void visit_results(const gw_stack &output, const gw_blocks &blocks,
-                             const gw_corner &corner, point (&v)[N / BAND], Visit visit) {
-    char *first =
-        gw_cell_at(output, corner) + gw_stack_offset(&output, 0, threadIdx.x / N, threadIdx.x % N);
-    char *second = first + pair_stride(blocks, output);
-    const int height = (int)gw_min(output.size[GW_Y] - corner.y, 2 * N);
-    const int width = (int)gw_min(output.size[GW_X] - corner.x, 2 * N);
-    int rows[2];
-#pragma unroll
-    for (int tile = 0; tile < 2; tile++) {
-        const int columns = min(width - tile * (int)blocks.apart[GW_X], (int)blocks.valid[GW_X]);
-        rows[tile] = min(height - tile * (int)blocks.apart[GW_Y], (int)blocks.valid[GW_Y]);
-        rows[tile] = (int)(threadIdx.x % N) < columns ? rows[tile] - (int)(threadIdx.x / N) : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < N / BAND; i++) {
-        visit(i * BAND < rows[0], v[i].re, (float *)first);
-        visit(i * BAND < rows[1], v[i].im, (float *)second);
-        first += BAND * output.stride[GW_Y];
-        second += BAND * output.stride[GW_Y];
-    }
-}
-
-/* Any round into any type. In the round of weights, returns the least of the thread's that gives a
- * number. */
-template <int N>
-GW_DEVICE float store_slots(const gw_operands &operands, const gw_blocks &blocks,
-                            const gw_contrast &contrast, const gw_corner &corner, gw_round round) {
-    constexpr int STEP = 2 * BAND * PITCH<N>;
-    const float roundoff = (float)(gw_fft_roundoff(GW_FLOAT32) * contrast.norm) *
-                           gw_magnitude<float>(pooled_range<N>(SEGMENTS).most);
-    float thinnest = INFINITY;
-#pragma unroll 1
-    for (int tile = 0; tile < 2; tile++) {
-        const gw_walk walk = own_results<N>(blocks, corner, tile);
-        float *values = (float *)own_slots<N>() + tile;
-        if (round == GW_ROUND_WEIGHTS)
-            thinnest = fminf(thinnest, gw_thinnest_weight(operands, walk, values, STEP));
-        gw_round_store(operands, walk, round, roundoff, values, STEP);
-    }
-    __syncthreads(); /* before the next pair's range is pooled */
-    return thinnest;
-}
-
 /* Turns weights into results in registers, for sums that are far from overflow. Returns as above.
  */
 template <int N>
@@ -365,18 +182,12 @@ GW_DEVICE void multiply_bands(const gw_batch &batch, gw_round round) {
     __syncthreads();
 }
 
-template <int N>
-GW_DEVICE gw_corner &own_corner(bool turn) {
-    return memory<N>().corners[gw_fresh(threadIdx.x) / GW_WARP][turn];
-}
-
-/* Whole warps call this. */
+/* The other threads may read it after a barrier. */
 template <int N>
 GW_DEVICE gw_corner find_corner(const gw_blocks &blocks, int64_t index, bool turn) {
     const gw_corner corner = gw_blocks_corner(blocks, index);
-    if (threadIdx.x % GW_WARP == 0)
-        own_corner<N>(turn) = corner;
-    __syncwarp();
+    if (threadIdx.x == 0)
+        memory<N>().corners[turn] = corner;
     return corner;
 }
 
@@ -397,12 +208,14 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
     int strips = UNSOUGHT;
     float faintest = usual;
     bool turn = false;
-    find_corner<N>(blocks, blockIdx.x, turn);
+    if (threadIdx.x == 0)
+        find_corner<N>(blocks, blockIdx.x, turn);
+    __syncthreads();
     for (int64_t index = blockIdx.x; !MANY || index < batch.count;) {
         const bool values = round <= GW_ROUND_VALUES, separates = values && strips != UNSOUGHT;
         point v[N / BAND];
         bool met = false, in_slots = false, inner = true;
-        const gw_corner &corner = own_corner<N>(turn);
+        const gw_corner &corner = memory<N>().corners[turn];
         if (masked || separates || !load_directly<N>(operands, blocks, corner, v)) {
             inner = false;
             met = load_slots<N>(operands, blocks, corner, round);
@@ -418,7 +231,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
         if (separates && strips > tile_memory<N>::MOST_STRIPS) {
             pool_range<N>(SEGMENTS, {});
             met = __syncthreads_or(met);
-            if (MANY)
+            if (MANY && threadIdx.x == 0)
                 find_corner<N>(blocks, index + gridDim.x, !turn);
             sum_directly<N>(contrast);
             in_slots = true;
@@ -437,7 +250,7 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
                 __syncthreads();
                 continue;
             }
-            if (MANY && index + gridDim.x < batch.count)
+            if (MANY && threadIdx.x < N && index + gridDim.x < batch.count)
                 prefetch_pair<N>(operands, blocks,
                                  find_corner<N>(blocks, index + gridDim.x, !turn));
             multiply_bands<N>(batch, round);
@@ -445,11 +258,12 @@ static __global__ void GW_BOUNDS(BAND *N, N == GW_SMALL_TILE ? 3 : 1)
                 return;
             gw_read_spaced(v, slots, BAND * PITCH<N>);
             gw_dft<true>(v);
-            const bool divides = round == GW_ROUND_WEIGHTS && strips <= 0 &&
-                                 gw_is_native<float>(operands.arrays.output);
+            const bool direct = strips <= 0 && is_near(operands.arrays.output.stride[GW_Y]);
+            const bool divides =
+                round == GW_ROUND_WEIGHTS && direct && gw_is_native<float>(operands.arrays.output);
             if (divides)
                 thinnest = divide_sums<N>(operands, blocks, corner, v);
-            in_slots = strips > 0 || !(divides || gw_stores_plainly<float>(operands, round));
+            in_slots = !direct || !(divides || gw_stores_plainly<float>(operands, round));
             if (in_slots)
                 gw_write_spaced(slots, BAND * PITCH<N>, v);
             else
