@@ -62,13 +62,21 @@ static gw_tap_norms joined(gw_tap_norms a, gw_tap_norms b) {
         .sum = a.sum + b.sum, .most = larger(b.most, a.most), .least = smaller(b.least, a.least)};
 }
 
-/* Four taps are joined first, so that few steps wait for the one before. */
+/* Several runs go side by side, which the compiler turns into vectors. */
 gw_tap_norms gw_taps_norms(const double *taps, int64_t count) {
+    double sums[4] = {0}, mosts[4] = {0}, leasts[4] = {INFINITY, INFINITY, INFINITY, INFINITY};
     gw_tap_norms norms = norms_of(0);
     int64_t i = 0;
     for (; i + 4 <= count; i += 4)
-        norms = joined(norms, joined(joined(norms_of(taps[i]), norms_of(taps[i + 1])),
-                                     joined(norms_of(taps[i + 2]), norms_of(taps[i + 3]))));
+#pragma GCC unroll 1
+        for (int k = 0; k < 4; k++) {
+            const gw_tap_norms own = norms_of(taps[i + k]);
+            sums[k] += own.sum;
+            mosts[k] = larger(own.most, mosts[k]);
+            leasts[k] = smaller(own.least, leasts[k]);
+        }
+    for (int k = 0; k < 4; k++)
+        norms = joined(norms, (gw_tap_norms){sums[k], mosts[k], leasts[k]});
     for (; i < count; i++)
         norms = joined(norms, norms_of(taps[i]));
     norms.least = smaller(norms.least, norms.most);
