@@ -185,7 +185,8 @@ static gw_status gw_step(const gw_job *job, const gw_star *star, const gw_stack 
             return gw_step_launch<gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2>,
                                   BLOCK.resident>(job, star, input, output, BLOCK.ahead);
     typedef gw_march_shape<Real, 3, R, 16, BLOCK.threads_y, 2, 0, 1, true> T;
-    return gw_step_launch<T, BLOCK.resident>(job, star, input, output, BLOCK.ahead);
+    const int ahead = sizeof(Real) == sizeof(double) && R > 1 ? 2 : BLOCK.ahead; /* as measured */
+    return gw_step_launch<T, BLOCK.resident>(job, star, input, output, ahead);
 }
 
 #endif
