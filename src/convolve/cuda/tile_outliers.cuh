@@ -155,7 +155,23 @@ GW_RARELY int take_outliers(const gw_contrast &contrast, float faintest) {
     return total;
 }
 
-/* Adds the listed strips' share to the sums in the tiles, which are within the headroom. Each row
+/* Adds a strip's share to a column of the band of sums that lies `y` rows above it. The column of
+ * `taps` has zeros for BAND - 1 rows beyond either end. */
+template <int N>
+GW_DEVICE void add_strip(const gw_vector<float, BAND> &strip, const float *taps, int height,
+                         int width, int y, float *sums) {
+    float tap[2 * BAND - 1];
+#pragma unroll
+    for (int i = 0; i < 2 * BAND - 1; i++)
+        tap[i] = __ldg(taps + min(y + i - (BAND - 1), height) * width);
+#pragma unroll
+    for (int row = 0; row < BAND; row++)
+#pragma unroll
+        for (int j = 0; j < BAND; j++)
+            sums[row * 2 * PITCH<N>] += strip.at[j] * tap[BAND - 1 + j - row];
+}
+
+/* Adds the listed strips' share to the sums in the tiles, which are within the headroom. Each band
  * belongs to one warp. */
 template <int N>
 GW_RARELY void add_outliers(const gw_contrast &contrast, int count) {
@@ -167,19 +183,14 @@ GW_RARELY void add_outliers(const gw_contrast &contrast, int count) {
         const gw_vector<float, BAND> strip = memory<N>().strips[i];
         const unsigned place = memory<N>().places[i];
         const int top = place / (2 * N), column = place / 2 % N;
-        const int first = (int)((top + BAND - 1 - threadIdx.x / GW_WARP) % WARPS) - (BAND - 1);
-        const int rows = min(height, top + 1), columns = min(width, column + 1);
-        for (int x = threadIdx.x % GW_WARP; x < columns; x += GW_WARP) {
-            float *sums = (float *)point_at<N>(top, column - x) + place % 2;
+        const int first = (int)((top / BAND - threadIdx.x / GW_WARP) % WARPS) * BAND;
+        const int rows = min(height + BAND - 1, top + 1), columns = min(width, column + 1);
 #pragma unroll 1
-            for (int y = first; y < rows; y += WARPS) {
-                float sum = sums[-y * 2 * PITCH<N>];
-#pragma unroll
-                for (int j = 0; j < BAND; j++)
-                    sum += strip.at[j] * __ldg(taps + (y + j) * width + x);
-                sums[-y * 2 * PITCH<N>] = sum;
-            }
-        }
+        for (int y = first; y < rows; y += WARPS * BAND)
+#pragma unroll 1
+            for (int x = threadIdx.x % GW_WARP; x < columns; x += GW_WARP)
+                add_strip<N>(strip, taps + x, height, width, y,
+                             (float *)point_at<N>(top - y, column - x) + place % 2);
         __syncwarp();
     }
     __syncthreads();
