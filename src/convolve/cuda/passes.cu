@@ -144,7 +144,9 @@ GW_DEVICE void multiply(const gw_pass &pass, bool keeps, Real scale, gw_complex<
     }
 }
 
-template <typename Real>
+/* Passes along y and z neither gather nor scatter. A kernel for such COLUMNS alone spills no
+ * registers. */
+template <typename Real, bool COLUMNS = false>
 GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_operands &operands,
                         const gw_batch &batch, const gw_contrast &contrast, const position &now) {
     typedef gw_complex<Real> Point;
@@ -166,7 +168,7 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
                            ((number * size[GW_Z] + part.z) * size[GW_Y] + part.y) * size[GW_X];
         Point *spectrum = (Point *)batch.spectrum + part_number * pass.points;
 
-        if (pass.gathers)
+        if (!COLUMNS && pass.gathers)
             gather(pass, blocks, operands, contrast, now,
                    gw_blocks_corner(blocks, now.first + number), part, points);
         else
@@ -185,7 +187,7 @@ GW_DEVICE void run_pass(const stage &order, const gw_blocks &blocks, const gw_op
         if (pass.inverse)
             run_radices<true>(pass, (const Point *)batch.roots, points);
 
-        if (pass.scatters)
+        if (!COLUMNS && pass.scatters)
             scatter(pass, blocks, operands, contrast, now,
                     gw_blocks_corner(blocks, now.first + number), part, points);
         else
@@ -200,13 +202,14 @@ GW_DEVICE bool needs_weights(const gw_operands &operands) {
     return operands.weighting.masked || (operands.weighting.interpolate && gw_flag_is_up(operands));
 }
 
+template <bool COLUMNS>
 static __global__ void GW_BOUNDS(GW_PASS_MAX_THREADS, 2)
     float32_kernel(GW_PARAMETER stage order, GW_PARAMETER gw_blocks blocks,
                    GW_PARAMETER gw_operands operands, GW_PARAMETER gw_batch batch,
                    GW_PARAMETER gw_contrast contrast) {
     if (batch.round != GW_ROUND_WEIGHTS || needs_weights(operands))
-        run_pass<float>(order, blocks, operands, batch, contrast,
-                        {batch.round, batch.first, batch.count, NO_CAP, !batch.keeps});
+        run_pass<float, COLUMNS>(order, blocks, operands, batch, contrast,
+                                 {batch.round, batch.first, batch.count, NO_CAP, !batch.keeps});
 }
 
 /* One pass of a batch, or the redo of a run: every pass of every batch and round. */
@@ -284,8 +287,10 @@ gw_status gw_pass_launch(const gw_job *job, gw_dtype real, const gw_pass *pass,
     const bool mostly_idle = batch->round == GW_ROUND_WEIGHTS && !operands->weighting.masked;
     const unsigned grid = gw_grid_for(job, plan.order->parts.value * batch->count, mostly_idle);
     if (real == GW_FLOAT32)
-        return gw_launch(job, GW_PASS_NAME, float32_kernel, grid, pass->threads, pass->shared_bytes,
-                         plan.order[0], *blocks, *operands, *batch, *contrast);
+        return gw_launch(job, GW_PASS_NAME,
+                         pass->axis == GW_X ? float32_kernel<false> : float32_kernel<true>, grid,
+                         pass->threads, pass->shared_bytes, plan.order[0], *blocks, *operands,
+                         *batch, *contrast);
     return gw_launch(job, GW_PASS_NAME, float64_kernel, grid, pass->threads, pass->shared_bytes,
                      plan, *blocks, *operands, *batch, *contrast);
 }
