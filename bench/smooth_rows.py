@@ -57,7 +57,7 @@ def smoothing(bench: Bench, shape: Shape, dtype: str, ndim: int, box: bool, size
         return Way(partial(theirs, borderType=cv2.BORDER_REPLICATE), error, tolerance)
 
     if bench.gpu:
-        job.peers = {"CuPy": cupy} | ({} if box else {"cuCIM": cucim})
+        job.peers = {"CuPy": cupy} | ({"cuCIM": cucim} if ndim == 2 and not box else {})
     elif ndim == 2:
         job.peers = {"OpenCV": opencv}
     return job
