@@ -93,6 +93,9 @@ gw_status gw_convolve_plan_prepare_turns(gw_job *job, gw_convolve_plan *plan);
 gw_status gw_convolve_plan_take_turns(gw_job *job, gw_convolve_plan *plan, gw_convolve_task task,
                                       const gw_view *arrays[3]);
 
+/* Sets `device` and `backend`, for work of this many `runs`. */
+gw_status gw_convolve_plan_choose_device(gw_convolve_plan *plan, int64_t runs);
+
 /* The method that the forward correlation will try first. */
 gw_convolve_method gw_convolve_plan_choose(const gw_job *job, const gw_convolve_plan *plan);
 
