@@ -41,7 +41,10 @@ struct head {
 
 static_assert(sizeof(head) <= GW_WAVE_CHIP_HEAD * sizeof(Vector), "the fields follow it");
 
-/* __syncthreads(), for warps that come to it from different places. */
+/* __syncthreads(), for warps that come to it from different places. All meet twice in step s.
+ * Between the two, helpers write the halo of field s, and workers read only their tile's own cells
+ * and `steps` of s - 1. From the second to the next step's first, helpers write only `steps` of
+ * s + 1, and workers read those of s. */
 GW_DEVICE void meet_in_block() {
     __barrier_sync_count(2, WORKERS + HELPERS);
 }
