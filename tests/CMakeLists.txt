@@ -20,7 +20,7 @@ foreach(area runtime histogram convolve rank sample stencil wave regions registe
   foreach(source ${programs})
     get_filename_component(name ${source} NAME_WE)
     string(REPLACE test_ ${area}_ name ${name})
-    if(source MATCHES "/test_(gpu_)?routes\\.c$") # these choose kernels through a private header
+    if(source MATCHES "/test_(routes|gpu_routes|gpu_layers)\\.c$") # these choose kernels through a private header
       add_c_test(${name} gridwave_static ${source} ${shared})
       target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
     else()

@@ -368,3 +368,12 @@ void check_deconvolution(const test_target *target, problem *task, const test_ar
             problem_fail(task, "one cell of a deconvolution", output->values[i] - wanted[i]);
     free(wanted);
 }
+
+void set_some(test_random *random, test_array *array, int count, double value) {
+    double *values = test_allocate(array->count, sizeof *values);
+    memcpy(values, array->values, array->count * sizeof *values);
+    for (int i = 0; i < count; i++)
+        values[test_integer(random, 0, array->count - 1)] = value;
+    test_array_set(array, values);
+    free(values);
+}

@@ -52,4 +52,7 @@ void check_outputs(const problem *task, const test_array *input, const double *m
 void check_deconvolution(const test_target *target, problem *task, const test_array *input,
                          test_array *output, int iterations, double background, bool accelerate);
 
+/* Gives `count` random cells this value. */
+void set_some(test_random *random, test_array *array, int count, double value);
+
 #endif

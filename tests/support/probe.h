@@ -1,4 +1,4 @@
-/* Forces GPU kernels and asserts by name that they ran. For test_gpu_routes.c, which alone sees the
+/* Forces GPU kernels and asserts by name that they ran. For the test_gpu_*.c, which alone see the
  * library's private headers.
  *
  *     test_probe probe;
