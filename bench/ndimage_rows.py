@@ -20,6 +20,7 @@ import gridwave as gw
 TOLERANCE = 1e-4
 CHECKED_SIDE = 24
 MOST_COMPARED = 1 << 20  # of a large result's values
+MOST_ITEMS = 200  # of a long list, each of which may be read from a GPU
 
 
 class Data:
@@ -179,7 +180,8 @@ def numbers(result: Any) -> Any:
     if isinstance(result, dict):
         result = list(result.values())
     if isinstance(result, tuple | list) or getattr(result, "dtype", None) == np.dtype(object):
-        return np.concatenate([np.zeros(0), *map(numbers, result)])
+        some = result[:: len(result) // MOST_ITEMS | 1]
+        return np.concatenate([np.zeros(0), *map(numbers, some)])
     values = np.ravel(result.get() if hasattr(result, "get") else result)
     values = values[:: values.size // MOST_COMPARED | 1]
     return values.astype(complex).view(float) if values.dtype.kind == "c" else values.astype(float)
