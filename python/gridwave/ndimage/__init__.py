@@ -17,6 +17,15 @@ from gridwave.ndimage._binary import (
 )
 from gridwave.ndimage._callbacks import generic_filter, generic_filter1d, vectorized_filter
 from gridwave.ndimage._coordinates import geometric_transform, map_coordinates
+from gridwave.ndimage._derivatives import (
+    gaussian_gradient_magnitude,
+    gaussian_laplace,
+    generic_gradient_magnitude,
+    generic_laplace,
+    laplace,
+    prewitt,
+    sobel,
+)
 from gridwave.ndimage._distances import (
     distance_transform_bf,
     distance_transform_cdt,
@@ -52,13 +61,6 @@ from gridwave.ndimage._linear import (
     correlate1d,
     gaussian_filter,
     gaussian_filter1d,
-    gaussian_gradient_magnitude,
-    gaussian_laplace,
-    generic_gradient_magnitude,
-    generic_laplace,
-    laplace,
-    prewitt,
-    sobel,
     uniform_filter,
     uniform_filter1d,
 )
