@@ -230,7 +230,7 @@ GW_DEVICE void take_layers(const Scheme &scheme, const Tile &tile, const Vector 
     if (BACK) {
         answer<R, GW_X>(tile, field);
         answer<R, GW_Z>(tile, field);
-        meet_workers();
+        meet_in_block();
         hear<R, GW_X>(scheme, tile);
         hear<R, GW_Z>(scheme, tile);
     } else {

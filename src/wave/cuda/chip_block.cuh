@@ -44,13 +44,9 @@ static_assert(sizeof(head) <= GW_WAVE_CHIP_HEAD * sizeof(Vector), "the fields fo
 /* __syncthreads(), for warps that come to it from different places. All meet twice in step s.
  * Between the two, helpers write the halo of field s, and workers read only their tile's own cells
  * and `steps` of s - 1. From the second to the next step's first, helpers write only `steps` of
- * s + 1, and workers read those of s. */
+ * s + 1, and workers read those of s. A transposed step has a third meeting, amid its layers. */
 GW_DEVICE void meet_in_block() {
-    __barrier_sync_count(2, WORKERS + HELPERS);
-}
-
-GW_DEVICE void meet_workers() {
-    __barrier_sync_count(1, WORKERS);
+    __barrier_sync(0);
 }
 
 /* Where the field after `step` steps has the tile's vector (0, 0) in shared memory. */

@@ -85,6 +85,9 @@ GW_DEVICE void help(const gw_wave_grid &grid, const gw_wave_points &points, cons
         meet_in_block();
         if (threadIdx.x == WORKERS)
             arrive(arrivals);
+        /* Only the workers need this one, but racecheck misreads a barrier of some warps alone. */
+        if (BACK && step < run.last)
+            meet_in_block();
         expected += tiles;
         if (lane == 0)
             await(arrivals, expected);
