@@ -94,6 +94,13 @@ def _sum_in_place(parts: Iterator[Array], in_squares: bool) -> Array:
     return np.sqrt(total, out=total, casting="unsafe") if in_squares else total
 
 
+def _root(array: Array) -> Array:
+    """On a GPU, JAX's 9.0 ** 0.5 is just short of 3."""
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__().sqrt(array)
+    return array**0.5
+
+
 def _sum_anew(parts: Iterable[Array], in_squares: bool, like: Array, dtype: str) -> Array:
     """Integers go through int64, which wraps to the same bits. PyTorch adds no uint16."""
     whole = _is_whole(dtype)
@@ -108,7 +115,7 @@ def _sum_anew(parts: Iterable[Array], in_squares: bool, like: Array, dtype: str)
     if not in_squares:
         return total
     with keeping():
-        return stored(stored(total, "float64") ** 0.5, dtype) if whole else total**0.5
+        return stored(_root(stored(total, "float64")), dtype) if whole else _root(total)
 
 
 def _sum_over_axes(
@@ -128,16 +135,19 @@ def _sum_over_axes(
 
     library, shape = library_of(type(input)), tuple(input.shape)
     writes = library.mutable and not is_traced(input)
+    in_place = bool(getattr(input, "__array_ufunc__", None))
 
     def part(axis: int, own: str) -> Array:
         if not writes:
             return term(input, axis, dtype, own)
+        if in_place and not in_squares and axis != listed[0]:  # it is only read
+            return term(input, axis, np.dtype(dtype), own)
         room = library.empty(shape, dtype, input)
         found = term(input, axis, room, own)
         return room if found is None or found is room else stored(found, room)
 
     parts = map(part, listed, per_axis("mode", mode, len(listed)))
-    if not getattr(input, "__array_ufunc__", None):
+    if not in_place:
         total = _sum_anew(parts, in_squares, input, dtype)
     elif in_squares and len(listed) > 1 and dtype.startswith("float") and library is not NUMPY:
         total = reduce(lambda a, b: np.hypot(a, b, out=a), parts)  # one launch for four
