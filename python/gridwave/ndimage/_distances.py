@@ -18,6 +18,7 @@ from gridwave.ndimage._arguments import (
     as_array,
     dtype_of,
     from_host,
+    listed_axes,
     output_array,
     per_axis,
     to_host,
@@ -67,7 +68,9 @@ class _Wanted:
 
 
 def _spacing(sampling: Sampling, ndim: int) -> tuple[float, ...]:
-    return tuple(map(abs, per_axis("sampling", 1 if sampling is None else sampling, ndim)))
+    if sampling is None:
+        return (1,) * ndim
+    return tuple(map(abs, per_axis("sampling", sampling, ndim)))
 
 
 @traceable
@@ -88,21 +91,20 @@ def distance_transform_edt(
     """
     input = as_array(input)
     call, source = real_input(input if input.ndim else input.reshape(1))
-    wanted = _Wanted(
-        source.shape, "float64", (return_distances, return_indices), distances, indices
-    )
-    spacing = _spacing(sampling, source.ndim)
-    result, target = output_array(call, distances, *wanted.forms[0])
-    found, nearest = (
-        output_array(call, indices, *wanted.forms[1]) if return_indices else (None, None)
-    )
+    shape, flags = source.shape, (return_distances, return_indices)
+    plain = return_distances and not return_indices and distances is None and indices is None
+    wanted = None if plain else _Wanted(shape, "float64", flags, distances, indices)
+    axes, spacing = listed_axes(None, len(shape)), _spacing(sampling, len(shape))
+    result, target = output_array(call, distances, shape, "float64")
+    found, nearest = None, None
+    if return_indices:
+        found, nearest = output_array(call, indices, (len(shape), *shape), "int32")
     if distances is not None:
         source = apart(call, source, target)
-    axes = tuple(range(source.ndim))
     # Of zeros equally near, SciPy names the first in Fortran order.
     plan = call.plan(_core.regions_plan, source, axes, 1, spacing, None, bool(return_indices), True)
     _core.distance(call, plan, source, target, nearest)
-    return wanted.returned(result, found)
+    return result if wanted is None else wanted.returned(result, found)
 
 
 def _chamfer(
