@@ -1,6 +1,7 @@
 """The gradients of each operation, on arrays that hold values. See `Operation.gradients`."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 
 from gridwave import _adjoint, _core, _smooth
 from gridwave._call import Call
@@ -12,6 +13,7 @@ Outs = dict[str, Array]
 
 # Keywords that shape a result, whose part the cotangent now plays.
 _OF_RESULTS = frozenset({"out", "dtype", "return_mask", "shape"})
+_RULES = itemgetter("boundary", "fill", "anchor", "normalize", "nan", "min_weight", "method")
 
 
 def _begin(cotangent: Array, given: Arguments) -> Call:
@@ -19,8 +21,7 @@ def _begin(cotangent: Array, given: Arguments) -> Call:
 
 
 def _options(given: Arguments, correlate: bool) -> tuple[object, ...]:
-    rest = "boundary", "fill", "anchor", "normalize", "nan", "min_weight", "method"
-    return given["axes"], given["extent"], correlate, *(given[name] for name in rest)
+    return given["axes"], given["extent"], correlate, *_RULES(given)
 
 
 def convolution(correlate: bool, cotangent: Array, outs: Outs, given: Arguments) -> Outs:
@@ -36,7 +37,10 @@ def convolution(correlate: bool, cotangent: Array, outs: Outs, given: Arguments)
         _core.convolve_adjoint(call, plan, weights, target, taps)
     if "kernel" in outs:
         found["kernel"], target = call.output(taps.shape, taps.dtype, None, outs["kernel"])
-        _core.convolve_kernel_adjoint(call, plan, source, weights, target, taps)
+        # Giving the taps again costs a launch. It guards against another thread's, which matter
+        # only through their sum or their peak.
+        again = "a" not in outs or given["normalize"] or isinstance(given["anchor"], str)
+        _core.convolve_kernel_adjoint(call, plan, source, weights, target, taps if again else None)
     return found
 
 

@@ -65,21 +65,24 @@ def call(adapter: Any, name: str, args: Sequence[Any], kwargs: Arguments) -> Any
     operation, given = OPERATIONS.get(name, OPAQUE), bind(name, args, kwargs)
     main = next(iter(given))
     for target in "out", "output":
-        if hasattr(given.get(target), "__dlpack__") and not isinstance(given[target], type):
+        out = given.get(target)
+        if out is not None and hasattr(out, "__dlpack__") and not isinstance(out, type):
             return _into(adapter, name, target, given)
     if _first_array(adapter, given[main]) is None:
         values = NUMPY.export(main, given[main], None)
         given[main] = adapter.constant(values, _first_array(adapter, list(given.values())))
     if operation.rewrite and (result := operation.rewrite(adapter, name, given)) is not None:
         return result
-    arrays, options = {}, {}
+    arrays, options = {}, given.copy()
     for key, value in given.items():
         if type(value) in _PLAIN:
-            options[key] = value
+            continue
+        if isinstance(value, adapter.ARRAY):
+            arrays[key] = options.pop(key)
         elif (like := _first_array(adapter, value)) is None:
             options[key] = _fixed(adapter, key, value)
         else:
-            arrays[key] = as_array(adapter, value, like)
+            arrays[key] = as_array(adapter, options.pop(key), like)
     step = Step(name, options, tuple(arrays))
     return operation.pack(adapter.begin(step, list(arrays.values())), given)
 

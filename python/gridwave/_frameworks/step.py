@@ -23,27 +23,23 @@ COTANGENT = "cotangent"  # the slot that stands for the first result
 
 
 @functools.cache
-def _parameters(name: str) -> tuple[inspect.Signature, tuple[str, ...], Arguments]:
-    """A function's signature, the names that may go by position, and the defaults."""
-    signature = inspect.signature(FUNCTIONS[name])
-    every = signature.parameters.values()
+def _parameters(name: str) -> tuple[frozenset[str], tuple[str, ...], Arguments]:
+    """All the names, those that may go by position, and the defaults, the main array first."""
+    every = inspect.signature(FUNCTIONS[name]).parameters.values()
     positional = tuple(one.name for one in every if one.kind is one.POSITIONAL_OR_KEYWORD)
     defaults = {one.name: one.default for one in every if one.default is not one.empty}
-    return signature, positional, defaults
+    return frozenset(one.name for one in every), positional, {positional[0]: None} | defaults
 
 
 def bind(name: str, args: Sequence[Any], kwargs: Arguments) -> Arguments:
     """The arguments by name, the main array first."""
-    signature, positional, defaults = _parameters(name)
-    given = {positional[0]: None} | defaults | dict(zip(positional, args, strict=False)) | kwargs
+    names, positional, defaults = _parameters(name)
+    given = defaults.copy()
+    given.update(zip(positional, args, strict=False), **kwargs)
     # Signature.bind() takes as long as a small call, so it is left to word the errors.
     repeated = not kwargs.keys().isdisjoint(positional[: len(args)])
-    if (
-        repeated
-        or not 0 < len(args) <= len(positional)
-        or given.keys() != signature.parameters.keys()
-    ):
-        signature.bind(*args, **kwargs)
+    if repeated or not 0 < len(args) <= len(positional) or given.keys() != names:
+        inspect.signature(FUNCTIONS[name]).bind(*args, **kwargs)
     return given
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,10 @@ def store(name: str, out: Array, values: Array) -> None:
     out.copy_(values)
 
 
+def _is_transformed() -> bool:
+    return bool(torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0)
+
+
 def begin(step: Step, arrays: Sequence[Array]) -> Sequence[Any]:
     """`apply` for a user's own call."""
     wanted = _needing_gradients(step, arrays)
@@ -72,7 +77,7 @@ def begin(step: Step, arrays: Sequence[Array]) -> Sequence[Any]:
             raise ValueError(
                 f"{name} requires a gradient, which {step.name} does not give; use its detach()"
             )
-    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    transformed = _is_transformed()
     if (wanted or transformed) and rules.expands(step):
         return rules.expanded(_SELF, step, arrays)
     return (
@@ -114,7 +119,7 @@ def as_tensors(results: Sequence[Any], like: Array) -> list[Array]:
 def _needing_gradients(step: Step, arrays: Sequence[Array]) -> tuple[str, ...]:
     if not torch.is_grad_enabled():
         return ()
-    return tuple(name for name, x in zip(step.slots, arrays, strict=True) if x.requires_grad)
+    return tuple(compress(step.slots, [x.requires_grad for x in arrays]))
 
 
 def _gradient_arrays(step: Step, arrays: Sequence[Array]) -> list[Array]:
@@ -154,14 +159,32 @@ def _record(ctx: Any, step: Step, arrays: Sequence[Array], results: Sequence[Any
         ctx.mark_non_differentiable(*(x for x in constants if isinstance(x, torch.Tensor)))
 
 
+def _is_last_order(step: Step, cotangents: Sequence[Array]) -> bool:
+    """Whether these are plain gradients of one real result, which nothing follows further.
+
+    They then skip the general rules, since the host bounds a training step of small kernels.
+    """
+    return (
+        not (step.wrt or torch.is_grad_enabled() or _is_transformed())
+        and len(cotangents) == 1
+        and cotangents[0] is not None
+        and not cotangents[0].is_complex()
+    )
+
+
 def _pull_back(ctx: Any, needed: Sequence[bool], cotangents: Sequence[Array]) -> list[Array]:
     step, kept, ctx.kept = ctx.step, ctx.kept, None  # a wave's history may fill the device
     if kept is not None:
         step = replace(step, options=step.options | {"kept": kept})
-    slots = rules.result_slots(step, len(cotangents))
-    directions = {slot: x for slot, x in zip(slots, cotangents, strict=True) if x is not None}
-    wanted = [name for name, flag in zip(step.slots, needed, strict=True) if flag]
-    found = iter(rules.derivatives(_SELF, step, ctx.saved_tensors, directions, wanted))
+    wanted = tuple(compress(step.slots, needed))
+    if _is_last_order(step, cotangents):
+        rules.check_differentiable(step, wanted)
+        back = Step(step.name, step.options, (*step.slots, COTANGENT), wanted)
+        found = iter(_run(back, (*ctx.saved_tensors, *cotangents)))
+    else:
+        slots = rules.result_slots(step, len(cotangents))
+        directions = {slot: x for slot, x in zip(slots, cotangents, strict=True) if x is not None}
+        found = iter(rules.derivatives(_SELF, step, ctx.saved_tensors, directions, wanted))
     return [next(found) if flag else None for flag in needed]
 
 
