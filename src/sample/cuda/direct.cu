@@ -15,36 +15,6 @@ static constexpr __host__ __device__ int points_per_thread(int dims, int taps) {
     return taps < 4 ? 4 : dims == 2 && taps == 4 ? 2 : 1;
 }
 
-/* Linear float64 planes have no tiled kernel, so this one spares them most border points. */
-template <typename Real, int DIMS, int TAPS>
-constexpr bool CLAMPS = sizeof(Real) == sizeof(double) && DIMS == 2 && TAPS == 2;
-
-/* Moves the points beyond a clamped edge onto it. Their second tap is then not read. */
-template <int POINTS, typename Real>
-GW_DEVICE void clamp_points(const gw_sampling &work, const point_grid &grid,
-                            located<2, POINTS, Real> &points) {
-    unsigned moved = points.border;
-#pragma unroll
-    for (int axis = GW_Y; axis <= GW_X; axis++) {
-        const cell_range &interior = grid.interior[axis];
-        const bool clamps = work.border.rule[axis] == GW_BOUNDARY_CLAMP && !work.limit[axis] &&
-                            interior.count + 1 == work.input.size[axis];
-#pragma unroll
-        for (int i = 0; i < POINTS; i++) {
-            int &cell = points.cell[i][axis - GW_Y];
-            Real &fraction = points.fraction[i][axis - GW_Y];
-            const bool beyond = !interior.holds(cell);
-            if (isnan(fraction) || (beyond && !clamps) || cell == INT32_MIN || cell == INT32_MAX)
-                moved &= ~(1U << i);
-            cell =
-                beyond ? interior.first + (cell < interior.first ? 0 : (int)interior.count) : cell;
-            fraction = beyond ? 0 : fraction;
-        }
-    }
-    points.interior |= moved;
-    points.border &= ~moved;
-}
-
 /* Filters along axis A and those after it, from the first tap on. Of the widest filter only rows
  * are unrolled, which keeps its code small. */
 template <int A, int TAPS, int DIMS, typename Real, typename Decoder>
@@ -59,13 +29,10 @@ GW_DEVICE Real blend(const gw_stack &input, const Decoder &decode,
             sum = along[A].add(i, blend<A + 1>(input, decode, along, at), sum);
         return sum;
     } else {
-        int64_t stride = input.stride[3 - DIMS + A];
-        if constexpr (CLAMPS<Real, DIMS, TAPS>)
-            stride = along[A].between ? (int)stride : 0;
         Real taps[TAPS];
 #pragma unroll
         for (int i = 0; i < TAPS; i++)
-            taps[i] = blend<A + 1>(input, decode, along, at + i * stride);
+            taps[i] = blend<A + 1>(input, decode, along, at + i * input.stride[3 - DIMS + A]);
         return along[A](taps);
     }
 }
@@ -116,11 +83,8 @@ static __global__ void GW_BOUNDS(POINT_THREADS, sizeof(Real) == 4 ? 4 : 2)
     const point_thread thread = find_thread<POINTS, !PLAIN>(work, grid, first);
     if (thread.count <= 0)
         return;
-    located<DIMS, POINTS, Real> points =
+    const located<DIMS, POINTS, Real> points =
         locate_points<DIMS, POINTS, Real>(work, grid, thread, TAPS);
-    if constexpr (CLAMPS<Real, DIMS, TAPS>)
-        if (points.border)
-            clamp_points(work, grid, points);
     const char *from = gw_stack_layer(&work.input, thread.group.first), *corners[POINTS];
     unsigned interior = points.interior;
 #pragma unroll
