@@ -12,7 +12,7 @@ static int64_t block_bytes(const gw_fft_scheme *scheme) {
 /* The most for a batch, unless one block is larger. The usual size fills a GPU, and lets plain
  * calls keep several plans. Two large blocks share each read of their spectrum. */
 static int64_t workspace_bytes(const gw_fft_scheme *scheme) {
-    const int64_t usual = 128 << 20, largest = 512 << 20;
+    const int64_t usual = 84 << 20, largest = 512 << 20;
     return gw_clamp(2 * block_bytes(scheme), usual, largest);
 }
 
