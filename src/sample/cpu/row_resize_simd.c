@@ -137,10 +137,12 @@ GW_INLINE void sum_rows(const terms *given, int count, int64_t cells, bool from_
                            (from_bytes ? vfrom_bytes((const uint8_t *)row + at + i * GW_LANES)
                                        : vload((const real *)row + at + i * GW_LANES));
         }
-        if (to_bytes)
+        if (to_bytes) {
             vto_bytes((uint8_t *)to + at, sums);
+            continue;
+        }
         GW_UNROLL
-        for (int i = 0; i < 4 && !to_bytes; i++)
+        for (int i = 0; i < 4; i++)
             vstore((real *)to + at + i * GW_LANES, sums[i]);
     }
 }

@@ -185,9 +185,11 @@ GW_INLINE vreal blend_vector(const gw_tap_source *cells, const real *base, const
     const int64_t pitch = cells->pitch[GW_Y], plane_pitch = cells->pitch[GW_Z];
     const filter down = make_filter(taps, &FRACTIONS(points)[GW_Y][i]);
     filter across = make_filter(taps, &FRACTIONS(points)[GW_X][i]);
-    GW_UNROLL
-    for (int tap = 0; tap < taps && scale != 1; tap++)
-        across.weights[tap] *= scale;
+    if (scale != 1) {
+        GW_UNROLL
+        for (int tap = 0; tap < taps; tap++)
+            across.weights[tap] *= scale;
+    }
     if (dims == 2)
         return blend_plane(base, pitch, offsets + i, taps, &down, &across);
     const filter deep = make_filter(taps, &FRACTIONS(points)[GW_Z][i]);
