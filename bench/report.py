@@ -38,7 +38,9 @@ GROUPS = {
     "Morphology": r"erode|dilate|top.hat|minimum",
     "Labels, holes and distances": r"label|fill holes|distance",
     "Stencil": r"stencil",
-    "Waves": r"wave",
+    "Wave steps": r"wave steps",
+    "Batches of shots, and their gradients": r"wave .*batch",
+    "Training steps in PyTorch": r"autograd",
 }
 
 

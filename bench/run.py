@@ -21,7 +21,7 @@ from report import PLAIN, Figures, Run
 import gridwave as gw
 
 LEFT_OUT = "--no-peers was given"
-UNREPEATED_SECONDS = 2  # on the CPU, a first call this long is its own timing
+SLOW_SECONDS = 2  # on the CPU, a call this long is timed twice: the first may include a start-up
 HUNG_SECONDS = {"cpu": 900, "cuda": 60}  # for one row, with the building of its peers
 EXIT_SECONDS = 20  # for a child to finish building peers and clear up
 
@@ -51,8 +51,8 @@ def race(bench: Bench, makers: dict[str, Callable[[], Way]], row: Figures) -> di
         if not error <= way.tolerance:
             row["wrong"][name] = f"its error is {error:.1e}, and {way.tolerance:.0e} is allowed"
         ways[name] = way
-        if first > UNREPEATED_SECONDS and not bench.gpu:
-            seconds[name] = first
+        if first > SLOW_SECONDS and not bench.gpu:
+            seconds[name] = min(first, bench.batch(way.call))
     results.clear()
     repeated = [name for name in ways if name not in seconds]
     seconds |= zip(repeated, bench.time(*(ways[name].call for name in repeated)), strict=True)
