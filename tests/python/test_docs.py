@@ -16,7 +16,8 @@ BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 GPU_IMPORT = re.compile(r"\b(?:import|from) (cupy|torch|jax)\b")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
-MODULES = [f"gridwave.{module.name}" for module in pkgutil.iter_modules(gw.__path__)]
+# A wheel's libgridwave-wheel.so is listed too, and is no module.
+MODULES = [f"gridwave.{m.name}" for m in pkgutil.iter_modules(gw.__path__) if m.name.isidentifier()]
 DOCSTRINGS = [
     docstring
     for name in MODULES
