@@ -12,6 +12,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -221,9 +222,11 @@ class Bench:
         return [statistics.median(taken or [one]) for taken, one in zip(samples, once, strict=True)]
 
     def free_memory(self) -> None:
-        """Hands back what CuPy's pool keeps, which the other libraries could not use."""
+        """Hands back what CuPy and PyTorch keep, which the other libraries could not use."""
         if self.gpu:
             self.xp.get_default_memory_pool().free_all_blocks()
+            if torch := sys.modules.get("torch"):
+                torch.cuda.empty_cache()
 
     def fastest(self, *tunings: Way) -> Way:
         return min(tunings, key=lambda way: min(self.batch(way.call) for _ in range(3)))
