@@ -205,6 +205,12 @@ def make_panels(count: int, height: float = 5) -> tuple[Any, Any]:
     return figure, panels[0]
 
 
+def mark_ratios(panel: Any) -> None:
+    ticks = [tick for tick in (1, 3, 10, 30, 100, 300) if tick < panel.get_xlim()[1]]
+    panel.set_xticks(ticks, map(str, ticks))
+    panel.minorticks_off()
+
+
 def draw_ndimage(runs: dict[str, Run], path: Path) -> None:
     figure, panels = make_panels(len(runs), 5.2)
     sizes = {"2048^2": ("2048 x 2048", "#2a6f97"), "256^3": ("256 x 256 x 256", "#89c2d9")}
@@ -224,9 +230,7 @@ def draw_ndimage(runs: dict[str, Run], path: Path) -> None:
             panel.bar_label(bars, list(map(times, ratios.values())), padding=3, fontsize=8)
         mean = times(statistics.geometric_mean(found.values()))
         panel.set(xscale="log", xlim=(min(1, *found.values()), max(found.values()) ** 1.15))
-        ticks = [tick for tick in (1, 3, 10, 30, 100, 300) if tick < panel.get_xlim()[1]]
-        panel.set_xticks(ticks, map(str, ticks))
-        panel.minorticks_off()
+        mark_ratios(panel)
         panel.set_title(f"{mean} as fast as {peer_of(run)} (geometric mean)")
         panel.set_xlabel(f"Times as fast as the same call to {peer_of(run)}\n{run['hardware']}")
         panel.spines[["top", "right"]].set_visible(False)
@@ -259,9 +263,7 @@ def draw(runs: dict[str, Run], path: Path) -> None:
             panel.text(max(ratios[-1], 1) * 1.15, place, range_text(found), va="center")
         panel.axvline(1, color="0.4", linewidth=0.8, zorder=1)
         panel.set(xscale="log", xlim=(min(panel.dataLim.x0 * 0.8, 0.7), panel.dataLim.x1 * 4))
-        ticks = [tick for tick in (1, 2, 5, 10, 20, 50) if tick < panel.get_xlim()[1]]
-        panel.set_xticks(ticks, map(str, ticks))
-        panel.minorticks_off()
+        mark_ratios(panel)
         panel.set(title=run["hardware"], xlabel="Times as fast as the fastest peer, for each case")
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].set_yticks(range(len(GROUPS)), GROUPS)
